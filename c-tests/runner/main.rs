@@ -1,0 +1,37 @@
+//! Finds, compiles and runs the C tests, on Ferrule or on a peer. docs/testing.md is the manual.
+
+mod cases;
+mod compile;
+mod job;
+mod options;
+mod trial;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use options::Options;
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("ferrule-c-tests: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<bool> {
+    let options = Options::parse()?;
+    let compiler = compile::Compiler::new(&options)?;
+    let launcher = job::Launcher::new(&options, &compiler)?;
+    let trials = cases::trials(&options, &compiler, &launcher)?;
+    ensure!(!trials.is_empty(), "no test's name contains {}", options.filters.join(" or "));
+    if options.list {
+        trials.iter().for_each(|trial| println!("{}", trial.name));
+        return Ok(true);
+    }
+    Ok(trial::run_all(&trials, options.jobs))
+}

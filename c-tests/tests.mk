@@ -1,0 +1,24 @@
+# The test targets, included by the top-level Makefile. docs/testing.md describes them.
+
+.PHONY: test test-rust test-loom test-c test-outside
+
+# One after the other even under -j: each part wants all the cores.
+test:
+	$(MAKE) stage PROFILE=dev
+	$(MAKE) test-rust
+	$(MAKE) test-loom
+	$(MAKE) test-c
+
+test-rust:
+	cargo test --workspace
+
+test-loom:
+	RUSTFLAGS="--cfg loom" cargo test -p ferrule-btl --lib --target-dir target/loom loom
+
+test-c:
+	$(MAKE) stage PROFILE=dev
+	cargo run -q -p ferrule-c-tests -- --stage target/stage/dev $(FILTER)
+
+test-outside:
+	$(MAKE) stage PROFILE=release
+	c-tests/outside/run
