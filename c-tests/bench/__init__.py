@@ -1,0 +1,1 @@
+"""Times Ferrule and its peers side by side."""

@@ -1,0 +1,78 @@
+"""The probes, grouped into the jobs that run them, and the contenders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from outside.libraries import INTEL, MPICH4, MPICH5, OPENMPI5, Library, ferrule
+
+
+@dataclass(frozen=True)
+class Job:
+    """One launch of `program`.c, cut off after `limit` seconds."""
+
+    program: str
+    ranks: int
+    limit: float
+    probes: tuple[str, ...]
+
+    @property
+    def times_whole_job(self) -> bool:
+        return self.program == "startup"
+
+
+JOBS = (
+    Job(
+        "messages",
+        ranks=2,
+        limit=20,
+        probes=(
+            *(f"pingpong-{size}" for size in ("8", "256", "4k", "64k", "1m", "16m")),
+            *(f"stream-{size}" for size in ("8", "4k", "1m")),
+            *("sendrecv-64k", "match-reverse", "barrier", "bcast-1m", "alltoall-16k"),
+            *(f"allreduce-{size}" for size in ("8", "16k", "4m")),
+            *("vector", "comm-dup"),
+        ),
+    ),
+    Job("one_sided", 2, 8, ("put-8", "get-8", "fetch-and-op")),
+    Job("files", 2, 8, ("write-strided-1m",)),
+    Job("messages", 16, 6, ("crowded-allreduce-8", "crowded-ring-4k", "crowded-alltoall-1k")),
+    Job("startup", 2, 6, ("startup-2",)),
+    Job("startup", 64, 6, ("startup-64",)),
+)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """Programs compiled for `built_for` and launched by `runs_on`, in one setting."""
+
+    name: str
+    built_for: Library
+    runs_on: Library
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.runs_on.name == "ferrule"
+
+    @property
+    def is_default(self) -> bool:
+        """Our other faces run only on request."""
+        return self.built_for == self.runs_on
+
+    def is_installed(self) -> bool:
+        return self.built_for.is_installed() and self.runs_on.is_installed()
+
+
+def contenders(stage: Path) -> list[Contender]:
+    ours = ferrule(stage)
+    return [
+        Contender("ferrule", ours, ours),
+        Contender("ferrule-mpich", MPICH4, ours),
+        Contender("ferrule-openmpi", OPENMPI5, ours),
+        Contender("mpich4", MPICH4, MPICH4),
+        Contender("mpich5", MPICH5, MPICH5),
+        Contender("openmpi5", OPENMPI5, OPENMPI5),
+        Contender("openmpi5-nocma", OPENMPI5, OPENMPI5, {"OMPI_MCA_smsc": "^cma"}),
+        Contender("intel", INTEL, INTEL),
+    ]

@@ -1,0 +1,128 @@
+"""Builds the probes and runs the contenders in turn, timing the hop around every run."""
+
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.catalogue import Contender, Job
+from bench.results import Dropout, ProbeResults, Sample
+from outside import jobs
+
+SOURCES = Path(__file__).resolve().parent
+TOOL_LIMIT = 60
+OVERTIME_SHARE = 0.5
+LEAST_OVERTIME = 20
+
+
+@dataclass
+class Contest:
+    """`budget` is the seconds that a probe is timed for in one run; `patience` scales limits."""
+
+    jobs: Sequence[Job]
+    contenders: Sequence[Contender]
+    cores: Sequence[int]
+    budget: float
+    patience: float
+    folder: Path
+    results: dict[str, ProbeResults] = field(init=False)
+    we_failed: bool = False
+
+    def __post_init__(self) -> None:
+        self.results = {probe: ProbeResults() for job in self.jobs for probe in job.probes}
+
+    def build(self) -> None:
+        hop = ["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"]
+        _run_tool(hop)
+        for job in self.jobs:
+            sources = [SOURCES / f"{job.program}.c"]
+            if not job.times_whole_job:
+                sources.append(SOURCES / "harness.c")
+            for contender in self.contenders:
+                program = self._program(job, contender)
+                if program.exists():
+                    continue
+                command = contender.built_for.compile_command(program, *sources)
+                outcome = jobs.run(command, TOOL_LIMIT)
+                if outcome.status != 0:
+                    self._fail(contender, job.probes, "no build", outcome)
+
+    def run(self, rounds: int) -> None:
+        """Runs `rounds` rounds, then for a while repeats runs that fell in another placement."""
+        start = time.monotonic()
+        for number in range(1, rounds + 1):
+            print(f"bench: round {number} of {rounds}", file=sys.stderr)
+            self._run_round(rounds)
+        end = time.monotonic()
+        deadline = end + max((end - start) * OVERTIME_SHARE, LEAST_OVERTIME)
+        while time.monotonic() < deadline and self._run_round(rounds):
+            print("bench: repeated runs that fell in another placement", file=sys.stderr)
+
+    def _run_round(self, rounds: int) -> bool:
+        """Runs whoever has fewer than `rounds` comparable runs, and says whether anyone had."""
+        ran = False
+        for job in self.jobs:
+            for contender in self.contenders:
+                probes = [p for p in job.probes if self.results[p].needs(contender.name, rounds)]
+                if probes:
+                    self._run(job, contender, probes)
+                    ran = True
+        return ran
+
+    def _run(self, job: Job, contender: Contender, probes: list[str]) -> None:
+        library = contender.runs_on
+        ranks = str(job.ranks)
+        command = [*library.launcher, *library.bind_flags, "-n", ranks]
+        command += [self._program(job, contender), ranks, *map(str, self.cores)]
+        command += [str(self.budget), *probes]
+        env = {**library.env, **contender.env, "TMPDIR": str(self.folder)}
+        if job.ranks > len(self.cores) and not contender.is_ours:
+            # Open MPI counts the machine's cores, not ours, to decide this.
+            env["OMPI_MCA_mpi_yield_when_idle"] = "1"
+        limit = (job.limit + 2 * self.budget * len(probes)) * self.patience
+
+        before = self._hop()
+        outcome = jobs.run(command, limit, env, self.folder)
+        hops = (before, self._hop())
+
+        if outcome.status is not None and (
+            outcome.status != 0 or ("library Ferrule MPI" in outcome.stdout) != contender.is_ours
+        ):
+            self._fail(contender, probes, "FAILED", outcome)
+            return
+        lines = [line.split() for line in outcome.stdout.splitlines() if line.startswith("probe ")]
+        times = {probe: float(microseconds) for _, probe, microseconds in lines}
+        if job.times_whole_job and outcome.status == 0:
+            times = {probes[0]: outcome.seconds * 1e6}
+        for probe in probes:
+            result = self.results[probe]
+            if probe in times:
+                result.samples[contender.name].append(Sample(times[probe], hops))
+            else:
+                at_least = limit * 1e6 if job.times_whole_job else None
+                result.dropouts[contender.name] = Dropout("cut off", at_least)
+
+    def _fail(
+        self, contender: Contender, probes: Sequence[str], label: str, outcome: jobs.Outcome
+    ) -> None:
+        print(f"bench: {contender.name}: {label}: {outcome}", file=sys.stderr)
+        self.we_failed |= contender.is_ours
+        for probe in probes:
+            self.results[probe].samples.pop(contender.name, None)
+            self.results[probe].dropouts[contender.name] = Dropout(label)
+
+    def _program(self, job: Job, contender: Contender) -> Path:
+        return self.folder / f"{job.program}-{contender.built_for.name}"
+
+    def _hop(self) -> float:
+        batches = _run_tool([self.folder / "hop", *map(str, self.cores)])
+        return statistics.median(map(float, batches.split()))
+
+
+def _run_tool(command: jobs.Command) -> str:
+    outcome = jobs.run(command, TOOL_LIMIT)
+    if outcome.status != 0:
+        sys.exit(f"bench: {outcome}")
+    return outcome.stdout

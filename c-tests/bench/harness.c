@@ -1,0 +1,152 @@
+/* Runs the probes named on the command line, fitting each one's iterations to a time budget.
+ * Prints the library's version, then a line of name and microseconds for each probe. */
+#define _GNU_SOURCE
+#include "harness.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { FIRST_PROBE_ARGUMENT = 5, BATCHES = 3 };
+
+int rank, ranks;
+
+static const char *running = "start";
+static uint64_t batch;
+static double started, elapsed;
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+void start_clock(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    started = now();
+}
+
+double stop_clock(void)
+{
+    double mine = now() - started;
+    MPI_Allreduce(&mine, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return elapsed;
+}
+
+void require(int holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "rank %d: %s: %s\n", rank, running, what);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+void *buffer(int which, size_t bytes)
+{
+    static void *memory[2];
+    static size_t capacity[2];
+    if (bytes > capacity[which]) {
+        free(memory[which]);
+        require(posix_memalign(&memory[which], 4096, bytes) == 0, "out of memory");
+        capacity[which] = bytes;
+    }
+    return memory[which];
+}
+
+uint64_t pattern(int origin, size_t index)
+{
+    return ((batch << 48) + ((uint64_t)origin << 32) + index) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+void fill(struct message message, int origin)
+{
+    for (size_t i = 0; i < message.words; i++)
+        message.data[i * message.stride] = pattern(origin, i);
+}
+
+void verify(struct message message, int origin, long hops)
+{
+    uint64_t difference = 0;
+    for (size_t i = 0; i < message.words; i++) {
+        uint64_t counted = i == 0 || i == message.words - 1 ? (uint64_t)hops : 0;
+        difference |= message.data[i * message.stride] ^ (pattern(origin, i) + counted);
+    }
+    require(difference == 0, "wrong data arrived");
+}
+
+static double run_batch(const struct probe *probe, long iterations)
+{
+    batch++;
+    return probe->run(probe->bytes, iterations);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* The median of a few batches. All ranks see the same `elapsed`, so they choose the same counts. */
+static double measure(const struct probe *probe, double budget)
+{
+    double share = budget / BATCHES, seconds[BATCHES];
+    long iterations = 2;
+    run_batch(probe, iterations); /* Connects, and touches pages. */
+    for (run_batch(probe, iterations); elapsed < share / 2; run_batch(probe, iterations))
+        iterations = (long)((double)iterations * (elapsed < share / 16 ? 16 : share / elapsed));
+    for (int i = 0; i < BATCHES; i++)
+        seconds[i] = run_batch(probe, iterations);
+    qsort(seconds, BATCHES, sizeof *seconds, ascending);
+    return seconds[BATCHES / 2];
+}
+
+static const struct probe *find(const char *name)
+{
+    const struct probe *probe = probes;
+    while (probe->name && strcmp(probe->name, name) != 0)
+        probe++;
+    require(probe->name != NULL, "no such probe");
+    return probe;
+}
+
+/* Launchers choose cores differently; the ranks must sit on the two whose hop is timed. */
+static void move_to(int core)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(core, &set);
+    require(sched_setaffinity(0, sizeof set, &set) == 0, "cannot bind to the given core");
+}
+
+int main(int argc, char **argv)
+{
+    static char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    require(argc > FIRST_PROBE_ARGUMENT, "usage: PROGRAM RANKS CORE CORE SECONDS PROBE...");
+    require(ranks == atoi(argv[1]), "the world has the wrong size");
+    move_to(atoi(argv[2 + rank % 2]));
+    double budget = atof(argv[4]);
+    require(budget > 0, "SECONDS must be above 0");
+
+    MPI_Get_library_version(version, &length);
+    if (rank == 0)
+        printf("library %.*s\n", (int)strcspn(version, "\n"), version);
+    for (int i = FIRST_PROBE_ARGUMENT; i < argc; i++) {
+        running = argv[i];
+        double seconds = measure(find(running), budget);
+        MPI_Barrier(MPI_COMM_WORLD); /* No figure is printed before every rank has checked its data. */
+        if (rank == 0) {
+            printf("probe %s %.6g\n", running, seconds * 1e6);
+            fflush(stdout);
+        }
+    }
+    MPI_Finalize();
+    return 0;
+}

@@ -1,0 +1,61 @@
+/* What every program of probes shares: timing, and data that shows whether it really moved. */
+#ifndef HARNESS_H
+#define HARNESS_H
+
+#include <mpi.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+/* `run` prepares its data, repeats its operation `iterations` times between start_clock and
+ * stop_clock, checks the data, and returns the seconds that one operation took. */
+struct probe {
+    const char *name;
+    double (*run)(size_t bytes, long iterations);
+    size_t bytes;
+};
+
+/* Each program defines this table, ended by a null name. */
+extern const struct probe probes[];
+
+extern int rank, ranks;
+
+/* Both are collective. stop_clock returns the slowest rank's seconds. */
+void start_clock(void);
+double stop_clock(void);
+
+/* Page-aligned private memory that stays mapped from batch to batch. `which` is 0 or 1. */
+void *buffer(int which, size_t bytes);
+
+/* Ends the job with `what` unless `holds`. */
+void require(int holds, const char *what);
+
+/* Word `index` of the message named `origin`. It changes with every batch. */
+uint64_t pattern(int origin, size_t index);
+
+/* `words` words, `stride` words apart. */
+struct message {
+    uint64_t *data;
+    size_t words, stride;
+};
+
+/* The origin of what a buffer holds before anything has arrived in it. */
+enum { NOTHING_YET = -1 };
+
+void fill(struct message message, int origin);
+
+/* Probes send on what they have just received, so the data is always freshly written without the
+ * cost of writing it in the timed loop. Each hop is counted in the message's first and last word. */
+static inline void count_hop(struct message message)
+{
+    message.data[0]++;
+    if (message.words > 1)
+        message.data[(message.words - 1) * message.stride]++;
+}
+
+/* Requires every word to be as filled for `origin` and then counted `hops` times. */
+void verify(struct message message, int origin, long hops);
+
+#endif

@@ -1,0 +1,65 @@
+"""Keeps the timings, and picks out those that may be compared: the ones from one placement.
+
+A virtual machine's cores move nearer and further apart, and every figure moves with them. The
+cache-line hop before and after a run tells where they were.
+"""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+# Hops of one placement differ by less than this factor; near and far differ by about four.
+PLACEMENT_SPREAD = 1.6
+
+
+@dataclass(frozen=True)
+class Sample:
+    microseconds: float
+    hops: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Why a contender no longer runs a probe, and the least that the probe would have taken."""
+
+    label: str
+    at_least: float | None = None
+
+
+class ProbeResults:
+    """All that is known of one probe, by contender."""
+
+    def __init__(self) -> None:
+        self.samples: dict[str, list[Sample]] = defaultdict(list)
+        self.dropouts: dict[str, Dropout] = {}
+
+    def comparable(self) -> dict[str, list[Sample]]:
+        """The samples of the placement in which the worst-served contender has the most."""
+        placements = [
+            self._within(min(sample.hops))
+            for samples in self.samples.values()
+            for sample in samples
+        ]
+        return max(placements, key=self._coverage, default={})
+
+    def needs(self, contender: str, rounds: int) -> bool:
+        return contender not in self.dropouts and len(self.comparable().get(contender, [])) < rounds
+
+    def _within(self, least: float) -> dict[str, list[Sample]]:
+        most = least * PLACEMENT_SPREAD
+        return {
+            name: [sample for sample in samples if all(least <= hop <= most for hop in sample.hops)]
+            for name, samples in self.samples.items()
+        }
+
+    def _coverage(self, placement: dict[str, list[Sample]]) -> tuple[int, int]:
+        counts = [len(samples) for name, samples in placement.items() if name not in self.dropouts]
+        return min(counts, default=0), sum(map(len, placement.values()))
+
+
+def median_time(samples: list[Sample]) -> float:
+    return statistics.median(sample.microseconds for sample in samples)
+
+
+def median_hop(samples: list[Sample]) -> float:
+    return statistics.median(hop for sample in samples for hop in sample.hops)

@@ -1,0 +1,60 @@
+"""Lays the results out as a Markdown table: medians, our ratio to the best peer, and the hop."""
+
+from collections.abc import Mapping, Sequence
+
+from bench.catalogue import Contender
+from bench.results import ProbeResults, median_hop, median_time
+
+LEGEND = """\
+Median microseconds per operation. A ratio is our time over the best peer's: below 1 we are faster.
+'runs' is the fewest behind any median of the row, all from the placement whose hop is shown.
+'cut off' and '>' mark a job that passed its time limit, '-' one with no run in that placement."""
+
+
+def render(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> str:
+    ours = [contender.name for contender in contenders if contender.is_ours]
+    peers = [contender.name for contender in contenders if not contender.is_ours]
+    ratios = [name.replace("ferrule", "ratio") for name in ours]
+    rows = [["probe", *ours, *peers, *ratios, "best peer", "hop ns", "runs"]]
+    rows += [[probe, *_cells(result, ours, peers)] for probe, result in results.items()]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    lines = [
+        "| " + " | ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + " |"
+        for row in rows
+    ]
+    return "\n".join([*lines, "", LEGEND])
+
+
+def _cells(result: ProbeResults, ours: list[str], peers: list[str]) -> list[str]:
+    samples = {name: found for name, found in result.comparable().items() if found}
+    medians = {name: median_time(found) for name, found in samples.items()}
+    bounds = {name: out.at_least for name, out in result.dropouts.items() if out.at_least}
+    best = min((peer for peer in peers if peer in medians), key=medians.__getitem__, default=None)
+
+    def time(name: str) -> str:
+        if name in medians:
+            return _figure(medians[name])
+        if name in bounds:
+            return f">{_figure(bounds[name])}"
+        return result.dropouts[name].label if name in result.dropouts else "-"
+
+    def ratio(name: str) -> str:
+        if name in medians and best:
+            return _figure(medians[name] / medians[best])
+        if name in medians and peers and all(peer in bounds for peer in peers):
+            return f"<{_figure(medians[name] / min(bounds[peer] for peer in peers))}"
+        return "-"
+
+    everyone = [sample for found in samples.values() for sample in found]
+    return [
+        *map(time, ours + peers),
+        *map(ratio, ours),
+        best or "-",
+        f"{median_hop(everyone):.0f}" if everyone else "-",
+        str(min(map(len, samples.values()), default=0)),
+    ]
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"

@@ -1,0 +1,1 @@
+"""Tests against other MPI libraries and the programs that were built for them."""
