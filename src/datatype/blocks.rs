@@ -1,0 +1,67 @@
+//! The innermost loop of packing: equal blocks at a stride, moved by fixed-size loads and stores where they are short,
+//! because a call of `memcpy` costs several times as much as the move itself.
+
+use std::ptr;
+
+use crate::normal::Loop;
+
+/// The address `offset` bytes from `base`, which may be null when offsets are addresses (`MPI_BOTTOM`).
+#[inline(always)]
+pub(crate) fn address(base: *const u8, offset: isize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset))
+}
+
+/// Copies the `blocks` of the buffer at `base` to `packed` if `PACK`, and from it otherwise.
+///
+/// # Safety
+/// The blocks, and as many bytes at `packed`, must be valid for that and must not overlap each other.
+#[inline(always)]
+pub(crate) unsafe fn transfer<const PACK: bool>(base: *const u8, blocks: Loop, packed: *mut u8) {
+    let size = blocks.size;
+    // SAFETY: each arm moves exactly `size` bytes a block, which the caller vouches for.
+    unsafe {
+        match size {
+            1 => each::<PACK>(base, blocks, packed, |from, to| fixed::<1>(from, to)),
+            2 => each::<PACK>(base, blocks, packed, |from, to| fixed::<2>(from, to)),
+            4 => each::<PACK>(base, blocks, packed, |from, to| fixed::<4>(from, to)),
+            8 => each::<PACK>(base, blocks, packed, |from, to| fixed::<8>(from, to)),
+            16 => each::<PACK>(base, blocks, packed, |from, to| fixed::<16>(from, to)),
+            3 => each::<PACK>(base, blocks, packed, |from, to| fixed::<3>(from, to)),
+            5..8 => each::<PACK>(base, blocks, packed, |from, to| both_ends::<4>(from, to, size)),
+            9..16 => each::<PACK>(base, blocks, packed, |from, to| both_ends::<8>(from, to, size)),
+            17..=32 => each::<PACK>(base, blocks, packed, |from, to| both_ends::<16>(from, to, size)),
+            33..=64 => each::<PACK>(base, blocks, packed, |from, to| both_ends::<32>(from, to, size)),
+            _ => each::<PACK>(base, blocks, packed, |from, to| ptr::copy_nonoverlapping(from, to, size)),
+        }
+    }
+}
+
+#[inline(always)]
+fn each<const PACK: bool>(base: *const u8, blocks: Loop, mut packed: *mut u8, copy: impl Fn(*const u8, *mut u8)) {
+    let mut typed = address(base, blocks.offset);
+    for _ in 0..blocks.count {
+        if PACK {
+            copy(typed, packed);
+        } else {
+            copy(packed, typed);
+        }
+        typed = typed.wrapping_offset(blocks.stride);
+        packed = packed.wrapping_add(blocks.size);
+    }
+}
+
+#[inline(always)]
+unsafe fn fixed<const N: usize>(from: *const u8, to: *mut u8) {
+    // SAFETY: the caller gives `N` bytes on each side.
+    unsafe { ptr::copy_nonoverlapping(from, to, N) }
+}
+
+/// Moves from `N` to `2 * N` bytes as the first `N` and the last `N`.
+#[inline(always)]
+unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, size: usize) {
+    // SAFETY: the caller gives `size` bytes on each side, and `size` is at least `N`.
+    unsafe {
+        fixed::<N>(from, to);
+        fixed::<N>(from.add(size - N), to.add(size - N));
+    }
+}

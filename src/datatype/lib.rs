@@ -1,0 +1,29 @@
+//! MPI's datatypes and reductions, with no handles and no state: type trees, their normal form, a cursor that packs
+//! and unpacks from any byte, external32, and the kernels of the predefined operations.
+
+mod array;
+mod blocks;
+mod bounds;
+mod construct;
+mod cursor;
+mod encoding;
+mod error;
+mod external;
+mod fortran;
+mod normal;
+mod predefined;
+mod reduce;
+mod scalar;
+mod signature;
+mod tree;
+
+pub use array::{Distribution, Order};
+pub use cursor::{Cursor, copy};
+pub use error::{TypeError, TypeErrorKind};
+pub use fortran::TypeClass;
+pub use predefined::Predefined;
+pub use reduce::{Kernel, Operation, kernel};
+pub use signature::Signature;
+pub use tree::Datatype;
+
+const _: () = assert!(usize::BITS == 64, "the sizes of the predefined types are those of an LP64 target");

@@ -1,0 +1,84 @@
+//! Operations on value-index pairs. Each picks one of its two operands whole.
+
+use std::cmp::Ordering;
+use std::ptr;
+
+use super::Operation;
+use super::number::with_number;
+use crate::scalar::Scalar;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pairs {
+    operation: Operation,
+    value: Scalar,
+    index: Scalar,
+    index_at: u8,
+    stride: u8,
+}
+
+impl Pairs {
+    pub fn new(operation: Operation, value: Scalar, index: Scalar) -> Option<Self> {
+        let (index_at, stride) = value.pair_layout(index);
+        matches!(operation, Operation::MinLoc | Operation::MaxLoc | Operation::Replace | Operation::NoOp)
+            .then_some(Self { operation, value, index, index_at: index_at as u8, stride: stride as u8 })
+    }
+
+    pub fn packed(self) -> Self {
+        Self { index_at: self.value.size() as u8, stride: (self.value.size() + self.index.size()) as u8, ..self }
+    }
+
+    pub fn stride(self) -> usize {
+        self.stride.into()
+    }
+
+    /// Has the contract of `Kernel::apply`.
+    pub unsafe fn apply(self, left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+        use Scalar::{F32, F64, I32, I64};
+        // SAFETY: the contract is the same. The arms differ only in what the compiler knows of the types.
+        unsafe {
+            match (self.value, self.index) {
+                (F64, I32) => Self { value: F64, index: I32, ..self }.sweep(left, right, out, count),
+                (F32, I32) => Self { value: F32, index: I32, ..self }.sweep(left, right, out, count),
+                (I64, I32) => Self { value: I64, index: I32, ..self }.sweep(left, right, out, count),
+                (I32, I32) => Self { value: I32, index: I32, ..self }.sweep(left, right, out, count),
+                _ => self.sweep(left, right, out, count),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn sweep(self, left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+        let index_at = usize::from(self.index_at);
+        for at in (0..count).map(|item| item * self.stride()) {
+            // SAFETY: the caller gives `count` pairs at each pointer, and `copy` lets the winner be `out` itself.
+            unsafe {
+                let (left, right, out) = (left.add(at), right.add(at), out.add(at));
+                let right_wins = match self.operation {
+                    Operation::Replace => true,
+                    Operation::NoOp => false,
+                    operation => rank(self.value, right, left, operation == Operation::MaxLoc)
+                        .then_with(|| rank(self.index, right.add(index_at), left.add(index_at), false))
+                        .is_lt(),
+                };
+                let winner = if right_wins { right } else { left };
+                ptr::copy(winner, out, self.value.size());
+                ptr::copy(winner.add(index_at), out.add(index_at), self.index.size());
+            }
+        }
+    }
+}
+
+/// Orders the numbers at two addresses so that the winner is the lesser. A NaN beats any number and ties with a NaN.
+#[inline(always)]
+unsafe fn rank(scalar: Scalar, one: *const u8, other: *const u8, descending: bool) -> Ordering {
+    with_number!(scalar, T => {
+        // SAFETY: the caller gives a number of this type at each address.
+        let (one, other) = unsafe { (one.cast::<T>().read_unaligned(), other.cast::<T>().read_unaligned()) };
+        let is_number = |value: T| value.partial_cmp(&value).is_some();
+        match one.partial_cmp(&other) {
+            Some(order) if descending => order.reverse(),
+            Some(order) => order,
+            None => is_number(one).cmp(&is_number(other)),
+        }
+    })
+}
