@@ -1,3 +1,12 @@
 //! The lowest layer: what Ferrule needs from Linux, and the registry of tunables. Knows nothing of MPI.
 
+pub mod copy;
+pub mod cores;
+pub mod fence;
+pub mod futex;
+pub mod host;
+pub mod lock;
+pub mod remote;
+pub mod shared;
+pub mod table;
 pub mod tunable;

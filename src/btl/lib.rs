@@ -1,0 +1,90 @@
+//! Byte transfer layers (BTLs): they carry frames between processes, and know nothing of tags or communicators.
+//! This file is their contract; [`Router`] picks one for each peer.
+
+mod loopback;
+mod router;
+mod sm;
+
+use ferrule_rte::{Peer, Processes};
+
+pub use router::{Router, Transport};
+pub use sm::Sleep;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The fixed part of a frame. Its meaning is the sender's business.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub kind: u8,
+    pub words: [u64; 2],
+}
+
+/// A frame that has arrived. The payload lies in the transport's memory, and is valid only during the call it is
+/// passed to.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub header: Header,
+    pub payload: &'a [u8],
+}
+
+/// The body of a frame being sent. It writes itself into the transport's memory, so packing needs no copy between.
+pub trait Payload {
+    fn size(&self) -> usize;
+
+    /// # Safety
+    /// `to` must be writable for `size()` bytes.
+    unsafe fn write(&self, to: *mut u8);
+}
+
+impl Payload for &[u8] {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    unsafe fn write(&self, to: *mut u8) {
+        // SAFETY: the caller gives room for the slice.
+        unsafe { ferrule_sys::copy::bytes(self.as_ptr(), to, self.len()) }
+    }
+}
+
+/// There is no room for a frame, or no connection yet. Nothing was taken: keep the frame and try again later.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Full;
+
+/// Whether a sink wants more frames from the same peer in this poll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    Pause,
+}
+
+/// Takes arriving frames. It cannot refuse one, and cannot send while it runs.
+pub trait Sink {
+    fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow;
+}
+
+/// Carries frames to a peer reliably and in order.
+pub(crate) trait Btl {
+    /// The longest payload that `peer` takes.
+    fn max_payload(&self, peer: Peer) -> usize;
+
+    /// Copies the frame out before it returns.
+    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> std::result::Result<(), Full>;
+
+    /// Hands a bounded number of frames to `sink`, and says whether there were any. Senders that are new to this
+    /// process are added to `processes`.
+    fn poll(&mut self, processes: &mut Processes, sink: &mut impl Sink) -> bool;
+
+    /// Copies from the peer's memory without its help. `false` means that this is not possible, and that `to` may
+    /// hold a part of the data.
+    ///
+    /// # Safety
+    /// `to` must be writable for `len` bytes, and the peer must have offered that many at `address`.
+    unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool;
+}

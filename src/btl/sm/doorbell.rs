@@ -1,0 +1,79 @@
+//! How a process learns which rings have frames without polling them all, and how it sleeps until one has.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::sync::{AtomicU32, AtomicU64, fence, wait, wake_all};
+
+pub(super) const MAX_INBOXES: u32 = if cfg!(loom) { 64 } else { 16_384 };
+const WORDS: usize = MAX_INBOXES as usize / 64;
+
+/// All zeros is a process that is awake and has no senders.
+#[cfg_attr(loom, derive(Default))]
+#[repr(C)]
+pub(super) struct Doorbell {
+    /// Odd while a thread sleeps or is about to. Waking counts it up, so a late sleeper sees that it has changed.
+    epoch: AtomicU32,
+    claimed: AtomicU32,
+    /// A bit for each inbox.
+    bells: [AtomicU64; WORDS],
+}
+
+impl Doorbell {
+    /// Gives a new sender an inbox number of its own.
+    pub(super) fn claim(&self) -> u32 {
+        self.claimed.fetch_add(1, Relaxed)
+    }
+
+    /// Announces frames in `inbox`.
+    #[inline(never)]
+    pub(super) fn ring(&self, inbox: u32) {
+        self.bells[inbox as usize / 64].fetch_or(1 << (inbox % 64), Release);
+        self.wake();
+    }
+
+    /// Wakes the owner's threads, if they sleep, to look at what the caller has stored.
+    pub(super) fn wake(&self) {
+        fence(SeqCst);
+        if self.disarm() {
+            wake_all(&self.epoch);
+        }
+    }
+
+    /// Says whether it was armed.
+    pub(super) fn disarm(&self) -> bool {
+        let epoch = self.epoch.load(Relaxed);
+        epoch % 2 == 1 && self.epoch.compare_exchange(epoch, epoch.wrapping_add(1), Release, Relaxed).is_ok()
+    }
+
+    #[inline(always)]
+    fn words(&self) -> &[AtomicU64] {
+        &self.bells[..(self.claimed.load(Relaxed).div_ceil(64) as usize).min(WORDS)]
+    }
+
+    #[inline(always)]
+    pub(super) fn has_rung(&self) -> bool {
+        self.words().iter().any(|word| word.load(Relaxed) != 0)
+    }
+
+    /// Silences the bells, and names each inbox that had rung.
+    pub(super) fn answer(&self, mut each: impl FnMut(u32)) {
+        for (index, word) in self.words().iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0) {
+            let mut bits = word.swap(0, Acquire);
+            while bits != 0 {
+                each(index as u32 * 64 + bits.trailing_zeros());
+                bits &= bits - 1;
+            }
+        }
+    }
+
+    /// From here on, `wake` ends or prevents the sleep with the returned ticket.
+    pub(super) fn arm(&self) -> u32 {
+        let ticket = self.epoch.fetch_or(1, Acquire) | 1;
+        fence(SeqCst);
+        ticket
+    }
+
+    pub(super) fn sleep(&self, ticket: u32) {
+        wait(&self.epoch, ticket);
+    }
+}

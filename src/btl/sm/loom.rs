@@ -1,0 +1,157 @@
+//! The ring and the sleep protocol under every interleaving that `loom` can make. A lost wake-up shows as a deadlock,
+//! and a slot or lane that is reused too early as a data race.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::SeqCst;
+
+use ::loom::cell::UnsafeCell;
+use ::loom::sync::Arc;
+use ::loom::thread;
+
+use super::doorbell::Doorbell;
+use super::ring::{Channel, Consumer, Producer, Ring};
+use super::sync::fence;
+use crate::{Header, Payload};
+
+const LANE: usize = 512;
+
+struct Pair {
+    ring: Ring,
+    lane: std::cell::UnsafeCell<[u8; LANE]>,
+    /// Stands for each line of the lane, whose plain bytes `loom` cannot see.
+    lines: [UnsafeCell<()>; LANE / 64],
+    receiver: Doorbell,
+    sender: Doorbell,
+}
+
+// SAFETY: the ring orders all access, which is what these tests check.
+unsafe impl Sync for Pair {}
+
+impl Pair {
+    fn new() -> (Arc<Self>, Producer, Consumer) {
+        let (lane, lines) = ([0; LANE].into(), std::array::from_fn(|_| UnsafeCell::new(())));
+        let (receiver, sender) = (Doorbell::default(), Doorbell::default());
+        let pair = Arc::new(Self { ring: Ring::model(), lane, lines, receiver, sender });
+        assert_eq!(pair.receiver.claim(), 0);
+        // SAFETY: both threads hold the pair for as long as they use their end.
+        let channel = unsafe { Channel::new(NonNull::from(&pair.ring), pair.lane.get().cast(), LANE as u32) };
+        (pair, Producer::new(channel), Consumer::new(channel))
+    }
+
+    fn lines_at(&self, address: *const u8, len: usize) -> &[UnsafeCell<()>] {
+        match (address as usize).wrapping_sub(self.lane.get() as usize) {
+            offset @ 0..LANE => &self.lines[offset / 64..(offset + len).div_ceil(64)],
+            _ => &[],
+        }
+    }
+
+    fn push(&self, producer: &mut Producer, number: u8, len: usize) -> bool {
+        producer.try_push(Header { kind: number, words: [number.into(); 2] }, Filler(self, number, len)).is_ok()
+    }
+
+    fn pop(&self, consumer: &mut Consumer, number: u8, len: usize) -> bool {
+        let taken = consumer.take(|frame| {
+            self.lines_at(frame.payload.as_ptr(), len).iter().for_each(|line| line.with(|_| ()));
+            assert_eq!(frame.header, Header { kind: number, words: [number.into(); 2] });
+            assert_eq!(frame.payload, vec![number; len]);
+            Some(())
+        });
+        if consumer.return_room() {
+            self.sender.wake();
+        }
+        taken.is_some()
+    }
+}
+
+struct Filler<'a>(&'a Pair, u8, usize);
+
+impl Payload for Filler<'_> {
+    fn size(&self) -> usize {
+        self.2
+    }
+
+    unsafe fn write(&self, to: *mut u8) {
+        self.0.lines_at(to, self.2).iter().for_each(|line| line.with_mut(|_| ()));
+        // SAFETY: the caller gives room for the payload.
+        unsafe { to.write_bytes(self.1, self.2) };
+    }
+}
+
+fn explore(preemptions: usize, test: impl Fn() + Sync + Send + 'static) {
+    let mut builder = ::loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(test);
+}
+
+#[test]
+fn frames_arrive_whole_and_in_order_while_slots_and_lane_wrap() {
+    const LENGTHS: [usize; 6] = [128, 128, 8, 128, 64, 128];
+    explore(2, || {
+        let (pair, mut producer, mut consumer) = Pair::new();
+        let theirs = Arc::clone(&pair);
+        let sender = thread::spawn(move || {
+            for (number, len) in (1..).zip(LENGTHS) {
+                while !theirs.push(&mut producer, number, len) {
+                    thread::yield_now();
+                }
+            }
+        });
+        for (number, len) in (1..).zip(LENGTHS) {
+            while !pair.pop(&mut consumer, number, len) {
+                thread::yield_now();
+            }
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
+    explore(3, || {
+        let (pair, mut producer, mut consumer) = Pair::new();
+        consumer.set_watched(true);
+        let theirs = Arc::clone(&pair);
+        let sender = thread::spawn(move || {
+            for number in 1..=2 {
+                assert!(theirs.push(&mut producer, number, 8));
+                if !producer.is_watched() {
+                    theirs.receiver.ring(0);
+                }
+            }
+        });
+        consumer.set_watched(false);
+        fence(SeqCst);
+        let (mut number, mut active) = (1, true);
+        while number <= 2 {
+            let ticket = pair.receiver.arm();
+            pair.receiver.answer(|_| active = true);
+            if active && pair.pop(&mut consumer, number, 8) {
+                number += 1;
+            } else {
+                active = false;
+                pair.receiver.sleep(ticket);
+            }
+            pair.receiver.disarm();
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_sender_that_sleeps_for_room_is_woken() {
+    explore(3, || {
+        let (pair, mut producer, mut consumer) = Pair::new();
+        assert!(pair.push(&mut producer, 1, 8) && pair.push(&mut producer, 2, 8));
+        let theirs = Arc::clone(&pair);
+        let receiver = thread::spawn(move || assert!(theirs.pop(&mut consumer, 1, 8)));
+        loop {
+            producer.set_starved(true);
+            let ticket = pair.sender.arm();
+            if pair.push(&mut producer, 3, 8) {
+                break;
+            }
+            pair.sender.sleep(ticket);
+        }
+        receiver.join().unwrap();
+    });
+}

@@ -1,0 +1,337 @@
+//! The `sm` transport: a FIFO in shared memory for each pair of processes on a host that talk to each other.
+//!
+//! A receiver polls only the rings in `active`. A ring gets there when its sender rings the doorbell, which takes an
+//! atomic operation and a fence. To spare busy senders that, the receiver goes on *watching* a few rings until it next
+//! sleeps, and their senders just store.
+
+mod doorbell;
+#[cfg(all(test, loom))]
+mod loom;
+mod ring;
+mod segment;
+mod sync;
+
+use std::io;
+use std::sync::Arc;
+
+use ferrule_rte::{Card, Peer, Processes, Runtime};
+use ferrule_sys::fence::AcrossProcesses;
+use ferrule_sys::shared::{Locator, SharedFile};
+use ferrule_sys::tunable::Kind;
+use ferrule_sys::{host, remote, tunable};
+
+use self::ring::{Consumer, Producer};
+use self::segment::{Front, Inbox, Sender};
+use crate::{Btl, Flow, Frame, Full, Header, Payload, Sink};
+
+tunable!(
+    BUFFER_BUDGET,
+    "btl_sm_buffer_budget",
+    Kind::Bytes { default: 8 << 20, min: 0, max: 1 << 40 },
+    "Shared memory for payloads on their way to one rank. Its senders get equal shares of 16k to 512k, touched as used."
+);
+tunable!(
+    SINGLE_COPY,
+    "btl_sm_single_copy",
+    Kind::Flag { default: true },
+    "Whether a receiver may read a long message straight from the sender's memory, where the kernel allows it."
+);
+
+const SHORTEST_LANE: u64 = 16 << 10;
+const LONGEST_LANE: u64 = 512 << 10;
+const MOST_WATCHED: usize = 16;
+/// Bounds one poll, so that a fast sender cannot starve the others.
+const FRAMES_PER_POLL: u32 = 64;
+
+struct Outbound {
+    producer: Producer,
+    front: Front,
+    number: u32,
+    pid: u32,
+    may_pull: bool,
+    _inbox: Inbox,
+}
+
+struct Inbound {
+    consumer: Consumer,
+    state: Attention,
+    inbox: Inbox,
+    /// The sender's doorbell, mapped when it first has to be woken.
+    front: Option<Front>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attention {
+    /// Not in `active`.
+    Quiet,
+    /// In `active` until it is found empty.
+    Rung,
+    Watched,
+}
+
+pub(crate) struct SharedMemory {
+    /// Indexed by peer, and grown on demand.
+    outbound: Vec<Option<Outbound>>,
+    inbound: Vec<Option<Inbound>>,
+    active: Vec<Peer>,
+    front: Arc<Front>,
+    /// Without these fences, this process neither watches rings nor trusts that its own are watched.
+    fences: Option<AcrossProcesses>,
+    watched: usize,
+    /// Indexed by inbox number.
+    senders: Vec<Option<Peer>>,
+    starved: Vec<Peer>,
+    file: SharedFile,
+    me: Sender,
+    host: u64,
+}
+
+/// A sleep that has been prepared. It needs no access to the transports, so other threads can use them meanwhile.
+pub struct Sleep {
+    front: Arc<Front>,
+    ticket: u32,
+}
+
+impl Sleep {
+    pub fn sleep(self) {
+        self.front.doorbell().sleep(self.ticket);
+    }
+}
+
+/// The entry at `index`, growing the table to hold it.
+fn entry<T>(table: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
+    if table.len() <= index {
+        table.resize_with(index + 1, || None);
+    }
+    &mut table[index]
+}
+
+impl SharedMemory {
+    pub(crate) fn new(runtime: &Runtime, crowded: bool) -> io::Result<Self> {
+        let share = BUFFER_BUDGET.get() / u64::from(runtime.job.local_size.max(2) - 1);
+        let (file, front) = Front::create(1 << share.clamp(SHORTEST_LANE, LONGEST_LANE).ilog2())?;
+        if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
+            remote::admit_descendants_of(launcher);
+        }
+        Ok(Self {
+            outbound: Vec::new(),
+            inbound: Vec::new(),
+            active: Vec::new(),
+            front: Arc::new(front),
+            // Crowded ranks sleep too often to afford a heavy fence each time.
+            fences: if crowded { None } else { AcrossProcesses::enable() },
+            watched: 0,
+            senders: Vec::new(),
+            starved: Vec::new(),
+            me: Sender { name: runtime.processes.name(runtime.me()), locator: file.locator()? },
+            file,
+            host: host::identity(),
+        })
+    }
+
+    pub(crate) fn describe(&self, card: &mut Card) {
+        let Locator { pid, descriptor, inode } = self.me.locator;
+        card.add("sm", &format!("{:x}.{pid:x}.{descriptor:x}.{inode:x}", self.host));
+    }
+
+    /// The segment that `card` describes, if it is on this host.
+    pub(crate) fn locate(&self, card: &Card) -> Option<Locator> {
+        let mut fields = card.get("sm")?.split('.').map(|field| u64::from_str_radix(field, 16).ok());
+        let [host, pid, descriptor, inode] = [fields.next()??, fields.next()??, fields.next()??, fields.next()??];
+        (host == self.host).then_some(Locator { pid: pid as u32, descriptor: descriptor as u32, inode })
+    }
+
+    /// The segment of a peer that has sent to us.
+    pub(crate) fn known_locator(&self, peer: Peer) -> Option<Locator> {
+        Some(self.inbound.get(peer.index())?.as_ref()?.inbox.sender().locator)
+    }
+
+    pub(crate) fn is_connected(&self, peer: Peer) -> bool {
+        self.outbound(peer).is_some()
+    }
+
+    fn outbound(&self, peer: Peer) -> Option<&Outbound> {
+        self.outbound.get(peer.index())?.as_ref()
+    }
+
+    pub(crate) fn connect(&mut self, peer: Peer, locator: Locator) -> io::Result<()> {
+        let file = SharedFile::open(locator)?;
+        let front = Front::map(&file)?;
+        let (number, inbox) = front.claim(&file, self.me)?;
+        // SAFETY: the inbox is kept beside the producer, and we have just claimed it.
+        let producer = Producer::new(unsafe { inbox.channel() });
+        let outbound = Outbound { producer, front, number, pid: locator.pid, may_pull: true, _inbox: inbox };
+        *entry(&mut self.outbound, peer.index()) = Some(outbound);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_next<R>(
+        &mut self,
+        peer: Peer,
+        spins: u32,
+        take: impl FnOnce(Frame<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let inbound = self.inbound.get_mut(peer.index())?.as_mut()?;
+        if !inbound.consumer.has_frame() && !inbound.spin(spins) {
+            return None;
+        }
+        let result = inbound.consumer.take(take)?;
+        inbound.return_room();
+        Some(result)
+    }
+
+    /// Puts the rings whose bells have rung into `active`.
+    #[inline(never)]
+    fn answer_doorbell(&mut self, processes: &mut Processes) {
+        self.front.doorbell().answer(|number| {
+            let peer = *entry(&mut self.senders, number as usize).get_or_insert_with(|| {
+                let inbox = self.front.inbox(&self.file, number).expect("cannot map a new sender's shared memory");
+                let peer = processes.intern(inbox.sender().name);
+                // SAFETY: the inbox is kept beside the consumer, and each number is met once.
+                let consumer = Consumer::new(unsafe { inbox.channel() });
+                let inbound = Inbound { consumer, state: Attention::Quiet, inbox, front: None };
+                *entry(&mut self.inbound, peer.index()) = Some(inbound);
+                peer
+            });
+            let inbound = self.inbound[peer.index()].as_mut().expect("a known sender has a ring");
+            if inbound.state == Attention::Quiet {
+                inbound.state = Attention::Rung;
+                self.active.push(peer);
+            }
+            if inbound.state == Attention::Rung && self.fences.is_some() && self.watched < MOST_WATCHED {
+                inbound.state = Attention::Watched;
+                inbound.consumer.set_watched(true);
+                self.watched += 1;
+            }
+        });
+    }
+
+    pub(crate) fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
+        if let Some(fences) = self.fences.filter(|_| self.watched > 0) {
+            // The rings stay in `active`, so the caller's last poll looks at each of them.
+            for peer in &self.active {
+                let inbound = self.inbound[peer.index()].as_mut().expect("an active peer has a ring");
+                inbound.state = Attention::Rung;
+                inbound.consumer.set_watched(false);
+            }
+            self.watched = 0;
+            fences.heavy();
+        }
+        for peer in blocked {
+            if let Some(outbound) = self.outbound(peer).filter(|_| !self.starved.contains(&peer)) {
+                outbound.producer.set_starved(true);
+                self.starved.push(peer);
+            }
+        }
+        Sleep { ticket: self.front.doorbell().arm(), front: Arc::clone(&self.front) }
+    }
+
+    pub(crate) fn cancel_sleep(&mut self) {
+        self.front.doorbell().disarm();
+        while let Some(peer) = self.starved.pop() {
+            self.outbound(peer).inspect(|outbound| outbound.producer.set_starved(false));
+        }
+    }
+
+    /// Wakes a peer, or this process for `None`.
+    pub(crate) fn wake(&self, peer: Option<Peer>) {
+        match peer {
+            Some(peer) => self.outbound(peer).expect("only a connected peer can be woken").front.doorbell().wake(),
+            None => self.front.doorbell().wake(),
+        }
+    }
+}
+
+impl Inbound {
+    /// Says whether a frame came.
+    #[inline(never)]
+    fn spin(&self, spins: u32) -> bool {
+        // An unwatched ring is left to `poll`, which will start watching it.
+        self.state == Attention::Watched
+            && (0..spins).any(|_| {
+                std::hint::spin_loop();
+                self.consumer.has_frame()
+            })
+    }
+
+    #[inline(always)]
+    fn return_room(&mut self) {
+        if self.consumer.return_room() {
+            self.wake_sender();
+        }
+    }
+
+    #[cold]
+    fn wake_sender(&mut self) {
+        if self.front.is_none() {
+            match SharedFile::open(self.inbox.sender().locator).and_then(|file| Front::map(&file)) {
+                Ok(front) => self.front = Some(front),
+                Err(error) => log::warn!("cannot wake a sender, which may have ended: {error}"),
+            }
+        }
+        self.front.as_ref().inspect(|front| front.doorbell().wake());
+    }
+
+    #[inline(never)]
+    fn drain(&mut self, peer: Peer, sink: &mut impl Sink) {
+        for _ in 0..FRAMES_PER_POLL {
+            let flow = self.consumer.take(|frame| Some(sink.deliver(peer, frame)));
+            self.return_room();
+            if flow != Some(Flow::Continue) {
+                break;
+            }
+        }
+    }
+}
+
+impl Btl for SharedMemory {
+    fn max_payload(&self, peer: Peer) -> usize {
+        self.outbound(peer).map_or(0, |outbound| outbound.producer.channel.max_payload())
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> Result<(), Full> {
+        let outbound = self.outbound.get_mut(peer.index()).and_then(Option::as_mut).ok_or(Full)?;
+        outbound.producer.try_push(header, payload)?;
+        if !outbound.producer.is_watched() || self.fences.is_none() {
+            outbound.front.doorbell().ring(outbound.number);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, processes: &mut Processes, sink: &mut impl Sink) -> bool {
+        if self.front.doorbell().has_rung() {
+            self.answer_doorbell(processes);
+        }
+        let (mut any, mut index) = (false, 0);
+        while let Some(&peer) = self.active.get(index) {
+            let inbound = self.inbound[peer.index()].as_mut().expect("an active peer has a ring");
+            if inbound.consumer.has_frame() {
+                inbound.drain(peer, sink);
+                any = true;
+            } else if inbound.state == Attention::Rung {
+                inbound.state = Attention::Quiet;
+                self.active.swap_remove(index);
+                continue;
+            }
+            index += 1;
+        }
+        any
+    }
+
+    unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool {
+        let Some(Some(outbound)) = self.outbound.get_mut(peer.index()) else { return false };
+        if !outbound.may_pull || !SINGLE_COPY.is_on() {
+            return false;
+        }
+        // SAFETY: passed on from the caller.
+        let result = unsafe { remote::read(outbound.pid, address, to, len) };
+        if let Err(error) = &result {
+            log::debug!("no single copy from process {}: {error}", outbound.pid);
+            outbound.may_pull = false;
+        }
+        result.is_ok()
+    }
+}

@@ -1,0 +1,245 @@
+//! A FIFO of frames from one process to another: a ring of cache-line slots, and a lane for payloads that do not fit
+//! in a slot. Every location has one writer, and a frame becomes visible by a single store.
+//!
+//! Both ends place payloads in the lane by the same rule, so no offset travels. The consumer returns room in batches,
+//! which keeps the producer off its cache lines.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
+use crate::{Frame, Full, Header, Payload};
+
+const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
+const LINE: usize = 64;
+const INLINE: usize = 40;
+
+/// Room goes back when this fraction of the slots or of the lane is consumed. No payload is longer than that fraction,
+/// so a producer whose frames have all been consumed always has room, even after skipping the end of the lane.
+const BATCHES: u32 = 4;
+
+#[repr(C, align(64))]
+struct Slot {
+    /// One more than the frame's number. It shares the frame's cache line, so a short frame costs one transfer.
+    sequence: AtomicU32,
+    body: UnsafeCell<Body>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Body {
+    /// The payload's length, above the header's kind in the low byte.
+    len_and_kind: u32,
+    words: [u64; 2],
+    inline: [u8; INLINE],
+}
+
+/// Processors fetch lines in pairs, so words with different writers are two lines apart.
+#[cfg_attr(loom, derive(Default))]
+#[repr(C, align(128))]
+struct Apart<T>(T);
+
+/// The shared part. All zeros is an empty ring.
+#[repr(C)]
+pub(super) struct Ring {
+    /// Consumed frames in the low half and consumed lane bytes in the high half, both wrapping.
+    consumed: Apart<AtomicU64>,
+    /// Set while the consumer polls this ring of its own accord, so that the producer need not ring the doorbell.
+    watched: Apart<AtomicU32>,
+    /// Set while the producer sleeps, or is about to, for want of room.
+    starved: Apart<AtomicU32>,
+    slots: [Slot; SLOTS as usize],
+}
+
+/// How far one end has come. Both counts wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    frames: u32,
+    bytes: u32,
+}
+
+/// One end's view of a ring and its lane.
+#[derive(Clone, Copy)]
+pub(super) struct Channel {
+    ring: NonNull<Ring>,
+    lane: *mut u8,
+    lane_len: u32,
+}
+
+// SAFETY: the memory is shared between processes, so it is fit to be shared between threads.
+unsafe impl Send for Channel {}
+
+impl Channel {
+    /// # Safety
+    /// The ring and `lane_len` bytes at `lane` must stay mapped while the channel is used, by one producer and one
+    /// consumer. `lane_len` must be a power of two.
+    pub(super) unsafe fn new(ring: NonNull<Ring>, lane: *mut u8, lane_len: u32) -> Self {
+        Self { ring, lane, lane_len }
+    }
+
+    #[inline(always)]
+    fn ring(&self) -> &Ring {
+        // SAFETY: `new` requires the ring to stay mapped.
+        unsafe { self.ring.as_ref() }
+    }
+
+    #[inline(always)]
+    fn slot(&self, at: Position) -> &Slot {
+        &self.ring().slots[(at.frames % SLOTS) as usize]
+    }
+
+    /// Where a payload lies that follows `bytes`, and the count after it. A payload never wraps round the lane's end.
+    #[inline(always)]
+    fn place(&self, bytes: u32, len: usize) -> (*mut u8, u32) {
+        let (offset, room) = (bytes & (self.lane_len - 1), len.next_multiple_of(LINE) as u32);
+        if offset + room <= self.lane_len {
+            (self.lane.wrapping_add(offset as usize), bytes.wrapping_add(room))
+        } else {
+            (self.lane, bytes.wrapping_add(self.lane_len - offset + room))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn max_payload(&self) -> usize {
+        (self.lane_len / BATCHES) as usize
+    }
+}
+
+pub(super) struct Producer {
+    pub(super) channel: Channel,
+    next: Position,
+    /// What the consumer had consumed when we last looked.
+    consumed: Position,
+}
+
+impl Producer {
+    pub(super) fn new(channel: Channel) -> Self {
+        Self { channel, next: Position::default(), consumed: Position::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn try_push(&mut self, header: Header, payload: impl Payload) -> Result<(), Full> {
+        let len = payload.size();
+        if self.next.frames.wrapping_sub(self.consumed.frames) == SLOTS && !self.find_room(self.next.bytes) {
+            return Err(Full);
+        }
+        if len > INLINE {
+            assert!(len <= self.channel.max_payload());
+            let (to, end) = self.channel.place(self.next.bytes, len);
+            if end.wrapping_sub(self.consumed.bytes) > self.channel.lane_len && !self.find_room(end) {
+                return Err(Full);
+            }
+            // SAFETY: the range lies in the lane, and the consumer has returned it.
+            unsafe { payload.write(to) };
+            self.next.bytes = end;
+        }
+        let slot = self.channel.slot(self.next);
+        // SAFETY: the consumer has returned this slot, and does not read its body until the sequence number changes.
+        slot.body.with_mut(|body| unsafe {
+            if len <= INLINE {
+                payload.write((&raw mut (*body).inline).cast());
+            }
+            (*body).len_and_kind = (len as u32) << 8 | u32::from(header.kind);
+            (*body).words = header.words;
+        });
+        let sequence = self.next.frames.wrapping_add(1);
+        // The sequence number goes last: a sender killed before this store leaves a slot that no one reads.
+        slot.sequence.store(sequence, Release);
+        self.next.frames = sequence;
+        Ok(())
+    }
+
+    /// Reads what the consumer has returned, and says whether there is a slot, and room in the lane up to `end`.
+    #[cold]
+    fn find_room(&mut self, end: u32) -> bool {
+        let consumed = self.channel.ring().consumed.0.load(Acquire);
+        self.consumed = Position { frames: consumed as u32, bytes: (consumed >> 32) as u32 };
+        self.next.frames.wrapping_sub(self.consumed.frames) < SLOTS
+            && end.wrapping_sub(self.consumed.bytes) <= self.channel.lane_len
+    }
+
+    /// Whether the consumer will find the frame just pushed without a doorbell. Pairs with a heavy fence after
+    /// [`Consumer::set_watched`].
+    #[inline(always)]
+    pub(super) fn is_watched(&self) -> bool {
+        light_fence();
+        self.channel.ring().watched.0.load(Relaxed) != 0
+    }
+
+    /// Asks to be woken when room is returned. A full fence must come between this and the last try before sleeping.
+    pub(super) fn set_starved(&self, starved: bool) {
+        self.channel.ring().starved.0.store(starved.into(), Relaxed);
+    }
+}
+
+pub(super) struct Consumer {
+    channel: Channel,
+    next: Position,
+    returned: Position,
+}
+
+impl Consumer {
+    pub(super) fn new(channel: Channel) -> Self {
+        Self { channel, next: Position::default(), returned: Position::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_frame(&self) -> bool {
+        self.channel.slot(self.next).sequence.load(Acquire) == self.next.frames.wrapping_add(1)
+    }
+
+    /// Shows the next frame to `take`, and consumes it if that returns something. Call `return_room` afterwards.
+    #[inline(always)]
+    pub(super) fn take<R>(&mut self, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
+        if !self.has_frame() {
+            return None;
+        }
+        // SAFETY: the sequence number published the body and its payload, which stay put until we return the room.
+        let (result, bytes) = self.channel.slot(self.next).body.with(|body| unsafe {
+            let Body { len_and_kind, words, .. } = *body;
+            let len = (len_and_kind >> 8) as usize;
+            let (from, bytes) = if len <= INLINE {
+                ((&raw const (*body).inline).cast::<u8>().cast_mut(), self.next.bytes)
+            } else {
+                assert!(len <= self.channel.max_payload(), "a peer wrote a frame that is too long");
+                self.channel.place(self.next.bytes, len)
+            };
+            let header = Header { kind: len_and_kind as u8, words };
+            Some((take(Frame { header, payload: std::slice::from_raw_parts(from, len) })?, bytes))
+        })?;
+        self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
+        Some(result)
+    }
+
+    /// Returns room if a batch is due, and says whether the producer must be woken for it.
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn return_room(&mut self) -> bool {
+        let due = self.next.frames.wrapping_sub(self.returned.frames) >= SLOTS.div_ceil(BATCHES)
+            || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.channel.lane_len / BATCHES;
+        due && self.publish()
+    }
+
+    #[cold]
+    fn publish(&mut self) -> bool {
+        self.returned = self.next;
+        let ring = self.channel.ring();
+        ring.consumed.0.store(u64::from(self.next.bytes) << 32 | u64::from(self.next.frames), Release);
+        fence(SeqCst);
+        ring.starved.0.load(Relaxed) != 0
+    }
+
+    /// After clearing this, issue a heavy fence and look at the ring once more: a producer may have missed the change.
+    pub(super) fn set_watched(&self, watched: bool) {
+        self.channel.ring().watched.0.store(watched.into(), Relaxed);
+    }
+}
+
+#[cfg(loom)]
+impl Ring {
+    pub(super) fn model() -> Self {
+        let body = Body { len_and_kind: 0, words: [0; 2], inline: [0; INLINE] };
+        let slots = std::array::from_fn(|_| Slot { sequence: AtomicU32::new(0), body: UnsafeCell::new(body) });
+        Self { consumed: Apart::default(), watched: Apart::default(), starved: Apart::default(), slots }
+    }
+}

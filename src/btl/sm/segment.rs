@@ -1,0 +1,129 @@
+//! The layout of a process's shared segment: a front page with its doorbell, then one inbox for each process that
+//! sends to it. A sender claims an inbox on first contact and alone writes its frames there, so what it has sent
+//! outlives it. Inboxes are mapped one by one and touched lazily.
+
+use std::io;
+use std::ptr::NonNull;
+
+use ferrule_rte::ProcessName;
+use ferrule_sys::shared::{self, Locator, SharedFile};
+use memmap2::MmapRaw;
+
+use super::doorbell::{Doorbell, MAX_INBOXES};
+use super::ring::{Channel, Ring};
+
+/// Written by the owner before anyone else knows the segment.
+#[derive(Clone, Copy)]
+#[repr(C, align(128))]
+struct Shape {
+    lane_len: u32,
+    inboxes: u32,
+}
+
+#[repr(C)]
+struct FrontPage {
+    shape: Shape,
+    doorbell: Doorbell,
+}
+
+/// Who claimed an inbox. Written before the inbox's bell first rings.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Sender {
+    pub(super) name: ProcessName,
+    pub(super) locator: Locator,
+}
+
+/// The lane follows, on the next page.
+#[repr(C)]
+struct InboxHead {
+    sender: Sender,
+    ring: Ring,
+}
+
+fn pages_for<T>() -> usize {
+    size_of::<T>().next_multiple_of(shared::page_size())
+}
+
+impl Shape {
+    fn inbox_len(self) -> usize {
+        pages_for::<InboxHead>() + (self.lane_len as usize).next_multiple_of(shared::page_size())
+    }
+
+    fn offset(self, inbox: u32) -> u64 {
+        pages_for::<FrontPage>() as u64 + u64::from(inbox) * self.inbox_len() as u64
+    }
+}
+
+/// A mapping of a segment's front page.
+pub(super) struct Front(MmapRaw);
+
+impl Front {
+    /// Makes this process's own segment.
+    pub(super) fn create(lane_len: u32) -> io::Result<(SharedFile, Self)> {
+        let mut shape = Shape { lane_len, inboxes: 0 };
+        let room = shared::longest_file().saturating_sub(shape.offset(0)) / shape.inbox_len() as u64;
+        shape.inboxes = room.min(MAX_INBOXES.into()) as u32;
+        let file = SharedFile::create("ferrule", shape.offset(shape.inboxes))?;
+        let front = Self::map(&file)?;
+        // SAFETY: the page begins with the shape, and no other process knows the file yet.
+        unsafe { front.0.as_mut_ptr().cast::<Shape>().write(shape) };
+        Ok((file, front))
+    }
+
+    pub(super) fn map(file: &SharedFile) -> io::Result<Self> {
+        file.map(0, size_of::<FrontPage>()).map(Self)
+    }
+
+    #[inline(always)]
+    fn page(&self) -> &FrontPage {
+        // SAFETY: the mapping covers a front page, in which only atomics change.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    #[inline(always)]
+    pub(super) fn doorbell(&self) -> &Doorbell {
+        &self.page().doorbell
+    }
+
+    /// Claims an inbox for `sender`, and returns it with its number.
+    pub(super) fn claim(&self, file: &SharedFile, sender: Sender) -> io::Result<(u32, Inbox)> {
+        let number = self.doorbell().claim();
+        let inbox = self.inbox(file, number)?;
+        // SAFETY: the inbox is ours alone, and its owner reads it only after the bell rings.
+        unsafe { inbox.mapping.as_mut_ptr().cast::<Sender>().write(sender) };
+        Ok((number, inbox))
+    }
+
+    pub(super) fn inbox(&self, file: &SharedFile, number: u32) -> io::Result<Inbox> {
+        let shape = self.page().shape;
+        if number >= shape.inboxes {
+            let cause = if shape.inboxes < MAX_INBOXES { " under its limit on file size (ulimit -f)" } else { "" };
+            return Err(io::Error::other(format!("it has room for only {} senders{cause}", shape.inboxes)));
+        }
+        Ok(Inbox { mapping: file.map(shape.offset(number), shape.inbox_len())?, lane_len: shape.lane_len })
+    }
+}
+
+pub(super) struct Inbox {
+    mapping: MmapRaw,
+    lane_len: u32,
+}
+
+impl Inbox {
+    pub(super) fn sender(&self) -> Sender {
+        // SAFETY: the mapping begins with the sender, who has finished writing it.
+        unsafe { self.mapping.as_ptr().cast::<Sender>().read() }
+    }
+
+    /// # Safety
+    /// The inbox must outlive the channel, and have no other end of the same kind.
+    pub(super) unsafe fn channel(&self) -> Channel {
+        let start = self.mapping.as_mut_ptr();
+        // SAFETY: the head and the lane lie within the mapping.
+        unsafe {
+            let ring = NonNull::new_unchecked(&raw mut (*start.cast::<InboxHead>()).ring);
+            Channel::new(ring, start.add(pages_for::<InboxHead>()), self.lane_len)
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The run-time environment: who this process is, which other processes it knows, and how it learns their addresses
+//! from whatever launched it.
+
+mod launcher;
+mod pmi;
+mod processes;
+mod singleton;
+
+use std::num::NonZeroI32;
+
+use rustix::process::Pid;
+
+pub use launcher::{Job, Launcher};
+pub use pmi::{Pmi, Reply};
+pub use processes::{Card, Peer, ProcessName, Processes};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// This process's place in its job.
+pub struct Runtime {
+    pub job: Job,
+    pub processes: Processes,
+    pub launcher: Box<dyn Launcher>,
+}
+
+impl Runtime {
+    /// Joins the job that the environment describes, or makes a job of one if it describes none.
+    pub fn join() -> Result<Self> {
+        let (job, launcher) = launcher::detect()?;
+        log::debug!("joined {job:?}");
+        Ok(Self { processes: Processes::new(job.id, job.size), job, launcher })
+    }
+
+    pub fn me(&self) -> Peer {
+        Peer(self.job.rank)
+    }
+
+    /// Publishes this process's card, and returns when every rank of the job has published its own.
+    pub fn exchange_cards(&mut self, card: Card) -> Result<()> {
+        self.launcher.publish(self.job.rank, &card)?;
+        self.processes.set_card(self.me(), card);
+        Ok(())
+    }
+
+    /// Asks the launcher on first use, so that start-up costs each rank the same in a job of any size.
+    pub fn card(&mut self, peer: Peer) -> Result<&Card> {
+        if self.processes.card(peer).is_none() {
+            let name = self.processes.name(peer);
+            if name.job != self.job.id {
+                return Err(Error(format!("the address of {} is unknown", self.describe(peer))));
+            }
+            let card = self.launcher.lookup(name.rank as u32)?;
+            self.processes.set_card(peer, card);
+        }
+        Ok(self.processes.card(peer).expect("the card has just been stored"))
+    }
+
+    /// Names a process for a message to the user.
+    pub fn describe(&self, peer: Peer) -> String {
+        match self.processes.name(peer) {
+            ProcessName { job, rank } if job == self.job.id => format!("rank {rank}"),
+            ProcessName { job, rank } => format!("rank {rank} of job {job:016x}"),
+        }
+    }
+
+    /// How many cores the ranks of this host share.
+    pub fn cores(&self) -> usize {
+        ferrule_sys::cores::usable(self.launcher_pid())
+    }
+
+    pub fn launcher_pid(&self) -> Option<Pid> {
+        Pid::from_raw(self.job.launcher_pid.map_or(0, NonZeroI32::get))
+    }
+}

@@ -1,0 +1,201 @@
+//! The client side of PMI-1: lines of `key=value` fields on an inherited socket, one reply for each request. Our
+//! `mpiexec`, Hydra and `srun --mpi=pmi2` all serve it.
+
+use std::io::{BufRead, BufReader};
+use std::os::fd::{BorrowedFd, FromRawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use ferrule_sys::host;
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{SendFlags, sockopt};
+
+use crate::launcher::number_in;
+use crate::{Card, Error, Job, Launcher, Result};
+
+const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
+
+/// One line from the launcher. Launchers differ in which fields they send, and in their order.
+pub struct Reply(String);
+
+impl Reply {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.split_whitespace().find_map(|field| field.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.get("rc").is_none_or(|code| code == "0")
+    }
+
+    fn number(&self, key: &str) -> Option<i32> {
+        self.get(key)?.parse().ok().filter(|number| *number >= 0)
+    }
+}
+
+pub struct Pmi {
+    socket: BufReader<UnixStream>,
+    /// The name of the job's key-value space.
+    space: String,
+    /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
+    restartable: bool,
+}
+
+impl Pmi {
+    pub(crate) fn join(descriptor: u32) -> Result<(Job, Self)> {
+        let required =
+            |variable| number_in(variable)?.ok_or_else(|| Error(format!("PMI_FD is set, but not {variable}")));
+        let (rank, size) = (required("PMI_RANK")?, required("PMI_SIZE")?);
+        if rank >= size {
+            return Err(Error(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
+        }
+        let descriptor = descriptor.min(i32::MAX as u32) as i32;
+        // SAFETY: the number is only passed to the kernel, which refuses it if it is not an open socket.
+        let borrowed = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        let credentials = sockopt::socket_type(borrowed)
+            .and_then(|_| fcntl_setfd(borrowed, FdFlags::CLOEXEC))
+            .map(|()| sockopt::socket_peercred(borrowed))
+            .map_err(|error| Error(format!("PMI_FD is {descriptor}, but that is not a launcher's socket: {error}")))?;
+        // SAFETY: the launcher opened this socket for us, and it is joined once.
+        let mut pmi = Self::open(unsafe { UnixStream::from_raw_fd(descriptor) })?;
+
+        let mapping = pmi.get("PMI_process_mapping")?;
+        let job = Job {
+            id: host::digest(&pmi.space),
+            rank,
+            size,
+            local_size: mapping.and_then(|mapping| ranks_beside(&mapping, rank, size)).unwrap_or(size),
+            appnum: pmi.request("cmd=get_appnum")?.number("appnum"),
+            universe_size: pmi.request("cmd=get_universe_size")?.number("size"),
+            spawned: number_in("PMI_SPAWNED")?.is_some_and(|spawned| spawned != 0),
+            own_launcher: pmi.restartable,
+            launcher_pid: credentials.ok().map(|credentials| credentials.pid.as_raw_nonzero()),
+        };
+        Ok((job, pmi))
+    }
+
+    /// Greets the launcher at the other end of `socket`.
+    pub fn open(socket: UnixStream) -> Result<Self> {
+        let mut pmi = Self { socket: BufReader::new(socket), space: String::new(), restartable: false };
+        pmi.restartable = pmi.demand(INIT)?.get("ferrule").is_some();
+        pmi.space = pmi.demand("cmd=get_my_kvsname")?.get("kvsname").unwrap_or_default().to_owned();
+        Ok(pmi)
+    }
+
+    /// Sends `lines`, which end with a newline, without waiting for a reply.
+    pub fn send(&mut self, lines: &str) -> Result<()> {
+        let mut rest = lines.as_bytes();
+        while !rest.is_empty() {
+            let sent = retry_on_intr(|| rustix::net::send(self.socket.get_ref(), rest, SendFlags::NOSIGNAL));
+            rest = &rest[sent.map_err(lost)?..];
+        }
+        Ok(())
+    }
+
+    pub fn receive(&mut self) -> Result<Reply> {
+        let mut line = String::new();
+        match self.socket.read_line(&mut line).map_err(lost)? {
+            0 => Err(lost("it hung up")),
+            _ => Ok(Reply(line)),
+        }
+    }
+
+    pub fn request(&mut self, line: &str) -> Result<Reply> {
+        self.send(&format!("{line}\n"))?;
+        self.receive()
+    }
+
+    /// A request whose refusal is an error.
+    fn demand(&mut self, line: &str) -> Result<Reply> {
+        let reply = self.request(line)?;
+        if !reply.succeeded() {
+            return Err(Error(format!("the launcher answered \"{line}\" with \"{}\"", reply.0.trim_end())));
+        }
+        Ok(reply)
+    }
+
+    /// A value from the job's key-value space.
+    pub fn get(&mut self, key: &str) -> Result<Option<String>> {
+        let reply = self.request(&format!("cmd=get kvsname={} key={key}", self.space))?;
+        Ok(reply.get("value").filter(|_| reply.succeeded()).map(str::to_owned))
+    }
+}
+
+fn lost(cause: impl std::fmt::Display) -> Error {
+    Error(format!("lost the connection to the launcher: {cause}"))
+}
+
+impl Launcher for Pmi {
+    fn publish(&mut self, rank: u32, card: &Card) -> Result<()> {
+        self.demand(&format!("cmd=put kvsname={} key=ferrule-{rank} value={}", self.space, card.0))?;
+        self.demand("cmd=barrier_in").map(drop)
+    }
+
+    fn lookup(&mut self, rank: u32) -> Result<Card> {
+        let card = self.get(&format!("ferrule-{rank}"))?.map(Card);
+        card.ok_or_else(|| Error(format!("rank {rank} published no address; is it running on another MPI library?")))
+    }
+
+    fn suspend(&mut self) -> Result<()> {
+        if self.restartable { self.demand("cmd=finalize").map(drop) } else { Ok(()) }
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        if self.restartable { self.demand(INIT).map(drop) } else { Ok(()) }
+    }
+
+    fn leave(&mut self) {
+        if !self.restartable {
+            // The process is exiting, and a launcher that is gone needs no farewell.
+            let _ = self.request("cmd=finalize");
+        }
+    }
+
+    fn abort(&mut self, code: i32) {
+        // Exiting first would race with the request, and the launcher might report the exit instead.
+        const GRACE: Duration = Duration::from_secs(2);
+        let _ = self.socket.get_ref().set_read_timeout(Some(GRACE));
+        let _ = self.request(&format!("cmd=abort exitcode={code}"));
+    }
+
+    fn pmi(&mut self) -> Option<&mut Pmi> {
+        Some(self)
+    }
+}
+
+/// Counts the ranks on the host of `rank`, from a mapping like `(vector,(0,2,4),(2,1,1))`: blocks of (first host,
+/// hosts, ranks on each), which repeat until every rank has a host.
+fn ranks_beside(mapping: &str, rank: u32, size: u32) -> Option<u32> {
+    let fields = mapping.strip_prefix("(vector,")?.split(['(', ')', ',']).filter(|field| !field.is_empty());
+    let numbers: Vec<u32> = fields.map(|field| field.parse().ok()).collect::<Option<_>>()?;
+    let (blocks, []) = numbers.as_chunks::<3>() else { return None };
+    if blocks.iter().any(|&[_, hosts, each]| hosts == 0 || each == 0) {
+        return None;
+    }
+    let hosts = blocks.iter().cycle().flat_map(|&[first, hosts, each]| {
+        (first..first.saturating_add(hosts)).flat_map(move |host| std::iter::repeat_n(host, each as usize))
+    });
+    let mine = hosts.clone().nth(rank as usize)?;
+    Some(hosts.take(size as usize).filter(|host| *host == mine).count() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_repeats_until_every_rank_has_a_host() {
+        assert_eq!(ranks_beside("(vector,(0,1,1))", 1, 2), Some(2));
+        assert_eq!(ranks_beside("(vector,(0,2,4),(2,1,1))", 8, 10), Some(1));
+        assert_eq!(ranks_beside("(vector,(0,2,4),(2,1,1))", 9, 10), Some(5));
+        for bad in ["", "(vector,)", "(vector,(0,1))", "(vector,(0,0,0))", "(vector,(a,b,c))"] {
+            assert_eq!(ranks_beside(bad, 0, 2), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn fields_are_found_in_any_order() {
+        let reply = Reply("cmd=get_result value=a=b rc=0 \n".into());
+        assert!(reply.succeeded() && reply.get("value") == Some("a=b") && reply.get("val").is_none());
+        assert!(!Reply("cmd=get_result rc=-1 msg=none".into()).succeeded());
+    }
+}

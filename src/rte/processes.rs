@@ -1,0 +1,79 @@
+//! The table of known processes. The ranks of this job come first, in order; processes of other jobs are added as they
+//! are met, and never removed.
+
+use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashMap;
+
+/// A process's index in this process's table. It means nothing to any other process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Peer(pub u32);
+
+impl Peer {
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A process's name, the same everywhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct ProcessName {
+    pub job: u64,
+    pub rank: u64,
+}
+
+/// How to reach a process: one field for each of its transports, as text that any launcher can carry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Card(pub String);
+
+impl Card {
+    /// `value` must hold no blank, `=` or `;`, which PMI reserves, and no `/`.
+    pub fn add(&mut self, field: &str, value: &str) {
+        self.0.push_str(&format!("{field}:{value}/"));
+    }
+
+    pub fn get(&self, field: &str) -> Option<&str> {
+        self.0.split('/').find_map(|entry| entry.strip_prefix(field)?.strip_prefix(':'))
+    }
+}
+
+pub struct Processes {
+    job: u64,
+    job_size: u32,
+    strangers: Vec<ProcessName>,
+    stranger_peers: FxHashMap<ProcessName, Peer>,
+    cards: FxHashMap<Peer, Card>,
+}
+
+impl Processes {
+    pub(crate) fn new(job: u64, job_size: u32) -> Self {
+        Self { job, job_size, strangers: Vec::new(), stranger_peers: FxHashMap::default(), cards: FxHashMap::default() }
+    }
+
+    pub fn name(&self, peer: Peer) -> ProcessName {
+        match peer.0.checked_sub(self.job_size) {
+            None => ProcessName { job: self.job, rank: peer.0.into() },
+            Some(stranger) => self.strangers[stranger as usize],
+        }
+    }
+
+    /// Finds a process, adding it if it is new.
+    pub fn intern(&mut self, name: ProcessName) -> Peer {
+        if name.job == self.job && name.rank < self.job_size.into() {
+            return Peer(name.rank as u32);
+        }
+        *self.stranger_peers.entry(name).or_insert_with(|| {
+            self.strangers.push(name);
+            Peer(self.job_size + self.strangers.len() as u32 - 1)
+        })
+    }
+
+    pub fn card(&self, peer: Peer) -> Option<&Card> {
+        self.cards.get(&peer)
+    }
+
+    pub fn set_card(&mut self, peer: Peer, card: Card) {
+        self.cards.insert(peer, card);
+    }
+}

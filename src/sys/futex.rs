@@ -1,0 +1,16 @@
+//! Sleeping on a word that other processes may map too.
+
+use std::sync::atomic::AtomicU32;
+
+use rustix::thread::futex::{self, Flags};
+
+/// Sleeps unless `word` has changed from `expected`. May return for no reason, so callers check again.
+pub fn wait(word: &AtomicU32, expected: u32) {
+    // The errors are "the word changed" and "a signal came": both mean "look again".
+    let _ = futex::wait(word, Flags::empty(), expected, None);
+}
+
+pub fn wake_all(word: &AtomicU32) {
+    // Fails only for a bad address, which a reference is not.
+    let _ = futex::wake(word, Flags::empty(), i32::MAX as u32);
+}
