@@ -6,11 +6,14 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use crate::Datatype;
-use crate::blocks::{address, transfer};
+use crate::blocks::{address, are_records, transfer, transfer_columns};
 use crate::normal::{Loop, Step};
 
 /// The size of the stack buffers that data passes through between two layouts; it stays in the first-level cache.
 pub(crate) const CHUNK: usize = 4096;
+
+/// Fewer turns than this are not worth moving by columns.
+const MANY_RECORDS: usize = 4;
 
 /// A loop that the cursor is inside.
 #[derive(Clone)]
@@ -55,6 +58,45 @@ impl Frame {
     fn take(&mut self, step: &Step) -> Loop {
         self.next += 1;
         Loop { offset: self.origin.wrapping_add(step.turns.offset), ..step.turns }
+    }
+
+    /// Moves as many whole steps that are runs as `length` bytes hold, and says how many bytes that was. Arrays of
+    /// structs and index lists spend their time here.
+    #[inline(always)]
+    unsafe fn move_steps<const PACK: bool>(&mut self, base: *const u8, packed: *mut u8, length: usize) -> usize {
+        // A copy can stay in registers while bytes are stored.
+        let mut frame = self.clone();
+        let mut moved = 0;
+        let mut may_be_records = frame.later_turns >= MANY_RECORDS;
+        loop {
+            if frame.next == frame.body.len()
+                && std::mem::take(&mut may_be_records)
+                && let Some(records) = frame.take_records(length - moved)
+            {
+                // SAFETY: the caller vouches for the next `length` bytes, which hold these records.
+                unsafe { transfer_columns::<PACK>(base, records, frame.body, packed.add(moved)) };
+                moved += records.bytes();
+            }
+            let fits = |step: &&Step| step.body.is_none() && step.turns.bytes() <= length - moved;
+            let Some(step) = frame.upcoming().filter(fits) else { break };
+            let blocks = frame.take(step);
+            // SAFETY: the caller vouches for the next `length` bytes, which hold these blocks.
+            unsafe { transfer::<PACK>(base, blocks, packed.add(moved), blocks.size) };
+            moved += blocks.bytes();
+        }
+        *self = frame;
+        moved
+    }
+
+    /// At the end of a turn, steps over the whole turns that `length` bytes hold, if they can move by columns.
+    #[inline(always)]
+    fn take_records(&mut self, length: usize) -> Option<Loop> {
+        let last = self.body.last().filter(|_| are_records(self.body, self.stride))?;
+        let size = last.start + last.turns.bytes();
+        let (offset, count) = (self.origin.wrapping_add(self.stride), self.later_turns.min(length / size));
+        self.origin = self.origin.wrapping_add(self.stride.wrapping_mul(count as isize));
+        self.later_turns -= count;
+        Some(Loop { offset, count, stride: self.stride, size })
     }
 }
 
@@ -207,21 +249,15 @@ impl Cursor {
                 self.whole_runs(count)
             };
             // SAFETY: the blocks are the next bytes of the typed buffer, and no more than `length`.
-            unsafe { transfer::<PACK>(base, blocks, packed) };
+            unsafe { transfer::<PACK>(base, blocks, packed, blocks.size) };
             packed = packed.wrapping_add(blocks.bytes());
             length -= blocks.bytes();
 
-            // Arrays of structs and index lists stay in this loop, which keeps its state in registers.
             if let (0, Some(innermost)) = (self.runs.count, self.frames.last_mut()) {
-                let mut frame = innermost.clone();
-                while let Some(step) = frame.upcoming().filter(|s| s.body.is_none() && s.turns.bytes() <= length) {
-                    let blocks = frame.take(step);
-                    // SAFETY: as above.
-                    unsafe { transfer::<PACK>(base, blocks, packed) };
-                    packed = packed.wrapping_add(blocks.bytes());
-                    length -= blocks.bytes();
-                }
-                *innermost = frame;
+                // SAFETY: the frame's next bytes are the typed buffer's, and no more than `length` move.
+                let moved = unsafe { innermost.move_steps::<PACK>(base, packed, length) };
+                packed = packed.wrapping_add(moved);
+                length -= moved;
             }
         }
     }

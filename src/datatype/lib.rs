@@ -15,6 +15,8 @@ mod predefined;
 mod reduce;
 mod scalar;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use array::{Distribution, Order};

@@ -4,6 +4,8 @@ mod lanes;
 mod layout;
 mod number;
 mod pair;
+#[cfg(test)]
+mod tests;
 
 use crate::Predefined;
 use crate::predefined::Class;

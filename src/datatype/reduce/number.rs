@@ -44,10 +44,9 @@ integers!(i8, i16, i32, i64, i128, u8, u16, u32, u64);
 macro_rules! reals {
     ($($real:ty),*) => {$(
         impl Real for $real {
-            // Which NaN the hardware gives depends on the order of the operands, which the compiler is free to swap.
             #[inline(always)]
-            fn settled(self) -> Self {
-                if self.is_nan() { Self::NAN } else { self }
+            fn unless_nan(self, one: Self, other: Self) -> Self {
+                if one.is_nan() | other.is_nan() { Self::NAN } else { self }
             }
         }
 
@@ -74,28 +73,23 @@ macro_rules! reals {
                 Self::from_bits(one.to_bits() & another.to_bits()).unless_nan(self, other)
             }
         }
-
-        impl Propagate for $real {
-            #[inline(always)]
-            fn unless_nan(self, one: Self, other: Self) -> Self {
-                if one.is_nan() | other.is_nan() { Self::NAN } else { self }
-            }
-        }
     )*};
 }
 
 pub(super) trait Real: Number + Add<Output = Self> + Mul<Output = Self> + Neg<Output = Self> {
-    /// The same number, or the one NaN.
-    fn settled(self) -> Self;
+    /// This number, or the one NaN if either of the others is any NaN.
+    fn unless_nan(self, one: Self, other: Self) -> Self;
+
+    /// Which NaN the hardware gives depends on the order of the operands, which the compiler is free to swap.
+    #[inline(always)]
+    fn settled(self) -> Self {
+        self.unless_nan(self, self)
+    }
 
     #[inline(always)]
     fn complex_product([a, b]: [Self; 2], [c, d]: [Self; 2]) -> [Self; 2] {
         [(a * c + -(b * d)).settled(), (a * d + b * c).settled()]
     }
-}
-
-trait Propagate {
-    fn unless_nan(self, one: Self, other: Self) -> Self;
 }
 
 // The half types compute in `f32`, which has more than twice their digits: rounding twice then equals rounding once.

@@ -56,9 +56,10 @@ impl Pairs {
                 let right_wins = match self.operation {
                     Operation::Replace => true,
                     Operation::NoOp => false,
-                    operation => rank(self.value, right, left, operation == Operation::MaxLoc)
-                        .then_with(|| rank(self.index, right.add(index_at), left.add(index_at), false))
-                        .is_lt(),
+                    operation => match rank(self.value, right, left, operation == Operation::MaxLoc) {
+                        Ordering::Equal => rank(self.index, right.add(index_at), left.add(index_at), false).is_lt(),
+                        order => order.is_lt(),
+                    },
                 };
                 let winner = if right_wins { right } else { left };
                 ptr::copy(winner, out, self.value.size());
