@@ -1,0 +1,90 @@
+# Cargo builds the code; this lays the installed tree in target/stage/PROFILE, and installs and runs from there.
+#
+#   make [stage]    build and lay the tree (PROFILE=release or dev)
+#   make run        compile an example with our mpicc and run it on 4 ranks
+#   make install    copy the tree to DESTDIR/PREFIX
+#   make header     write include/mpi.h again
+#   make docs       write docs/tunables.md again
+#   make test, make test-outside, make bench, make clean
+
+PROFILE ?= release
+PREFIX ?= /usr/local
+CARGO ?= cargo
+RUSTC ?= rustc
+
+STAGE := target/stage/$(PROFILE)
+BUILT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+
+.DEFAULT_GOAL := stage
+.PHONY: stage cargo-build run install header docs clean
+.SUFFIXES:
+
+# Every path below the prefix. The calls to `copy` and `link`, here and in faces.mk, add to it.
+LAID :=
+
+# $(call replace,COMMAND): COMMAND writes $(NEW), which then takes the target's place in one step, so that a job
+# running from the tree never sees half a file.
+NEW = $@.$$$$.new
+replace = @mkdir -p $(@D) && $(1) && mv -f $(NEW) $@
+
+# $(call copy,PATH,SOURCE)
+copy = $(eval LAID += $(1))$(eval $(STAGE)/$(1): $(2) ; $$(call replace,cp $$< $$(NEW)))
+# $(call link,PATH,FILE IN THE SAME FOLDER)
+link = $(eval LAID += $(1))$(eval $(STAGE)/$(1): | $(STAGE)/$(dir $(1))$(2) ; $$(call replace,ln -s $(2) $$(NEW)))
+# $(call built,PATH,FILE THAT CARGO MAKES)
+built = $(eval $(BUILT)/$(2): cargo-build ;)$(call copy,$(1),$(BUILT)/$(2))
+
+cargo-build:
+	$(CARGO) build --workspace --profile $(PROFILE)
+
+$(foreach command,mpiexec ferrule mpicc,$(call built,bin/$(command),$(command)))
+$(call link,bin/mpirun,mpiexec)
+$(foreach command,mpicxx mpic++ mpifort mpif90 mpif77,$(call link,bin/$(command),mpicc))
+$(foreach header,$(wildcard include/*.h),$(call copy,$(header),$(header)))
+$(foreach page,$(wildcard docs/man/*.1),$(call copy,share/man/man1/$(notdir $(page)),$(page)))
+
+include faces.mk
+
+# Built without libc, which Cargo cannot do for one member of a workspace. `-z defs` proves that nothing needs it.
+LAID += lib/ferrule/libferrule_audit.so
+$(STAGE)/lib/ferrule/libferrule_audit.so: $(wildcard src/audit/*.rs)
+	$(call replace,$(RUSTC) --edition 2024 --crate-type cdylib --crate-name ferrule_audit -C opt-level=3 -C lto \
+	    -C panic=abort -C strip=symbols -C link-arg=-nostartfiles -C link-arg=-zdefs -o $(NEW) src/audit/lib.rs)
+
+# Build systems ask pkg-config for other MPIs by name before they ask mpicc.
+LAID += lib/pkgconfig/ferrule.pc
+$(STAGE)/lib/pkgconfig/ferrule.pc: mpicc-wrapper/ferrule.pc.in Cargo.toml
+	$(call replace,sed 's/@VERSION@/$(VERSION)/' $< >$(NEW))
+$(foreach name,mpi mpi-c mpi-cxx mpi-fort mpich ompi ompi-c ompi-cxx ompi-fort, \
+    $(call link,lib/pkgconfig/$(name).pc,ferrule.pc))
+
+stage: $(addprefix $(STAGE)/,$(LAID))
+
+run: stage
+	@mkdir -p target/examples
+	$(STAGE)/bin/mpicc -O2 -o target/examples/hello c-tests/examples/hello.c
+	$(STAGE)/bin/mpiexec -n 4 target/examples/hello
+
+# The destination reaches the shell as a variable, so that blanks and quotes in it need no care.
+install: export DESTINATION = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+install: stage
+	@set -e; umask 022; for path in $(LAID); do \
+	    to="$$DESTINATION/$$path"; \
+	    mkdir -p "$${to%/*}"; \
+	    cp -P "$(STAGE)/$$path" "$$to.new"; \
+	    [ -L "$$to.new" ] || chmod a+rX "$$to.new"; \
+	    mv -f "$$to.new" "$$to"; \
+	done; echo "Installed Ferrule MPI $(VERSION) in $$DESTINATION"
+
+header:
+	$(CARGO) run -p ferrule-apigen --features header --bin write-header
+
+docs:
+	page=$$($(CARGO) run -q -p ferrule-cli --bin ferrule -- info --markdown) && printf '%s\n' "$$page" >docs/tunables.md
+
+clean:
+	$(CARGO) clean
+	rm -rf target
+
+-include c-tests/tests.mk c-tests/bench/bench.mk

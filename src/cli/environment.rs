@@ -1,0 +1,91 @@
+//! The environment that ranks start with: the launcher's own, less what other launchers left in it, plus the flags.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use ferrule_sys::tunable;
+
+use crate::failure::{self, Failure};
+use crate::options::{Abi, Plan, Variables};
+use crate::tree;
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// Prefixes of the variables that describe a rank's place in some other job.
+const OUTER_JOB: [&str; 6] =
+    ["PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"];
+
+/// Tells the audit module which face answers to a plain `libmpi.so`.
+const FACE_VARIABLE: &str = "MPIEXEC_FACE";
+
+/// Makes the environment for each program of a job, and of the jobs that it spawns.
+pub struct Environments<'a> {
+    plan: &'a Plan,
+    audit_module: Option<PathBuf>,
+}
+
+impl<'a> Environments<'a> {
+    /// Also checks every tunable, so that a fault is reported once and not by each rank.
+    pub fn new(plan: &'a Plan) -> Result<Self, Failure> {
+        check_tunables(plan).map_err(|bad| Failure::usage(bad.to_string()))?;
+        let audit_module = match plan.abi {
+            Abi::None => None,
+            Abi::Auto => tree::audit_module().inspect_err(|missing| failure::warn(&missing.message)).ok(),
+            Abi::Face { name, library } => {
+                let library = tree::prefix()?.join(library);
+                if !library.exists() {
+                    return Err(Failure::usage(format!("--abi {name}: {} is not installed", library.display())));
+                }
+                Some(tree::audit_module()?)
+            }
+        };
+        Ok(Self { plan, audit_module })
+    }
+
+    pub fn with(&self, own: &Variables) -> Environment {
+        let global = &self.plan.variables;
+        let only = own.inherit_only.as_ref().or(global.inherit_only.as_ref());
+        let inherited = |name: &OsString| match only {
+            Some(names) => names.contains(name),
+            None => !OUTER_JOB.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())),
+        };
+        let mut environment: Environment = std::env::vars_os().filter(|(name, _)| inherited(name)).collect();
+        environment.extend(global.set.iter().chain(&own.set).cloned());
+        self.substitute(&mut environment);
+        environment
+    }
+
+    /// Puts our audit module in place of any that `ferrule env` or an outer launcher named, and keeps other tools'.
+    fn substitute(&self, environment: &mut Environment) {
+        let before = environment.remove(OsStr::new("LD_AUDIT")).unwrap_or_default();
+        let others = std::env::split_paths(&before)
+            .filter(|module| module.file_name().is_some_and(|name| name != tree::AUDIT_MODULE));
+        let modules: Vec<_> = self.audit_module.iter().cloned().chain(others).map(OsString::from).collect();
+        if !modules.is_empty() {
+            environment.insert("LD_AUDIT".into(), modules.join(OsStr::new(":")));
+        }
+        match self.plan.abi {
+            Abi::Face { name, .. } => environment.insert(FACE_VARIABLE.into(), name.into()),
+            Abi::Auto | Abi::None => environment.remove(OsStr::new(FACE_VARIABLE)),
+        };
+    }
+}
+
+fn check_tunables(plan: &Plan) -> Result<(), tunable::BadValue> {
+    let prefix = tunable::variable_for("");
+    let mut warnings = BTreeSet::from_iter(tunable::load_environment()?);
+    let scopes = plan.programs.iter().map(|program| &program.variables);
+    for (variable, value) in scopes.chain([&plan.variables]).flat_map(|scope| &scope.set) {
+        let Some(name) = variable.to_str().and_then(|variable| variable.strip_prefix(&prefix)) else { continue };
+        match tunable::find(name) {
+            Some(tunable) => tunable.set(&value.to_string_lossy())?,
+            // The log filter is read by the ranks, but is no tunable.
+            None if name == "LOG" => {}
+            None => drop(warnings.insert(tunable::unknown_name_warning(name))),
+        }
+    }
+    warnings.iter().for_each(|warning| failure::warn(warning));
+    Ok(())
+}

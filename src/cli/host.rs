@@ -1,0 +1,184 @@
+//! The ranks on this machine: their processes, PMI sockets and standard streams. It starts and watches ranks, and
+//! leaves what an exit means to the supervisor.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
+
+use crate::failure::Failure;
+use crate::options::{Plan, Tag};
+use crate::placement::Placement;
+use crate::pmi::Member;
+use crate::pmi::link::Links;
+use crate::process::groups::Groups;
+use crate::process::start::Start;
+use crate::program::Image;
+use crate::stdio::input::Relay;
+use crate::stdio::output::{Output, Stream};
+
+/// `PMI_FD` is at least this: a shell script around the program may use the single digits for itself.
+const LOWEST_PMI_FD: i32 = 10;
+/// Descriptors set aside for the launcher itself and for those it inherits.
+const SPARE_DESCRIPTORS: usize = 32;
+
+/// One rank to start.
+pub struct Rank<'a> {
+    pub member: Member,
+    pub job: usize,
+    pub rank: usize,
+    pub size: usize,
+    pub image: &'a Image,
+    /// Whether its output goes through the launcher; see [`Host::can_capture`].
+    pub captured: bool,
+}
+
+pub struct Host<'a> {
+    plan: &'a Plan,
+    pub placement: Placement,
+    pub links: Links,
+    pub output: Output,
+    pub input: Option<Relay>,
+    groups: Groups,
+    running: HashMap<Pid, Member>,
+    /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
+    null: OwnedFd,
+    /// The limit that the user set and the ranks get; the launcher raises its own.
+    descriptor_limit: Rlimit,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(plan: &'a Plan, placement: Placement) -> io::Result<Self> {
+        let descriptor_limit = getrlimit(Resource::Nofile);
+        // Failing that, `can_capture` sees the limit as it stays.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptor_limit.maximum, ..descriptor_limit });
+        Ok(Self {
+            plan,
+            placement,
+            groups: Groups::new(),
+            null: rustix::io::fcntl_dupfd_cloexec(File::open("/dev/null")?, LOWEST_PMI_FD)?,
+            links: Links::new()?,
+            output: Output::new()?,
+            input: None,
+            running: HashMap::new(),
+            descriptor_limit,
+        })
+    }
+
+    /// Whether there are descriptors for the output of `more` ranks. If not, they must write straight to ours.
+    pub fn can_capture(&mut self, more: usize) -> Result<bool, Failure> {
+        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+        let ranks = self.running.len() + more;
+        let wanted = ranks * if self.one_pipe_will_do() { 2 } else { 3 } + SPARE_DESCRIPTORS;
+        if wanted <= limit {
+            return Ok(true);
+        }
+        let message = format!("{ranks} ranks need {wanted} descriptors, but the hard limit (ulimit -Hn) is {limit}");
+        if ranks + SPARE_DESCRIPTORS > limit || self.plan.tag.is_some() {
+            return Err(Failure { code: 1, message });
+        }
+        self.output.say(&format!("warning: {message}; their lines of output may mix"));
+        Ok(false)
+    }
+
+    /// When a rank's two streams end up in one place, one pipe for both keeps them in order.
+    fn one_pipe_will_do(&self) -> bool {
+        self.plan.merge_stderr || (self.output.streams_meet() && self.plan.tag != Some(Tag::JobRankStream))
+    }
+
+    pub fn start(&mut self, rank: &Rank<'_>) -> Result<(), Failure> {
+        self.try_start(rank).map_err(|error| {
+            let file = rank.image.words[0].to_string_lossy();
+            // The file itself has been found already.
+            let missing = error.kind() == io::ErrorKind::NotFound;
+            let cause = if missing { "its interpreter is missing".into() } else { error.to_string() };
+            let message = format!("cannot run {file} as rank {}: {cause}", rank.rank);
+            Failure { code: if missing { 127 } else { 126 }, message }
+        })
+    }
+
+    fn try_start(&mut self, rank: &Rank<'_>) -> io::Result<()> {
+        let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        let reads_input = rank.job == 0 && self.plan.stdin == Some(rank.rank);
+        let (relay, stdin) = if reads_input { Relay::for_terminal()?.unzip() } else { (None, None) };
+        let stdout = rank.captured.then(|| self.pipe(rank, Stream::Stdout)).transpose()?;
+        let stderr =
+            (rank.captured && !self.one_pipe_will_do()).then(|| self.pipe(rank, Stream::Stderr)).transpose()?;
+        let stdout = stdout.as_ref().map(AsFd::as_fd);
+        let joined = stdout.or(self.plan.merge_stderr.then(rustix::stdio::stdout));
+        let descriptors = [
+            (if reads_input { stdin.as_ref().map(AsFd::as_fd) } else { Some(self.null.as_fd()) }, 0),
+            (stdout, 1),
+            (stderr.as_ref().map(AsFd::as_fd).or(joined), 2),
+            (Some(theirs.as_fd()), self.null.as_raw_fd()),
+        ];
+        let start = Start {
+            image: rank.image,
+            variables: &self.variables(rank),
+            descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
+            seat: self.placement.seat(rank.member.0),
+            descriptor_limit: self.descriptor_limit,
+        };
+        let pid = start.run()?;
+        self.groups.add(pid);
+        self.running.insert(pid, rank.member);
+        self.input = relay.or(self.input.take());
+        if self.plan.report_bindings {
+            let processors = self.placement.processors(rank.member.0);
+            self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
+        }
+        self.links.add(rank.member, ours)
+    }
+
+    fn variables(&self, rank: &Rank<'_>) -> Vec<CString> {
+        let numbers = [
+            ("PMI_FD", self.null.as_raw_fd() as usize),
+            ("PMI_RANK", rank.rank),
+            ("PMI_SIZE", rank.size),
+            ("MPI_LOCALRANKID", rank.rank),
+            ("MPI_LOCALNRANKS", rank.size),
+        ];
+        let numbers = numbers.into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
+        numbers.flat_map(|(name, number)| CString::new(format!("{name}={number}"))).collect()
+    }
+
+    fn pipe(&mut self, rank: &Rank<'_>, stream: Stream) -> io::Result<OwnedFd> {
+        let tag = match &self.plan.tag {
+            None => String::new(),
+            Some(Tag::Pattern(pattern)) => (pattern.replace("%r", &rank.rank.to_string()))
+                .replace("%g", &rank.job.to_string())
+                .replace("%h", &rustix::system::uname().nodename().to_string_lossy()),
+            Some(Tag::JobRankStream) => {
+                format!("[{},{}]<{}>:", rank.job + 1, rank.rank, ["stdout", "stderr"][stream as usize])
+            }
+        };
+        self.output.open(stream, tag)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// The ranks that have exited since the last call.
+    pub fn exits(&mut self) -> Vec<(Member, WaitStatus)> {
+        let exits = self.groups.reap().into_iter();
+        exits.filter_map(|(pid, status)| Some((self.running.remove(&pid)?, status))).collect()
+    }
+
+    /// Kills `first` and every later rank, and forgets them.
+    pub fn withdraw_from(&mut self, first: Member) {
+        let (pids, members): (Vec<_>, Vec<_>) = self.running.extract_if(|_, member| *member >= first).unzip();
+        self.groups.kill(&pids);
+        members.into_iter().for_each(|member| self.links.close(member));
+    }
+
+    /// Kills every rank, and whatever ranks have left running.
+    pub fn kill_all(&mut self) {
+        self.groups.kill_all();
+        self.running.clear();
+    }
+}

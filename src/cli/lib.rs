@@ -1,0 +1,57 @@
+//! The `mpiexec` and `ferrule` commands.
+//!
+//! `options` turns a command line into a plan. `host` starts ranks on this machine and owns their processes, sockets
+//! and pipes. `pmi::server` holds what the ranks tell each other and does no I/O. `supervisor` joins the two in one
+//! event loop, and decides when and how the job ends.
+
+mod environment;
+mod failure;
+mod host;
+mod options;
+mod placement;
+mod pmi;
+mod process;
+mod program;
+mod stdio;
+mod supervisor;
+mod tool;
+mod tree;
+mod verdict;
+mod watched;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use failure::Failure;
+use options::Request;
+
+const VERSION: &str = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"));
+
+/// Runs `mpiexec` with the words after its name.
+pub fn mpiexec(words: Vec<OsString>) -> ExitCode {
+    conclude(options::parse(words).map_err(Failure::usage).and_then(|request| match request {
+        Request::Help => print(include_str!("options/help.txt")),
+        Request::Version => print(format!("mpiexec: {VERSION}\n")),
+        Request::Run(plan) => supervisor::run(&plan),
+    }))
+}
+
+/// Runs `ferrule` with the words after its name.
+pub fn ferrule(words: Vec<OsString>) -> ExitCode {
+    conclude(tool::answer(&words).and_then(print))
+}
+
+fn print(text: impl AsRef<[u8]>) -> Result<u8, Failure> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::system("write the output", error)),
+        _ => Ok(0),
+    }
+}
+
+fn conclude(result: Result<u8, Failure>) -> ExitCode {
+    ExitCode::from(result.unwrap_or_else(|failure| {
+        failure::tell(&failure.message);
+        failure.code
+    }))
+}

@@ -1,0 +1,143 @@
+//! Every spelling of every flag, from Hydra, Intel MPI and Open MPI. One dash or two, and `_` for `-`, are all alike.
+
+use std::ffi::{OsStr, OsString};
+
+use crate::placement::Level;
+use Flag::*;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scope {
+    Job,
+    Program,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Flag {
+    Help,
+    Version,
+    Count,
+    CountPer(Level),
+    Hosts,
+    HostFile,
+    ConfigFile,
+    Directory(Scope),
+    Search,
+    Set(Scope),
+    Export,
+    InheritAll(Scope),
+    InheritNone(Scope),
+    InheritOnly(Scope),
+    Tunable,
+    Abi,
+    BindTo,
+    BindToLevel(Level),
+    MapBy,
+    Processors,
+    Width,
+    ReportBindings,
+    Label,
+    Pattern,
+    TagOutput,
+    MergeStderr,
+    Stdin,
+    Timeout,
+    Grace,
+    Universe,
+    Serve,
+    /// Asks for what we do anyway, or means nothing on one host.
+    Needless {
+        values: usize,
+    },
+    /// Accepted so that scripts run, but not honoured.
+    Ignored {
+        values: usize,
+    },
+}
+
+const FLAGS: &[(&str, Flag)] = &[
+    ("help h", Help),
+    ("version V info", Version),
+    ("n np c", Count),
+    ("N ppn perhost npernode", CountPer(Level::Machine)),
+    ("npersocket", CountPer(Level::Package)),
+    ("host hosts H hostlist", Hosts),
+    ("hostfile f machinefile machine default-hostfile", HostFile),
+    ("configfile app", ConfigFile),
+    ("wdir wd", Directory(Scope::Program)),
+    ("gwdir", Directory(Scope::Job)),
+    ("path", Search),
+    ("genv", Set(Scope::Job)),
+    ("env", Set(Scope::Program)),
+    ("x", Export),
+    ("genvall", InheritAll(Scope::Job)),
+    ("envall", InheritAll(Scope::Program)),
+    ("genvnone", InheritNone(Scope::Job)),
+    ("envnone", InheritNone(Scope::Program)),
+    ("genvlist", InheritOnly(Scope::Job)),
+    ("envlist", InheritOnly(Scope::Program)),
+    ("mca gmca omca", Tunable),
+    ("abi", Abi),
+    ("bind-to binding", BindTo),
+    ("bind-to-core", BindToLevel(Level::Core)),
+    ("bind-to-socket", BindToLevel(Level::Package)),
+    ("bind-to-none", BindToLevel(Level::Machine)),
+    ("map-by", MapBy),
+    ("cpu-set cpu-list", Processors),
+    ("cpus-per-proc cpus-per-rank", Width),
+    ("report-bindings", ReportBindings),
+    ("l prepend-rank", Label),
+    ("prepend-pattern", Pattern),
+    ("tag-output", TagOutput),
+    ("merge-stderr-to-stdout", MergeStderr),
+    ("stdin", Stdin),
+    ("timeout", Timeout),
+    ("grace", Grace),
+    ("usize", Universe),
+    ("serve-fd", Serve),
+    ("oversubscribe allow-run-as-root use-hwthread-cpus q quiet bynode byslot rr noprefix", Needless { values: 0 }),
+    ("enable-auto-cleanup disable-x disable-hostname-propagation ordered-output", Needless { values: 0 }),
+    ("launcher launcher-exec bootstrap bootstrap-exec iface localhost demux rmk prefix", Needless { values: 1 }),
+    ("v verbose d debug display-map display-allocation print-rank-map print-all-exitcodes", Ignored { values: 0 }),
+    ("nooversubscribe nolocal pernode bycore bysocket timestamp-output xml enable-x", Ignored { values: 0 }),
+    ("disable-auto-cleanup enable-recovery continuous report-state-on-timeout get-stack-traces", Ignored { values: 0 }),
+    (
+        "rank-by rankfile rf membind topolib output output-filename outfile-pattern errfile-pattern",
+        Ignored { values: 1 },
+    ),
+    ("arch soft file display runtime-options tune am xterm report-pid report-uri tmpdir", Ignored { values: 1 }),
+    ("nameserver ompi-server with-ft", Ignored { values: 1 }),
+    ("prtemca pmixmca gpmixmca", Ignored { values: 2 }),
+];
+
+impl Flag {
+    pub fn takes_value(self) -> bool {
+        match self {
+            Needless { values } | Ignored { values } => values > 0,
+            Help | Version | InheritAll(_) | InheritNone(_) | BindToLevel(_) => false,
+            ReportBindings | Label | TagOutput | MergeStderr => false,
+            _ => true,
+        }
+    }
+}
+
+fn spellings() -> impl Iterator<Item = (&'static str, Flag)> {
+    FLAGS.iter().flat_map(|&(names, flag)| names.split(' ').map(move |name| (name, flag)))
+}
+
+/// Returns the flag as it was typed, its meaning, and the value joined to it (`--np=4`, `-n4`).
+pub fn look_up(word: &OsStr) -> Result<(String, Flag, Option<OsString>), String> {
+    let (typed, attached) = super::assignment(word)?;
+    let typed = typed.to_string_lossy().into_owned();
+    let name = typed.strip_prefix("--").unwrap_or(&typed[1..]).replace('_', "-");
+    if let Some((_, flag)) = spellings().find(|(spelling, _)| *spelling == name) {
+        return Ok((typed, flag, attached));
+    }
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    if attached.is_none() && ["n", "np"].contains(&stem) {
+        return Ok((format!("-{stem}"), Count, Some(name[stem.len()..].into())));
+    }
+    let distance = |spelling: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), spelling);
+    let nearest = spellings().map(|(spelling, _)| spelling).min_by_key(distance).unwrap_or("help");
+    let dashes = if nearest.len() > 2 && typed.starts_with("--") { "--" } else { "-" };
+    Err(format!("unknown flag {typed}; the nearest is {dashes}{nearest}, and `mpiexec --help` lists them"))
+}

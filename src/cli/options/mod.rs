@@ -1,0 +1,291 @@
+//! Reads `mpiexec`'s command line, in Hydra's dialect or Open MPI's, into a [`Plan`].
+
+mod binding;
+mod files;
+mod flags;
+mod hosts;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ferrule_sys::tunable;
+
+use crate::placement::{Binding, Level};
+use crate::program::{MAX_RANKS, Program};
+use crate::tree;
+use flags::{Flag, Scope};
+
+/// More config files than this can only be one that names itself.
+const MAX_CONFIG_FILES: usize = 64;
+
+#[derive(Debug)]
+pub enum Request {
+    Help,
+    Version,
+    Run(Box<Plan>),
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub programs: Vec<Program>,
+    pub variables: Variables,
+    pub abi: Abi,
+    pub binding: Binding,
+    pub report_bindings: bool,
+    pub tag: Option<Tag>,
+    pub merge_stderr: bool,
+    /// The rank that reads standard input, if any does.
+    pub stdin: Option<usize>,
+    pub timeout: Option<Duration>,
+    /// How long ranks have to end after a signal.
+    pub grace: Duration,
+    pub universe: Option<usize>,
+    /// The PMI socket of a program that was started without a launcher and wants to spawn.
+    pub serve: Option<i32>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variables {
+    pub set: Vec<(OsString, OsString)>,
+    /// The only variables to take from the launcher's environment; all of them if absent.
+    pub inherit_only: Option<Vec<OsString>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Abi {
+    #[default]
+    Auto,
+    None,
+    Face {
+        name: &'static str,
+        library: &'static str,
+    },
+}
+
+/// What goes before each line of output.
+#[derive(Debug, PartialEq)]
+pub enum Tag {
+    /// Hydra's form, where `%r` stands for the rank.
+    Pattern(String),
+    /// Open MPI's form: `[job,rank]<stdout>:`.
+    JobRankStream,
+}
+
+#[derive(Default)]
+struct Parser {
+    words: VecDeque<OsString>,
+    plan: Plan,
+    /// The program whose flags are being read. A count of 0 is one not given yet.
+    program: Program,
+    /// Ranks for each object of some kind, from `-ppn` and the like.
+    density: Option<(usize, Level)>,
+    slots: usize,
+    directory: Option<PathBuf>,
+    config_files: usize,
+}
+
+pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
+    let plan = Plan { stdin: Some(0), grace: Duration::from_secs(3), ..Plan::default() };
+    let mut parser = Parser { words: words.into(), plan, ..Parser::default() };
+    if let Some(limit) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|limit| !limit.is_empty()) {
+        parser.plan.timeout = time_limit(&limit.to_string_lossy()).map_err(|why| format!("MPIEXEC_TIMEOUT: {why}"))?;
+    }
+    while let Some(word) = parser.words.pop_front() {
+        if word == "--" {
+            parser.take_program(None);
+        } else if word.as_bytes().starts_with(b"-") {
+            let (typed, flag, attached) = flags::look_up(&word)?;
+            match flag {
+                Flag::Help => return Ok(Request::Help),
+                Flag::Version => return Ok(Request::Version),
+                _ => parser.take_flag(&typed, flag, attached).map_err(|why| format!("{typed}: {why}"))?,
+            }
+        } else if word != ":" {
+            parser.take_program(Some(word));
+        } else if parser.program.count != 0 {
+            return Err("a program's name must come before \":\"".into());
+        }
+    }
+    parser.finish().map(|plan| Request::Run(Box::new(plan)))
+}
+
+impl Parser {
+    fn take_program(&mut self, name: Option<OsString>) {
+        let arguments = std::iter::from_fn(|| self.words.pop_front()).take_while(|word| word != ":");
+        let words: Vec<_> = name.into_iter().chain(arguments).collect();
+        if !words.is_empty() {
+            self.plan.programs.push(Program { words, ..std::mem::take(&mut self.program) });
+        }
+    }
+
+    fn take_flag(&mut self, typed: &str, flag: Flag, attached: Option<OsString>) -> Result<(), String> {
+        if let Some(value) = attached {
+            if !flag.takes_value() {
+                return Err("takes no value".into());
+            }
+            self.words.push_front(value);
+        }
+        let value = if flag.takes_value() { self.value()? } else { OsString::new() };
+        let text = &*value.to_string_lossy();
+        match flag {
+            Flag::Count => self.program.count = count(text)?,
+            Flag::CountPer(level) => self.density = Some((count(text)?, level)),
+            Flag::Hosts => self.slots += hosts::slots_in_list(text)?,
+            Flag::HostFile => self.slots += hosts::slots_in_file(value.as_ref())?,
+            Flag::ConfigFile => self.include(&value)?,
+            Flag::Directory(Scope::Program) => self.program.directory = Some(value.into()),
+            Flag::Directory(Scope::Job) => self.directory = Some(value.into()),
+            Flag::Search => self.program.search = Some(value),
+            Flag::Set(scope) => {
+                let pair = self.pair(&value)?;
+                self.variables(scope).set.push(pair);
+            }
+            Flag::Export => self.export(&value)?,
+            Flag::InheritAll(scope) => self.variables(scope).inherit_only = None,
+            Flag::InheritNone(scope) => drop(self.variables(scope).inherit_only.get_or_insert_default()),
+            Flag::InheritOnly(scope) => {
+                self.variables(scope).inherit_only.get_or_insert_default().extend(text.split(',').map(Into::into));
+            }
+            Flag::Tunable => {
+                let (name, value) = self.pair(&value)?;
+                self.plan.variables.set.push((tunable::variable_for(&name.to_string_lossy()).into(), value));
+            }
+            Flag::Abi => self.plan.abi = abi(text)?,
+            Flag::BindTo | Flag::MapBy | Flag::Processors | Flag::Width => self.take_binding(typed, flag, text)?,
+            Flag::BindToLevel(level) => self.plan.binding.bind = Some(level),
+            Flag::ReportBindings => self.plan.report_bindings = true,
+            Flag::Label => self.plan.tag = Some(Tag::Pattern("[%r] ".into())),
+            Flag::Pattern => self.plan.tag = Some(Tag::Pattern(text.into())),
+            Flag::TagOutput => self.plan.tag = Some(Tag::JobRankStream),
+            Flag::MergeStderr => self.plan.merge_stderr = true,
+            Flag::Stdin if text == "none" => self.plan.stdin = None,
+            Flag::Stdin => self.plan.stdin = Some(text.parse().map_err(|_| expected("a rank or none", text))?),
+            Flag::Timeout => self.plan.timeout = time_limit(text)?,
+            Flag::Grace => self.plan.grace = time_limit(text)?.unwrap_or_default(),
+            Flag::Universe if ["system", "infinite"].contains(&&*text.to_lowercase()) => self.plan.universe = None,
+            Flag::Universe => self.plan.universe = Some(count(text)?),
+            Flag::Serve => self.plan.serve = Some(text.parse().map_err(|_| expected("a descriptor", text))?),
+            Flag::Needless { values } | Flag::Ignored { values } => {
+                (1..values).try_for_each(|_| self.value().map(drop))?;
+                if matches!(flag, Flag::Ignored { .. }) {
+                    self.ignore(typed);
+                }
+            }
+            Flag::Help | Flag::Version => {}
+        }
+        Ok(())
+    }
+
+    fn value(&mut self) -> Result<OsString, String> {
+        self.words.pop_front().ok_or_else(|| "needs a value".into())
+    }
+
+    /// Reads `NAME=VALUE`, or `NAME` and the word after it.
+    fn pair(&mut self, word: &OsStr) -> Result<(OsString, OsString), String> {
+        let (name, value) = assignment(word)?;
+        Ok((name, value.map_or_else(|| self.value(), Ok)?))
+    }
+
+    fn variables(&mut self, scope: Scope) -> &mut Variables {
+        match scope {
+            Scope::Job => &mut self.plan.variables,
+            Scope::Program => &mut self.program.variables,
+        }
+    }
+
+    /// Open MPI's `-x`: for the whole job before the first program, and for one program after that.
+    fn export(&mut self, word: &OsStr) -> Result<(), String> {
+        let (name, value) = assignment(word)?;
+        let scope = if self.plan.programs.is_empty() { Scope::Job } else { Scope::Program };
+        match value.or_else(|| std::env::var_os(&name)) {
+            Some(value) => self.variables(scope).set.push((name, value)),
+            None => self.plan.warnings.push(format!("-x {}: there is no such variable", name.display())),
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, file: &OsStr) -> Result<(), String> {
+        self.config_files += 1;
+        if self.config_files > MAX_CONFIG_FILES {
+            return Err(format!("{} includes itself", file.display()));
+        }
+        files::config_words(file.as_ref())?.into_iter().rev().for_each(|word| self.words.push_front(word));
+        Ok(())
+    }
+
+    fn ignore(&mut self, what: &str) {
+        let warning = format!("ignoring {what}, which Ferrule does not support");
+        if !self.plan.warnings.contains(&warning) {
+            self.plan.warnings.push(warning);
+        }
+    }
+
+    fn finish(self) -> Result<Plan, String> {
+        let mut plan = self.plan;
+        if plan.serve.is_some() {
+            plan.stdin = None;
+            return if plan.programs.is_empty() { Ok(plan) } else { Err("--serve-fd takes no program".into()) };
+        }
+        if plan.programs.is_empty() || self.program.count != 0 {
+            return Err("no program to run; try `mpiexec -n 4 PROGRAM` or `mpiexec --help`".into());
+        }
+        let dense = self.density.map(|(ranks, level)| ranks * level.count(&plan.binding));
+        let default_count = if plan.programs.len() == 1 { dense.unwrap_or(self.slots).max(1) } else { 1 };
+        for program in &mut plan.programs {
+            program.directory = program.directory.take().or_else(|| self.directory.clone());
+            if program.count == 0 {
+                program.count = default_count;
+            }
+        }
+        let size: usize = plan.programs.iter().map(|program| program.count).sum();
+        match (plan.stdin, plan.universe) {
+            _ if size > MAX_RANKS => Err(format!("{size} ranks are too many; the limit is {MAX_RANKS}")),
+            (Some(rank), _) if rank >= size => Err(format!("--stdin is {rank}, but the last rank is {}", size - 1)),
+            (_, Some(universe)) if universe < size => {
+                Err(format!("-usize is {universe}, but the job has {size} ranks"))
+            }
+            _ => Ok(plan),
+        }
+    }
+}
+
+fn expected(what: &str, found: &str) -> String {
+    format!("expected {what}, not \"{found}\"")
+}
+
+fn count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
+    count.ok_or_else(|| expected(&format!("a number from 1 to {MAX_RANKS}"), text))
+}
+
+/// Zero and, as in Hydra, -1 mean no limit.
+fn time_limit(text: &str) -> Result<Option<Duration>, String> {
+    match text.trim().parse::<f64>() {
+        Ok(0.0 | -1.0) => Ok(None),
+        Ok(seconds) if (0.0..1e12).contains(&seconds) => Ok(Some(Duration::from_secs_f64(seconds))),
+        _ => Err(expected("a number of seconds", text)),
+    }
+}
+
+fn abi(text: &str) -> Result<Abi, String> {
+    match &*text.to_lowercase() {
+        "auto" => Ok(Abi::Auto),
+        "none" => Ok(Abi::None),
+        face => (tree::FACES.iter().find(|(name, _)| *name == face))
+            .map(|&(name, library)| Abi::Face { name, library })
+            .ok_or_else(|| expected("auto, none, standard, mpich or openmpi", text)),
+    }
+}
+
+/// Splits a word at its first `=`, if it has one.
+fn assignment(word: &OsStr) -> Result<(OsString, Option<OsString>), String> {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
+    let name = parts.next().filter(|name| !name.is_empty());
+    Ok((name.ok_or_else(|| expected("a name", &word.to_string_lossy()))?, parts.next()))
+}

@@ -1,0 +1,170 @@
+//! Carries the ranks' output from their pipes to ours. A slow reader holds the ranks back, never the launcher.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{FileType, fstat};
+use rustix::io::Errno;
+use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
+
+use super::is_ready;
+use super::merge::Merger;
+use crate::watched::Watched;
+
+/// With this much unwritten we stop reading.
+const MAX_BACKLOG: usize = 1 << 20;
+/// The source that the launcher's own messages come from; pipes are numbered after it.
+const LAUNCHER: usize = 0;
+
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+struct Sink {
+    fd: BorrowedFd<'static>,
+    is_file: bool,
+    broken: bool,
+    merger: Merger,
+}
+
+pub struct Output {
+    /// Each pipe, with the position of its sink.
+    pipes: Watched<usize>,
+    last_pipe: usize,
+    /// One sink if both streams go to the same place; else standard output, then standard error.
+    sinks: Vec<Sink>,
+    buffer: Vec<u8>,
+}
+
+impl Output {
+    pub fn new() -> io::Result<Self> {
+        let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
+        let (out, err) = (fstat(stdout)?, fstat(stderr)?);
+        let sink = |fd, mode| {
+            let is_file = FileType::from_raw_mode(mode) == FileType::RegularFile;
+            Sink { fd, is_file, broken: false, merger: Merger::default() }
+        };
+        let mut sinks = vec![sink(stdout, out.st_mode)];
+        if (out.st_dev, out.st_ino) != (err.st_dev, err.st_ino) {
+            sinks.push(sink(stderr, err.st_mode));
+        }
+        Ok(Self { pipes: Watched::new()?, last_pipe: LAUNCHER, sinks, buffer: Vec::with_capacity(64 << 10) })
+    }
+
+    pub fn streams_meet(&self) -> bool {
+        self.sinks.len() == 1
+    }
+
+    fn sink_of(&self, stream: Stream) -> usize {
+        (stream as usize).min(self.sinks.len() - 1)
+    }
+
+    /// Returns the writing end of a new pipe, whose lines go to `stream` with `tag` before each.
+    pub fn open(&mut self, stream: Stream, tag: String) -> io::Result<OwnedFd> {
+        let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
+        let sink = self.sink_of(stream);
+        self.last_pipe += 1;
+        self.pipes.insert(self.last_pipe, ours, sink)?;
+        self.sinks[sink].merger.open(self.last_pipe, tag.into());
+        Ok(theirs)
+    }
+
+    /// Queues a message of the launcher's for standard error.
+    pub fn say(&mut self, message: &str) {
+        let (sink, now) = (self.sink_of(Stream::Stderr), Instant::now());
+        self.sinks[sink].merger.push(LAUNCHER, crate::failure::line(message).as_bytes(), now);
+        self.sinks[sink].merger.advance(now);
+    }
+
+    pub fn has_writers(&self) -> bool {
+        !self.pipes.is_empty()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.sinks.iter().any(|sink| !sink.merger.merged.is_empty())
+    }
+
+    fn is_congested(&self) -> bool {
+        self.sinks.iter().any(|sink| sink.merger.merged.len() > MAX_BACKLOG)
+    }
+
+    /// What to wait for before the next [`pump`](Self::pump).
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let writing = self.sinks.iter().filter(|sink| !sink.merger.merged.is_empty());
+        let reading = (!self.is_congested()).then(|| PollFd::from_borrowed_fd(self.pipes.as_fd(), PollFlags::IN));
+        writing.map(|sink| PollFd::from_borrowed_fd(sink.fd, PollFlags::OUT)).chain(reading)
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.sinks.iter().filter(|_| !self.is_congested()).filter_map(|sink| sink.merger.deadline(now)).min()
+    }
+
+    /// Moves what can be moved without waiting. A sink fails once, and swallows its output from then on.
+    pub fn pump(&mut self, now: Instant) -> Result<(), Errno> {
+        if !self.is_congested() {
+            self.pipes.ready().into_iter().for_each(|pipe| _ = self.read(pipe, now));
+            self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
+        }
+        self.sinks.iter_mut().try_for_each(Sink::write)
+    }
+
+    /// Takes what is in the pipes now, unfinished lines too, and closes them.
+    pub fn close_pipes(&mut self) {
+        let now = Instant::now();
+        for pipe in self.pipes.keys() {
+            let mut left = self.pipes.get(pipe).and_then(|(fd, _)| rustix::io::ioctl_fionread(fd).ok()).unwrap_or(0);
+            while left > 0 {
+                left = left.saturating_sub(self.read(pipe, now).map_or(left, |length| length as u64));
+            }
+            self.close(pipe);
+        }
+        self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
+    }
+
+    /// Reads once from a pipe that is known to be ready.
+    fn read(&mut self, pipe: usize, now: Instant) -> Option<usize> {
+        let (fd, sink) = self.pipes.get(pipe)?;
+        self.buffer.clear();
+        let length = rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)).ok().filter(|n| *n > 0);
+        match length {
+            Some(_) => self.sinks[*sink].merger.push(pipe, &self.buffer, now),
+            None => self.close(pipe),
+        }
+        length
+    }
+
+    fn close(&mut self, pipe: usize) {
+        if let Some((_, sink)) = self.pipes.get(pipe) {
+            self.sinks[*sink].merger.close(pipe);
+            self.pipes.remove(pipe);
+        }
+    }
+}
+
+impl Sink {
+    fn write(&mut self) -> Result<(), Errno> {
+        let backlog = &mut self.merger.merged;
+        if self.broken {
+            backlog.clear();
+        }
+        while !backlog.is_empty() && (self.is_file || is_ready(self.fd, PollFlags::OUT)) {
+            let bytes = backlog.as_slices().0;
+            // A pipe that is ready takes this much without blocking.
+            let length = if self.is_file { bytes.len() } else { bytes.len().min(PIPE_BUF) };
+            match rustix::io::write(self.fd, &bytes[..length]) {
+                Ok(written) => drop(backlog.drain(..written)),
+                Err(Errno::AGAIN | Errno::INTR) => break,
+                Err(error) => {
+                    self.broken = true;
+                    backlog.clear();
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,286 @@
+//! The launcher's one event loop. It runs a job and the jobs that it spawns, and ends them all at the first failure.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, FdFlags};
+use rustix::process::{Pid, Signal, getpid, kill_process};
+
+use crate::environment::Environments;
+use crate::failure::{self, Failure};
+use crate::host::{Host, Rank};
+use crate::options::Plan;
+use crate::placement::Placement;
+use crate::pmi::server::{Effect, Server};
+use crate::pmi::{Member, Spawn};
+use crate::process::groups;
+use crate::process::signals::{self, Signals};
+use crate::program::Program;
+use crate::verdict::{self, Verdict};
+
+/// The exit code after a time-out, as from `timeout`.
+const TIMED_OUT: u8 = 124;
+/// How long a job that was told to end waits for the reader of its output.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// The program that we serve but did not start.
+const GUEST: Member = Member(0);
+
+struct Supervisor<'a> {
+    plan: &'a Plan,
+    environments: Environments<'a>,
+    signals: Signals,
+    server: Server,
+    host: Host<'a>,
+    /// With `--serve-fd`, true until that socket closes.
+    has_guest: bool,
+    /// The guest's process, while a failure elsewhere must take it down too.
+    guest: Option<Pid>,
+    /// The first fatal failure; later ones are its consequences.
+    cause: Option<Failure>,
+    flaw: Option<Failure>,
+    time_out_at: Option<Instant>,
+    stop_at: Option<Instant>,
+    /// A signal or the time limit has asked us to end.
+    dismissed: bool,
+}
+
+/// Runs the plan and returns the exit code.
+pub fn run(plan: &Plan) -> Result<u8, Failure> {
+    plan.warnings.iter().for_each(|warning| failure::warn(warning));
+    let guest = plan.serve.map(guest_socket).transpose()?;
+    let environments = Environments::new(plan)?;
+    let placement = Placement::new(&plan.binding)?;
+    let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);
+    let universe = plan.universe.unwrap_or(placement.processor_count().max(size + 1));
+    let unprepared = |error| Failure::system("prepare the job", error);
+    let mut supervisor = Supervisor {
+        plan,
+        environments,
+        signals: Signals::new().map_err(unprepared)?,
+        server: Server::new(RandomState::new().hash_one(getpid()), universe),
+        host: Host::new(plan, placement).map_err(unprepared)?,
+        has_guest: guest.is_some(),
+        guest: None,
+        cause: None,
+        flaw: None,
+        time_out_at: plan.timeout.map(|limit| Instant::now() + limit),
+        stop_at: None,
+        dismissed: false,
+    };
+    if let Some((socket, pid)) = guest {
+        supervisor.server.add_job([1].into_iter(), Vec::new());
+        supervisor.host.links.add(GUEST, socket).map_err(unprepared)?;
+        supervisor.guest = pid;
+    } else if let Err(failure) = supervisor.launch(&plan.programs, Vec::new()) {
+        supervisor.fail(failure, Duration::ZERO);
+    }
+    while !supervisor.is_over() {
+        supervisor.step();
+    }
+    Ok(supervisor.finish())
+}
+
+/// Takes over the descriptor of `--serve-fd`, and finds the process that made the socket.
+fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
+    // SAFETY: asking for the flags of any number is harmless.
+    if fd < 3 || unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
+        return Err(Failure::usage(format!("--serve-fd: {fd} is not an open descriptor above 2")));
+    }
+    // SAFETY: it is open, and inherited: we have opened nothing yet.
+    let socket = unsafe { OwnedFd::from_raw_fd(fd) };
+    (rustix::net::sockopt::socket_type(&socket).and(rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)))
+        .map_err(|error| Failure::system(&format!("serve descriptor {fd}"), error))?;
+    let pid = rustix::net::sockopt::socket_peercred(&socket).ok().map(|peer| peer.pid);
+    Ok((socket, pid))
+}
+
+/// Returns whether the first of `interests` is ready.
+fn wait(mut interests: Vec<PollFd<'_>>, deadline: Option<Instant>) -> bool {
+    let left =
+        deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
+    poll(&mut interests, left.as_ref()).is_ok() && !interests[0].revents().is_empty()
+}
+
+impl Supervisor<'_> {
+    /// Starts all of a job or none of it.
+    fn launch(&mut self, programs: &[Program], preput: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Failure> {
+        let images = programs.iter().map(|program| program.prepare(self.environments.with(&program.variables)));
+        let images = images.collect::<Result<Vec<_>, _>>()?;
+        let size = images.iter().map(|image| image.count).sum();
+        let captured = self.host.can_capture(size)?;
+        let first = self.server.add_job(images.iter().map(|image| image.count), preput);
+        let ranks = images.iter().flat_map(|image| std::iter::repeat_n(image, image.count));
+        for (image, member) in ranks.zip((first.0..).map(Member)) {
+            let (job, rank) = self.server.place(member);
+            let started = self.host.start(&Rank { member, job, rank, size, image, captured });
+            started.inspect_err(|_| self.host.withdraw_from(first))?;
+        }
+        Ok(())
+    }
+
+    fn is_over(&self) -> bool {
+        let done = self.host.is_idle() && !self.has_guest && !self.host.output.has_writers();
+        done || self.stop_at.is_some_and(|at| at <= Instant::now())
+    }
+
+    fn step(&mut self) {
+        let mut interests =
+            vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.host.links, PollFlags::IN)];
+        interests.extend(self.host.output.interests().chain(self.host.input.iter().flat_map(|input| input.interest())));
+        let paused = self.host.input.as_ref().and_then(|input| input.paused_until);
+        let deadlines = [self.host.output.deadline(Instant::now()), paused, self.time_out_at, self.stop_at];
+        // Exits come first: when a rank dies and another aborts on noticing, the death is the cause.
+        if wait(interests, deadlines.into_iter().flatten().min()) {
+            while let Some(signal) = self.signals.take() {
+                self.signalled(signal);
+            }
+        }
+        self.host.links.ready().for_each(|member| self.serve(member));
+        if self.has_guest && !self.host.links.is_open(GUEST) {
+            (self.has_guest, self.guest) = (false, None);
+            self.judge(GUEST, verdict::of_hangup(&self.server, GUEST));
+        }
+        let now = Instant::now();
+        self.pump_output(now);
+        self.host.input.take_if(|input| !input.pump(now));
+        if self.time_out_at.take_if(|at| *at <= now).is_some() {
+            let seconds = self.plan.timeout.unwrap_or_default().as_secs_f64();
+            self.dismiss(
+                Signal::TERM,
+                Failure { code: TIMED_OUT, message: format!("the job timed out after {seconds} s") },
+            );
+        }
+        if self.host.is_idle() && !self.has_guest {
+            // Only a process that a rank left behind can still be writing.
+            self.stop_within(self.plan.grace);
+        }
+    }
+
+    fn pump_output(&mut self, now: Instant) {
+        let failure = match self.host.output.pump(now) {
+            Ok(()) => return,
+            Err(Errno::PIPE) => Failure::signal(libc::SIGPIPE, "the job's output pipe was closed".into()),
+            Err(error) => Failure::system("write the job's output", error),
+        };
+        self.fail(failure, Duration::ZERO);
+    }
+
+    fn signalled(&mut self, signal: Signal) {
+        if signal == Signal::CHILD {
+            for (member, status) in self.host.exits() {
+                // It may have sent `abort` and left without waiting.
+                self.serve(member);
+                self.host.links.close(member);
+                self.judge(member, verdict::of_exit(&self.server, member, status));
+            }
+        } else if signals::ENDING.contains(&signal) {
+            self.guest = None;
+            let message = format!("the job was ended by {}", signals::describe(signal.as_raw()));
+            self.dismiss(signal, Failure::signal(signal.as_raw(), message));
+        } else {
+            groups::signal_all(signal);
+            if signal == Signal::TSTP {
+                // A process may always signal itself.
+                let _ = kill_process(getpid(), Signal::STOP);
+            }
+        }
+    }
+
+    /// Asks the ranks to end; asked a second time, it does not wait for them.
+    fn dismiss(&mut self, signal: Signal, failure: Failure) {
+        groups::signal_all(signal);
+        groups::signal_all(Signal::CONT);
+        let again = std::mem::replace(&mut self.dismissed, true);
+        self.fail(failure, if again && signal == Signal::INT { Duration::ZERO } else { self.plan.grace });
+    }
+
+    fn judge(&mut self, member: Member, verdict: Verdict) {
+        match verdict {
+            Verdict::Fine => {}
+            Verdict::Flawed(failure) => _ = self.flaw.get_or_insert(failure),
+            // Ranks that were asked to end keep their time to do so when one of them has.
+            Verdict::Fatal(..) if self.dismissed => {}
+            Verdict::Fatal(failure, delay) => self.fail(failure, delay),
+        }
+        self.server.exited(member);
+        self.apply_effects();
+    }
+
+    fn serve(&mut self, member: Member) {
+        self.host.links.receive(member, |line| self.server.receive(member, line));
+        self.apply_effects();
+    }
+
+    fn apply_effects(&mut self) {
+        while let Some(effect) = self.server.next_effect() {
+            let failure = match effect {
+                Effect::Reply(member, line) => {
+                    self.host.links.send_line(member, &line);
+                    continue;
+                }
+                Effect::Spawn(parent, Spawn { programs, preput }) => {
+                    let result = self.launch(&programs, preput);
+                    self.server.spawned(parent, result.map_err(|failure| failure.message));
+                    continue;
+                }
+                Effect::Abort(member, code) => {
+                    // A guest that aborts exits by itself, with its own code.
+                    self.guest.take_if(|_| member == GUEST);
+                    verdict::of_abort(&self.server, member, code)
+                }
+                Effect::Violation(member, fault) => verdict::of_violation(&self.server, member, &fault),
+                Effect::Stranded { absent, waiting } => verdict::of_stranding(&self.server, absent, waiting),
+            };
+            self.fail(failure, Duration::ZERO);
+        }
+    }
+
+    fn fail(&mut self, failure: Failure, delay: Duration) {
+        self.cause.get_or_insert(failure);
+        self.stop_within(delay);
+    }
+
+    fn stop_within(&mut self, delay: Duration) {
+        let at = Instant::now() + delay;
+        self.stop_at = Some(self.stop_at.map_or(at, |earlier| earlier.min(at)));
+    }
+
+    /// Kills what is left, writes out all that the ranks wrote, and then says what went wrong.
+    fn finish(mut self) -> u8 {
+        if self.cause.is_some() || self.host.output.has_writers() {
+            self.host.kill_all();
+        }
+        self.host.output.close_pipes();
+        self.flush();
+        let failure = self.cause.take().or(self.flaw.take());
+        if let Some(failure) = &failure {
+            self.host.output.say(&failure.message);
+            self.flush();
+        }
+        if let Some(guest) = self.guest {
+            // It would wait for ever for the ranks that we have killed. It may be gone already.
+            let _ = kill_process(guest, Signal::KILL);
+        }
+        failure.map_or(0, |failure| failure.code)
+    }
+
+    /// Waits for the reader of our output, for as long as it takes unless we are told to end.
+    fn flush(&mut self) {
+        let mut give_up_at = if self.dismissed { Some(Instant::now() + LAST_OUTPUT) } else { None };
+        loop {
+            let now = Instant::now();
+            self.pump_output(now);
+            if !self.host.output.has_backlog() || give_up_at.is_some_and(|at| at <= now) {
+                return;
+            }
+            let signals = PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN);
+            wait([signals].into_iter().chain(self.host.output.interests()).collect(), give_up_at);
+            if let Some(signal) = self.signals.take() {
+                self.signalled(signal);
+                give_up_at = give_up_at.or(self.dismissed.then_some(now));
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a rank's end means for the job: the exit code, the sentence that names the cause, and how soon to stop.
+
+use std::time::Duration;
+
+use rustix::process::WaitStatus;
+
+use crate::failure::Failure;
+use crate::pmi::Member;
+use crate::pmi::server::{Phase, Server};
+use crate::process::signals;
+
+/// When one rank fails before `MPI_Init` the others are often about to, and get this long to say why.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub enum Verdict {
+    Fine,
+    /// The job has failed, but its other ranks may finish.
+    Flawed(Failure),
+    /// The job has failed, and ends after this long.
+    Fatal(Failure, Duration),
+}
+
+fn name(server: &Server, member: Member) -> String {
+    match server.place(member) {
+        (0, rank) => format!("rank {rank}"),
+        (job, rank) => format!("rank {rank} of spawned job {job}"),
+    }
+}
+
+pub fn of_exit(server: &Server, member: Member, status: WaitStatus) -> Verdict {
+    let who = name(server, member);
+    if let Some(signal) = status.terminating_signal() {
+        let message = format!("{who} was killed by {}", signals::describe(signal));
+        return Verdict::Fatal(Failure::signal(signal, message), Duration::ZERO);
+    }
+    let code = status.exit_status().unwrap_or(1) as u8;
+    let failure = |rest| Failure { code: code.max(1), message: format!("{who} exited with code {code}{rest}") };
+    match server.phase(member) {
+        Phase::Initialized => Verdict::Fatal(failure(" without calling MPI_Finalize"), Duration::ZERO),
+        _ if code == 0 => Verdict::Fine,
+        Phase::Started => Verdict::Fatal(failure(""), LAST_WORDS),
+        Phase::Finalized => Verdict::Flawed(failure("")),
+    }
+}
+
+/// For a program that we serve but did not start, of whose end we see only a closed socket.
+pub fn of_hangup(server: &Server, member: Member) -> Verdict {
+    if server.phase(member) == Phase::Finalized {
+        return Verdict::Fine;
+    }
+    let message = format!("{} ended without calling MPI_Finalize", name(server, member));
+    Verdict::Fatal(Failure { code: 1, message }, Duration::ZERO)
+}
+
+pub fn of_abort(server: &Server, member: Member, code: i64) -> Failure {
+    let message = format!("{} aborted the job with code {code}", name(server, member));
+    // An exit code has eight bits, and 256 must not read as success.
+    Failure { code: (code as u8).max(u8::from(code != 0)), message }
+}
+
+pub fn of_violation(server: &Server, member: Member, fault: &str) -> Failure {
+    Failure { code: 1, message: format!("{} sent a bad PMI request: {fault}", name(server, member)) }
+}
+
+pub fn of_stranding(server: &Server, absent: Member, waiting: Member) -> Failure {
+    let how = if server.phase(absent) == Phase::Started { "without calling MPI_Init" } else { "after MPI_Finalize" };
+    let message = format!("{} exited {how}, while {} waits for it", name(server, absent), name(server, waiting));
+    Failure { code: 1, message }
+}
