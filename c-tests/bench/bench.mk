@@ -3,5 +3,5 @@
 .PHONY: bench
 bench:
 	$(MAKE) stage PROFILE=release
-	-c-tests/outside/install namespaces mpich4 mpich5 openmpi5 intel
+	-c-tests/outside/install namespaces peers
 	c-tests/bench/run $(BENCH)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from bench.catalogue import Contender, Job
 from bench.results import Dropout, ProbeResults, Sample
-from outside import jobs
+from outside.jobs import TOOL_LIMIT, Outcome, run, succeed
 
 SOURCES = Path(__file__).resolve().parent
-TOOL_LIMIT = 60
 OVERTIME_SHARE = 0.5
 LEAST_OVERTIME = 20
 
@@ -34,8 +33,7 @@ class Contest:
         self.results = {probe: ProbeResults() for job in self.jobs for probe in job.probes}
 
     def build(self) -> None:
-        hop = ["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"]
-        _run_tool(hop)
+        succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"])
         for job in self.jobs:
             sources = [SOURCES / f"{job.program}.c"]
             if not job.times_whole_job:
@@ -45,7 +43,7 @@ class Contest:
                 if program.exists():
                     continue
                 command = contender.built_for.compile_command(program, *sources)
-                outcome = jobs.run(command, TOOL_LIMIT)
+                outcome = run(command, TOOL_LIMIT)
                 if outcome.status != 0:
                     self._fail(contender, job.probes, "no build", outcome)
 
@@ -84,7 +82,7 @@ class Contest:
         limit = (job.limit + 2 * self.budget * len(probes)) * self.patience
 
         before = self._hop()
-        outcome = jobs.run(command, limit, env, self.folder)
+        outcome = run(command, limit, env, self.folder)
         hops = (before, self._hop())
 
         if outcome.status is not None and (
@@ -105,7 +103,7 @@ class Contest:
                 result.dropouts[contender.name] = Dropout("cut off", at_least)
 
     def _fail(
-        self, contender: Contender, probes: Sequence[str], label: str, outcome: jobs.Outcome
+        self, contender: Contender, probes: Sequence[str], label: str, outcome: Outcome
     ) -> None:
         print(f"bench: {contender.name}: {label}: {outcome}", file=sys.stderr)
         self.we_failed |= contender.is_ours
@@ -117,12 +115,5 @@ class Contest:
         return self.folder / f"{job.program}-{contender.built_for.name}"
 
     def _hop(self) -> float:
-        batches = _run_tool([self.folder / "hop", *map(str, self.cores)])
+        batches = succeed([self.folder / "hop", *map(str, self.cores)]).stdout
         return statistics.median(map(float, batches.split()))
-
-
-def _run_tool(command: jobs.Command) -> str:
-    outcome = jobs.run(command, TOOL_LIMIT)
-    if outcome.status != 0:
-        sys.exit(f"bench: {outcome}")
-    return outcome.stdout

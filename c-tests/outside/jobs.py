@@ -14,6 +14,13 @@ from pathlib import Path
 
 Command = Sequence[str | Path]
 
+DYING_LIMIT = 5
+TOOL_LIMIT = 120
+
+
+class JobError(Exception):
+    """A command that had to succeed did not."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -63,6 +70,19 @@ def run(
         )
 
 
+def succeed(
+    command: Command,
+    limit: float = TOOL_LIMIT,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Outcome:
+    """Like `run`, but raises JobError unless the command exits with 0."""
+    outcome = run(command, limit, env, cwd)
+    if outcome.status != 0:
+        raise JobError(outcome)
+    return outcome
+
+
 def _ends_within(pid: int, limit: float) -> bool:
     # Popen.wait(timeout) polls with growing sleeps, which would blur the time of a short job.
     descriptor = os.pidfd_open(pid)
@@ -72,14 +92,24 @@ def _ends_within(pid: int, limit: float) -> bool:
         os.close(descriptor)
 
 
-def _kill_tree(pid: int) -> None:
+def _kill_tree(root: int) -> None:
     # Launchers give ranks sessions of their own, so a signal to the group would miss them.
-    # Each process is stopped first, so that it starts no child after we have looked.
-    with contextlib.suppress(ProcessLookupError):
+    tree = _freeze_tree(root)
+    for pid in tree:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    for pid in tree:
+        with contextlib.suppress(ProcessLookupError):
+            _ends_within(pid, DYING_LIMIT)
+
+
+def _freeze_tree(pid: int) -> list[int]:
+    """Stops a process, so that it starts no child after we have looked, and then its children."""
+    try:
         os.kill(pid, signal.SIGSTOP)
-        for child in _children(pid):
-            _kill_tree(child)
-        os.kill(pid, signal.SIGKILL)
+    except ProcessLookupError:
+        return []
+    return [pid, *(member for child in _children(pid) for member in _freeze_tree(child))]
 
 
 def _children(pid: int) -> list[int]:

@@ -15,11 +15,15 @@ RELEASE_STAGE = CHECKOUT / "target/stage/release"
 
 @dataclass(frozen=True)
 class Library:
-    """One MPI. A peer's `name` is also that of its recipe in `install`."""
+    """One MPI. A peer's `name` is also that of its recipe in `install`.
+
+    All of its shared libraries are under `home`.
+    """
 
     name: str
     compiler: Command
     launcher: Command
+    home: Path
     link_flags: Command = ()
     bind_flags: Command = ("--bind-to", "core")
     env: Mapping[str, str] = field(default_factory=dict)
@@ -34,7 +38,7 @@ class Library:
 
 def ferrule(stage: Path) -> Library:
     """Our library in the install tree `stage`."""
-    return Library("ferrule", [stage / "bin/mpicc"], [stage / "bin/mpiexec"])
+    return Library("ferrule", [stage / "bin/mpicc"], [stage / "bin/mpiexec"], stage)
 
 
 def _cached(name: str, *flags: str, bind_flags: Command, env: Mapping[str, str]) -> Library:
@@ -44,13 +48,14 @@ def _cached(name: str, *flags: str, bind_flags: Command, env: Mapping[str, str])
         name,
         compiler=["cc", "-isystem", prefix / "include"],
         launcher=[prefix / "bin/mpiexec", *flags],
+        home=prefix,
         link_flags=[f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"],
         bind_flags=bind_flags,
         env=env,
     )
 
 
-MPICH4 = Library("mpich4", ["mpicc.mpich"], ["/usr/bin/mpiexec.mpich"])
+MPICH4 = Library("mpich4", ["mpicc.mpich"], ["/usr/bin/mpiexec.mpich"], Path("/usr/lib"))
 MPICH5 = _cached("mpich5", bind_flags=["--bind-to", "core"], env={})
 OPENMPI5 = _cached(
     "openmpi5",

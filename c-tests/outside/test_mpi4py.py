@@ -1,0 +1,67 @@
+"""mpi4py's own tests, from its source archive, against its prebuilt wheel on the MPICH face."""
+
+import json
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+from outside.libraries import CACHE, MPICH5
+
+HERE = Path(__file__).parent
+SUITE = CACHE / "mpi4py-tests/test"
+ALLOWED_SKIPS = tomllib.loads((HERE / "mpi4py_skips.toml").read_text())["skip"]
+
+# Every module that is not named here only passes messages, so the parts add up to the whole suite.
+PARTS = {
+    "one_sided": ["rma", "rma_nb", "win", "util_sync"],
+    "files": ["file", "io"],
+    "dynamic": ["dynproc", "spawn", "util_pool"],
+    "fault_tolerance": ["ulfm"],
+    "every_object": [
+        *("attributes", "cffi", "ctypes", "errhandler", "exceptions", "handle"),
+        *("mpiapi", "msgspec", "objmodel", "subclass"),
+    ],
+}
+JOBS = [("messages", ranks) for ranks in (1, 2, 3)]
+JOBS += [(part, ranks) for part in PARTS for ranks in (1, 2)]
+
+
+def selection(part):
+    if part in PARTS:
+        return [f"-i^test_{module}.py" for module in PARTS[part]]
+    return [f"-e^test_{module}.py" for modules in PARTS.values() for module in modules]
+
+
+def is_allowed(test, reason, ranks):
+    return any(
+        any(fnmatchcase(test, pattern) for pattern in skip["tests"])
+        and reason in skip["says"]
+        and ranks in skip.get("ranks", [ranks])
+        for skip in ALLOWED_SKIPS
+    )
+
+
+@pytest.mark.also_on_peers
+@pytest.mark.parametrize(("part", "ranks"), JOBS, ids=[f"{part}-n{n}" for part, n in JOBS])
+def test_mpi4py(part, ranks, launch, witness, announce, tmp_path):
+    how = launch(MPICH5, ranks, spawns=part == "dynamic")
+    env = {"MPI4PY_TEST_SPAWN": "1"}
+    command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", SUITE]
+    # A rank that goes on after a failure would leave the others waiting; --failfast aborts the job.
+    command += ["--failfast", "--no-builddir", *selection(part)]
+    if how.launcher == MPICH5:
+        env["LD_LIBRARY_PATH"] = str(MPICH5.home / "lib")
+        command += ["-x", "testGetFortranInfo"]  # MPICH 5.0.2 fails it.
+
+    witness.run(how, command, limit=400, env=env)
+
+    records = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
+    skips = {(test, reason) for record in records for test, reason in record["skips"]}
+    announce(f"{records[0]['tests']} tests, {len(skips)} skipped")
+    assert all(record["tests"] > 0 for record in records)
+    unexpected = [
+        f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks)
+    ]
+    assert not unexpected, "skips that mpi4py_skips.toml does not allow:\n" + "\n".join(unexpected)
