@@ -27,7 +27,7 @@ CASE(blocking_calls_report_the_null_source, .ranks = {1})
     EXPECT_EQ(cell, 77);
 }
 
-/* MPICH reports source 0 and tag 0 for some of these. */
+/* MPICH reports MPI_ANY_SOURCE for one of these. */
 CASE(requests_report_the_null_source, .ranks = {1}, .wrong_peers = PEER_MPICH)
 {
     int cell = 77;

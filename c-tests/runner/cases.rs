@@ -132,8 +132,9 @@ impl Case {
             for variant in std::iter::once("").chain(self.variants.iter().map(String::as_str)) {
                 let parts = [file.name_of(&self.name), format!("n{ranks}")];
                 let name = variant.split_whitespace().fold(parts.join("/"), |name, word| format!("{name}/{word}"));
-                let tunes_ferrule = variant.contains("FERRULE_").then_some("the variant tunes Ferrule");
-                if on_peer && let Some(reason) = self.not_on_peer.as_deref().or(tunes_ferrule) {
+                let marked = self.not_on_peer.as_deref().filter(|_| !options.ignore_marks);
+                let varied = (!variant.is_empty()).then_some("variants steer Ferrule's protocols");
+                if on_peer && let Some(reason) = marked.or(varied) {
                     trials.push(Trial::left_out(name, reason));
                     continue;
                 }

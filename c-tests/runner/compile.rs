@@ -49,6 +49,16 @@ impl Compiler {
         self.shared(Command::new("cc"), &format!("runner/programs/{name}"), "", &[])
     }
 
+    /// Builds an MPI program of `c-tests/runner/programs`, which has its own `main`.
+    pub fn mpi_program(&self, name: &str) -> Result<PathBuf> {
+        self.shared(self.mpicc(), &format!("runner/programs/{name}"), "", &[])
+    }
+
+    /// Builds a library of `c-tests/runner/programs`, to be preloaded.
+    pub fn mpi_tool(&self, name: &str) -> Result<PathBuf> {
+        self.shared(self.mpicc(), &format!("runner/programs/{name}"), ".so", &["-shared", "-fPIC"])
+    }
+
     fn mpicc(&self) -> Command {
         let mut command = wrapper(&self.mpicc);
         command.args(&self.flags);

@@ -2,9 +2,11 @@
 
 mod cases;
 mod compile;
+mod interface;
 mod job;
 mod options;
 mod trial;
+mod whole_job;
 
 use std::process::ExitCode;
 
@@ -27,7 +29,15 @@ fn run() -> Result<bool> {
     let options = Options::parse()?;
     let compiler = compile::Compiler::new(&options)?;
     let launcher = job::Launcher::new(&options, &compiler)?;
-    let trials = cases::trials(&options, &compiler, &launcher)?;
+    let mut trials = Vec::new();
+    if let Some(stage) = options.stage() {
+        trials.extend(whole_job::trials(&options, &compiler, &launcher));
+        if options.foreign_mpicc.is_none() {
+            trials.extend(interface::trials(stage, &compiler));
+        }
+    }
+    trials.retain(|trial| options.selects(&trial.name));
+    trials.extend(cases::trials(&options, &compiler, &launcher)?);
     ensure!(!trials.is_empty(), "no test's name contains {}", options.filters.join(" or "));
     if options.list {
         trials.iter().for_each(|trial| println!("{}", trial.name));

@@ -13,6 +13,7 @@ Runs the tests whose names contain any FILTER, or all of them.
   --stage DIR      the Ferrule tree to test (default: target/stage/dev)
   --mpicc PROGRAM  compile with another MPI's wrapper, and still run on Ferrule
   --peer MPIEXEC   with --mpicc: run on that MPI itself, in a network namespace that has only loopback
+  --ignore-marks   with --peer: also run the cases marked as ours alone, or as wrong on that peer
   --jobs N         how many tests run at once (default: 2)
   --list           print the names and run nothing";
 
@@ -26,6 +27,7 @@ pub struct Options {
     pub target: Target,
     pub foreign_mpicc: Option<PathBuf>,
     pub jobs: NonZeroUsize,
+    pub ignore_marks: bool,
     pub list: bool,
     pub filters: Vec<String>,
 }
@@ -33,7 +35,7 @@ pub struct Options {
 impl Options {
     pub fn parse() -> Result<Self> {
         let mut stage = repository().join("target/stage/dev");
-        let (mut foreign_mpicc, mut peer) = (None, None);
+        let (mut foreign_mpicc, mut peer, mut ignore_marks) = (None, None, false);
         let (mut jobs, mut list, mut filters) = (NonZeroUsize::MIN.saturating_add(1), false, Vec::new());
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
@@ -42,6 +44,7 @@ impl Options {
                 Long("mpicc") => foreign_mpicc = Some(program(parser.value()?.into())?),
                 Long("peer") => peer = Some(program(parser.value()?.into())?),
                 Long("jobs") => jobs = parser.value()?.parse()?,
+                Long("ignore-marks") => ignore_marks = true,
                 Long("list") => list = true,
                 Long("help") | Short('h') => {
                     println!("{USAGE}");
@@ -60,7 +63,7 @@ impl Options {
                     .with_context(|| format!("no tree at {}; `make stage` lays it", stage.display()))?,
             ),
         };
-        Ok(Self { target, foreign_mpicc, jobs, list, filters })
+        Ok(Self { target, foreign_mpicc, jobs, ignore_marks, list, filters })
     }
 
     pub fn stage(&self) -> Option<&Path> {
