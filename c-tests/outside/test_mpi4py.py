@@ -47,8 +47,8 @@ def is_allowed(test, reason, ranks):
 @pytest.mark.parametrize(("part", "ranks"), JOBS, ids=[f"{part}-n{n}" for part, n in JOBS])
 def test_mpi4py(part, ranks, launch, witness, announce, tmp_path):
     how = launch(MPICH5, ranks, spawns=part == "dynamic")
-    env = {"MPI4PY_TEST_SPAWN": "1"}
-    command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", SUITE]
+    env = {"MPI4PY_TEST_SPAWN": "1", "PYTHONPATH": str(SUITE)}
+    command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py"]
     # A rank that goes on after a failure would leave the others waiting; --failfast aborts the job.
     command += ["--failfast", "--no-builddir", *selection(part)]
     if how.launcher == MPICH5:

@@ -1,9 +1,8 @@
-"""Runs mpi4py's test/main.py, whose folder is the first argument, and has each rank record its
+"""Runs mpi4py's test/main.py, whose folder is on PYTHONPATH, and has each rank record its
 results in rank-N.json, since the ranks' printed reports interleave."""
 
 import importlib
 import json
-import sys
 import unittest
 from pathlib import Path
 
@@ -22,6 +21,4 @@ class RecordingRunner(unittest.TextTestRunner):
 
 
 if __name__ == "__main__":
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, sys.argv.pop(1))
     importlib.import_module("main").main(module=None, testRunner=RecordingRunner)
