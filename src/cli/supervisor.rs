@@ -13,7 +13,7 @@ use crate::failure::{self, Failure};
 use crate::host::{Host, Rank};
 use crate::options::Plan;
 use crate::placement::Placement;
-use crate::pmi::server::{Effect, Server};
+use crate::pmi::server::{Effect, Phase, Server};
 use crate::pmi::{Member, Spawn};
 use crate::process::groups;
 use crate::process::signals::{self, Signals};
@@ -259,7 +259,7 @@ impl Supervisor<'_> {
             self.host.output.say(&failure.message);
             self.flush();
         }
-        if let Some(guest) = self.guest {
+        if let Some(guest) = self.guest.filter(|_| self.server.phase(GUEST) == Phase::Initialized) {
             // It would wait for ever for the ranks that we have killed. It may be gone already.
             let _ = kill_process(guest, Signal::KILL);
         }

@@ -1,1 +1,150 @@
-//! Tests.
+//! Command lines, config files and host files as people type them.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn request(line: &str) -> Result<Request, String> {
+    parse(shlex::split(line).unwrap().into_iter().map(Into::into).collect())
+}
+
+fn plan(line: &str) -> Plan {
+    match request(line) {
+        Ok(Request::Run(plan)) => *plan,
+        other => panic!("{line}: {other:?}"),
+    }
+}
+
+/// Each program as `COUNT WORD|WORD`.
+fn programs(line: &str) -> Vec<String> {
+    let show = |program: &Program| format!("{} {}", program.count, program.words.join(OsStr::new("|")).display());
+    plan(line).programs.iter().map(show).collect()
+}
+
+fn assignments(variables: &Variables) -> Vec<String> {
+    variables.set.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
+}
+
+fn file(text: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
+#[test]
+fn every_way_to_ask_for_four_ranks_gives_four() {
+    let ways = "-n 4;--n 4;-np 4;--np=4;-n4;-c 4;-N 4;-ppn 4;-host localhost:4;-H localhost:3,127.0.0.1;\
+                -hosts [::1]:4;--map-by ppr:4:node;-host localhost:2 -n 4;--oversubscribe --allow-run-as-root -n 4 --";
+    for way in ways.split(';') {
+        assert_eq!(programs(&format!("{way} a")), ["4 a"], "{way}");
+    }
+    assert_eq!(programs("a"), ["1 a"]);
+}
+
+#[test]
+fn words_after_a_program_are_its_own_until_a_colon() {
+    assert_eq!(programs("-n 2 a -n 3 --help '' : b x:y : -n 3 c :"), ["2 a|-n|3|--help|", "1 b|x:y", "3 c"]);
+}
+
+#[test]
+fn variables_belong_to_the_job_or_to_one_program() {
+    let plan = plan("-genv A 1 -genv B=x=y -x C=3 -env D -4 --mca btl_sm ^tcp a : -x E=5 -env F= -gwdir /w b");
+    assert_eq!(assignments(&plan.variables), ["A=1", "B=x=y", "C=3", "FERRULE_BTL_SM=^tcp"]);
+    assert_eq!(assignments(&plan.programs[0].variables), ["D=-4"]);
+    assert_eq!(assignments(&plan.programs[1].variables), ["E=5", "F="]);
+    assert!(plan.programs.iter().all(|program| program.directory == Some("/w".into())));
+}
+
+#[test]
+fn binding_takes_both_dialects() {
+    let binding = plan("--map-by socket:PE=2:OVERSUBSCRIBE --bind-to core:overload-allowed a").binding;
+    assert_eq!((binding.map, binding.bind, binding.width), (Some(Level::Package), Some(Level::Core), Some(2)));
+    assert_eq!(plan("-bind-to hwthread:3 a").binding.width, Some(3));
+    assert_eq!(plan("-bind-to user:0+1,2 a").binding.explicit, [vec![0, 1], vec![2]]);
+    assert_eq!(plan("--map-by :OVERSUBSCRIBE a").binding, Binding::default());
+}
+
+#[test]
+fn a_flag_that_is_not_honoured_warns_once() {
+    let plan = plan("--rank-by core --rank-by slot --prtemca a b -launcher fork --oversubscribe a");
+    let expected = ["--rank-by", "--prtemca"].map(|flag| format!("ignoring {flag}, which Ferrule does not support"));
+    assert_eq!(plan.warnings, expected);
+}
+
+#[test]
+fn a_bad_line_is_refused_with_its_cause() {
+    for (line, cause) in [
+        ("--oversubscibe a", "unknown flag --oversubscibe; the nearest is --oversubscribe"),
+        ("-pn 2 a", "unknown flag -pn"),
+        ("-n a", "-n: expected a number from 1"),
+        ("-n 0 a", "not \"0\""),
+        ("-n", "-n: needs a value"),
+        ("-n 2", "no program to run"),
+        ("a : -n 2", "no program to run"),
+        ("-n 2 : a", "must come before"),
+        ("-l=1 a", "-l: takes no value"),
+        ("-genv =1 a", "expected a name"),
+        ("--abi lam a", "expected auto, none"),
+        ("--bind-to cores a", "not \"cores\""),
+        ("--timeout nan a", "a number of seconds"),
+        ("--stdin 2 -n 2 a", "the last rank is 1"),
+        ("-usize 1 -n 2 a", "the job has 2 ranks"),
+        ("-host localhost,elsewhere.invalid:2 a", "host \"elsewhere.invalid\" is not this machine"),
+        ("-f /no/such/file a", "cannot read /no/such/file"),
+        ("--serve-fd 5 a", "takes no program"),
+    ] {
+        let message = request(line).unwrap_err();
+        assert!(message.contains(cause), "{line}: {message}");
+    }
+}
+
+#[test]
+fn host_files_are_read_in_both_dialects_and_from_any_editor() {
+    let here = rustix::system::uname().nodename().to_string_lossy().to_uppercase();
+    for text in [
+        "localhost:3",
+        "localhost\nlocalhost\n\nlocalhost\n",
+        "\u{feff}# two lines\r\n  localhost slots = 2 max_slots=8 # ours\r\n\tme@127.0.0.1\r\n",
+        "localhost : 2 ifhn=lo\r::1\r",
+        &format!("{here}\u{a0}3\n"),
+    ] {
+        assert_eq!(programs(&format!("-f {:?} a", file(text).path())), ["3 a"], "{text:?}");
+    }
+    for (text, cause) in [("# none\n", "names no host"), ("localhost\nlocalhost slot=2\n", "line 2: expected HOST")] {
+        assert!(request(&format!("-f {:?} a", file(text).path())).unwrap_err().contains(cause));
+    }
+}
+
+#[test]
+fn a_config_file_has_a_program_on_each_line() {
+    let config = file("\u{feff}# it's a job\r\n-genv A 1\r\n-n 2 a \\\r\n  'x y' # first\r\n\r\n-n 3 b : c");
+    assert_eq!(programs(&format!("-configfile {:?}", config.path())), ["2 a|x y", "3 b", "1 c"]);
+    for (text, cause) in
+        [("a\nb 'x\n".into(), "line 2: a quote is not closed"), (format!("--app {:?}", config.path()), "includes itself")]
+    {
+        std::fs::write(&config, text).unwrap();
+        assert!(request(&format!("--app {:?}", config.path())).unwrap_err().contains(cause));
+    }
+}
+
+#[test]
+fn every_flag_in_the_help_is_known() {
+    let words = include_str!("help.txt").split([' ', ',', ';', '\n']).filter(|word| word.starts_with('-'));
+    let known = words.map(|word| flags::look_up(word.as_ref()).unwrap());
+    assert!(known.count() > 30);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_line_gives_a_runnable_plan_or_an_error(
+        words in prop::collection::vec("-n|-N|-x|-genv|-H|--map-by|--bind-to|:|--|-|[0-9]|ppr:[0-9]?:?|[-=:é0a]{0,4}", 0..8),
+    ) {
+        if let Ok(Request::Run(plan)) = parse(words.into_iter().map(Into::into).collect()) {
+            prop_assert!(!plan.programs.is_empty());
+            prop_assert!(plan.programs.iter().all(|program| program.count > 0 && !program.words.is_empty()));
+        }
+    }
+}

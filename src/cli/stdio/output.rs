@@ -8,6 +8,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, OptionalActions};
 
 use super::is_ready;
 use super::merge::Merger;
@@ -15,6 +17,8 @@ use crate::watched::Watched;
 
 /// With this much unwritten we stop reading.
 const MAX_BACKLOG: usize = 1 << 20;
+/// Enough reads to empty a pipe, and a bound in case a process that we cannot kill keeps filling it.
+const LAST_READS: usize = 256;
 /// The source that the launcher's own messages come from; pipes are numbered after it.
 const LAUNCHER: usize = 0;
 
@@ -65,8 +69,9 @@ impl Output {
 
     /// Returns the writing end of a new pipe, whose lines go to `stream` with `tag` before each.
     pub fn open(&mut self, stream: Stream, tag: String) -> io::Result<OwnedFd> {
-        let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
         let sink = self.sink_of(stream);
+        let terminal = if matches!(stream, Stream::Stdout) { terminal_like(self.sinks[sink].fd).ok() } else { None };
+        let (ours, theirs) = terminal.map_or_else(|| pipe_with(PipeFlags::CLOEXEC), Ok)?;
         self.last_pipe += 1;
         self.pipes.insert(self.last_pipe, ours, sink)?;
         self.sinks[sink].merger.open(self.last_pipe, tag.into());
@@ -106,7 +111,7 @@ impl Output {
     /// Moves what can be moved without waiting. A sink fails once, and swallows its output from then on.
     pub fn pump(&mut self, now: Instant) -> Result<(), Errno> {
         if !self.is_congested() {
-            self.pipes.ready().into_iter().for_each(|pipe| _ = self.read(pipe, now));
+            self.pipes.ready().into_iter().for_each(|pipe| self.read(pipe, now));
             self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
         }
         self.sinks.iter_mut().try_for_each(Sink::write)
@@ -116,9 +121,11 @@ impl Output {
     pub fn close_pipes(&mut self) {
         let now = Instant::now();
         for pipe in self.pipes.keys() {
-            let mut left = self.pipes.get(pipe).and_then(|(fd, _)| rustix::io::ioctl_fionread(fd).ok()).unwrap_or(0);
-            while left > 0 {
-                left = left.saturating_sub(self.read(pipe, now).map_or(left, |length| length as u64));
+            for _ in 0..LAST_READS {
+                if !self.pipes.get(pipe).is_some_and(|(fd, _)| is_ready(fd.as_fd(), PollFlags::IN)) {
+                    break;
+                }
+                self.read(pipe, now);
             }
             self.close(pipe);
         }
@@ -126,15 +133,13 @@ impl Output {
     }
 
     /// Reads once from a pipe that is known to be ready.
-    fn read(&mut self, pipe: usize, now: Instant) -> Option<usize> {
-        let (fd, sink) = self.pipes.get(pipe)?;
+    fn read(&mut self, pipe: usize, now: Instant) {
+        let Some((fd, sink)) = self.pipes.get(pipe) else { return };
         self.buffer.clear();
-        let length = rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)).ok().filter(|n| *n > 0);
-        match length {
-            Some(_) => self.sinks[*sink].merger.push(pipe, &self.buffer, now),
-            None => self.close(pipe),
+        match rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)) {
+            Ok(1..) => self.sinks[*sink].merger.push(pipe, &self.buffer, now),
+            Ok(0) | Err(_) => self.close(pipe),
         }
-        length
     }
 
     fn close(&mut self, pipe: usize) {
@@ -143,6 +148,21 @@ impl Output {
             self.pipes.remove(pipe);
         }
     }
+}
+
+/// If `ours` is a terminal, a pseudo-terminal to use as a pipe: stdio then writes each line at once, as it would
+/// without a launcher.
+fn terminal_like(ours: BorrowedFd<'_>) -> Result<(OwnedFd, OwnedFd), Errno> {
+    let size = termios::tcgetwinsize(ours)?;
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags)?;
+    pty::unlockpt(&reader)?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags)?;
+    let mut modes = termios::tcgetattr(&writer)?;
+    modes.make_raw();
+    termios::tcsetattr(&writer, OptionalActions::Now, &modes)?;
+    termios::tcsetwinsize(&writer, size)?;
+    Ok((reader, writer))
 }
 
 impl Sink {
