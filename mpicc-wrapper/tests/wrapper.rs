@@ -71,5 +71,8 @@ fn the_compiler_follows_the_name_the_variables_and_the_flag() {
 fn a_missing_compiler_is_named_and_the_wrapper_does_not_wrap_itself() {
     let message = wrap("p", &[("MPICH_FC", "no-such-compiler")], "mpifort a.f").unwrap_err();
     assert!(message.contains("Fortran compiler no-such-compiler") && message.contains("FERRULE_FC"), "{message}");
-    assert_eq!(wrap("p", &[("FERRULE_CC", "mpicc")], "mpicc -dumpversion").map(|version| version.is_empty()), Ok(false));
+    assert_eq!(
+        wrap("p", &[("FERRULE_CC", "mpicc")], "mpicc -dumpversion").map(|version| version.is_empty()),
+        Ok(false)
+    );
 }

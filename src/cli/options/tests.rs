@@ -109,10 +109,12 @@ fn host_files_are_read_in_both_dialects_and_from_any_editor() {
         "localhost : 2 ifhn=lo\r::1\r",
         &format!("{here}\u{a0}3\n"),
     ] {
-        assert_eq!(programs(&format!("-f {:?} a", file(text).path())), ["3 a"], "{text:?}");
+        let hosts = file(text);
+        assert_eq!(programs(&format!("-f {:?} a", hosts.path())), ["3 a"], "{text:?}");
     }
     for (text, cause) in [("# none\n", "names no host"), ("localhost\nlocalhost slot=2\n", "line 2: expected HOST")] {
-        assert!(request(&format!("-f {:?} a", file(text).path())).unwrap_err().contains(cause));
+        let hosts = file(text);
+        assert!(request(&format!("-f {:?} a", hosts.path())).unwrap_err().contains(cause));
     }
 }
 
@@ -120,9 +122,10 @@ fn host_files_are_read_in_both_dialects_and_from_any_editor() {
 fn a_config_file_has_a_program_on_each_line() {
     let config = file("\u{feff}# it's a job\r\n-genv A 1\r\n-n 2 a \\\r\n  'x y' # first\r\n\r\n-n 3 b : c");
     assert_eq!(programs(&format!("-configfile {:?}", config.path())), ["2 a|x y", "3 b", "1 c"]);
-    for (text, cause) in
-        [("a\nb 'x\n".into(), "line 2: a quote is not closed"), (format!("--app {:?}", config.path()), "includes itself")]
-    {
+    for (text, cause) in [
+        ("a\nb 'x\n".into(), "line 2: a quote is not closed"),
+        (format!("--app {:?}", config.path()), "includes itself"),
+    ] {
         std::fs::write(&config, text).unwrap();
         assert!(request(&format!("--app {:?}", config.path())).unwrap_err().contains(cause));
     }

@@ -109,6 +109,11 @@ impl Outcome {
     #[track_caller]
     pub fn assert_failed(&self, code: i32, cause: &str) {
         let last = self.err.lines().last().unwrap_or_default();
-        assert!(self.code == code && last.starts_with("ferrule: ") && last.contains(cause), "{} {}", self.code, self.err);
+        assert!(
+            self.code == code && last.starts_with("ferrule: ") && last.contains(cause),
+            "{} {}",
+            self.code,
+            self.err
+        );
     }
 }

@@ -60,8 +60,10 @@ fn a_spawned_rank_that_dies_ends_every_job() {
 
 #[test]
 fn a_guests_children_finish_after_it_has_finalized() {
-    let (job, mut socket) = guest("until ask 'cmd=lookup_name service=go'; [[ $reply = *rc=0* ]]; do sleep 0.05; done
-        sleep 0.2; echo done");
+    let (job, mut socket) = guest(
+        "until ask 'cmd=lookup_name service=go'; [[ $reply = *rc=0* ]]; do sleep 0.05; done
+        sleep 0.2; echo done",
+    );
     assert!(ask(&mut socket, "cmd=publish_name service=go port=now").contains("rc=0"));
     assert_eq!(ask(&mut socket, "cmd=finalize"), "cmd=finalize_ack");
     drop(socket);

@@ -100,6 +100,6 @@ fn tunables_are_checked_once_for_all_ranks() {
     let outcome = Job::start(command("-n 3 --mca no_such_thing 1 true", "").env(tunable, "2")).finish();
     assert_eq!(outcome.code, 0);
     assert_eq!(outcome.err, "ferrule: warning: ignoring unknown tunable no_such_thing; `ferrule info` lists them\n");
-    run("-n 3 --mca btl_sm_eager_limit much true", "").assert_failed(2, "tunable btl_sm_eager_limit is \"much\"");
-    assert_eq!(run("--mca btl_sm_eager_limit 1k printenv FERRULE_BTL_SM_EAGER_LIMIT", "").lines(), ["1k"]);
+    run("-n 3 --mca btl_sm_buffer_budget much true", "").assert_failed(2, "tunable btl_sm_buffer_budget is \"much\"");
+    assert_eq!(run("--mca btl_sm_buffer_budget 1k printenv FERRULE_BTL_SM_BUFFER_BUDGET", "").lines(), ["1k"]);
 }

@@ -26,7 +26,10 @@ fn one_ranks_bytes_pass_unchanged() {
 #[test]
 fn tags_come_in_both_dialects() {
     let script = "echo out; echo err >&2";
-    assert_eq!(run("-l --merge-stderr-to-stdout -n 2 SCRIPT", script).lines(), ["[0] err", "[0] out", "[1] err", "[1] out"]);
+    assert_eq!(
+        run("-l --merge-stderr-to-stdout -n 2 SCRIPT", script).lines(),
+        ["[0] err", "[0] out", "[1] err", "[1] out"]
+    );
     let tagged = run("--tag-output SCRIPT", script);
     assert_eq!((&*tagged.out, &*tagged.err), ("[1,0]<stdout>:out\n", "[1,0]<stderr>:err\n"));
 }

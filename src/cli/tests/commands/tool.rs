@@ -4,9 +4,9 @@ use std::process::Command;
 
 use crate::job::{Job, Outcome, run};
 
-fn ferrule(words: &[&str], eager_limit: &str) -> Outcome {
+fn ferrule(words: &[&str], budget: &str) -> Outcome {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ferrule"));
-    Job::start(command.args(words).env("FERRULE_BTL_SM_EAGER_LIMIT", eager_limit)).finish()
+    Job::start(command.args(words).env("FERRULE_BTL_SM_BUFFER_BUDGET", budget)).finish()
 }
 
 #[test]
@@ -18,8 +18,8 @@ fn the_manual_lists_the_tunables_as_they_are_declared() {
 #[test]
 fn info_shows_the_values_in_force_and_refuses_a_bad_one() {
     let info = ferrule(&["info"], "1024");
-    assert!(info.out.starts_with("Ferrule MPI ") && info.out.contains("btl_sm_eager_limit = 1k "), "{info:?}");
-    ferrule(&["info"], "much").assert_failed(2, "tunable btl_sm_eager_limit is \"much\"");
+    assert!(info.out.starts_with("Ferrule MPI ") && info.out.contains("btl_sm_buffer_budget = 1k "), "{info:?}");
+    ferrule(&["info"], "much").assert_failed(2, "tunable btl_sm_buffer_budget is \"much\"");
 }
 
 #[test]
