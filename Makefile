@@ -49,7 +49,7 @@ include faces.mk
 # Built without libc, which Cargo cannot do for one member of a workspace. `-z defs` proves that nothing needs it.
 LAID += lib/ferrule/libferrule_audit.so
 $(STAGE)/lib/ferrule/libferrule_audit.so: $(wildcard src/audit/*.rs)
-	$(call replace,$(RUSTC) --edition 2024 --crate-type cdylib --crate-name ferrule_audit -C opt-level=3 -C lto \
+	$(call replace,MAKEFLAGS= $(RUSTC) --edition 2024 --crate-type cdylib --crate-name ferrule_audit -C opt-level=3 -C lto \
 	    -C panic=abort -C strip=symbols -C link-arg=-nostartfiles -C link-arg=-zdefs -o $(NEW) src/audit/lib.rs)
 
 # Build systems ask pkg-config for other MPIs by name before they ask mpicc.

@@ -12,6 +12,7 @@ mod placement;
 mod pmi;
 mod process;
 mod program;
+mod side_effects;
 mod stdio;
 mod supervisor;
 mod tool;

@@ -9,6 +9,7 @@ use rustix::fs::{Access, access};
 use crate::environment::Environment;
 use crate::failure::Failure;
 use crate::options::Variables;
+use crate::side_effects;
 
 /// The most ranks in one job: Linux has no more process ids.
 pub const MAX_RANKS: usize = 1 << 22;
@@ -41,6 +42,9 @@ impl Program {
             environment.insert("PWD".into(), directory.into());
         }
         let file = self.find(directory.as_deref(), environment.get(OsStr::new("PATH")))?;
+        if environment.contains_key(OsStr::new("LD_AUDIT")) {
+            side_effects::compensate(&mut environment, &file);
+        }
         let entry = |(name, value): (&OsString, &OsString)| c_string([&**name, &**value].join(OsStr::new("=")));
         Ok(Image {
             count: self.count,

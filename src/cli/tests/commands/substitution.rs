@@ -59,7 +59,17 @@ fn programs_land_on_our_libraries_however_they_ask() {
     let flags = [theirs.to_str().unwrap(), "-Wl,--disable-new-dtags,-rpath,$ORIGIN/other", "-ldl"];
     compile(PROGRAM, &root.join("program"), &flags);
     compile(&format!("{PROGRAM} const char *who(void) {{ return 0; }}"), &root.join("unlinked"), &["-ldl"]);
+    for (name, bytes) in [("liballocator.so", 3000), ("libtsan.so.0", 800_000)] {
+        let source = format!("static __thread char big[{bytes}]; char *get(void) {{ return big; }}");
+        let soname = format!("-Wl,-soname,{name}");
+        let path = root.join("other").join(name);
+        compile(&source, &path, &["-shared", "-fPIC", "-ftls-model=initial-exec", &soname]);
+        let flags = [&["-Wl,--no-as-needed", path.to_str().unwrap()], &flags[..]].concat();
+        compile(PROGRAM, &root.join(format!("tls-{bytes}")), &flags);
+    }
     for (line, expected) in [
+        ("mpiexec env ./tls-3000", "our mpich"),
+        ("mpiexec ./tls-800000", "our mpich"),
         ("./program", "theirs"),
         ("mpiexec ./program", "our mpich"),
         ("mpiexec env sh -c ./program", "our mpich"),
