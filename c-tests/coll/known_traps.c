@@ -16,8 +16,9 @@ CASE(minloc_ties_go_to_the_lower_index, .ranks = {3})
     }
 }
 
-/* MPI is silent on overflow, so the types are unsigned: C defines their sums. */
-CASE(narrow_sums_wrap_and_do_not_saturate, .ranks = {2})
+/* MPI is silent on overflow, so the types are unsigned: C defines their sums.
+ * Open MPI's vector loop saturates. */
+CASE(narrow_sums_wrap_and_do_not_saturate, .ranks = {2}, .wrong_peers = PEER_OPEN_MPI)
 {
     enum { LANES = 131 }; /* whole vector registers, and a scalar tail */
     uint8_t bytes[LANES];

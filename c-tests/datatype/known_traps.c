@@ -21,7 +21,8 @@ CASE(resized_bounds_stick_inside_a_struct, .ranks = {1}, .wrong_peers = PEER_MPI
     MPI_Type_free(&members[1]);
 }
 
-CASE(a_pair_type_has_two_elements, .ranks = {1})
+/* Open MPI counts one. */
+CASE(a_pair_type_has_two_elements, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     struct { short value; int index; } out[3] = {{1, 2}, {3, 4}, {5, 6}}, in[3];
     MPI_Status status;

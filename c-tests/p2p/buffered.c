@@ -113,7 +113,8 @@ CASE(a_second_buffer_is_an_error, .ranks = {1}, .ferrule_only = true)
     EXPECT_DETACHES(MPI_Buffer_detach(&address, &bytes), int);
 }
 
-CASE(a_missing_or_full_buffer_is_an_error, .ranks = {1})
+/* Open MPI hangs. */
+CASE(a_missing_or_full_buffer_is_an_error, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     errors_return();
     EXPECT_ERROR(bsend_one(WORLD), MPI_ERR_BUFFER, "MPI_Bsend: ", "buffer");

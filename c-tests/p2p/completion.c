@@ -331,8 +331,10 @@ CASE(calls_on_all_put_each_error_in_its_status, .ranks = {2})
 
         fail_the_second();
         dirty_statuses();
-        EXPECT_CLASS(tests ? MPI_Testall(REQUESTS, requests, &flag, statuses) : MPI_Waitall(REQUESTS, requests, statuses),
-                     MPI_ERR_IN_STATUS);
+        if (tests)
+            EXPECT_CLASS(MPI_Testall(REQUESTS, requests, &flag, statuses), MPI_ERR_IN_STATUS);
+        else
+            EXPECT_CLASS(MPI_Waitall(REQUESTS, requests, statuses), MPI_ERR_IN_STATUS);
         EXPECT_EQ(statuses[NULL_ONE].MPI_ERROR, MPI_SUCCESS);
         for (int i = FIRST; i <= THIRD; i++)
             expect_error_field(i, &statuses[i]);
@@ -368,7 +370,8 @@ CASE(calls_on_one_or_any_return_the_error_itself, .ranks = {2})
     EXPECT_EQ(requests[SECOND], MPI_REQUEST_NULL);
 }
 
-CASE(an_error_is_reported_even_if_statuses_are_ignored, .ranks = {2})
+/* Open MPI returns success. */
+CASE(an_error_is_reported_even_if_statuses_are_ignored, .ranks = {2}, .wrong_peers = PEER_OPEN_MPI)
 {
     fail_the_second();
     EXPECT_CLASS(MPI_Waitall(REQUESTS, requests, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);

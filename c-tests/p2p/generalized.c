@@ -121,7 +121,8 @@ CASE(cancel_says_whether_the_request_was_complete, .ranks = {1})
     EXPECT(was_cancelled(&status));
 }
 
-CASE(a_callbacks_error_is_the_calls_error, .ranks = {1})
+/* Open MPI drops the free callback's error. */
+CASE(a_callbacks_error_is_the_calls_error, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     struct task good = {0}, bad_query = {.query_code = MPI_ERR_OTHER}, bad_free = {.free_code = MPI_ERR_ARG};
     MPI_Request requests[] = {start(&good), start(&bad_query), start(&bad_free)};

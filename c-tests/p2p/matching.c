@@ -124,7 +124,7 @@ static uint64_t identity(int sender, int number)
     return mix((uint64_t)sender << 32 | (uint64_t)number);
 }
 
-CASE(each_senders_order_holds_across_protocols, .ranks = {2, 4}, .variants = {"nocma"})
+CASE(each_senders_order_holds_across_protocols, .ranks = {2, 4}, .variants = {"nocma", SMALL_BACKLOG})
 {
     enum { BATCHES = 12, BATCH = 16, TAGS = 5, SLOT = MIB + 8 };
     unsigned char *slots = zeroed(BATCH, SLOT);

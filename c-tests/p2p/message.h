@@ -12,6 +12,9 @@ enum { GUARD = 0xee, MARGIN = 64, GAP = 3 };
 /* Lengths that between them reach every protocol: empty, inline, eager, pipelined and single-copy. */
 static const int PROTOCOL_SIZES[] = {0, 1, 40, 300, 3000, 9000, 40000, 140000, MIB + 5};
 
+/* A variant in which senders soon have to hold their eager messages back. */
+#define SMALL_BACKLOG "FERRULE_PML_UNEXPECTED_LIMIT=64k"
+
 struct message {
     unsigned char *data;
     int count;

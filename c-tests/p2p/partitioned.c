@@ -104,7 +104,8 @@ CASE(a_partition_arrives_only_after_it_is_ready, .ranks = {1, 2})
     struct channel channel = open_channel(PARTS * 1000, 4);
 
     for (int round = 0; round < 2; round++) {
-        EXPECT(has_arrived(channel.receive, 0));
+        if (rank == RECEIVER)
+            EXPECT(has_arrived(channel.receive, 0));
         start(&channel, round);
         if (rank == SENDER) {
             ready_all_but_the_first(channel.send);

@@ -10,13 +10,14 @@ static const MPI_Count BYTES = (MPI_Count)WINDOW * WINDOWS;
 
 static unsigned char *map_buffer(void)
 {
-    const int access = PROT_READ | PROT_WRITE, file = memfd_create("window", MFD_CLOEXEC);
+    const int access = PROT_READ | PROT_WRITE, alias = MAP_SHARED | MAP_FIXED | MAP_POPULATE;
+    const int file = memfd_create("window", MFD_CLOEXEC);
     unsigned char *buffer = mmap(NULL, BYTES, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     EXPECT_NE(buffer, MAP_FAILED);
     EXPECT_EQ(ftruncate(file, WINDOW), 0);
     for (size_t i = 1; i < WINDOWS - 1; i++)
-        EXPECT_NE(mmap(buffer + i * WINDOW, WINDOW, access, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0), MAP_FAILED);
+        EXPECT_NE(mmap(buffer + i * WINDOW, WINDOW, access, alias, file, 0), MAP_FAILED);
     close(file);
     return buffer;
 }
@@ -29,8 +30,10 @@ static MPI_Datatype committed(MPI_Datatype type)
 
 static MPI_Datatype windows_apart(int count, MPI_Aint stride)
 {
-    MPI_Datatype type;
-    MPI_Type_create_hvector(count, WINDOW, stride, MPI_BYTE, &type);
+    MPI_Datatype window, type;
+    MPI_Type_contiguous(WINDOW, MPI_BYTE, &window);
+    MPI_Type_create_hvector(count, 1, stride, window, &type);
+    MPI_Type_free(&window);
     return committed(type);
 }
 

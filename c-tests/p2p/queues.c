@@ -39,7 +39,7 @@ CASE(a_flood_reaches_a_sleeping_receiver_in_order, .ranks = {2})
     flood(200000, 8, sleep_outside_mpi);
 }
 
-CASE(a_flood_reaches_a_polling_receiver_in_order, .ranks = {2})
+CASE(a_flood_reaches_a_polling_receiver_in_order, .ranks = {2}, .variants = {SMALL_BACKLOG})
 {
     flood(200000, 8, poll_for_something_else);
 }
@@ -53,7 +53,7 @@ CASE(a_flood_is_held_back_before_it_fills_memory, .ranks = {2}, .ferrule_only = 
     EXPECT_LE(peak_kib() - before, FLOOD_KIB / 3);
 }
 
-CASE(the_last_message_of_a_flood_can_be_matched_first, .ranks = {2}, .variants = {"nocma"})
+CASE(the_last_message_of_a_flood_can_be_matched_first, .ranks = {2}, .variants = {SMALL_BACKLOG " nocma"})
 {
     enum { BYTES = 2 * KIB, MESSAGES = 50000, PATTERNS = 7 };
     static unsigned char data[PATTERNS][BYTES];

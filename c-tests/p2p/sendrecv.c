@@ -11,15 +11,15 @@
 typedef void shift_function(struct message *out, struct message *in, MPI_Status *);
 typedef void replace_function(struct message *both, MPI_Status *);
 
-static void check_ring(shift_function shift, replace_function replace, bool checks_status)
+static void check_ring(shift_function shift, replace_function replace, bool strided, bool checks_status)
 {
-    for (int i = 0; i < 2 * LENGTH(PROTOCOL_SIZES); i++) {
-        const int bytes = PROTOCOL_SIZES[i / 2];
-        struct message out = message_filled(bytes, i % 2 ? SHORT_BLOCKS : CONTIGUOUS, 100 * i + rank);
-        struct message in = message_blank(bytes + 5, i % 2 ? LONG_BLOCKS : CONTIGUOUS);
+    for (int i = 0; i < LENGTH(PROTOCOL_SIZES); i++) {
+        const int bytes = PROTOCOL_SIZES[i];
+        struct message out = message_filled(bytes, strided ? SHORT_BLOCKS : CONTIGUOUS, 100 * i + rank);
+        struct message in = message_blank(bytes + 5, strided ? LONG_BLOCKS : CONTIGUOUS);
         MPI_Status status;
 
-        context("%d bytes, %s", bytes, i % 2 ? "strided" : "contiguous");
+        context("%d bytes, %s", bytes, strided ? "strided" : "contiguous");
         shift(&out, &in, dirty(&status));
         expect_message(&in, bytes, 100 * i + LEFT);
         if (checks_status)
@@ -47,7 +47,8 @@ DEFINE_BLOCKING(shift, replace, )
 
 CASE(blocking_forms_shift_a_ring, .ranks = {1, 2, 3}, .variants = {"nocma"})
 {
-    check_ring(shift, replace, true);
+    check_ring(shift, replace, false, true);
+    check_ring(shift, replace, true, true);
 }
 
 CASE(an_open_chain_leaves_its_first_buffer_alone, .ranks = {3})
@@ -99,14 +100,21 @@ DEFINE_NONBLOCKING(ishift_large, ireplace_large, _c)
 
 CASE(blocking_large_count_forms_shift_a_ring, .ranks = {3})
 {
-    check_ring(shift_large, replace_large, true);
+    check_ring(shift_large, replace_large, true, true);
 }
 
 /* MPICH leaves the status unset; we give the receive's. */
 CASE(nonblocking_forms_shift_a_ring, .ranks = {1, 2, 3})
 {
-    check_ring(ishift, ireplace, on_ferrule);
-    check_ring(ishift_large, ireplace_large, on_ferrule);
+    check_ring(ishift, ireplace, false, on_ferrule);
+    check_ring(ishift_large, ireplace_large, false, on_ferrule);
+}
+
+/* MPICH's replacing form sends the wrong bytes. */
+CASE(nonblocking_forms_shift_strided_data, .ranks = {1, 2, 3}, .wrong_peers = PEER_MPICH)
+{
+    check_ring(ishift, ireplace, true, on_ferrule);
+    check_ring(ishift_large, ireplace_large, true, on_ferrule);
 }
 
 CASE(a_nonblocking_exchange_waits_for_its_receive_too, .ranks = {2})

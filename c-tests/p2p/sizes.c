@@ -76,7 +76,7 @@ CASE(strided_to_strided, .ranks = {1, 2}, .variants = {"nocma"})
 /* A protocol's limit is often a power of two less a header. */
 CASE(every_length_near_a_protocol_limit, .ranks = {2}, .variants = {"FERRULE_BTL_SM_EAGER_LIMIT=1k"})
 {
-    for (int power = 128; power <= 64 * KIB; power *= 2)
+    for (int power = 128; power <= 128 * KIB; power *= 2)
         for (int bytes = power > 128 ? power - 72 : 0; bytes <= power; bytes++)
             transfer(bytes, CONTIGUOUS, CONTIGUOUS, bytes % 3 ? EXPECTED : UNEXPECTED);
 }

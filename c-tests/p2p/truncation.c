@@ -65,12 +65,14 @@ static void truncate_every_protocol(enum layout layout)
     }
 }
 
-CASE(a_short_contiguous_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma"})
+/* Open MPI writes past the buffer. */
+CASE(a_short_contiguous_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma"}, .wrong_peers = PEER_OPEN_MPI)
 {
     truncate_every_protocol(CONTIGUOUS);
 }
 
-CASE(a_short_strided_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma"})
+/* Open MPI misses the error in a message to self. */
+CASE(a_short_strided_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma"}, .wrong_peers = PEER_OPEN_MPI)
 {
     truncate_every_protocol(SHORT_BLOCKS);
 }

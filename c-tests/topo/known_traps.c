@@ -1,8 +1,9 @@
 /* Corners of topologies that MPI libraries have got wrong. */
 #include "check.h"
 
-/* Dimensions must be as close to each other as possible. With two of them, that has only one meaning. */
-CASE(two_dimensions_are_as_close_as_possible, .ranks = {1})
+/* Dimensions must be as close to each other as possible. With two of them, that has only one meaning.
+ * Open MPI makes 72 into 12 by 6. */
+CASE(two_dimensions_are_as_close_as_possible, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     for (int nodes = 1; nodes <= 400; nodes++) {
         int dims[2] = {0, 0}, narrow = 1;
@@ -17,7 +18,8 @@ CASE(two_dimensions_are_as_close_as_possible, .ranks = {1})
     }
 }
 
-CASE(what_is_sent_left_arrives_from_the_right_even_from_one_rank, .ranks = {2})
+/* Open MPI's nonblocking form swaps the two. */
+CASE(what_is_sent_left_arrives_from_the_right_even_from_one_rank, .ranks = {2}, .wrong_peers = PEER_OPEN_MPI)
 {
     const int dims[] = {1, 2, 1}, periods[] = {1, 1, 1};
     int out[6], blocking[6] = {0}, nonblocking[6] = {0};
