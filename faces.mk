@@ -6,17 +6,13 @@ COMPANION = $(CC) -shared -nostdlib -o $(NEW) -x c /dev/null -x none -Wl,--no-as
     -Wl,-soname,$(@F),--disable-new-dtags,-rpath,'$$ORIGIN'
 companion = $(eval LAID += $(1))$(eval $(STAGE)/$(1): $(STAGE)/$(dir $(1))$(2) ; $$(call replace,$$(COMPANION)))
 
-ifneq ($(wildcard src/lib.rs),)
 # The MPI-5 standard ABI.
 $(call built,lib/libmpi_abi.so.1,libmpi_abi.so)
 $(call link,lib/libmpi_abi.so,libmpi_abi.so.1)
-endif
 
-ifneq ($(wildcard src/abi-mpich),)
 # MPICH and Intel MPI.
 $(call built,lib/ferrule/mpich/libmpi.so.12,libferrule_mpich.so)
 $(foreach name,mpich mpicxx mpichcxx mpifort mpichfort, \
     $(call companion,lib/ferrule/mpich/lib$(name).so.12,libmpi.so.12))
 # Both lead to the real library: the linker does not take symbols from what an empty one needs.
 $(foreach name,mpi mpich,$(call link,lib/ferrule/mpich/lib$(name).so,libmpi.so.12))
-endif

@@ -1,5 +1,6 @@
 //! The lowest layer: what Ferrule needs from Linux, and the registry of tunables. Knows nothing of MPI.
 
+pub mod clock;
 pub mod copy;
 pub mod cores;
 pub mod fence;

@@ -2,6 +2,7 @@
 //! that it is an ordinary mutex for good.
 
 use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,20 +20,23 @@ pub struct BiasedLock<T> {
     mutex: Mutex<()>,
     /// Whoever holds `mutex` keeps its guard here, so that the fast path has nothing to carry.
     held: UnsafeCell<Option<MutexGuard<'static, ()>>>,
-    value: UnsafeCell<T>,
+    /// Made by the first thread to lock, so the fast path need not check for it.
+    value: UnsafeCell<MaybeUninit<T>>,
+    make: fn() -> T,
 }
 
 // SAFETY: `with` lets one thread at a time reach `value` and `held`, and the thread that locks the mutex unlocks it.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
 impl<T> BiasedLock<T> {
-    pub const fn new(value: T) -> Self {
+    pub const fn new(make: fn() -> T) -> Self {
         Self {
             favourite: AtomicUsize::new(UNCLAIMED),
             inside: AtomicBool::new(false),
             mutex: Mutex::new(()),
             held: UnsafeCell::new(None),
-            value: UnsafeCell::new(value),
+            value: UnsafeCell::new(MaybeUninit::uninit()),
+            make,
         }
     }
 
@@ -47,7 +51,7 @@ impl<T> BiasedLock<T> {
             self.lock();
         }
         // SAFETY: this thread holds the bias or the mutex, and the caller does not re-enter.
-        let result = body(unsafe { &mut *self.value.get() });
+        let result = body(unsafe { (*self.value.get()).assume_init_mut() });
         if biased {
             self.inside.store(false, Release);
         } else {
@@ -77,8 +81,11 @@ impl<T> BiasedLock<T> {
         let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         match self.favourite.load(Relaxed) {
             REVOKED => {}
-            UNCLAIMED if fence::works_across_threads() => self.favourite.store(current_thread(), Relaxed),
-            UNCLAIMED => self.favourite.store(REVOKED, Relaxed),
+            UNCLAIMED => {
+                // SAFETY: no thread has entered yet, and the mutex keeps the others out.
+                unsafe { (*self.value.get()).write((self.make)()) };
+                self.favourite.store(if fence::works_across_threads() { current_thread() } else { REVOKED }, Relaxed);
+            }
             _ => {
                 self.favourite.store(REVOKED, Relaxed);
                 // After this, the favoured thread has either shown that it is inside or will see the revocation.
@@ -96,7 +103,9 @@ impl<T> BiasedLock<T> {
     fn unlock(&self, before_sharing: fn(&mut T)) {
         // SAFETY: this thread holds the mutex, and `body` has returned its borrow.
         let guard = unsafe {
-            before_sharing(&mut *self.value.get());
+            if self.favourite.load(Relaxed) == REVOKED {
+                before_sharing((*self.value.get()).assume_init_mut());
+            }
             (*self.held.get()).take()
         };
         drop(guard);
@@ -127,7 +136,7 @@ mod tests {
     #[test]
     fn no_update_is_lost_when_other_threads_take_the_bias_away() {
         for _ in 0..50 {
-            let lock: &'static BiasedLock<u64> = Box::leak(Box::new(BiasedLock::new(0)));
+            let lock: &'static BiasedLock<u64> = Box::leak(Box::new(BiasedLock::new(|| 0)));
             let add = move || {
                 // SAFETY: the closures neither lock nor panic.
                 unsafe { lock.with(|sum| *sum = std::hint::black_box(*sum) + 1, |_| {}) }

@@ -1,0 +1,88 @@
+//! The C functions that the signatures stand for: one for each kind of handle, form and width.
+
+use crate::kinds::{CParameter, CType, Kinds, Variant};
+use crate::signatures::{self, Kind, Signature};
+
+pub struct Argument {
+    pub name: String,
+    pub kind: Kind,
+    pub parameters: Vec<CParameter>,
+    /// It is the `Form` of a persistent export.
+    pub is_init: bool,
+}
+
+pub struct Export {
+    /// The C name, and then its aliases.
+    pub names: Vec<String>,
+    /// The Rust function's path below `api`, with its type arguments.
+    pub function: String,
+    pub arguments: Vec<Argument>,
+    /// `None` for an error code.
+    pub result: Option<CType>,
+}
+
+impl Export {
+    pub fn parameters(&self) -> impl Iterator<Item = &CParameter> {
+        self.arguments.iter().flat_map(|argument| &argument.parameters)
+    }
+
+    /// Every exported name, with the profiling ones.
+    pub fn symbols(&self) -> impl Iterator<Item = String> {
+        self.names.iter().flat_map(|name| [name.clone(), format!("P{name}")])
+    }
+}
+
+pub fn all() -> Vec<Export> {
+    let kinds = Kinds::load();
+    let mut exports = Vec::new();
+    for signature in signatures::all() {
+        let handles: Vec<_> = signature.handles.iter().map(String::as_str).collect();
+        for (index, handle) in if handles.is_empty() { vec![""] } else { handles }.into_iter().enumerate() {
+            let used: Vec<_> = signature.parameters.iter().map(|(_, kind)| kind.for_handle(handle)).collect();
+            let widths = if used.iter().any(|kind| kinds.has_large_form(kind)) { 2 } else { 1 };
+            for form in 0..used.iter().map(|kind| kinds.forms(kind)).max().unwrap_or(1) {
+                for large in [false, true].into_iter().take(widths) {
+                    let mut export = one(&kinds, &signature, handle, Variant { large, form });
+                    if index == 0 && form == 0 && !large {
+                        export.names.extend(signature.aliases.iter().cloned());
+                    }
+                    exports.push(export);
+                }
+            }
+        }
+    }
+    exports.sort_by(|left, right| left.names.cmp(&right.names));
+    exports
+}
+
+fn one(kinds: &Kinds, signature: &Signature, handle: &str, variant: Variant) -> Export {
+    let argument = |(name, kind): &(String, Kind)| {
+        let name = if kind.name == "H" { handle_parameter(handle) } else { name.clone() };
+        let kind = kind.for_handle(handle);
+        let is_init = variant.form == 2 && kinds.forms(&kind) > 1;
+        Argument { parameters: kinds.expand(&kind, &name, variant), name, kind, is_init }
+    };
+    let type_argument = |generic: &String| if generic == "H" { format!("arg::{handle}") } else { "Face".into() };
+    let type_arguments: Vec<_> = signature.generics.iter().map(type_argument).collect();
+    Export {
+        names: vec![c_name(&signature.name, handle, variant)],
+        function: format!("{}{}::<{}>", signature.module, signature.name, type_arguments.join(", ")),
+        arguments: signature.parameters.iter().map(argument).collect(),
+        result: signature
+            .result
+            .as_ref()
+            .map(|kind| kinds.expand(&kind.for_handle(handle), "", variant).remove(0).ctype),
+    }
+}
+
+fn handle_parameter(handle: &str) -> String {
+    if handle == "Type" { "datatype".into() } else { handle.to_lowercase() }
+}
+
+fn c_name(function: &str, handle: &str, variant: Variant) -> String {
+    let (prefix, function) = function.strip_prefix("mpix_").map_or(("MPI", function), |rest| ("MPIX", rest));
+    let stem = if handle.is_empty() { function.to_owned() } else { format!("{handle}_{function}") };
+    let mut stem = [stem.clone(), format!("i{stem}"), format!("{stem}_init")][variant.form].clone();
+    stem[..1].make_ascii_uppercase();
+    format!("{prefix}_{stem}{}", if variant.large { "_c" } else { "" })
+}

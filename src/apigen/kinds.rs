@@ -1,0 +1,101 @@
+//! The C parameters that each kind stands for, from the `C:` lines in `ffi/arg`.
+
+use std::collections::HashMap;
+
+use crate::signatures::Kind;
+
+/// A C type: its base name, with any `const` and stars.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CType {
+    pub is_const: bool,
+    pub base: String,
+    pub stars: usize,
+}
+
+impl CType {
+    pub fn int() -> Self {
+        Self { is_const: false, base: "int".into(), stars: 0 }
+    }
+}
+
+#[derive(Clone)]
+pub struct CParameter {
+    pub name: String,
+    pub ctype: CType,
+}
+
+/// Which of a function's exports is being made.
+#[derive(Clone, Copy, Default)]
+pub struct Variant {
+    pub large: bool,
+    /// Blocking, nonblocking or persistent.
+    pub form: usize,
+}
+
+pub struct Kinds(HashMap<String, String>);
+
+impl Kinds {
+    /// Reads lines and not syntax, so that a macro may declare a kind.
+    pub fn load() -> Self {
+        let mut templates = HashMap::new();
+        for path in crate::rust_files(&crate::sources().join("ffi/arg")) {
+            let (source, mut template) = (crate::read(&path), None);
+            for line in source.lines().map(str::trim) {
+                let declared =
+                    ["pub struct ", "pub enum ", "pub type "].iter().find_map(|start| line.strip_prefix(start));
+                if let Some(text) = line.strip_prefix("/// C: `") {
+                    template = Some(text.trim_end_matches('`').to_owned());
+                } else if let Some((rest, template)) = declared.and_then(|rest| Some((rest, template.take()?))) {
+                    let name = rest.split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
+                    assert!(templates.insert(name.to_owned(), template).is_none(), "two kinds are called {name}");
+                }
+            }
+        }
+        Self(templates)
+    }
+
+    fn template(&self, kind: &Kind) -> &str {
+        self.0.get(&kind.name).unwrap_or_else(|| panic!("the kind {} has no `C:` line in ffi/arg", kind.name))
+    }
+
+    pub fn has_large_form(&self, kind: &Kind) -> bool {
+        self.template(kind).contains('|') || kind.inner.as_ref().is_some_and(|inner| self.has_large_form(inner))
+    }
+
+    pub fn forms(&self, kind: &Kind) -> usize {
+        self.template(kind).split(';').count()
+    }
+
+    /// The C parameters of the Rust parameter `name`.
+    pub fn expand(&self, kind: &Kind, name: &str, variant: Variant) -> Vec<CParameter> {
+        let alternatives: Vec<_> = self.template(kind).split(';').map(str::trim).collect();
+        let template = alternatives[variant.form.min(alternatives.len() - 1)];
+        let inner = || kind.inner.as_ref().unwrap_or_else(|| panic!("the kind {} needs a parameter", kind.name));
+        if template == "T" {
+            return self.expand(inner(), name, variant);
+        }
+        let declarations = template.split(',').map(str::trim).filter(|declaration| !declaration.is_empty());
+        let parse = |declaration: &str| {
+            let (is_const, rest) = declaration.strip_prefix("const ").map_or((false, declaration), |rest| (true, rest));
+            let (bases, declarator) = rest.split_once(' ').unwrap_or((rest, ""));
+            let (small, large) = bases.split_once('|').unwrap_or((bases, bases));
+            let stars = declarator.matches('*').count();
+            let ctype = match if variant.large { large } else { small } {
+                "T" => {
+                    let pointee = self.expand(inner(), name, variant).remove(0).ctype;
+                    CType { is_const: is_const || pointee.is_const, stars: stars + pointee.stars, base: pointee.base }
+                }
+                base if base.contains("{H}") => CType { is_const, base: base.replace("{H}", &inner().name), stars },
+                base => CType { is_const, base: base.into(), stars },
+            };
+            let name = match (declarator.trim_start_matches('*'), name) {
+                ("", _) => name.into(),
+                ("{}type", "data") => "datatype".into(),
+                (pattern, "data") => pattern.replace("{}", ""),
+                (pattern, _) => pattern.replace("{}", name),
+            };
+            CParameter { name, ctype }
+        };
+        declarations.map(parse).collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! Writes the exports as Rust. Each has one private body that decodes, calls and raises, and its public names jump to
+//! that body, so the library never calls an export that a profiling tool may have replaced.
+
+use std::collections::BTreeSet;
+
+use crate::export::{Argument, Export};
+use crate::kinds::CType;
+
+const PRELUDE: &str = "\
+use std::ffi::{c_char, c_int, c_void};
+use ferrule_ffi::arg::{self, FromC, ToC};
+use ferrule_ffi::{Abi, Kind, api};
+use crate::Face;
+";
+
+/// The source of a face's `exports` module.
+pub fn module(exports: &[Export]) -> String {
+    let types =
+        exports.iter().flat_map(|export| export.parameters().map(|parameter| &parameter.ctype).chain(&export.result));
+    let named: BTreeSet<_> = types.map(|ctype| ctype.base.as_str()).filter(|base| base.starts_with("MPI")).collect();
+    let aliases = named.into_iter().map(|name| format!("type {name} = {};\n", definition(name)));
+    let functions = exports.iter().flat_map(|export| [body(export), entries(export)]);
+    PRELUDE.to_owned() + &aliases.chain(functions).collect::<String>()
+}
+
+fn definition(name: &str) -> &'static str {
+    match name {
+        "MPI_Aint" => "isize",
+        "MPI_Count" | "MPI_Offset" => "i64",
+        "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
+        "MPI_Status" => "<Face as Abi>::Status",
+        _ if name.contains("_function") => "c_void",
+        _ if name == "MPI_File" || name.starts_with("MPI_T_") => "*mut c_void",
+        _ => "<Face as Abi>::Handle",
+    }
+}
+
+fn rust_type(ctype: &CType) -> String {
+    let base = match ctype.base.as_str() {
+        "int" => "c_int",
+        "int[3]" => "[c_int; 3]",
+        "char" => "c_char",
+        "void" => "c_void",
+        "double" => "f64",
+        other => other,
+    };
+    let pointer = |depth| if depth == 0 && ctype.is_const { "*const " } else { "*mut " };
+    (0..ctype.stars).rev().map(pointer).collect::<String>() + base
+}
+
+/// `(name: Type, ...) -> Type`
+fn signature(export: &Export) -> String {
+    let declarations =
+        export.parameters().map(|parameter| format!("r#{}: {}", parameter.name, rust_type(&parameter.ctype)));
+    let result = rust_type(export.result.as_ref().unwrap_or(&CType::int()));
+    format!("({}) -> {result}", declarations.collect::<Vec<_>>().join(", "))
+}
+
+/// The exported functions, which are also what cbindgen reads.
+pub fn entries(export: &Export) -> String {
+    let (signature, first) = (signature(export), &export.names[0]);
+    let passed = export.parameters().map(|parameter| format!("r#{}", parameter.name)).collect::<Vec<_>>().join(", ");
+    let entry = |symbol| {
+        format!(
+            "#[unsafe(no_mangle)]\npub unsafe extern \"C-unwind\" fn {symbol}{signature} {{\n    unsafe {{ body_{first}({passed}) }}\n}}\n"
+        )
+    };
+    export.symbols().map(entry).collect()
+}
+
+fn decode(argument: &Argument) -> String {
+    let names: Vec<_> = argument.parameters.iter().map(|parameter| format!("r#{}", parameter.name)).collect();
+    let raw = if let [only] = &names[..] { only.clone() } else { format!("({})", names.join(", ")) };
+    let raw = if argument.is_init { format!("arg::Init({raw})") } else { raw };
+    let decoded = format!("FromC::<Face, _>::from_c({raw}, {:?})", argument.name);
+    format!("            match {decoded} {{ Ok(value) => value, Err(error) => break 'call Err(error) }},\n")
+}
+
+fn body(export: &Export) -> String {
+    let (name, function) = (&export.names[0], &export.function);
+    let call = format!("api::{function}(\n{}        )", export.arguments.iter().map(decode).collect::<String>());
+    let (call, ending) = match &export.result {
+        // Such a function has no way to report a bad argument, and returns a value that is no handle.
+        Some(_) => (format!("ToC::<Face, _>::to_c({call}, \"\")"), "result.unwrap_or(std::mem::zeroed())".into()),
+        None => (call, format!("match result {{ Ok(()) => 0, Err(error) => {} }}", failure(export))),
+    };
+    format!(
+        "#[inline(never)]\nunsafe extern \"C-unwind\" fn body_{name}{} {{ unsafe {{\n    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n}} }}\n",
+        signature(export)
+    )
+}
+
+/// The expression that turns `error` into a code.
+fn failure(export: &Export) -> String {
+    let name = &export.names[0];
+    if name.starts_with("MPI_T_") {
+        return "ferrule_ffi::tool_code::<Face>(error)".into();
+    }
+    // MPI_File_open has a communicator, but its errors belong to files.
+    let is_of_files =
+        name.starts_with("MPI_File_") && name != "MPI_File_create_errhandler" || name.contains("_datarep");
+    let owners: &[&str] = if is_of_files { &["File"] } else { &["Comm", "Win", "File", "Session"] };
+    let object = export.arguments.iter().find_map(|argument| {
+        let (finder, kind) = match (argument.kind.name.as_str(), &argument.kind.inner) {
+            ("InOut", Some(inner)) => ("object_at", inner.name.as_str()),
+            (kind, _) => ("object_in", kind),
+        };
+        owners.contains(&kind).then(|| format!("ferrule_ffi::{finder}::<Face, arg::{kind}, _>(r#{})", argument.name))
+    });
+    let object = object.unwrap_or_else(|| if is_of_files { "Kind::File.null()" } else { "0" }.into());
+    format!("ferrule_ffi::raise::<Face>(error, {name:?}, {object})")
+}

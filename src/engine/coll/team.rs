@@ -1,0 +1,75 @@
+//! The processes of one collective operation, and the private envelope that their messages use.
+
+use ferrule_pml::{Context, Envelope};
+
+use crate::comm::Channel;
+use crate::group::Group;
+use crate::handle::CommHandle;
+use crate::p2p::Transfer;
+use crate::{Buffer, Engine, Result};
+
+/// Holds all that it needs, so the operation goes on if the communicator is freed. Messages between two members keep
+/// their order, so several steps and several collectives can follow each other on one team.
+#[derive(Clone)]
+pub struct Team {
+    /// The source is this process's rank.
+    envelope: Envelope,
+    /// Whom ranks name. On an intercommunicator, the remote group.
+    targets: Group,
+}
+
+impl Team {
+    pub fn new(context: Context, tag: i32, rank: usize, targets: Group) -> Self {
+        Self { envelope: Envelope { context, source: rank as i32, tag }, targets }
+    }
+
+    /// The team of the next collective on a communicator. Every member must call this once for each collective.
+    pub fn next(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
+        let comm = engine.comm_mut(handle)?;
+        comm.collectives.started = comm.collectives.started.wrapping_add(1);
+        let tag = (comm.collectives.started & i32::MAX as u32) as i32;
+        Ok(Self::new(comm.context(Channel::Collective), tag, comm.rank, comm.targets.clone()))
+    }
+
+    /// For a team from `next` on an intercommunicator whose local group is `local`: the team of this side alone.
+    pub fn local_side(&self, local: Group) -> Self {
+        let context = Context(self.envelope.context.0 + 1);
+        Self { envelope: Envelope { context, ..self.envelope }, targets: local }
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.envelope.source as usize
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.targets.size()
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.targets
+    }
+
+    /// Starts a send at once; await the result to finish it.
+    #[inline]
+    pub fn send(&self, to: usize, buffer: Buffer) -> Transfer {
+        Transfer::send(self.targets.peers()[to], self.envelope, buffer)
+    }
+
+    /// Starts a receive at once; await the result to finish it.
+    #[inline]
+    pub fn receive(&self, from: usize, buffer: Buffer) -> Transfer {
+        Transfer::receive(self.targets.peers()[from], Envelope { source: from as i32, ..self.envelope }, buffer)
+    }
+
+    /// Receives a message of any length.
+    pub async fn receive_vec(&self, from: usize) -> Result<Vec<u8>> {
+        Ok(crate::p2p::receive_vec(Envelope { source: from as i32, ..self.envelope }).await?.1)
+    }
+
+    pub async fn send_slice(&self, to: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the slice outlives the transfer, which ends before it is dropped.
+        self.send(to, unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) }).await.map(drop)
+    }
+}

@@ -1,0 +1,66 @@
+//! Info objects: keys and values, kept in the order in which the keys were first set.
+
+use ferrule_sys::table::Table;
+
+use crate::handle::{Handle, InfoHandle, Kind};
+use crate::{Engine, Result, world};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Info(Vec<(String, String)>);
+
+impl Info {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(other, _)| *other == key).map(|(_, value)| value)
+    }
+
+    /// Whether `key` is set to `true`.
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.trim() == "true")
+    }
+
+    pub fn set(&mut self, key: &str, value: impl ToString) {
+        match self.0.iter_mut().find(|(other, _)| other == key) {
+            Some((_, old)) => *old = value.to_string(),
+            None => self.0.push((key.to_owned(), value.to_string())),
+        }
+    }
+
+    /// Says whether the key was set.
+    pub fn remove(&mut self, key: &str) -> bool {
+        self.0.iter().position(|(other, _)| other == key).map(|position| self.0.remove(position)).is_some()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+pub(crate) struct Infos {
+    table: Table<Info>,
+    environment: Option<Info>,
+}
+
+impl Default for Infos {
+    fn default() -> Self {
+        Self { table: Kind::Info.table(), environment: None }
+    }
+}
+
+impl Engine {
+    pub fn info(&mut self, handle: InfoHandle) -> Result<&mut Info> {
+        if handle != InfoHandle::ENV {
+            return self.infos.table.get_mut(handle.0).ok_or_else(|| handle.invalid());
+        }
+        let environment = self.infos.environment.take().unwrap_or_else(|| world::describe_environment(self));
+        Ok(self.infos.environment.insert(environment))
+    }
+
+    pub fn add_info(&mut self, info: Info) -> InfoHandle {
+        InfoHandle(self.infos.table.insert(info))
+    }
+
+    pub fn free_info(&mut self, handle: InfoHandle) -> Result<()> {
+        require!(handle != InfoHandle::ENV, Info, "info is MPI_INFO_ENV, which cannot be freed");
+        self.infos.table.remove(handle.0).map(drop).ok_or_else(|| handle.invalid())
+    }
+}

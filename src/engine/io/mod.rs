@@ -1,0 +1,4 @@
+//! MPI-IO.
+
+#[derive(Default)]
+pub(crate) struct State {}

@@ -1,0 +1,4 @@
+//! One-sided communication.
+
+#[derive(Default)]
+pub(crate) struct State {}

@@ -1,0 +1,251 @@
+//! Partitioned communication.
+//!
+//! When it is made, a send mints a context and tells its receiver; sends and receives pair up by the order of these
+//! messages. From then on each partition is an ordinary message in that context, tagged with its number.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytemuck::{Pod, Zeroable};
+use ferrule_datatype::Datatype;
+use ferrule_pml::{Context, Envelope, OperationId};
+
+use super::{Partner, Route, Transfer};
+use crate::comm::Channel;
+use crate::handle::{Handle, RequestHandle};
+use crate::request::{self, Persistent, Status};
+use crate::{Buffer, Engine, Result, wait, with};
+
+/// A buffer of `partitions` equal parts, each of `count` items.
+pub struct Partitions {
+    address: usize,
+    partitions: usize,
+    count: usize,
+    datatype: Datatype,
+}
+
+impl Partitions {
+    /// # Safety
+    /// As for [`Buffer::typed`], whenever the request is active.
+    pub unsafe fn new(address: *const u8, partitions: usize, count: usize, datatype: Datatype) -> Result<Self> {
+        crate::types::check_extent(address, partitions.saturating_mul(count), &datatype, "buf")?;
+        Ok(Self { address: address as usize, partitions, count, datatype })
+    }
+
+    fn items(&self, first: usize, count: usize) -> Buffer {
+        let address = self.address.wrapping_add_signed(first as isize * self.datatype.extent());
+        // SAFETY: `new` vouches for all the items.
+        unsafe { Buffer::typed(address as *const u8, count, &self.datatype) }
+    }
+
+    fn part_len(&self) -> usize {
+        self.count * self.datatype.size()
+    }
+
+    fn check(&self, partition: i32) -> Result<usize> {
+        let index = usize::try_from(partition).ok().filter(|index| *index < self.partitions);
+        index.ok_or_else(|| error!(Arg, "partition is {partition}, but the request has {} partitions", self.partitions))
+    }
+}
+
+/// What a sender tells its receiver.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Terms {
+    context: u64,
+    partitions: usize,
+    part_len: usize,
+}
+
+impl Terms {
+    fn envelope(&self, partition: usize) -> Envelope {
+        Envelope { context: Context(self.context), source: 0, tag: partition as i32 }
+    }
+}
+
+/// Nothing panics while holding these locks without ending the process.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Sender {
+    data: Partitions,
+    route: Option<Route>,
+    terms: Terms,
+    /// Locked only inside the engine.
+    round: Mutex<SendRound>,
+}
+
+#[derive(Default)]
+struct SendRound {
+    ready: Vec<bool>,
+    missing: usize,
+    sends: Vec<OperationId>,
+}
+
+struct SendRequest(Arc<Sender>);
+
+pub fn send_init(data: Partitions, dest: Partner) -> Result<RequestHandle> {
+    let (route, context) =
+        with(|engine| Result::Ok((engine.route_to(dest, Channel::Partitioned)?, engine.mint_context())))?;
+    let terms = Terms { context: context.0, partitions: data.partitions, part_len: data.part_len() };
+    if let Some(route) = route {
+        wait::in_background(async move {
+            // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
+            let buffer = unsafe { Buffer::contiguous((&raw const terms).cast(), size_of::<Terms>()) };
+            Transfer::send(route.dest(), route.envelope, buffer).await.map(drop)
+        });
+    }
+    Ok(request::persistent(dest.comm.0, SendRequest(Arc::new(Sender { data, route, terms, round: Mutex::default() }))))
+}
+
+impl Persistent for SendRequest {
+    fn start(&self) -> Result<RequestHandle> {
+        let sender = Arc::clone(&self.0);
+        let missing = sender.data.partitions;
+        with(|_| *lock(&sender.round) = SendRound { ready: vec![false; missing], missing, sends: Vec::new() });
+        Ok(wait::start(sender.route.map_or(0, |route| route.comm.0), async move {
+            let all_ready = wait::when(|_| {
+                let mut round = lock(&sender.round);
+                (round.missing == 0).then(|| std::mem::take(&mut round.sends))
+            });
+            super::finish_all(all_ready.await.into_iter().map(Transfer::from)).await.map(|()| Status::EMPTY)
+        }))
+    }
+}
+
+impl Sender {
+    fn mark_ready(&self, engine: &mut Engine, partition: i32) -> Result<()> {
+        let (index, mut round) = (self.data.check(partition)?, lock(&self.round));
+        require!(!round.ready[index], Arg, "partition is {partition}, which has already been marked ready");
+        if let Some(route) = self.route {
+            let route = Route { envelope: self.terms.envelope(index), ..route };
+            let part = self.data.items(index * self.data.count, self.data.count);
+            round.sends.extend(engine.start_send(route, part, false, false)?);
+        }
+        round.ready[index] = true;
+        round.missing -= 1;
+        engine.stir();
+        Ok(())
+    }
+}
+
+pub fn ready(handle: RequestHandle, partitions: impl IntoIterator<Item = i32>) -> Result<()> {
+    let (operation, owner, active) = request::persistent_parts(handle)?;
+    let outcome = match (&*operation as &dyn Any).downcast_ref() {
+        Some(SendRequest(sender)) if active => {
+            partitions.into_iter().try_for_each(|partition| with(|engine| sender.mark_ready(engine, partition)))
+        }
+        _ => Err(error!(Request, "request is {:#x}, which is not a partitioned send that has been started", handle.0)),
+    };
+    outcome.map_err(|error| error.on(owner))
+}
+
+struct Receiver {
+    data: Partitions,
+    route: Route,
+    /// Locked only inside the engine.
+    progress: Mutex<ReceiveProgress>,
+}
+
+#[derive(Default)]
+struct ReceiveProgress {
+    terms: Option<Terms>,
+    /// The sender's partitions that have yet to arrive in this round. `None` until they are posted.
+    awaited: Option<Vec<Option<OperationId>>>,
+}
+
+/// `None` receives from `MPI_PROC_NULL`.
+struct ReceiveRequest(Option<Arc<Receiver>>);
+
+pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> {
+    let route = with(|engine| engine.route_from(source, Channel::Partitioned))?;
+    let receiver = route.map(|route| Arc::new(Receiver { data, route, progress: Mutex::default() }));
+    if let Some(receiver) = receiver.clone() {
+        wait::in_background(async move {
+            let mut terms = Terms::zeroed();
+            // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
+            let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
+            Transfer::from(with(|engine| engine.post(receiver.route, buffer))).await?;
+            with(|engine| {
+                lock(&receiver.progress).terms = Some(terms);
+                engine.stir();
+            });
+            Ok(())
+        });
+    }
+    Ok(request::persistent(source.comm.0, ReceiveRequest(receiver)))
+}
+
+impl Persistent for ReceiveRequest {
+    fn start(&self) -> Result<RequestHandle> {
+        let Some(receiver) = self.0.clone() else { return Ok(request::ended(0, Ok(Status::NO_PROCESS))) };
+        with(|_| lock(&receiver.progress).awaited = None);
+        Ok(wait::start(receiver.route.comm.0, async move { receiver.run_round().await }))
+    }
+}
+
+impl Receiver {
+    async fn run_round(&self) -> Result<Status> {
+        let terms = wait::when(|_| lock(&self.progress).terms).await;
+        let whole = self.data.items(0, self.data.partitions * self.data.count);
+        let len = terms.partitions * terms.part_len;
+        // The sender's partitions may split our items, so any buffer but a plain one of the right size is staged.
+        let direct = whole.start().filter(|_| len <= whole.len()).map(|start| start as usize);
+        let mut staging = vec![0u8; if direct.is_some() { 0 } else { len }];
+        let start = direct.unwrap_or(staging.as_mut_ptr() as usize);
+        with(|engine| {
+            let post = |index: usize| {
+                // SAFETY: the part lies within the buffer or the staging area, which outlive the round.
+                let part = unsafe { Buffer::contiguous((start + index * terms.part_len) as *const u8, terms.part_len) };
+                Some(engine.pml().start_receive(terms.envelope(index), part, 0))
+            };
+            lock(&self.progress).awaited = Some((0..terms.partitions).map(post).collect());
+        });
+        let mut failure = None;
+        wait::when(|engine| {
+            let mut progress = lock(&self.progress);
+            let awaited = progress.awaited.as_mut()?;
+            for (index, slot) in awaited.iter_mut().enumerate() {
+                let Some(completion) = slot.and_then(|id| engine.pml().collect(id)) else { continue };
+                *slot = None;
+                failure = failure.take().or(engine.failure_of(&completion));
+                let part = (index * terms.part_len).min(whole.len())..((index + 1) * terms.part_len).min(whole.len());
+                if direct.is_none() {
+                    whole.write(part.start, &staging[part]);
+                }
+            }
+            awaited.iter().all(Option::is_none).then_some(())
+        })
+        .await;
+        require!(
+            len <= whole.len(),
+            Truncate,
+            "the partitions sent have {len} bytes, but the buffer holds {}",
+            whole.len()
+        );
+        failure.map_or(Ok(Status::of_message(self.route.envelope, len)), Err)
+    }
+
+    fn has_arrived(&self, index: usize) -> bool {
+        let progress = lock(&self.progress);
+        let (Some(terms), Some(awaited)) = (progress.terms, &progress.awaited) else { return false };
+        let (len, sent_len) = (self.data.part_len(), terms.part_len.max(1));
+        let (first, end) = (index * len / sent_len, ((index + 1) * len).div_ceil(sent_len));
+        awaited.iter().take(end).skip(first).all(Option::is_none)
+    }
+}
+
+pub fn arrived(handle: RequestHandle, partition: i32) -> Result<bool> {
+    if handle == RequestHandle::NULL {
+        return Ok(true);
+    }
+    let (operation, owner, active) = request::persistent_parts(handle)?;
+    let Some(ReceiveRequest(receiver)) = (&*operation as &dyn Any).downcast_ref() else {
+        return Err(error!(Request, "request is {:#x}, which is not a partitioned receive", handle.0).on(owner));
+    };
+    let Some(receiver) = receiver else { return Ok(true) };
+    let index = receiver.data.check(partition).map_err(|error| error.on(owner))?;
+    wait::poll();
+    Ok(!active || with(|_| receiver.has_arrived(index)))
+}

@@ -1,0 +1,212 @@
+//! The wait, test and get-status families, as one function.
+
+use std::sync::Arc;
+
+use super::{Body, Generalized, Status};
+use crate::handle::{Handle, RequestHandle};
+use crate::{Engine, Error, Result, wait, with};
+
+/// The program's array of requests.
+pub trait RequestList {
+    fn count(&self) -> usize;
+    fn get(&self, index: usize) -> Result<RequestHandle>;
+    /// Sets an entry to the null request.
+    fn clear(&mut self, index: usize);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quorum {
+    All,
+    /// The first that has ended.
+    Any,
+    /// All that have ended, if there is one.
+    Some,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Wait,
+    Test,
+    /// Like `Test`, but leaves the requests as they are.
+    Inspect,
+}
+
+/// How a request ended.
+pub struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+    /// False for a null or an inactive request, which only [`Quorum::All`] reports.
+    pub was_active: bool,
+}
+
+impl Outcome {
+    const INACTIVE: Outcome = Outcome { status: Status::EMPTY, error: None, was_active: false };
+
+    #[inline(always)]
+    fn of(status: Status, error: Option<Error>) -> Self {
+        Self { status, error, was_active: true }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Readiness {
+    Inactive,
+    Pending,
+    Ended,
+}
+
+/// Passes `report` the index and outcome of each request of the quorum. Returns `false` if a test found no quorum.
+/// If no request is active, `Any` and `Some` return `true` and report nothing.
+#[inline(always)]
+pub fn complete(
+    list: &mut impl RequestList,
+    quorum: Quorum,
+    mode: Mode,
+    mut report: impl FnMut(usize, Outcome),
+) -> Result<bool> {
+    // Waiting for all needs no survey: each request is waited for in its turn.
+    if mode == Mode::Wait && quorum != Quorum::All {
+        wait::until(|engine| engine.has_quorum(list, quorum).map(|met| met.then_some(())).transpose())?;
+    } else if mode != Mode::Wait {
+        wait::poll();
+        if !with(|engine| engine.has_quorum(list, quorum))? {
+            return Ok(false);
+        }
+    }
+    for index in 0..list.count() {
+        let handle = list.get(index)?;
+        if quorum != Quorum::All && with(|engine| engine.readiness(handle))? != Readiness::Ended {
+            continue;
+        }
+        let (outcome, is_gone) = finish(handle, mode != Mode::Inspect)?;
+        if is_gone {
+            list.clear(index);
+        }
+        report(index, outcome);
+        if quorum == Quorum::Any {
+            break;
+        }
+    }
+    Ok(true)
+}
+
+/// Waits for a request, and returns its outcome and whether its handle is gone.
+#[inline(always)]
+fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
+    if handle == RequestHandle::SENT {
+        return Ok((Outcome::of(Status::EMPTY, None), consume));
+    }
+    if consume && let Some(outcome) = with(|engine| engine.collect_operation(handle)) {
+        return Ok((outcome, true));
+    }
+    finish_slowly(handle, consume)
+}
+
+#[inline(never)]
+fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
+    let harvest = wait::until(|engine| match engine.readiness(handle) {
+        Ok(Readiness::Pending) => None,
+        Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
+        Ok(Readiness::Ended) => Some(Ok(engine.harvest(handle, consume))),
+        Err(error) => Some(Err(error)),
+    })?;
+    match harvest {
+        Harvest::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
+        Harvest::Ask(callbacks) => {
+            let (status, queried) = callbacks.query();
+            let freed = if consume { callbacks.free() } else { Ok(()) };
+            Ok((Outcome::of(status, queried.and(freed).err()), consume))
+        }
+    }
+}
+
+enum Harvest {
+    Ready(Outcome, bool),
+    Ask(Arc<dyn Generalized>),
+}
+
+impl Engine {
+    fn has_quorum(&mut self, list: &impl RequestList, quorum: Quorum) -> Result<bool> {
+        let mut pending = false;
+        for index in 0..list.count() {
+            match self.readiness(list.get(index)?)? {
+                Readiness::Pending if quorum == Quorum::All => return Ok(false),
+                Readiness::Ended if quorum != Quorum::All => return Ok(true),
+                readiness => pending |= readiness == Readiness::Pending,
+            }
+        }
+        Ok(!pending)
+    }
+
+    #[inline]
+    fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
+        let ended = |ended| if ended { Readiness::Ended } else { Readiness::Pending };
+        if let Some(id) = self.live_operation(handle)? {
+            return Ok(ended(self.pml().peek(id).is_some()));
+        }
+        Ok(match handle {
+            RequestHandle::NULL => Readiness::Inactive,
+            RequestHandle::SENT => Readiness::Ended,
+            _ => match self.requests.get(handle)?.body {
+                Body::Running => Readiness::Pending,
+                Body::Ended(_) => Readiness::Ended,
+                Body::Generalized { complete, .. } => ended(complete),
+                Body::Persistent { active: None, .. } => Readiness::Inactive,
+                Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
+            },
+        })
+    }
+
+    /// The outcome of a plain send or receive that has ended.
+    #[inline(always)]
+    fn collect_operation(&mut self, handle: RequestHandle) -> Option<Outcome> {
+        let completion = self.pml.as_mut()?.collect(handle.operation()?)?;
+        Some(Outcome::of(Status::of(&completion), self.failure_of(&completion)))
+    }
+
+    /// For a request that has ended.
+    fn harvest(&mut self, handle: RequestHandle, consume: bool) -> Harvest {
+        if let Some(id) = handle.operation() {
+            let completion = if consume { self.pml().collect(id) } else { self.pml().peek(id) };
+            let completion = completion.expect("the operation has ended");
+            return Harvest::Ready(Outcome::of(Status::of(&completion), self.failure_of(&completion)), consume);
+        }
+        let Some(request) = self.requests.0.get_mut(handle.0) else {
+            return Harvest::Ready(Outcome::of(Status::EMPTY, None), consume);
+        };
+        let harvest = match &mut request.body {
+            Body::Ended(Ok(status)) => Harvest::Ready(Outcome::of(*status, None), consume),
+            Body::Ended(Err(error)) => {
+                Harvest::Ready(Outcome::of(Status::EMPTY, Some(error.clone().on(request.owner))), consume)
+            }
+            Body::Generalized { callbacks, .. } => Harvest::Ask(Arc::clone(callbacks)),
+            Body::Persistent { active, .. } => {
+                let inner = if consume { active.take() } else { *active }.expect("the request is active");
+                return match self.harvest(inner, consume) {
+                    Harvest::Ready(outcome, _) => Harvest::Ready(outcome, false),
+                    Harvest::Ask(_) => unreachable!("a persistent request starts no generalized one"),
+                };
+            }
+            Body::Running => unreachable!("the request has ended"),
+        };
+        if consume {
+            self.requests.0.remove(handle.0);
+        }
+        harvest
+    }
+}
+
+/// A request that was passed by value, which only [`Mode::Inspect`] can use.
+impl RequestList for RequestHandle {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn get(&self, _: usize) -> Result<RequestHandle> {
+        Ok(*self)
+    }
+
+    fn clear(&mut self, _: usize) {
+        *self = Self::NULL;
+    }
+}

@@ -1,0 +1,202 @@
+//! Requests. A plain send or receive needs no object here: its handle is the PML's own key for the operation. The table
+//! holds the other kinds.
+
+mod complete;
+mod generalized;
+mod status;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use ferrule_pml::{OPERATION_KIND, OperationId};
+use ferrule_sys::table::{self, Table};
+
+pub use self::complete::{Mode, Outcome, Quorum, RequestList, complete};
+pub use self::generalized::{Generalized, complete_generalized, start_generalized};
+pub use self::status::Status;
+use crate::handle::{Handle, Kind, RequestHandle};
+use crate::{Engine, Result, with};
+
+/// What a persistent request does each time it is started.
+pub trait Persistent: Any + Send + Sync {
+    /// Starts the operation as a nonblocking one. Runs outside the engine.
+    fn start(&self) -> Result<RequestHandle>;
+}
+
+impl<F: Fn() -> Result<RequestHandle> + Send + Sync + 'static> Persistent for F {
+    fn start(&self) -> Result<RequestHandle> {
+        self()
+    }
+}
+
+enum Body {
+    /// A task that is running.
+    Running,
+    Ended(Result<Status>),
+    Generalized {
+        callbacks: Arc<dyn Generalized>,
+        complete: bool,
+    },
+    Persistent {
+        operation: Arc<dyn Persistent>,
+        active: Option<RequestHandle>,
+    },
+}
+
+struct Request {
+    body: Body,
+    /// The number of the object that its errors are raised on.
+    owner: u32,
+    /// The program has freed it, and it goes when it ends.
+    freed: bool,
+}
+
+pub(crate) struct Requests(Table<Request>);
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self(Kind::Request.table())
+    }
+}
+
+impl Requests {
+    fn add(&mut self, owner: u32, body: Body) -> RequestHandle {
+        RequestHandle(self.0.insert(Request { body, owner, freed: false }))
+    }
+
+    fn get(&mut self, handle: RequestHandle) -> Result<&mut Request> {
+        self.0.get_mut(handle.0).filter(|request| !request.freed).ok_or_else(|| handle.invalid())
+    }
+
+    /// The request of a task, which may have ended already.
+    pub(crate) fn add_task(&mut self, owner: u32, outcome: Option<Result<Status>>) -> RequestHandle {
+        self.add(owner, outcome.map_or(Body::Running, Body::Ended))
+    }
+
+    pub(crate) fn finish_task(&mut self, handle: RequestHandle, outcome: Result<Status>) {
+        let request = self.0.get_mut(handle.0).expect("a running task has a request");
+        request.body = Body::Ended(outcome);
+        if request.freed {
+            self.0.remove(handle.0);
+        }
+    }
+
+    /// Lets a task run on with no one to collect it.
+    pub(crate) fn forget(&mut self, handle: RequestHandle) {
+        match self.0.get_mut(handle.0) {
+            Some(Request { body: Body::Running, freed, .. }) => *freed = true,
+            _ => drop(self.0.remove(handle.0)),
+        }
+    }
+}
+
+impl From<OperationId> for RequestHandle {
+    #[inline(always)]
+    fn from(id: OperationId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl RequestHandle {
+    #[inline(always)]
+    fn operation(self) -> Option<OperationId> {
+        (table::kind_of(self.0) == Some(OPERATION_KIND)).then_some(OperationId(self.0))
+    }
+}
+
+impl Engine {
+    /// The PML operation behind a request, if it is of that kind.
+    fn live_operation(&self, handle: RequestHandle) -> Result<Option<OperationId>> {
+        let Some(id) = handle.operation() else { return Ok(None) };
+        self.pml.as_ref().and_then(|pml| pml.owner(id)).map(|_| Some(id)).ok_or_else(|| handle.invalid())
+    }
+}
+
+/// A request that has already ended.
+pub fn ended(owner: u32, outcome: Result<Status>) -> RequestHandle {
+    with(|engine| engine.requests.add_task(owner, Some(outcome)))
+}
+
+/// An inactive persistent request, whose errors are raised on the object numbered `owner`.
+pub fn persistent(owner: u32, operation: impl Persistent) -> RequestHandle {
+    let body = Body::Persistent { operation: Arc::new(operation), active: None };
+    with(|engine| engine.requests.add(owner, body))
+}
+
+/// A persistent request's operation, its owner, and whether it is active.
+pub(crate) fn persistent_parts(handle: RequestHandle) -> Result<(Arc<dyn Persistent>, u32, bool)> {
+    with(|engine| {
+        let is_plain = handle == RequestHandle::SENT || engine.live_operation(handle)?.is_some();
+        match if is_plain { None } else { Some(engine.requests.get(handle)?) } {
+            Some(Request { body: Body::Persistent { operation, active }, owner, .. }) => {
+                Ok((Arc::clone(operation), *owner, active.is_some()))
+            }
+            _ => Err(error!(Request, "request is {:#x}, which is not persistent", handle.0)),
+        }
+    })
+}
+
+pub fn start(handle: RequestHandle) -> Result<()> {
+    let (operation, owner, active) = persistent_parts(handle)?;
+    if active {
+        return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
+    }
+    let started = operation.start().map_err(|error| error.on(owner))?;
+    with(|engine| {
+        engine.requests.get(handle)?.body = Body::Persistent { operation, active: Some(started) };
+        Ok(())
+    })
+}
+
+/// Frees the handle. An operation that is under way runs on.
+pub fn free(handle: RequestHandle) -> Result<()> {
+    let body = with(|engine| {
+        if let Some(id) = engine.live_operation(handle)? {
+            engine.pml().detach(id);
+        } else if handle != RequestHandle::SENT {
+            let request = engine.requests.get(handle)?;
+            request.freed = true;
+            if !matches!(request.body, Body::Running | Body::Generalized { complete: false, .. }) {
+                return Ok(engine.requests.0.remove(handle.0).map(|request| request.body));
+            }
+        }
+        Result::Ok(None)
+    })?;
+    match body {
+        Some(Body::Generalized { callbacks, .. }) => callbacks.free(),
+        Some(Body::Persistent { active: Some(inner), .. }) => free(inner),
+        _ => Ok(()),
+    }
+}
+
+pub fn cancel(handle: RequestHandle) -> Result<()> {
+    enum Next {
+        Nothing,
+        Inner(RequestHandle),
+        Callback(Arc<dyn Generalized>, bool),
+    }
+    let next = with(|engine| {
+        if let Some(id) = engine.live_operation(handle)? {
+            engine.pml().cancel(id);
+            return Ok(Next::Nothing);
+        }
+        if handle == RequestHandle::SENT {
+            return Ok(Next::Nothing);
+        }
+        let request = engine.requests.get(handle)?;
+        match &request.body {
+            // Cancelling may fail, and for work of several steps it always does.
+            Body::Running | Body::Ended(_) => Ok(Next::Nothing),
+            Body::Generalized { callbacks, complete } => Ok(Next::Callback(Arc::clone(callbacks), *complete)),
+            Body::Persistent { active: Some(inner), .. } => Ok(Next::Inner(*inner)),
+            Body::Persistent { active: None, .. } => {
+                Err(error!(Request, "request is {:#x}, which has not been started", handle.0).on(request.owner))
+            }
+        }
+    })?;
+    match next {
+        Next::Nothing => Ok(()),
+        Next::Inner(inner) => cancel(inner),
+        Next::Callback(callbacks, complete) => callbacks.cancel(complete),
+    }
+}

@@ -1,0 +1,45 @@
+//! The engine's state, and the one way to reach it.
+
+use ferrule_pml::Pml;
+use ferrule_sys::lock::BiasedLock;
+
+use crate::{codes, coll, comm, dynamic, group, info, io, object, osc, p2p, request, tool, types, wait, world};
+
+static ENGINE: BiasedLock<Engine> = BiasedLock::new(Engine::default);
+
+#[derive(Default)]
+pub struct Engine {
+    /// Started by the first session, and kept for later ones.
+    pub(crate) pml: Option<Pml>,
+    pub(crate) comms: comm::Comms,
+    pub(crate) waiting: wait::State,
+    pub(crate) requests: request::Requests,
+    pub(crate) p2p: p2p::State,
+    pub(crate) coll: coll::State,
+    pub(crate) types: types::Types,
+    pub(crate) groups: group::Groups,
+    pub(crate) infos: info::Infos,
+    pub(crate) objects: object::Objects,
+    pub(crate) codes: codes::Codes,
+    pub(crate) world: world::State,
+    pub(crate) osc: osc::State,
+    pub(crate) io: io::State,
+    pub(crate) dynamic: dynamic::State,
+    pub(crate) tool: tool::State,
+}
+
+/// Runs `body` with the engine to itself. `body` must not wait, run user code or call `with` again, nor drop anything
+/// that does.
+#[inline(always)]
+pub fn with<R>(body: impl FnOnce(&mut Engine) -> R) -> R {
+    // SAFETY: the rule above forbids re-entry, which debug builds check, and our panic hook aborts.
+    unsafe { ENGINE.with(body, wait::wake_sleepers) }
+}
+
+impl Engine {
+    /// Only for code that holds a live communicator or request, which shows that a session has started.
+    #[inline(always)]
+    pub(crate) fn pml(&mut self) -> &mut Pml {
+        self.pml.as_mut().expect("no session has started")
+    }
+}

@@ -1,0 +1,73 @@
+//! Datatype handles, and the checked step from an address, a count and a handle to a [`Buffer`].
+
+use ferrule_datatype::{Datatype, Predefined};
+use ferrule_sys::table::Table;
+
+use crate::handle::{Handle, Kind, TypeHandle};
+use crate::{Buffer, Engine, Result, with};
+
+struct Derived {
+    datatype: Datatype,
+    committed: bool,
+}
+
+pub(crate) struct Types(Table<Derived>);
+
+impl Default for Types {
+    fn default() -> Self {
+        Self(Kind::Type.table())
+    }
+}
+
+impl Engine {
+    /// The type that `handle` names, committed or not.
+    pub fn datatype(&self, handle: TypeHandle) -> Result<Datatype> {
+        match Predefined::from_code(handle.0) {
+            Some(predefined) => Ok(predefined.datatype()),
+            None => Ok(self.types.0.get(handle.0).ok_or_else(|| handle.invalid())?.datatype.clone()),
+        }
+    }
+
+    /// The type that `handle` names, which must be fit for communication.
+    pub fn committed_datatype(&self, handle: TypeHandle) -> Result<Datatype> {
+        let committed = self.types.0.get(handle.0).is_none_or(|derived| derived.committed);
+        require!(committed, Type, "datatype is {:#x}, which has not been committed with MPI_Type_commit", handle.0);
+        self.datatype(handle)
+    }
+}
+
+/// The buffer of `count` items at `address`, which is the argument called `name`.
+///
+/// # Safety
+/// As for [`Buffer::typed`].
+#[inline(always)]
+pub unsafe fn buffer(address: *const u8, count: usize, handle: TypeHandle, name: &'static str) -> Result<Buffer> {
+    // Such a count cannot overflow, since no predefined type is longer than 64 bytes.
+    const MODEST: usize = 1 << 56;
+    match Predefined::dense_size(handle.0) {
+        // SAFETY: passed on from the caller.
+        Some(size) if !address.is_null() && count < MODEST => Ok(unsafe { Buffer::contiguous(address, count * size) }),
+        // SAFETY: passed on from the caller.
+        _ => unsafe { looked_up_buffer(address, count, handle, name) },
+    }
+}
+
+#[inline(never)]
+unsafe fn looked_up_buffer(address: *const u8, count: usize, handle: TypeHandle, name: &str) -> Result<Buffer> {
+    let datatype = with(|engine| engine.committed_datatype(handle))?;
+    check_extent(address, count, &datatype, name)?;
+    // SAFETY: passed on from the caller.
+    Ok(unsafe { Buffer::typed(address, count, &datatype) })
+}
+
+/// Refuses `count` items at `address` if they could not be in memory. A null address is `MPI_BOTTOM`, and is right
+/// only for a type whose displacements are addresses.
+pub fn check_extent(address: *const u8, count: usize, datatype: &Datatype, name: &str) -> Result<()> {
+    const FIRST_PAGE: usize = 4096;
+    let len = count.checked_mul(datatype.size()).filter(|len| isize::try_from(*len).is_ok());
+    let len =
+        len.ok_or_else(|| error!(Count, "{count} items of {} bytes are more than memory can hold", datatype.size()))?;
+    let placed = len == 0 || !address.is_null() || datatype.true_lb().unsigned_abs() >= FIRST_PAGE;
+    require!(placed, Buffer, "{name} is a null pointer, but must hold {count} items");
+    Ok(())
+}

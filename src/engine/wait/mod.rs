@@ -1,0 +1,189 @@
+//! The one wait loop. It drives the PML and the background tasks until a condition holds, and spins, yields or sleeps
+//! in between.
+//!
+//! A sleeping thread is woken by an arriving frame, by another thread that changes the PML's activity count, or by a
+//! peer's [`wake`](ferrule_btl::Router::wake). A condition must not depend on anything else.
+
+mod pace;
+mod task;
+
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use ferrule_btl::Sleep;
+
+use self::pace::Pace;
+use self::task::Tasks;
+pub use self::task::{in_background, start};
+use crate::{Engine, tool, with};
+
+#[derive(Default)]
+pub(crate) struct State {
+    tasks: Tasks,
+    /// Threads that sleep or are about to.
+    sleepers: u32,
+    /// The activity count that the sleepers have seen.
+    seen: u64,
+    idle_polls: u32,
+    threaded: bool,
+}
+
+impl State {
+    /// Whether a receive may spin on one ring inside the engine: no task and no other thread needs it meanwhile.
+    #[inline(always)]
+    pub(crate) fn may_spin_alone(&self) -> bool {
+        !self.threaded && self.tasks.is_empty()
+    }
+}
+
+/// What one round of progress did.
+#[derive(Clone, Copy)]
+struct Round {
+    moved: bool,
+    crowded: bool,
+}
+
+#[inline(always)]
+fn progress() -> Round {
+    let (mut round, more) = with(|engine| {
+        let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
+        let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
+        (round, pml.has_records() || engine.waiting.tasks.are_due(pml.activity()))
+    });
+    if more {
+        round.moved |= task::run_due();
+        tool::deliver_events();
+    }
+    round
+}
+
+/// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
+pub fn poll() {
+    const POLLS_BETWEEN_YIELDS: u32 = 4096;
+    let round = progress();
+    let idle_polls = with(|engine| {
+        let idle_polls = &mut engine.waiting.idle_polls;
+        *idle_polls = if round.moved { 0 } else { idle_polls.wrapping_add(1) };
+        *idle_polls
+    });
+    if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS)) {
+        std::thread::yield_now();
+    }
+}
+
+/// Drives progress until `check` returns something. It runs outside the engine.
+#[inline(always)]
+pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
+    let mut pace = Pace::default();
+    let mut prepared: Option<Sleeper> = None;
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        // Progress may take the frame that woke us, so a prepared sleep goes ahead only if nothing moved.
+        let round = progress();
+        if round.moved {
+            (pace, prepared) = (Pace::default(), None);
+        } else if let Some(sleeper) = prepared.take() {
+            sleeper.sleep();
+            pace = Pace::default();
+        } else if pace.pause(round.crowded) {
+            prepared = Sleeper::prepare();
+        }
+    }
+}
+
+/// Like [`drive`], with `check` inside the engine.
+#[inline(always)]
+pub fn until<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    drive(|| with(&mut check))
+}
+
+/// Runs a future to its end, on the stack.
+#[inline(always)]
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    drive(|| poll_once(future.as_mut()))
+}
+
+#[inline(always)]
+fn poll_once<T>(future: std::pin::Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
+/// Waits for a condition on the engine. Whoever makes it true without a message must call [`Engine::stir`].
+pub fn when<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> impl Future<Output = T> {
+    poll_fn(move |_| with(&mut check).map_or(Poll::Pending, Poll::Ready))
+}
+
+/// Waits for a condition on shared memory. Whoever makes it true must then wake this process.
+pub fn when_stored<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+    poll_fn(move |_| {
+        check().map(Poll::Ready).unwrap_or_else(|| {
+            with(|engine| engine.waiting.tasks.keep_polling());
+            Poll::Pending
+        })
+    })
+}
+
+/// A thread that has asked to be woken, and looks for work once more before it sleeps.
+struct Sleeper(Option<Sleep>);
+
+impl Sleeper {
+    #[cold]
+    fn prepare() -> Option<Self> {
+        let sleep = with(|engine| {
+            // A thread that is polling the tasks may have missed a store that came before our request to be woken.
+            let pml = engine.pml.as_mut().filter(|_| !engine.waiting.tasks.are_being_polled())?;
+            let sleep = pml.prepare_sleep()?;
+            engine.waiting.sleepers += 1;
+            engine.waiting.seen = pml.activity();
+            Some(sleep)
+        });
+        if sleep.is_none() {
+            std::thread::yield_now();
+        }
+        sleep.map(|sleep| Self(Some(sleep)))
+    }
+
+    #[cold]
+    fn sleep(mut self) {
+        self.0.take().expect("a sleeper sleeps once").sleep();
+    }
+}
+
+impl Drop for Sleeper {
+    #[cold]
+    fn drop(&mut self) {
+        with(|engine| {
+            engine.waiting.sleepers -= 1;
+            if engine.waiting.sleepers == 0 {
+                engine.pml().router.cancel_sleep();
+            }
+        });
+    }
+}
+
+/// Runs as a thread leaves the engine, if several use it: this thread may have done what a sleeper waits for.
+pub(crate) fn wake_sleepers(engine: &mut Engine) {
+    engine.waiting.threaded = true;
+    if engine.waiting.sleepers > 0
+        && let Some(pml) = &mut engine.pml
+        && std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()
+    {
+        pml.router.wake(pml.me());
+    }
+}
+
+impl Engine {
+    /// Makes waiting threads and tasks look at their conditions again.
+    pub(crate) fn stir(&mut self) {
+        if let Some(pml) = &mut self.pml {
+            pml.stir();
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What a waiting thread does between polls that find nothing: spin, then yield, then sleep.
+//!
+//! Spinning answers fastest, but only a rank with a core of its own may do it. Yielding is the cheapest way to run
+//! another rank, but hands a whole time slice to a program that never waits, whereas a sleeper is let in when woken.
+//! So the length of each yield is measured, and long ones make the next waits sleep early.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
+
+tunable!(
+    SPIN_TIME,
+    "mpi_spin_time",
+    Kind::Number { default: 2000, min: 0, max: 1 << 40 },
+    "How many microseconds a waiting rank that has a core of its own stays awake before it sleeps."
+);
+
+const SPINS: u32 = 1000;
+const SPINS_BETWEEN_YIELDS: u32 = 64;
+const CROWDED_YIELDS: u32 = 32;
+/// A yield that lasts this long went to something that was not about to wait.
+const TIME_SLICE: Duration = Duration::from_micros(900);
+const WAITS_WITHOUT_YIELDS: u32 = 64;
+
+/// How many more waits go straight to sleep. Threads may race on it harmlessly.
+static SLEEP_EARLY: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Default)]
+pub(super) struct Pace {
+    polls: u32,
+    first_yield: Option<Instant>,
+}
+
+impl Pace {
+    /// Lets a little time pass, or says that it is time to sleep.
+    #[inline(always)]
+    pub(super) fn pause(&mut self, crowded: bool) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        if !crowded && (self.polls < SPINS || !self.polls.is_multiple_of(SPINS_BETWEEN_YIELDS)) {
+            std::hint::spin_loop();
+            return false;
+        }
+        self.give_way(crowded)
+    }
+
+    #[inline(never)]
+    fn give_way(&mut self, crowded: bool) -> bool {
+        if let Some(fewer) = SLEEP_EARLY.load(Relaxed).checked_sub(1) {
+            SLEEP_EARLY.store(fewer, Relaxed);
+            return true;
+        }
+        let now = Instant::now();
+        let awake = now - *self.first_yield.get_or_insert(now);
+        if if crowded { self.polls > CROWDED_YIELDS } else { awake >= Duration::from_micros(SPIN_TIME.get()) } {
+            return true;
+        }
+        std::thread::yield_now();
+        if now.elapsed() > TIME_SLICE {
+            SLEEP_EARLY.store(WAITS_WITHOUT_YIELDS, Relaxed);
+        }
+        false
+    }
+}

@@ -1,0 +1,61 @@
+//! The ways in which a process ends: by an abort, by a panic, or by exiting after its last session.
+
+use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
+
+use crate::with;
+
+/// Kept outside the engine, since a panic may come from inside it. Negative until the job is joined.
+static RANK: AtomicI64 = AtomicI64::new(-1);
+/// The process that owes the launcher a farewell when it exits, or 0. A forked child is not that process.
+static LEAVER: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn set_rank(rank: u32) {
+    RANK.store(rank.into(), Relaxed);
+}
+
+pub(super) fn set_may_leave(may: bool) {
+    LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
+}
+
+/// Prints a line for the user, in one write so that it stays whole.
+pub fn warn(message: &str) {
+    let line = match RANK.load(Relaxed) {
+        ..0 => format!("ferrule: {message}\n"),
+        rank => format!("ferrule: rank {rank}: {message}\n"),
+    };
+    // There is nowhere to report a failure to report.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Ends the whole job with `code` as its exit status, after printing `reason`.
+pub fn abort(code: i32, reason: &str) -> ! {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    warn(reason);
+    with(|engine| engine.pml.as_mut().map(|pml| pml.router.runtime.launcher.abort(code)));
+    // Only a status's low byte survives, and a failure must not look like success.
+    let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
+    // SAFETY: `_exit` has no preconditions. The program's exit handlers are skipped, since they may call MPI.
+    unsafe { libc::_exit(status) }
+}
+
+/// A panic is a fault of ours. It must not unwind into C or out of the engine's lock.
+pub(super) fn abort_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        warn(&format!("internal error: {panic}"));
+        std::process::abort();
+    }));
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    extern "C" fn leave() {
+        if LEAVER.load(Relaxed) == std::process::id() {
+            with(|engine| engine.pml().router.runtime.launcher.leave());
+        }
+    }
+    leave
+};

@@ -1,0 +1,101 @@
+//! The life of MPI in a process. The first session joins the job and starts the transports; the last one to end tells
+//! the launcher that the process may exit. The world model, from `MPI_Init` to `MPI_Finalize`, is one such session.
+
+mod environment;
+mod exit;
+pub mod fortran;
+mod memory;
+mod model;
+pub mod session;
+
+use ferrule_btl::Router;
+use ferrule_pml::Pml;
+use ferrule_rte::Runtime;
+
+pub use self::environment::{describe_environment, read_environment};
+pub use self::exit::{abort, warn};
+pub use self::model::{Phase, finalize, init};
+use crate::object::attribute::{Cell, PredefinedKey, Preset};
+use crate::{ANY_SOURCE, Engine, PROC_NULL, Result, wait, with};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    #[default]
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    phase: Phase,
+    /// What the world model was asked for. The engine is always safe for any number of threads.
+    thread_level: ThreadLevel,
+    main_thread: usize,
+    open_sessions: usize,
+    allocations: rustc_hash::FxHashMap<usize, std::alloc::Layout>,
+    pub(crate) sessions: session::Sessions,
+    pub(crate) presets: Vec<(PredefinedKey, Preset, Cell)>,
+}
+
+impl Engine {
+    /// Counts a session as open. The first in a process is collective over the job.
+    pub(crate) fn open_session(&mut self) -> Result<()> {
+        match &mut self.pml {
+            None => self.join_job()?,
+            Some(pml) if self.world.open_sessions == 0 => pml.router.runtime.launcher.resume()?,
+            Some(_) => {}
+        }
+        self.world.open_sessions += 1;
+        exit::set_may_leave(false);
+        Ok(())
+    }
+
+    fn join_job(&mut self) -> Result<()> {
+        let settings = read_environment();
+        let runtime = Runtime::join()?;
+        exit::set_rank(runtime.job.rank);
+        let warnings = settings.as_ref().map_err(|bad| error!(Other, "{bad}"))?;
+        if runtime.job.rank == 0 && !runtime.job.own_launcher {
+            warnings.iter().for_each(|warning| warn(warning));
+        }
+        let job = runtime.job.clone();
+        self.pml = Some(Pml::new(Router::start(runtime)?));
+        self.comms.seed_contexts(&job);
+
+        // Without a launcher's word, leave room to spawn a process on each core.
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from) as i32;
+        let universe_size = job.universe_size.unwrap_or_else(|| job.size as i32 + cores());
+        let presets = [
+            (PredefinedKey::TagUb, Preset::Int(i32::MAX)),
+            (PredefinedKey::Host, Preset::Rank(PROC_NULL)),
+            (PredefinedKey::Io, Preset::Rank(ANY_SOURCE)),
+            (PredefinedKey::WtimeIsGlobal, Preset::Int((job.local_size == job.size).into())),
+            (PredefinedKey::UniverseSize, Preset::Int(universe_size)),
+            (PredefinedKey::LastUsedCode, Preset::LastUsedCode),
+        ];
+        let appnum = job.appnum.map(|appnum| (PredefinedKey::Appnum, Preset::Int(appnum)));
+        self.world.presets =
+            presets.into_iter().chain(appnum).map(|(key, value)| (key, value, Cell::default())).collect();
+        Ok(())
+    }
+
+    /// Fails unless `MPI_Init` or a session is in force.
+    pub fn require_session(&self) -> Result<()> {
+        if self.world.open_sessions > 0 { Ok(()) } else { Err(self.world.phase.refusal()) }
+    }
+}
+
+/// Counts a session as closed. The last one waits for what is still on its way out.
+pub(crate) fn close_session() -> Result<()> {
+    wait::until(|engine| (engine.world.open_sessions > 1 || engine.pml().is_drained()).then_some(()));
+    with(|engine| {
+        engine.world.open_sessions -= 1;
+        if engine.world.open_sessions == 0 {
+            engine.pml().router.runtime.launcher.suspend()?;
+            exit::set_may_leave(true);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,77 @@
+//! The world model: `MPI_Init`, `MPI_Finalize` and the two communicators between them.
+
+use ferrule_sys::lock::current_thread;
+
+use super::{ThreadLevel, close_session};
+use crate::coll::{self, Team};
+use crate::handle::CommHandle;
+use crate::object::attribute;
+use crate::{Engine, Error, Result, dynamic, p2p, wait, with};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    NotStarted,
+    Running,
+    Finalized,
+}
+
+impl Phase {
+    /// The error for a call that needs MPI when it is not running.
+    pub(crate) fn refusal(self) -> Error {
+        match self {
+            Phase::Finalized => error!(Other, "called after MPI_Finalize"),
+            _ => error!(Other, "called before MPI_Init"),
+        }
+    }
+}
+
+impl Engine {
+    pub fn phase(&self) -> Phase {
+        self.world.phase
+    }
+
+    pub fn thread_level(&self) -> Result<ThreadLevel> {
+        self.require_session()?;
+        Ok(if self.world.phase == Phase::Running { self.world.thread_level } else { ThreadLevel::Multiple })
+    }
+
+    pub fn is_main_thread(&self) -> Result<bool> {
+        self.require_session().map(|()| self.world.main_thread == current_thread())
+    }
+}
+
+pub fn init(level: ThreadLevel) -> Result<()> {
+    with(|engine| {
+        require!(engine.world.phase != Phase::Running, Other, "MPI is already initialized");
+        require!(
+            engine.world.phase != Phase::Finalized,
+            Other,
+            "called after MPI_Finalize; only sessions can start again"
+        );
+        engine.open_session()?;
+        (engine.world.phase, engine.world.thread_level) = (Phase::Running, level);
+        engine.world.main_thread = current_thread();
+        engine.add_predefined_comms();
+        Ok(())
+    })?;
+    dynamic::after_init()
+}
+
+pub fn finalize() -> Result<()> {
+    with(|engine| if engine.phase() == Phase::Running { Ok(()) } else { Err(engine.phase().refusal()) })?;
+    // Libraries hook into finalization through these callbacks, and may still communicate in them.
+    attribute::delete_all(CommHandle::SELF)?;
+    attribute::delete_all(CommHandle::WORLD)?;
+    p2p::buffered::release_world_buffers()?;
+    dynamic::before_finalize()?;
+    // Every rank stays to serve the others until all are here, so none is missed by a transfer or a cancellation.
+    let team = with(|engine| Team::next(engine, CommHandle::WORLD))?;
+    wait::block_on(coll::barrier(&team))?;
+    close_session()?;
+    with(|engine| {
+        engine.remove_world_comms();
+        engine.world.phase = Phase::Finalized;
+    });
+    Ok(())
+}

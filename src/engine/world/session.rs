@@ -1,0 +1,4 @@
+//! Sessions and their process sets.
+
+#[derive(Default)]
+pub(crate) struct Sessions {}

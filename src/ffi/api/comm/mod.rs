@@ -1,0 +1,3 @@
+//! The calls of groups, communicators and topologies.
+
+pub mod inquiry;

@@ -1,0 +1,65 @@
+//! Message buffers: an address, a count and a datatype.
+
+use std::ffi::c_void;
+
+use ferrule_engine::{Buffer, Error, Result, error, types};
+
+use super::{CInteger, Count, FromC, Name, Type};
+use crate::Abi;
+
+/// The C pointer types of a buffer.
+pub trait CBuffer: Copy {
+    fn address(self) -> *const u8;
+}
+
+impl CBuffer for *const c_void {
+    #[inline(always)]
+    fn address(self) -> *const u8 {
+        self.cast()
+    }
+}
+
+impl CBuffer for *mut c_void {
+    #[inline(always)]
+    fn address(self) -> *const u8 {
+        self.cast_const().cast()
+    }
+}
+
+/// The names of the three C parameters of the Rust parameter `name`.
+#[inline(always)]
+pub(crate) fn buffer_names(name: Name) -> [Name; 3] {
+    match name.as_bytes() {
+        b"send" => ["sendbuf", "sendcount", "sendtype"],
+        b"recv" => ["recvbuf", "recvcount", "recvtype"],
+        b"origin_" => ["origin_buf", "origin_count", "origin_type"],
+        b"result_" => ["result_buf", "result_count", "result_type"],
+        _ => ["buf", "count", "datatype"],
+    }
+}
+
+/// C: `const void *{}buf, int|MPI_Count {}count, MPI_Datatype {}type`
+pub type SendBuffer = Buffer;
+/// C: `void *{}buf, int|MPI_Count {}count, MPI_Datatype {}type`
+pub type RecvBuffer = Buffer;
+
+impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Buffer {
+    #[inline(always)]
+    unsafe fn from_c((pointer, count, datatype): (P, C, A::Handle), name: Name) -> Result<Self> {
+        let [buffer_name, count_name, type_name] = buffer_names(name);
+        if pointer.address() as isize == A::MPI_IN_PLACE {
+            return Err(not_in_place(buffer_name));
+        }
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let Count(count) = FromC::<A, C>::from_c(count, count_name)?;
+            let datatype = <Type as FromC<A, A::Handle>>::from_c(datatype, type_name)?;
+            types::buffer(pointer.address(), count, datatype, buffer_name)
+        }
+    }
+}
+
+#[cold]
+pub(crate) fn not_in_place(name: Name) -> Error {
+    error!(Buffer, "{name} is MPI_IN_PLACE, which is not allowed here")
+}

@@ -1,0 +1,1 @@
+//! The kinds of parameter that only the calls of MPI-IO take.

@@ -1,0 +1,15 @@
+//! The shim between C and the engine. [`api`] has one plain Rust function for each MPI operation, and [`arg`] the kinds
+//! of their parameters, which decode and check themselves. `apigen` reads both and writes each face's exports.
+
+mod abi;
+pub mod api;
+pub mod arg;
+mod constants;
+pub mod predefined;
+mod raise;
+
+pub use abi::{Abi, CStatus};
+pub use constants::Constants;
+pub use ferrule_engine::handle::Kind;
+pub use ferrule_engine::{Error, Result, error};
+pub use raise::{object_at, object_in, raise, tool_code};

@@ -1,0 +1,42 @@
+//! The way out of a call that failed: its error handler runs, and the error becomes the face's code.
+
+use std::ffi::c_int;
+
+use ferrule_engine::Error;
+use ferrule_engine::handle::Handle;
+use ferrule_engine::object::errhandler;
+
+use crate::Abi;
+use crate::arg::{FromC, code_to_c};
+
+/// `object` is the number of the call's first communicator, window, file or session, or 0.
+#[cold]
+#[inline(never)]
+pub fn raise<A: Abi>(error: Error, call: &'static str, object: u32) -> c_int {
+    let code = code_to_c::<A>(error.code());
+    errhandler::raise(&error, call, object, code.max(1));
+    code
+}
+
+/// The tool interface has no error handlers.
+#[cold]
+pub fn tool_code<A: Abi>(error: Error) -> c_int {
+    code_to_c::<A>(error.code())
+}
+
+/// The number of a handle that was passed by value. A bad one counts as null.
+#[cold]
+pub fn object_in<A: Abi, H: Handle + FromC<A, C>, C>(handle: C) -> u32 {
+    // SAFETY: decoding a handle reads no memory.
+    unsafe { H::from_c(handle, "") }.unwrap_or(H::NULL).number()
+}
+
+/// The number of a handle that was passed by address.
+///
+/// # Safety
+/// `handle` must be null or readable.
+#[cold]
+pub unsafe fn object_at<A: Abi, H: Handle + FromC<A, C>, C: Copy>(handle: *mut C) -> u32 {
+    // SAFETY: passed on from the caller.
+    unsafe { handle.as_ref() }.map_or(H::NULL.number(), |handle| object_in::<A, H, C>(*handle))
+}

@@ -1,0 +1,122 @@
+//! The point-to-point messaging layer (PML): tagged messages between processes, matched in MPI's order.
+//!
+//! A short message is *eager*: it is sent at once, in one frame or a run of them, and the receiver keeps it if no
+//! receive is waiting. A long or synchronous one is a *rendezvous*: only an offer is sent, and the data moves once a
+//! receive has matched it. Nothing here blocks; the caller drives [`Pml::progress`].
+
+mod arrival;
+mod buffer;
+mod journal;
+mod link;
+mod matching;
+mod operation;
+mod pressure;
+mod receive;
+mod rendezvous;
+mod send;
+mod wire;
+
+use ferrule_btl::{Router, Sleep};
+use ferrule_rte::Peer;
+use ferrule_sys::table::Table;
+
+pub use buffer::Buffer;
+pub use journal::{Event, Protocol, Record};
+pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
+pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};
+pub use receive::Message;
+pub use send::SendOptions;
+
+use self::journal::Journal;
+use self::link::Links;
+use self::matching::{Posted, Unexpected};
+use self::operation::Operation;
+use self::pressure::Pressure;
+use self::rendezvous::Transfers;
+
+pub struct Pml {
+    pub router: Router,
+    state: State,
+}
+
+/// Everything but the transports, so that it can take frames while they are being polled.
+struct State {
+    operations: Table<Operation>,
+    posted: Posted<OperationId>,
+    unexpected: Unexpected<Message>,
+    links: Links,
+    pressure: Pressure,
+    transfers: Transfers,
+    journal: Journal,
+    activity: u64,
+}
+
+impl Pml {
+    pub fn new(router: Router) -> Self {
+        let state = State {
+            operations: Table::new(OPERATION_KIND),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            links: Links::default(),
+            pressure: Pressure::default(),
+            transfers: Transfers::default(),
+            journal: Journal::default(),
+            activity: 0,
+        };
+        Self { router, state }
+    }
+
+    /// Takes what has arrived and sends what is queued. Says whether anything moved.
+    #[inline(always)]
+    pub fn progress(&mut self) -> bool {
+        let mut moved = self.router.poll(&mut self.state);
+        if !self.state.transfers.is_idle() {
+            moved |= self.advance_transfers();
+        }
+        if !self.state.links.backlog.is_empty() {
+            moved |= self.flush();
+        }
+        self.state.activity += u64::from(moved);
+        moved
+    }
+
+    /// A count that changes whenever something happens that a waiting thread or task may care about.
+    #[inline(always)]
+    pub fn activity(&self) -> u64 {
+        self.state.activity
+    }
+
+    /// Records such an event from a higher layer.
+    #[inline(always)]
+    pub fn stir(&mut self) {
+        self.state.activity += 1;
+    }
+
+    /// See [`Router::prepare_sleep`]. `None` means that there will be work soon whether or not a frame comes.
+    pub fn prepare_sleep(&mut self) -> Option<Sleep> {
+        self.state.transfers.is_idle().then(|| self.router.prepare_sleep(self.state.links.backlog.iter().copied()))
+    }
+
+    /// Whether every frame has been handed to a transport, and no matched message is half received.
+    pub fn is_drained(&self) -> bool {
+        self.state.links.backlog.is_empty()
+            && !self.state.operations.iter().any(|(_, operation)| operation.is_receiving())
+    }
+
+    /// Whether any send with one of `contexts` is unfinished.
+    pub fn is_sending(&self, contexts: impl Fn(Context) -> bool) -> bool {
+        self.state
+            .operations
+            .iter()
+            .any(|(_, operation)| operation.is_sending() && contexts(operation.envelope.context))
+    }
+
+    /// The lengths of the queues of posted receives and of unexpected messages.
+    pub fn queue_lengths(&self) -> (usize, usize) {
+        (self.state.posted.len(), self.state.unexpected.len())
+    }
+
+    pub fn me(&self) -> Peer {
+        self.router.runtime.me()
+    }
+}

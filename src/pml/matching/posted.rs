@@ -1,0 +1,76 @@
+//! The queue of receives that wait for a message.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Envelope, SHALLOW, Shapes};
+
+pub(crate) struct Posted<T> {
+    list: VecDeque<(Envelope, T)>,
+    index: BTreeMap<(Envelope, u64), T>,
+    shapes: Shapes,
+    next_age: u64,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Self { list: VecDeque::new(), index: BTreeMap::new(), shapes: Shapes::default(), next_age: 0 }
+    }
+}
+
+impl<T: Copy + PartialEq> Posted<T> {
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.list.len() + self.index.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, pattern: Envelope, receive: T) {
+        self.list.push_back((pattern, receive));
+    }
+
+    /// Removes the oldest receive that accepts `message`.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, message: &Envelope) -> Option<T> {
+        if self.index.is_empty() && self.list.front()?.0.accepts(message) {
+            return self.list.pop_front().map(|(_, receive)| receive);
+        }
+        self.search(*message)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Envelope) -> Option<T> {
+        if let Some(receive) = self.take_indexed(message) {
+            return Some(receive);
+        }
+        if let Some(position) = self.list.iter().take(SHALLOW).position(|(pattern, _)| pattern.accepts(&message)) {
+            return self.list.remove(position).map(|(_, receive)| receive);
+        }
+        if self.list.len() <= SHALLOW {
+            return None;
+        }
+        if self.index.is_empty() {
+            self.shapes = Shapes::default();
+        }
+        for (pattern, receive) in self.list.drain(..) {
+            self.shapes.insert(pattern.shape());
+            self.index.insert((pattern, self.next_age), receive);
+            self.next_age += 1;
+        }
+        self.take_indexed(message)
+    }
+
+    fn take_indexed(&mut self, message: Envelope) -> Option<T> {
+        let firsts = self.shapes.iter().filter_map(|shape| self.index.range(message.widened(shape).all_ages()).next());
+        let key = *firsts.map(|(key, _)| key).min_by_key(|(_, age)| *age)?;
+        self.index.remove(&key)
+    }
+
+    /// Removes a receive that was pushed with `pattern`, and says whether it was still here.
+    pub(crate) fn withdraw(&mut self, pattern: Envelope, receive: T) -> bool {
+        if let Some((&key, _)) = self.index.range(pattern.all_ages()).find(|(_, other)| **other == receive) {
+            return self.index.remove(&key).is_some();
+        }
+        let position = self.list.iter().position(|(_, other)| *other == receive);
+        position.and_then(|position| self.list.remove(position)).is_some()
+    }
+}

@@ -1,0 +1,136 @@
+//! Starting receives and probing: the side of matching that looks through messages that came early.
+
+use ferrule_rte::Peer;
+use smallvec::SmallVec;
+
+use crate::matching::Enveloped;
+use crate::operation::{Operation, Stage};
+use crate::wire::{Offer, Packet};
+use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, State};
+
+/// How long a blocking receive looks at its sender's ring alone: a few microseconds.
+const SPINS: u32 = 200;
+
+/// A message that no receive has taken yet.
+pub struct Message {
+    pub(crate) envelope: Envelope,
+    pub(crate) from: Peer,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Data(SmallVec<[u8; 32]>),
+    Offer(Offer),
+}
+
+impl Enveloped for Message {
+    fn envelope(&self) -> Envelope {
+        self.envelope
+    }
+}
+
+impl Message {
+    /// Its envelope and length.
+    pub fn summary(&self) -> (Envelope, usize) {
+        let len = match &self.body {
+            Body::Data(bytes) => bytes.len(),
+            Body::Offer(offer) => offer.len as usize,
+        };
+        (self.envelope, len)
+    }
+}
+
+impl Pml {
+    /// Receives straight from the ring of `peer`, with no operation and no queue, if the next frame is a whole message
+    /// that matches and fits, and returns its envelope and length. With `patient`, it spins briefly for that frame.
+    #[inline(always)]
+    pub fn receive_now(
+        &mut self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+        patient: bool,
+    ) -> Option<(Envelope, usize)> {
+        // An earlier receive or message would come first, and other operations must not be starved of progress.
+        if !self.state.operations.is_empty() || self.state.unexpected.len() != 0 || self.state.journal.is_open() {
+            return None;
+        }
+        self.router.take_next(peer, if patient { SPINS } else { 0 }, |frame| {
+            let (len, capacity) = (frame.payload.len(), buffer.len());
+            let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope) && len <= capacity)?;
+            buffer.write(0, frame.payload);
+            Some((envelope, len))
+        })
+    }
+
+    /// `owner` comes back in the [`Completion`](crate::Completion).
+    #[inline(always)]
+    pub fn start_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+        let id = self.state.new_receive(pattern, buffer, owner);
+        if self.state.unexpected.len() == 0 || !self.match_unexpected(pattern, id) {
+            self.state.posted.push(pattern, id);
+            self.state.note(Event::InsertedInPosted, id);
+        }
+        id
+    }
+
+    #[inline(never)]
+    fn match_unexpected(&mut self, pattern: Envelope, id: OperationId) -> bool {
+        self.take_message(pattern).map(|message| self.pair(message, id)).is_some()
+    }
+
+    /// The envelope and length of the message that a receive with `pattern` would take now.
+    pub fn probe(&mut self, pattern: Envelope) -> Option<(Envelope, usize)> {
+        self.state.unexpected.peek(pattern).map(Message::summary)
+    }
+
+    /// Removes that message from matching, for [`Pml::receive_message`].
+    pub fn take_message(&mut self, pattern: Envelope) -> Option<Message> {
+        let message = self.state.unexpected.take(pattern)?;
+        self.state.release(&message);
+        if !self.state.links.backlog.is_empty() {
+            self.flush();
+        }
+        Some(message)
+    }
+
+    pub fn receive_message(&mut self, message: Message, buffer: Buffer, owner: u32) -> OperationId {
+        let id = self.state.new_receive(message.envelope, buffer, owner);
+        self.pair(message, id);
+        id
+    }
+
+    fn pair(&mut self, message: Message, id: OperationId) {
+        let (envelope, len) = message.summary();
+        self.state.bind(id, message.from, envelope, len);
+        self.state.note(Event::RequestMatchedUnexpected, id);
+        match message.body {
+            Body::Data(bytes) => {
+                self.state.operation(id).fill(&bytes);
+                self.state.end(id, Ending::Received);
+            }
+            Body::Offer(offer) => {
+                self.answer_offer(id, offer);
+                self.flush();
+                self.stir();
+            }
+        }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn new_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+        let id = OperationId(self.operations.insert(Operation::new(Stage::Posted, Peer(0), pattern, buffer, owner)));
+        self.note(Event::RequestActivated, id);
+        id
+    }
+
+    /// Ties a receive to the message that it matched.
+    #[inline(always)]
+    pub(crate) fn bind(&mut self, id: OperationId, from: Peer, envelope: Envelope, len: usize) -> &mut Operation {
+        let receive = self.operation(id);
+        (receive.peer, receive.envelope, receive.len, receive.stage) = (from, envelope, len, Stage::Filling);
+        receive
+    }
+}

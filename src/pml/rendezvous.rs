@@ -1,0 +1,195 @@
+//! The protocol for long and synchronous messages.
+//!
+//! Once an offer is matched, the receiver either *accepts* it, and the sender pipes the data through the transport
+//! while the receiver copies it out, or it *pulls* the data from the sender's memory. Two cores copying at once beat
+//! one pull, so pulling is for a sender that has no core of its own or has gone off to compute.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use ferrule_btl::{Flow, Full};
+use ferrule_rte::Peer;
+
+use crate::link::Outgoing;
+use crate::operation::Stage;
+use crate::receive::Body;
+use crate::wire::{Offer, Packet};
+use crate::{Ending, Event, OperationId, Pml, Protocol, State};
+
+/// A sender that has sent no data for this long is taken to be away.
+const PATIENCE: Duration = Duration::from_micros(50);
+/// Bounds the data sent between two polls, so that both directions of an exchange advance together.
+const FRAGMENTS_PER_ROUND: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Transfers {
+    /// Offers that were matched during a poll, and have to be answered after it.
+    pub(crate) matched: VecDeque<(OperationId, Offer)>,
+    /// Accepted offers whose senders may be away, with the addresses of their data.
+    watched: VecDeque<(OperationId, u64)>,
+    silent_since: Option<Instant>,
+}
+
+impl Transfers {
+    #[inline(always)]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.matched.len() + self.watched.len() == 0
+    }
+}
+
+/// The sender's side.
+impl Pml {
+    pub(crate) fn send_offer(&mut self, id: OperationId) -> Result<(), Full> {
+        let send = self.state.operation(id);
+        let address = send.buffer.start().map_or(0, |start| start as u64);
+        let offer = Offer { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
+        self.router.try_send(send.peer, Packet::Offer(send.envelope).header(), bytemuck::bytes_of(&offer))?;
+        send.stage = Stage::Offered;
+        Ok(())
+    }
+
+    /// Pipes some data of the accepted offers, and says whether any went.
+    pub(crate) fn send_bulk(&mut self, peer: Peer) -> bool {
+        let (fragment, mut sent) = (self.fragment_size(peer), 0);
+        while let Some(&id) = self.state.links.get(peer).bulk.front().filter(|_| sent < FRAGMENTS_PER_ROUND) {
+            // The receiver may have pulled the rest, which ended the send.
+            if let Some(send) = self.state.operations.get_mut(id.0).filter(|send| send.stage == Stage::Accepted) {
+                let len = fragment.min(send.len - send.moved);
+                let header = Packet::Data { receive: send.partner }.header();
+                if self.router.try_send(peer, header, send.buffer.part(send.moved, len)).is_err() {
+                    break;
+                }
+                send.moved += len;
+                sent += 1;
+                if send.moved < send.len {
+                    continue;
+                }
+                if !send.confirmed {
+                    self.state.end(id, Ending::Sent);
+                }
+            }
+            self.state.links.get(peer).bulk.pop_front();
+        }
+        sent > 0
+    }
+}
+
+impl State {
+    pub(crate) fn on_accept(&mut self, id: OperationId, receive: OperationId, len: usize) {
+        let send = self.operation(id);
+        (send.stage, send.partner, send.len) = (Stage::Accepted, receive, len);
+        let peer = send.peer;
+        self.links.enqueue_bulk(peer, id);
+        self.note(Event::TransferBegan, id);
+    }
+}
+
+/// The receiver's side.
+impl Pml {
+    #[inline(never)]
+    pub(crate) fn advance_transfers(&mut self) -> bool {
+        let answered = !self.state.transfers.matched.is_empty();
+        while let Some((id, offer)) = self.state.transfers.matched.pop_front() {
+            self.answer_offer(id, offer);
+        }
+        self.relieve_absent_sender() || answered
+    }
+
+    pub(crate) fn answer_offer(&mut self, id: OperationId, offer: Offer) {
+        self.state.note(Event::TransferBegan, id);
+        let receive = self.state.operation(id);
+        (receive.partner, receive.confirmed) = (offer.send, offer.may_leave != 0);
+        let (peer, len) = (receive.peer, receive.wanted());
+        if let Err(error) = self.router.connect(peer) {
+            self.state.links.get(peer).failure = Some(error.0);
+            return self.state.end(id, Ending::Unreachable);
+        }
+        let pull_first = offer.address != 0 && (self.router.is_crowded() || peer == self.me());
+        if len == 0 || pull_first && self.pull_rest(id, offer.address) {
+            return self.state.finish_transfer(id, true);
+        }
+        let accept = Packet::Accept { send: offer.send, receive: id, len: len as u64 };
+        self.state.links.enqueue(peer, Outgoing::Control(accept));
+        if offer.may_leave != 0 && !pull_first {
+            self.state.transfers.watched.push_back((id, offer.address));
+            self.state.transfers.silent_since = None;
+        }
+    }
+
+    /// Pulls the oldest watched message if no data has come for a while, and says whether it did.
+    fn relieve_absent_sender(&mut self) -> bool {
+        let State { transfers, operations, .. } = &mut self.state;
+        let ended = |(id, _): &mut (OperationId, u64)| !operations.get(id.0).is_some_and(|op| op.is_receiving());
+        while transfers.watched.pop_front_if(ended).is_some() {}
+        if transfers.watched.is_empty() || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+        {
+            return false;
+        }
+        let (id, address) = transfers.watched.pop_front().expect("it is not empty");
+        let pulled = self.pull_rest(id, address);
+        if pulled {
+            self.state.finish_transfer(id, true);
+        }
+        pulled
+    }
+
+    /// Reads what a receive still lacks from the sender's memory. If that fails, `Data` frames can still supply it.
+    fn pull_rest(&mut self, id: OperationId, address: u64) -> bool {
+        const BOUNCE: usize = 128 << 10;
+        let receive = self.state.operation(id);
+        let (peer, rest) = (receive.peer, receive.moved..receive.wanted());
+        // SAFETY: each destination has room for `len` bytes, and the offer covers every range within `rest`.
+        let mut pull = |offset: usize, to, len| unsafe { self.router.pull(peer, address + offset as u64, to, len) };
+        let pulled = match receive.buffer.start() {
+            Some(start) => pull(rest.start, start.wrapping_add(rest.start), rest.len()),
+            None => {
+                let mut bounce = vec![0; rest.len().min(BOUNCE)];
+                rest.clone().step_by(BOUNCE).all(|offset| {
+                    let piece = &mut bounce[..(rest.end - offset).min(BOUNCE)];
+                    pull(offset, piece.as_mut_ptr(), piece.len()).then(|| receive.buffer.write(offset, piece)).is_some()
+                })
+            }
+        };
+        if pulled {
+            self.state.note(Event::Received(Protocol::SingleCopy), id);
+        }
+        pulled
+    }
+}
+
+impl State {
+    pub(crate) fn on_data(&mut self, id: OperationId, data: &[u8]) -> Flow {
+        self.transfers.silent_since = None;
+        // Data may still come for a receive that has pulled the rest and ended.
+        let Some(receive) = self.operations.get_mut(id.0).filter(|receive| receive.is_receiving()) else {
+            return Flow::Continue;
+        };
+        receive.fill(data);
+        if receive.moved < receive.wanted() {
+            return Flow::Continue;
+        }
+        let confirmed = receive.confirmed;
+        self.finish_transfer(id, confirmed);
+        Flow::Pause
+    }
+
+    fn finish_transfer(&mut self, id: OperationId, tell_sender: bool) {
+        let receive = self.operation(id);
+        let (peer, send) = (receive.peer, receive.partner);
+        if tell_sender {
+            self.links.enqueue(peer, Outgoing::Control(Packet::Finished { send }));
+        }
+        self.note(Event::TransferEnded, id);
+        self.end(id, Ending::Received);
+    }
+
+    pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {
+        let withdrawn = self.unexpected.withdraw(|message| {
+            message.from == from && matches!(message.body, Body::Offer(offer) if offer.send == send)
+        });
+        if let Some(message) = withdrawn {
+            self.release(&message);
+            self.links.enqueue(from, Outgoing::Control(Packet::Cancelled { send }));
+        }
+    }
+}

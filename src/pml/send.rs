@@ -1,0 +1,155 @@
+//! Starting sends, choosing their protocol, and moving queued frames into the transports.
+
+use ferrule_btl::{Error, Full};
+use ferrule_rte::Peer;
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
+
+use crate::link::Outgoing;
+use crate::operation::{Operation, Stage};
+use crate::pressure::{ALLOWANCE, cost_of};
+use crate::wire::Packet;
+use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Protocol};
+
+tunable!(
+    EAGER_LIMIT,
+    "btl_sm_eager_limit",
+    Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
+    "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it."
+);
+tunable!(
+    FRAGMENT_SIZE,
+    "btl_sm_max_send_size",
+    Kind::Bytes { default: 16 << 10, min: 64, max: 128 << 10 },
+    "The size of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
+);
+
+#[derive(Clone, Copy, Default)]
+pub struct SendOptions {
+    /// The send ends only once a receive has matched it.
+    pub synchronous: bool,
+    /// The caller drives progress until the send ends.
+    pub attended: bool,
+    /// Comes back in the [`Completion`](crate::Completion).
+    pub owner: u32,
+}
+
+impl Pml {
+    /// Sends a short message in standard mode if that can be done at once, and says whether it could.
+    #[inline(always)]
+    pub fn send_now(&mut self, peer: Peer, envelope: Envelope, buffer: &Buffer) -> bool {
+        let Some(link) = self.state.links.existing(peer).filter(|link| buffer.len() < link.quick_below) else {
+            return false;
+        };
+        if self.router.try_send(peer, Packet::Eager(envelope).header(), buffer.part(0, buffer.len())).is_err() {
+            return false;
+        }
+        link.allowance -= cost_of(buffer.len()) as isize;
+        if link.allowance < 0 {
+            link.quick_below = 0;
+        }
+        true
+    }
+
+    /// Starts any send. `None` means that it has already ended.
+    pub fn start_send(
+        &mut self,
+        peer: Peer,
+        envelope: Envelope,
+        buffer: Buffer,
+        options: SendOptions,
+    ) -> Result<Option<OperationId>, Error> {
+        self.router.connect(peer)?;
+        let eager_limit = (EAGER_LIMIT.get() as usize).min(2 * self.router.max_payload(peer));
+        let eager = !options.synchronous && buffer.len() <= eager_limit && self.may_send_eagerly(peer, buffer.len());
+
+        let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, options.owner);
+        operation.confirmed = !options.attended && operation.buffer.start().is_some();
+        let id = OperationId(self.state.operations.insert(operation));
+        self.state.note(Event::RequestActivated, id);
+        self.state.note(Event::Sent(if eager { Protocol::Eager } else { Protocol::Rendezvous }), id);
+        self.state.links.enqueue(peer, if eager { Outgoing::Eager(id) } else { Outgoing::Offer(id) });
+        self.flush();
+        self.stir();
+
+        let quick_below = self.fragment_size(peer).min(eager_limit) + 1;
+        let link = self.state.links.get(peer);
+        if link.ordered.is_empty() && !link.throttled && !self.state.journal.is_open() {
+            link.quick_below = quick_below;
+        }
+        Ok(self.collect(id).is_none().then_some(id))
+    }
+
+    /// A process that only sends would never hear a `Throttle`, so it looks for one each time it spends its allowance.
+    fn may_send_eagerly(&mut self, peer: Peer, len: usize) -> bool {
+        let link = self.state.links.get(peer);
+        if link.allowance < 0 || link.throttled {
+            link.allowance = ALLOWANCE;
+            self.progress();
+        }
+        let link = self.state.links.get(peer);
+        link.allowance -= cost_of(len) as isize;
+        !link.throttled
+    }
+
+    pub(crate) fn fragment_size(&self, peer: Peer) -> usize {
+        (FRAGMENT_SIZE.get() as usize).min(self.router.max_payload(peer))
+    }
+
+    /// Sends queued frames while there is room, and says whether any went.
+    #[inline(never)]
+    pub(crate) fn flush(&mut self) -> bool {
+        let (mut moved, mut index) = (false, 0);
+        while let Some(&peer) = self.state.links.backlog.get(index) {
+            moved |= self.flush_link(peer);
+            index += usize::from(!self.state.links.settle(index));
+        }
+        moved
+    }
+
+    fn flush_link(&mut self, peer: Peer) -> bool {
+        if let Err(error) = self.router.connect(peer) {
+            // Only a reply can be queued for a peer that was never connected, and its operation has been failed.
+            log::debug!("dropping replies: {error}");
+            self.state.links.get(peer).ordered.clear();
+            return true;
+        }
+        let mut moved = false;
+        while let Some(&outgoing) = self.state.links.get(peer).ordered.front() {
+            let Ok(finished) = self.send_frame_of(peer, outgoing) else { return moved };
+            if finished {
+                self.state.links.get(peer).ordered.pop_front();
+            }
+            moved = true;
+        }
+        self.send_bulk(peer) || moved
+    }
+
+    /// Sends the next frame of `outgoing`, and says whether that was its last.
+    fn send_frame_of(&mut self, peer: Peer, outgoing: Outgoing) -> Result<bool, Full> {
+        match outgoing {
+            Outgoing::Control(packet) => self.router.try_send(peer, packet.header(), &[][..]).map(|()| true),
+            Outgoing::Offer(id) => self.send_offer(id).map(|()| true),
+            Outgoing::Eager(id) => self.send_eager_frame(peer, id),
+        }
+    }
+
+    fn send_eager_frame(&mut self, peer: Peer, id: OperationId) -> Result<bool, Full> {
+        let fragment = self.fragment_size(peer);
+        let send = self.state.operation(id);
+        if send.stage == Stage::Queued && send.len > fragment {
+            let len = send.len as u64;
+            self.router.try_send(peer, Packet::Opening(send.envelope).header(), bytemuck::bytes_of(&len))?;
+            send.stage = Stage::Streaming;
+        }
+        let packet = if send.stage == Stage::Queued { Packet::Eager(send.envelope) } else { Packet::Continuation };
+        let len = fragment.min(send.len - send.moved);
+        self.router.try_send(peer, packet.header(), send.buffer.part(send.moved, len))?;
+        send.moved += len;
+        let finished = send.moved == send.len;
+        if finished {
+            self.state.end(id, Ending::Sent);
+        }
+        Ok(finished)
+    }
+}
