@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use failure::Failure;
 // Linked for the tunables that it and the layers below it declare.
-use ferrule_btl as _;
+use ferrule_engine as _;
 use options::Request;
 
 const VERSION: &str = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"));
