@@ -1,36 +1,55 @@
 //! Datatype handles, and the checked step from an address, a count and a handle to a [`Buffer`].
 
+mod lifecycle;
+pub mod pack;
+mod recipe;
+
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::table::Table;
+use rustc_hash::FxHashMap;
 
+pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
+pub use self::recipe::{Combiner, HeldType, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};
 use crate::{Buffer, Engine, Result, with};
 
 struct Derived {
-    datatype: Datatype,
+    held: HeldType,
     committed: bool,
 }
 
-pub(crate) struct Types(Table<Derived>);
+pub(crate) struct Types {
+    derived: Table<Derived>,
+    /// The predefined types that have no name, by combiner and arguments.
+    unnamed: FxHashMap<(Combiner, Vec<i64>), TypeHandle>,
+}
 
 impl Default for Types {
     fn default() -> Self {
-        Self(Kind::Type.table())
+        Self { derived: Kind::Type.table(), unnamed: FxHashMap::default() }
     }
 }
 
 impl Engine {
+    fn derived_type(&self, handle: TypeHandle) -> Result<&Derived> {
+        self.types.derived.get(handle.0).ok_or_else(|| handle.invalid())
+    }
+
+    fn is_committed(&self, handle: TypeHandle) -> bool {
+        self.types.derived.get(handle.0).is_none_or(|derived| derived.committed)
+    }
+
     /// The type that `handle` names, committed or not.
     pub fn datatype(&self, handle: TypeHandle) -> Result<Datatype> {
         match Predefined::from_code(handle.0) {
             Some(predefined) => Ok(predefined.datatype()),
-            None => Ok(self.types.0.get(handle.0).ok_or_else(|| handle.invalid())?.datatype.clone()),
+            None => Ok(self.derived_type(handle)?.held.datatype().clone()),
         }
     }
 
     /// The type that `handle` names, which must be fit for communication.
     pub fn committed_datatype(&self, handle: TypeHandle) -> Result<Datatype> {
-        let committed = self.types.0.get(handle.0).is_none_or(|derived| derived.committed);
+        let committed = self.is_committed(handle);
         require!(committed, Type, "datatype is {:#x}, which has not been committed with MPI_Type_commit", handle.0);
         self.datatype(handle)
     }

@@ -1,0 +1,98 @@
+//! Making, committing and freeing datatype handles. A type lives on in the types, requests and views that use it.
+
+use ferrule_datatype::{Datatype, Predefined};
+
+use super::{Combiner, Derived, HeldType, Recipe};
+use crate::handle::TypeHandle;
+use crate::object::attribute;
+use crate::object::errhandler::Handler;
+use crate::{Engine, Result, with};
+
+impl Engine {
+    /// The type that `handle` names, committed or not, with its recipe.
+    pub fn hold_type(&self, handle: TypeHandle) -> Result<HeldType> {
+        match Predefined::from_code(handle.0) {
+            Some(predefined) => Ok(predefined.into()),
+            None => Ok(self.derived_type(handle)?.held.clone()),
+        }
+    }
+
+    /// A new committed handle, which the program must free, or else a predefined type's own.
+    pub fn handle_for(&mut self, held: &HeldType) -> TypeHandle {
+        held.permanent_handle().unwrap_or_else(|| self.add_type(held.clone(), true))
+    }
+
+    fn add_type(&mut self, held: HeldType, committed: bool) -> TypeHandle {
+        let handle = TypeHandle(self.types.derived.insert(Derived { held, committed }));
+        self.objects.register(handle, "", Handler::Fatal);
+        handle
+    }
+
+    fn remove_type(&mut self, handle: TypeHandle) -> Option<Derived> {
+        self.objects.unregister(handle);
+        self.types.derived.remove(handle.0)
+    }
+}
+
+pub fn create(datatype: Datatype, recipe: Recipe) -> TypeHandle {
+    let held = HeldType::new(datatype, recipe);
+    with(|engine| engine.add_type(held, false))
+}
+
+/// The handle of a predefined type that has no name: always the same for one recipe, committed, and never freed.
+pub fn permanent(datatype: Datatype, recipe: Recipe) -> TypeHandle {
+    let parts = recipe.types.iter().filter_map(HeldType::permanent_handle).map(|part| part.0.into());
+    let key = (recipe.combiner, recipe.integers.iter().copied().chain(parts).collect());
+    with(|engine| {
+        engine.types.unnamed.get(&key).copied().unwrap_or_else(|| {
+            let held = HeldType::new(datatype, recipe);
+            let handle = engine.add_type(held.clone(), true);
+            held.make_permanent(handle);
+            engine.types.unnamed.insert(key, handle);
+            handle
+        })
+    })
+}
+
+/// The pair type for `MPI_MINLOC` and `MPI_MAXLOC`, if these two can form one.
+pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
+    let basic = |part: &HeldType| part.permanent_handle().and(part.datatype().uniform());
+    let (value_basic, index_basic) = (basic(&value)?, basic(&index)?);
+    let datatype = Datatype::value_index(value_basic, index_basic).ok()?;
+    Some(match Predefined::pair_of(value_basic, index_basic) {
+        Some(named) => TypeHandle(named as u32),
+        None => permanent(datatype, Recipe::new(Combiner::ValueIndex, false, vec![value, index])),
+    })
+}
+
+pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
+    let new = with(|engine| {
+        let held = engine.hold_type(old)?;
+        let held = HeldType::new(held.datatype().dup(), Recipe::new(Combiner::Dup, false, vec![held]));
+        Result::Ok(engine.add_type(held, engine.is_committed(old)))
+    })?;
+    if let Err(refusal) = attribute::copy_all(old, new) {
+        // The copy callback's error is the one to report, whatever the delete callbacks say.
+        attribute::delete_all(new).ok();
+        with(|engine| engine.remove_type(new));
+        return Err(refusal);
+    }
+    Ok(new)
+}
+
+pub fn commit(handle: TypeHandle) -> Result<()> {
+    with(|engine| engine.datatype(handle))?.commit();
+    with(|engine| engine.types.derived.get_mut(handle.0).map(|derived| derived.committed = true));
+    Ok(())
+}
+
+pub fn free(handle: TypeHandle) -> Result<()> {
+    let held = with(|engine| engine.hold_type(handle))?;
+    if held.permanent_handle().is_some() {
+        let name = Predefined::from_code(handle.0).map_or("a Fortran kind or a value-index pair", Predefined::name);
+        return Err(error!(Type, "datatype is {name}, which is predefined and cannot be freed"));
+    }
+    attribute::delete_all(handle)?;
+    with(|engine| engine.remove_type(handle));
+    Ok(())
+}

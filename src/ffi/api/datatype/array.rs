@@ -1,0 +1,59 @@
+//! The constructors for parts of multidimensional arrays.
+
+use ferrule_datatype::{Datatype, Distribution};
+use ferrule_engine::Result;
+use ferrule_engine::types::{self, Recipe};
+
+use crate::arg::datatype::*;
+use crate::arg::*;
+
+pub fn type_create_subarray(
+    ndims: Natural,
+    array_of_sizes: WithWidth<Array<Signed>>,
+    array_of_subsizes: Array<Signed>,
+    array_of_starts: Array<Signed>,
+    order: Spelled<ArrayOrder>,
+    oldtype: KnownType,
+    newtype: Out<Type>,
+) -> Result<()> {
+    let sizes = array_of_sizes.value.read(ndims)?;
+    let (subsizes, starts) = (array_of_subsizes.read(ndims)?, array_of_starts.read(ndims)?);
+    let datatype = Datatype::subarray(&sizes, &subsizes, &starts, order.value, oldtype.datatype())?;
+    let recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, vec![oldtype])
+        .integers(&[ndims as i64])
+        .counts(&[sizes, subsizes, starts].concat())
+        .integers(&[order.number]);
+    newtype.set(types::create(datatype, recipe))
+}
+
+pub fn type_create_darray(
+    size: RecipeInt,
+    rank: RecipeInt,
+    ndims: Natural,
+    array_of_gsizes: WithWidth<Array<Signed>>,
+    array_of_distribs: Array<Spelled<Distribute>>,
+    array_of_dargs: Array<Spelled<Darg>>,
+    array_of_psizes: Array<RecipeInt>,
+    order: Spelled<ArrayOrder>,
+    oldtype: KnownType,
+    newtype: Out<Type>,
+) -> Result<()> {
+    let (gsizes, psizes) = (array_of_gsizes.value.read(ndims)?, array_of_psizes.read(ndims)?);
+    let (distribs, dargs) = (array_of_distribs.read(ndims)?, array_of_dargs.read(ndims)?);
+    let distribution = |(distrib, darg): (&Spelled<Distribute>, &Spelled<Darg>)| match distrib.value {
+        Distribute::None => Distribution::None,
+        Distribute::Block => Distribution::Block(darg.value.0),
+        Distribute::Cyclic => Distribution::Cyclic(darg.value.0),
+    };
+    let distributions: Vec<_> = distribs.iter().zip(&dargs).map(distribution).collect();
+    let datatype = Datatype::darray(size, rank, &gsizes, &distributions, &psizes, order.value, oldtype.datatype())?;
+    let recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, vec![oldtype])
+        .integers(&[size, rank, ndims as i64])
+        .counts(&gsizes)
+        .integers(&[numbers(&distribs), numbers(&dargs), psizes, vec![order.number]].concat());
+    newtype.set(types::create(datatype, recipe))
+}
+
+fn numbers<T>(arguments: &[Spelled<T>]) -> Vec<i64> {
+    arguments.iter().map(|argument| argument.number).collect()
+}
