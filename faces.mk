@@ -16,3 +16,7 @@ $(foreach name,mpich mpicxx mpichcxx mpifort mpichfort, \
     $(call companion,lib/ferrule/mpich/lib$(name).so.12,libmpi.so.12))
 # Both lead to the real library: the linker does not take symbols from what an empty one needs.
 $(foreach name,mpi mpich,$(call link,lib/ferrule/mpich/lib$(name).so,libmpi.so.12))
+
+# Open MPI.
+$(call built,lib/ferrule/openmpi/libmpi.so.40,libferrule_openmpi.so)
+$(call link,lib/ferrule/openmpi/libmpi.so,libmpi.so.40)

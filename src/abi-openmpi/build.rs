@@ -1,0 +1,3 @@
+fn main() {
+    ferrule_apigen::build_face("libmpi.so.40");
+}
