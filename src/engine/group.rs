@@ -1,61 +1,216 @@
-//! Groups: ordered sets of processes.
+//! Groups: ordered sets of processes. Every operation takes time in proportion to the sizes of its groups, or less.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 pub use ferrule_rte::Peer;
 use ferrule_sys::table::Table;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::handle::{GroupHandle, Handle, Kind};
+use crate::handle::{GroupHandle, Handle, Kind, SessionHandle};
 use crate::{Engine, Result};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Group(Arc<[Peer]>);
+#[derive(Clone, Debug)]
+pub struct Group {
+    peers: Arc<[Peer]>,
+    /// The session that it comes from, or null for the world model.
+    pub(crate) session: SessionHandle,
+}
+
+/// From most to least alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Comparison {
+    Identical,
+    Congruent,
+    Similar,
+    Unequal,
+}
 
 impl Group {
     #[inline(always)]
     pub fn peers(&self) -> &[Peer] {
-        &self.0
+        &self.peers
     }
 
     #[inline(always)]
     pub fn size(&self) -> usize {
-        self.0.len()
+        self.peers.len()
     }
 
+    /// A search. For many processes, use [`Group::ranks`].
     pub fn rank_of(&self, peer: Peer) -> Option<usize> {
-        self.0.iter().position(|member| *member == peer)
+        self.peers.iter().position(|member| *member == peer)
+    }
+
+    /// The rank of each member.
+    pub fn ranks(&self) -> FxHashMap<Peer, usize> {
+        self.peers.iter().copied().zip(0..).collect()
+    }
+
+    /// Another group of the same session.
+    pub(crate) fn sibling(&self, peers: impl IntoIterator<Item = Peer>) -> Group {
+        Group { peers: peers.into_iter().collect(), session: self.session }
+    }
+
+    /// The members with these ranks, which must be valid and distinct.
+    pub(crate) fn pick(&self, ranks: impl IntoIterator<Item = usize>) -> Group {
+        self.sibling(ranks.into_iter().map(|rank| self.peers[rank]))
+    }
+
+    fn filter(&self, other: &Group, shared: bool) -> Group {
+        let others: FxHashSet<_> = other.peers.iter().collect();
+        self.sibling(self.peers.iter().copied().filter(|peer| others.contains(peer) == shared))
+    }
+
+    pub fn intersection(&self, other: &Group) -> Group {
+        self.filter(other, true)
+    }
+
+    pub fn difference(&self, other: &Group) -> Group {
+        self.filter(other, false)
+    }
+
+    pub fn union(&self, other: &Group) -> Group {
+        // The empty group belongs to no session.
+        let origin = if self.size() == 0 { other } else { self };
+        origin.sibling(self.peers.iter().chain(other.difference(self).peers()).copied())
+    }
+
+    pub fn compare(&self, other: &Group) -> Comparison {
+        if self == other {
+            Comparison::Identical
+        } else if self.size() == other.size() && self.difference(other).size() == 0 {
+            Comparison::Similar
+        } else {
+            Comparison::Unequal
+        }
+    }
+
+    /// Marks the ranks that the program's `argument` lists, which must be valid and distinct.
+    fn mark(&self, ranks: &[usize], argument: &str) -> Result<Vec<bool>> {
+        let mut marked = vec![false; self.size()];
+        for &rank in ranks {
+            self.check_rank(rank as i64, argument)?;
+            require!(!std::mem::replace(&mut marked[rank], true), Rank, "{argument} holds {rank} twice");
+        }
+        Ok(marked)
+    }
+
+    fn check_rank(&self, rank: i64, argument: &str) -> Result<()> {
+        let size = self.size();
+        require!((0..size as i64).contains(&rank), Rank, "{argument} holds {rank}, but the group's size is {size}");
+        Ok(())
+    }
+
+    pub fn include(&self, ranks: &[usize], argument: &str) -> Result<Group> {
+        self.mark(ranks, argument).map(|_| self.pick(ranks.iter().copied()))
+    }
+
+    pub fn exclude(&self, ranks: &[usize], argument: &str) -> Result<Group> {
+        self.mark(ranks, argument).map(|marked| self.pick((0..self.size()).filter(|rank| !marked[*rank])))
+    }
+
+    /// The ranks in triplets of first, last and stride. It stops early once some rank must have been repeated.
+    pub fn expand(&self, ranges: &[[i32; 3]]) -> Result<Vec<usize>> {
+        let mut ranks = Vec::new();
+        for range in ranges {
+            let [first, last, stride] = range.map(i64::from);
+            require!(stride != 0, Arg, "ranges holds {range:?}, but a stride must not be 0");
+            require!((last - first) * stride >= 0, Arg, "ranges holds {range:?}, whose stride leads away from its end");
+            let steps = (last - first) / stride;
+            self.check_rank(first, "ranges")?;
+            self.check_rank(first + steps * stride, "ranges")?;
+            ranks.extend((0..=steps).map(|step| (first + step * stride) as usize));
+            if ranks.len() > self.size() {
+                break;
+            }
+        }
+        Ok(ranks)
     }
 }
+
+impl Default for Group {
+    fn default() -> Self {
+        Self::from_iter([])
+    }
+}
+
+impl PartialEq for Group {
+    fn eq(&self, other: &Self) -> bool {
+        self.peers == other.peers
+    }
+}
+
+impl Eq for Group {}
 
 impl FromIterator<Peer> for Group {
     fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
-        Self(peers.into_iter().collect())
+        Self { peers: peers.into_iter().collect(), session: SessionHandle::NULL }
     }
 }
 
-pub(crate) struct Groups(Table<Group>);
+struct Entry {
+    group: Group,
+    /// Made on the first search, since programs translate ranks one at a time.
+    ranks: OnceCell<FxHashMap<Peer, usize>>,
+}
+
+pub(crate) struct Groups {
+    table: Table<Entry>,
+    empty: Entry,
+}
 
 impl Default for Groups {
     fn default() -> Self {
-        Self(Kind::Group.table())
+        Self { table: Kind::Group.table(), empty: Entry { group: Group::default(), ranks: OnceCell::new() } }
     }
 }
 
 impl Engine {
-    pub fn group(&self, handle: GroupHandle) -> Result<Group> {
+    fn group_entry(&self, handle: GroupHandle) -> Result<&Entry> {
         match handle {
-            GroupHandle::EMPTY => Ok(Group::default()),
-            _ => self.groups.0.get(handle.0).cloned().ok_or_else(|| handle.invalid()),
+            GroupHandle::EMPTY => Ok(&self.groups.empty),
+            _ => self.groups.table.get(handle.0).ok_or_else(|| handle.invalid()),
         }
     }
 
+    pub fn group(&self, handle: GroupHandle) -> Result<Group> {
+        self.group_entry(handle).map(|entry| entry.group.clone())
+    }
+
+    fn ranks_in(&self, handle: GroupHandle) -> Result<&FxHashMap<Peer, usize>> {
+        self.group_entry(handle).map(|entry| entry.ranks.get_or_init(|| entry.group.ranks()))
+    }
+
+    /// This process's rank in a group.
+    pub fn group_rank(&self, handle: GroupHandle) -> Result<Option<usize>> {
+        let ranks = self.ranks_in(handle)?;
+        Ok(self.pml.as_ref().and_then(|pml| ranks.get(&pml.me()).copied()))
+    }
+
+    /// The ranks in `to` of the members of `from` with `ranks`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.
+    pub fn translate_ranks(&self, from: GroupHandle, ranks: &[i32], to: GroupHandle) -> Result<Vec<Option<i32>>> {
+        let (from, to) = (&self.group_entry(from)?.group, self.ranks_in(to)?);
+        let translate = |&rank: &i32| {
+            if rank == crate::PROC_NULL {
+                return Ok(Some(rank));
+            }
+            from.check_rank(rank.into(), "ranks1")?;
+            Ok(to.get(&from.peers[rank as usize]).map(|rank| *rank as i32))
+        };
+        ranks.iter().map(translate).collect()
+    }
+
     pub fn add_group(&mut self, group: Group) -> GroupHandle {
-        if group.size() == 0 { GroupHandle::EMPTY } else { GroupHandle(self.groups.0.insert(group)) }
+        match group.size() {
+            0 => GroupHandle::EMPTY,
+            _ => GroupHandle(self.groups.table.insert(Entry { group, ranks: OnceCell::new() })),
+        }
     }
 
     pub fn free_group(&mut self, handle: GroupHandle) -> Result<()> {
-        self.group(handle)?;
-        self.groups.0.remove(handle.0);
+        self.group_entry(handle)?;
+        self.groups.table.remove(handle.0);
         Ok(())
     }
 }

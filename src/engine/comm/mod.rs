@@ -1,5 +1,12 @@
 //! Communicators: their table, and the contexts that keep their messages apart.
 
+pub mod create;
+pub mod hardware;
+pub mod hints;
+pub mod inter;
+pub(crate) mod parties;
+pub(crate) mod roster;
+pub mod split;
 pub mod topology;
 
 use std::sync::Arc;
@@ -9,7 +16,7 @@ use ferrule_rte::Job;
 use ferrule_sys::table::Table;
 
 use self::topology::Topology;
-use crate::group::{Group, Peer};
+use crate::group::{Comparison, Group, Peer};
 use crate::handle::{CommHandle, Handle, Kind, SessionHandle};
 use crate::info::Info;
 use crate::object::errhandler::Handler;
@@ -90,6 +97,16 @@ impl Comm {
     pub fn remote_group(&self) -> Option<&Group> {
         self.local.as_ref().map(|_| &self.targets)
     }
+
+    /// Compares two communicators that are not the same one.
+    pub fn compare(&self, other: &Comm) -> Comparison {
+        let remote = match (self.remote_group(), other.remote_group()) {
+            (None, None) => Comparison::Identical,
+            (Some(ours), Some(theirs)) => ours.compare(theirs),
+            _ => Comparison::Unequal,
+        };
+        self.group().compare(other.group()).max(remote).max(Comparison::Congruent)
+    }
 }
 
 pub(crate) struct Comms {
@@ -122,11 +139,30 @@ impl Engine {
         self.comms.table.get_mut(handle.0).ok_or_else(|| no_such_comm(handle, phase))
     }
 
+    /// The communicator that `argument` names, which must have one group.
+    pub(crate) fn intracomm(&self, handle: CommHandle, argument: &str) -> Result<&Comm> {
+        let comm = self.comm(handle)?;
+        require!(comm.local.is_none(), Comm, "{argument} is an intercommunicator, but must be an intracommunicator");
+        Ok(comm)
+    }
+
+    /// The remote group of the communicator that `argument` names, which must have one.
+    pub fn remote_group(&self, handle: CommHandle, argument: &str) -> Result<&Group> {
+        let remote = self.comm(handle)?.remote_group();
+        remote.ok_or_else(|| error!(Comm, "{argument} is an intracommunicator, but must be an intercommunicator"))
+    }
+
     /// A context that nothing has used, for one member of a new communicator to tell the others. No agreement is
     /// needed, and messages that arrive before a member has made the communicator simply wait as unexpected.
     pub(crate) fn mint_context(&mut self) -> Context {
         self.comms.next_context = self.comms.next_context.wrapping_add(CHANNELS);
         Context(self.comms.next_context | 1 << 63)
+    }
+
+    /// A context on which processes that share no communicator can meet, because each computes it from the same `key`.
+    /// It lies apart from minted and predefined ones.
+    pub(crate) fn meeting_context(key: &impl std::hash::Hash) -> Context {
+        Context((ferrule_sys::host::digest(key) >> 2 | 1 << 62) & !(CHANNELS - 1))
     }
 
     pub(crate) fn add_comm(&mut self, comm: Comm, handler: Handler) -> CommHandle {

@@ -1,0 +1,115 @@
+//! Duplicating communicators, making them from groups, and freeing them.
+
+use super::parties::Parties;
+use super::{Channel, Comm, hints};
+use crate::group::Group;
+use crate::handle::{CommHandle, Handle, RequestHandle};
+use crate::info::Info;
+use crate::object::attribute;
+use crate::object::errhandler::Handler;
+use crate::p2p::buffered::{self, Holder};
+use crate::request::Status;
+use crate::{Result, wait, with};
+
+/// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
+/// one. So the duplicate shows the original as it is at the call.
+fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Future<Output = Result<()>> + use<>)> {
+    let (parties, new) = with(|engine| {
+        let parties = Parties::next(engine, old)?;
+        let (context, original) = (engine.mint_context(), engine.comm(old)?);
+        let (local, remote) = (original.group().clone(), original.remote_group().cloned());
+        let mut comm = Comm::new(context, original.rank, local, remote, original.session);
+        comm.topology = original.topology.clone();
+        hints::apply(&mut comm, info);
+        let new = engine.add_comm(comm, parties.handler.clone());
+        Result::Ok((parties, new))
+    })?;
+    let agreement = async move {
+        let context = parties.context().await?;
+        with(|engine| engine.comm_mut(new).map(|comm| comm.context = context))
+    };
+    if let Err(error) = attribute::copy_all(old, new) {
+        // The other members' callbacks may have succeeded, and they count on this process's messages.
+        wait::in_background(async move { agreement.await.or(Ok(())) });
+        // The first error is the one to report.
+        let _ = attribute::delete_all(new);
+        with(|engine| engine.remove_comm(new));
+        return Err(error);
+    }
+    Ok((new, agreement))
+}
+
+pub fn duplicate(old: CommHandle, info: &Info) -> Result<CommHandle> {
+    let (new, agreement) = begin_duplicate(old, info)?;
+    wait::block_on(agreement).map(|()| new)
+}
+
+pub fn start_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, RequestHandle)> {
+    let (new, agreement) = begin_duplicate(old, info)?;
+    Ok((new, wait::start(old.0, async move { agreement.await.map(|()| Status::EMPTY) })))
+}
+
+/// The ranks that the members of `group` have in `whole`.
+fn ranks_within(group: &Group, whole: &Group) -> Result<Vec<usize>> {
+    let ranks = whole.ranks();
+    let rank_of = |(rank, peer)| {
+        ranks.get(peer).copied().ok_or_else(|| error!(Group, "rank {rank} of group is not a member of comm"))
+    };
+    group.peers().iter().enumerate().map(rank_of).collect()
+}
+
+/// Collective over `old`. Members of an intracommunicator may pass different groups, if those are disjoint.
+pub fn subset(old: CommHandle, group: &Group) -> Result<CommHandle> {
+    let ranks = ranks_within(group, &with(|engine| engine.comm(old).map(|comm| comm.group().clone()))?)?;
+    let parties = with(|engine| Parties::next(engine, old))?;
+    wait::block_on(async {
+        let context = parties.context().await?;
+        let theirs = parties.hear_other_side(&ranks).await?;
+        let remote = parties.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));
+        Ok(parties.finish(context, parties.group().pick(ranks.iter().copied()), remote))
+    })
+}
+
+fn among(parties: Option<Parties>, info: &Info) -> Result<CommHandle> {
+    let Some(parties) = parties else { return Ok(CommHandle::NULL) };
+    let context = wait::block_on(parties.context())?;
+    Ok(parties.finish_with(context, parties.group().clone(), None, |comm| hints::apply(comm, info)))
+}
+
+/// Collective over `group` alone.
+pub fn subset_alone(old: CommHandle, group: &Group, tag: i32) -> Result<CommHandle> {
+    let parties = with(|engine| {
+        let comm = engine.intracomm(old, "comm")?;
+        let (group, context) = (comm.group().pick(ranks_within(group, comm.group())?), comm.context(Channel::Creation));
+        let handler = engine.object(old)?.handler.clone();
+        Result::Ok(Parties::meeting(engine, group, (context.0, tag), handler))
+    })?;
+    among(parties, &Info::default())
+}
+
+pub fn from_group(group: Group, tag: &str, info: &Info, handler: Handler) -> Result<CommHandle> {
+    with(|engine| engine.require_session())?;
+    let is_empty = group.size() == 0;
+    let parties = with(|engine| Parties::meeting(engine, group, tag, handler));
+    require!(is_empty || parties.is_some(), Group, "group does not hold the calling process");
+    among(parties, info)
+}
+
+/// The part of freeing that may run the program's code or wait for its messages.
+pub(crate) fn empty_out(handle: CommHandle) -> Result<()> {
+    for (predefined, name) in [(CommHandle::WORLD, "MPI_COMM_WORLD"), (CommHandle::SELF, "MPI_COMM_SELF")] {
+        require!(handle != predefined, Comm, "comm is {name}, which cannot be freed");
+    }
+    attribute::delete_all(handle)?;
+    buffered::detach(Holder::Comm(handle)).map(drop)
+}
+
+/// Sends no message.
+pub fn free(handle: CommHandle) -> Result<()> {
+    empty_out(handle)?;
+    with(|engine| {
+        engine.stay_connected(handle);
+        engine.remove_comm(handle)
+    });
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Making intercommunicators and merging them. Two leaders talk over a *bridge*, and each tells its own group.
+
+use ferrule_pml::Context;
+
+use super::parties::{Parties, announce, swap};
+use super::{Channel, hints};
+use crate::coll::{Team, share};
+use crate::group::{Group, Peer};
+use crate::handle::{CommHandle, Handle};
+use crate::info::Info;
+use crate::object::errhandler::Handler;
+use crate::{Class, Engine, Result, wait, with};
+
+/// How one leader reaches the other.
+pub(crate) struct Bridge {
+    team: Team,
+    partner: usize,
+}
+
+impl Bridge {
+    /// A bridge on a context that only these two processes use.
+    pub(crate) fn to(partner: Peer, context: Context) -> Self {
+        Self { team: Team::new(context, 0, 0, [partner].into_iter().collect()), partner: 0 }
+    }
+
+    /// Returns the new context, followed by the other group's roster.
+    async fn trade(&self, parties: &Parties) -> Result<Vec<u8>> {
+        let job = with(|engine| engine.sole_job(parties.group()));
+        let ours = [parties.offer, job.is_some().into(), job.unwrap_or_default()];
+        let theirs = swap(&self.team, self.partner, &ours).await?;
+        // Within one job anyone can ask the launcher for a card, when and if it is needed.
+        let with_cards = job.is_none() || theirs[1..] != ours[1..];
+        let roster = with(|engine| engine.write_roster(parties.group(), with_cards))?;
+        let roster = swap(&self.team, self.partner, roster.as_bytes()).await?;
+        Ok([&ours[0].min(theirs[0]).to_ne_bytes(), roster.as_slice()].concat())
+    }
+}
+
+/// Joins `parties` to the group at the other end of the leader's bridge. Only the leader calls `build`, and all share
+/// in its failure.
+pub(crate) fn join(parties: &Parties, leader: usize, build: impl FnOnce() -> Result<Bridge>) -> Result<CommHandle> {
+    let traded = match parties.local.rank() == leader {
+        true => build().and_then(|bridge| wait::block_on(bridge.trade(parties))),
+        false => Ok(Vec::new()),
+    };
+    let news = wait::block_on(announce(&parties.local, leader, traded))?;
+    let (context, roster) = news.split_first_chunk().expect("a trade begins with the context");
+    let remote = parties.group().sibling(with(|engine| engine.read_roster(roster))?);
+    require_disjoint(parties.group(), &remote, Class::Comm)?;
+    Ok(parties.finish(Context(u64::from_ne_bytes(*context)), parties.group().clone(), Some(remote)))
+}
+
+fn require_disjoint(local: &Group, remote: &Group, class: Class) -> Result<()> {
+    match local.intersection(remote).size() {
+        0 => Ok(()),
+        shared => Err(crate::Error::new(
+            class,
+            format_args!("the local and remote groups must be disjoint, but {shared} of their members are in both"),
+        )),
+    }
+}
+
+impl Engine {
+    /// The parties of a call on an intracommunicator that one member leads. `names` are those of the two arguments.
+    pub(crate) fn led_parties(
+        &mut self,
+        handle: CommHandle,
+        leader: i32,
+        class: Class,
+        names: [&str; 2],
+    ) -> Result<Parties> {
+        if leader as usize >= self.intracomm(handle, names[0])?.group().size() {
+            return Err(self.no_such_rank(handle, class, names[1], leader));
+        }
+        Parties::next(self, handle)
+    }
+}
+
+/// `peer` is the peer communicator and the remote leader's rank in it, which count only in the local leader.
+pub fn create(local: CommHandle, leader: i32, peer: Result<(CommHandle, i32)>, tag: i32) -> Result<CommHandle> {
+    let parties = with(|engine| engine.led_parties(local, leader, Class::Rank, ["local_comm", "local_leader"]))?;
+    join(&parties, leader as usize, || {
+        let (handle, partner) = peer?;
+        with(|engine| {
+            let comm = engine.comm(handle)?;
+            let Some(&peer) = comm.targets.peers().get(partner as usize) else {
+                return Err(engine.no_such_rank(handle, Class::Rank, "remote_leader", partner));
+            };
+            let is_stranger = parties.group().rank_of(peer).is_none();
+            require!(is_stranger, Rank, "remote_leader is {partner}, which is a member of local_comm");
+            let team = Team::new(comm.context(Channel::Creation), tag, comm.rank, comm.targets.clone());
+            Ok(Bridge { team, partner: partner as usize })
+        })
+    })
+}
+
+/// A group and the rank of its leader.
+pub type Side = (Group, i32);
+
+pub fn from_groups(local: Side, remote: Side, tag: &str, info: &Info, handler: Handler) -> Result<CommHandle> {
+    with(|engine| engine.require_session())?;
+    if local.0.size() == 0 || remote.0.size() == 0 {
+        return Ok(CommHandle::NULL);
+    }
+    let leader_of = |(group, rank): &Side, side: &str| {
+        let (leader, last) = (group.peers().get(*rank as usize), group.size() - 1);
+        leader.copied().ok_or_else(|| error!(Rank, "{side}_leader is {rank}, but {side}_group has ranks 0 to {last}"))
+    };
+    let leaders = [leader_of(&local, "local")?, leader_of(&remote, "remote")?];
+    require_disjoint(&local.0, &remote.0, Class::Group)?;
+    let mut names = with(|engine| leaders.map(|leader| engine.name_of(leader)));
+    names.sort();
+    let parties = with(|engine| Parties::meeting(engine, local.0, (tag, names), handler));
+    let parties = parties.ok_or_else(|| error!(Group, "local_group does not hold the calling process"))?;
+    let context = wait::block_on(async {
+        let mut context = parties.offer;
+        if parties.local.rank() == local.1 as usize {
+            let bridge = Bridge::to(leaders[1], Engine::meeting_context(&(tag, names)));
+            context = context.min(swap(&bridge.team, bridge.partner, &[context]).await?[0]);
+        }
+        share::broadcast(&parties.local, context, local.1 as usize).await
+    })?;
+    let remote = parties.group().sibling(remote.0.peers().iter().copied());
+    Ok(parties.finish_with(Context(context), parties.group().clone(), Some(remote), |comm| hints::apply(comm, info)))
+}
+
+pub fn merge(old: CommHandle, high: bool) -> Result<CommHandle> {
+    let remote = with(|engine| engine.remote_group(old, "intercomm").cloned())?;
+    let parties = with(|engine| Parties::next(engine, old))?;
+    wait::block_on(async {
+        // The leaders' offers break a tie, and the side that comes first gives the context.
+        let ours = share::broadcast(&parties.local, [high.into(), parties.offer], 0).await?;
+        let theirs = parties.hear_other_side(&[ours]).await?.expect("it is an intercommunicator")[0];
+        let (first, second) = if ours < theirs { (parties.group(), &remote) } else { (&remote, parties.group()) };
+        let merged = parties.group().sibling(first.peers().iter().chain(second.peers()).copied());
+        Ok(parties.finish(Context(ours.min(theirs)[1]), merged, None))
+    })
+}

@@ -1,0 +1,134 @@
+//! The processes that make a communicator together, and the few exchanges from which every constructor is built.
+
+use bytemuck::Pod;
+use ferrule_pml::Context;
+
+use super::Comm;
+use crate::coll::{Team, share};
+use crate::group::Group;
+use crate::handle::{CommHandle, Handle};
+use crate::object::errhandler::Handler;
+use crate::{Buffer, Class, Code, Engine, Error, Result, with};
+
+/// One collective call on a communicator. It holds all that the new one inherits, so the old may be freed meanwhile.
+pub(crate) struct Parties {
+    pub(crate) local: Team,
+    /// Reaches the remote group of an intercommunicator.
+    pub(crate) across: Option<Team>,
+    pub(crate) handler: Handler,
+    /// A context that this process offers.
+    pub(crate) offer: u64,
+}
+
+impl Parties {
+    /// Counts as the next collective on the communicator, so check the arguments first.
+    pub(crate) fn next(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
+        let (team, handler) = (Team::next(engine, handle)?, engine.object(handle)?.handler.clone());
+        let (local, across) = match engine.comm(handle)?.local.clone() {
+            Some(group) => (team.local_side(group), Some(team)),
+            None => (team, None),
+        };
+        Ok(Self { local, across, handler, offer: engine.mint_context().0 })
+    }
+
+    /// The members of `group`, who meet on a context made from its members and `key`. `None` if we are not one.
+    pub(crate) fn meeting(
+        engine: &mut Engine,
+        group: Group,
+        key: impl std::hash::Hash,
+        handler: Handler,
+    ) -> Option<Self> {
+        let rank = group.rank_of(engine.pml.as_ref()?.me())?;
+        let context = Engine::meeting_context(&(key, engine.names(&group)));
+        let local = Team::new(context, 0, rank, group);
+        Some(Self { local, across: None, handler, offer: engine.mint_context().0 })
+    }
+
+    pub(crate) fn group(&self) -> &Group {
+        self.local.group()
+    }
+
+    pub(crate) fn remote_group(&self) -> Option<&Group> {
+        self.across.as_ref().map(Team::group)
+    }
+
+    /// The new context: one small message for each process.
+    pub(crate) async fn context(&self) -> Result<Context> {
+        let mut context = self.offer;
+        if let Some(across) = self.across.as_ref().filter(|_| self.local.rank() == 0) {
+            context = context.min(swap(across, 0, &[context]).await?[0]);
+        }
+        share::broadcast(&self.local, context, 0).await.map(Context)
+    }
+
+    /// Gives every member the items of the other side's first rank. `None` on an intracommunicator.
+    pub(crate) async fn hear_other_side<T: Pod + Send + Sync>(&self, items: &[T]) -> Result<Option<Vec<T>>> {
+        let Some(across) = &self.across else { return Ok(None) };
+        let theirs = if self.local.rank() == 0 { swap(across, 0, items).await? } else { Vec::new() };
+        share::broadcast_vec(&self.local, theirs, 0).await.map(Some)
+    }
+
+    /// The communicator of these groups, or the null one if we are not in `local` or `remote` is empty.
+    pub(crate) fn finish(&self, context: Context, local: Group, remote: Option<Group>) -> CommHandle {
+        self.finish_with(context, local, remote, |_| {})
+    }
+
+    pub(crate) fn finish_with(
+        &self,
+        context: Context,
+        local: Group,
+        remote: Option<Group>,
+        adorn: impl FnOnce(&mut Comm),
+    ) -> CommHandle {
+        let rank = local.rank_of(self.group().peers()[self.local.rank()]);
+        let Some(rank) = rank.filter(|_| remote.as_ref().is_none_or(|remote| remote.size() > 0)) else {
+            return CommHandle::NULL;
+        };
+        let mut comm = Comm::new(context, rank, local, remote, self.group().session);
+        adorn(&mut comm);
+        with(|engine| engine.add_comm(comm, self.handler.clone()))
+    }
+}
+
+/// Sends `items` to one member while receiving any number from another.
+pub(crate) async fn shift<T: Pod + Sync>(team: &Team, to: usize, from: usize, items: &[T]) -> Result<Vec<T>> {
+    // SAFETY: the slice outlives the transfer, which ends before it is dropped.
+    let sending = team.send(to, unsafe { Buffer::contiguous(items.as_ptr().cast(), size_of_val(items)) });
+    let received = sending.alongside(team.receive_vec(from)).await?;
+    Ok(received.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
+}
+
+pub(crate) async fn swap<T: Pod + Sync>(team: &Team, partner: usize, items: &[T]) -> Result<Vec<T>> {
+    shift(team, partner, partner, items).await
+}
+
+impl crate::p2p::Transfer {
+    /// Waits for this send and for `receiving`. A send that has failed at once is not followed by a wait for an answer.
+    async fn alongside<T>(mut self, receiving: impl Future<Output = Result<T>>) -> Result<T> {
+        let at_once = std::future::poll_fn(|context| std::pin::Pin::new(&mut self).poll(context).into()).await;
+        if let std::task::Poll::Ready(sent) = at_once {
+            sent?;
+            return receiving.await;
+        }
+        let received = receiving.await?;
+        self.await.map(|_| received)
+    }
+}
+
+/// Gives every member what the root came to, be it bytes or an error. The others' `outcome` is ignored.
+pub(crate) async fn announce(team: &Team, root: usize, outcome: Result<Vec<u8>>) -> Result<Vec<u8>> {
+    const SUCCESS: u8 = u8::MAX;
+    let (mut bytes, mark) = match outcome {
+        Ok(bytes) => (bytes, SUCCESS),
+        Err(error) => {
+            let class = if let Code::Class(class) = error.code() { class } else { Class::Other };
+            (error.message().into(), Class::ALL.iter().position(|other| *other == class).unwrap_or_default() as u8)
+        }
+    };
+    bytes.push(mark);
+    let mut bytes = share::broadcast_vec(team, bytes, root).await?;
+    match bytes.pop().and_then(|mark| Class::ALL.get(usize::from(mark))) {
+        Some(class) => Err(Error::new(*class, format_args!("{}", String::from_utf8_lossy(&bytes)))),
+        None => Ok(bytes),
+    }
+}
