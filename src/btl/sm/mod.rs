@@ -199,7 +199,9 @@ impl SharedMemory {
                 inbound.state = Attention::Rung;
                 self.active.push(peer);
             }
-            if inbound.state == Attention::Rung && self.fences.is_some() && self.watched < MOST_WATCHED {
+            // A bell may ring late, for a frame that has been taken. Watching then would outlast a prepared sleep.
+            let may_watch = self.fences.is_some() && self.watched < MOST_WATCHED && inbound.consumer.has_frame();
+            if inbound.state == Attention::Rung && may_watch {
                 inbound.state = Attention::Watched;
                 inbound.consumer.set_watched(true);
                 self.watched += 1;
