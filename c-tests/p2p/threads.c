@@ -153,3 +153,38 @@ CASE(serialized_threads_take_turns, .ranks = {1}, .threads = MPI_THREAD_SERIALIZ
 {
     in_threads(take_turn);
 }
+
+/* The first message opens the way for the later ones, which leave no trace but themselves. */
+static void send_short_messages_to_sleepers(int number)
+{
+    for (int round = 0; round < 3; round++) {
+        int got = -1;
+        if (number > 0) {
+            MPI_Recv(&got, 1, MPI_INT, rank, number, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQ(got, round);
+            continue;
+        }
+        nap(50);
+        for (int tag = 1; tag < THREADS; tag++)
+            MPI_Send(&round, 1, MPI_INT, rank, tag, WORLD);
+    }
+}
+
+CASE(a_short_send_to_the_own_rank_wakes_its_receiver, .ranks = {1, 2}, .threads = MPI_THREAD_MULTIPLE)
+{
+    in_threads(send_short_messages_to_sleepers);
+}
+
+static void ping_pong_with_pauses(int tag)
+{
+    for (int round = 0; round < 10; round++) {
+        ping_pong(tag);
+        nap(tag);
+    }
+}
+
+CASE(threads_that_sleep_at_once_miss_no_message, .ranks = {2}, .threads = MPI_THREAD_MULTIPLE,
+     .env = "FERRULE_MPI_SPIN_TIME=0")
+{
+    in_threads(ping_pong_with_pauses);
+}

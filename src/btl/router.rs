@@ -139,6 +139,11 @@ impl Router {
         self.loopback.try_send(self.me, header, payload)
     }
 
+    /// Whether frames from this process to itself await a poll. They wake no one.
+    pub fn has_own_frames(&self) -> bool {
+        !self.loopback.is_empty()
+    }
+
     /// Hands arrived frames to `sink`, and says whether there were any.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {

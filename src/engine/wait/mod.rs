@@ -1,8 +1,8 @@
 //! The one wait loop. It drives the PML and the background tasks until a condition holds, and spins, yields or sleeps
 //! in between.
 //!
-//! A sleeping thread is woken by an arriving frame, by another thread that changes the PML's activity count, or by a
-//! peer's [`wake`](ferrule_btl::Router::wake). A condition must not depend on anything else.
+//! A sleeping thread is woken by an arriving frame, by another thread that changes the PML's activity count or sends
+//! to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). A condition must not depend on anything else.
 
 mod pace;
 mod task;
@@ -131,7 +131,11 @@ pub fn when_stored<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Outpu
 }
 
 /// A thread that has asked to be woken, and looks for work once more before it sleeps.
-struct Sleeper(Option<Sleep>);
+struct Sleeper {
+    sleep: Option<Sleep>,
+    /// The activity count when it asked.
+    activity: u64,
+}
 
 impl Sleeper {
     #[cold]
@@ -142,17 +146,20 @@ impl Sleeper {
             let sleep = pml.prepare_sleep()?;
             engine.waiting.sleepers += 1;
             engine.waiting.seen = pml.activity();
-            Some(sleep)
+            Some((sleep, pml.activity()))
         });
         if sleep.is_none() {
             std::thread::yield_now();
         }
-        sleep.map(|sleep| Self(Some(sleep)))
+        sleep.map(|(sleep, activity)| Self { sleep: Some(sleep), activity })
     }
 
     #[cold]
     fn sleep(mut self) {
-        self.0.take().expect("a sleeper sleeps once").sleep();
+        // The last look may itself have made progress, or queued frames for which no room has been asked.
+        if with(|engine| engine.pml().activity()) == self.activity {
+            self.sleep.take().expect("a sleeper sleeps once").sleep();
+        }
     }
 }
 
@@ -173,7 +180,8 @@ pub(crate) fn wake_sleepers(engine: &mut Engine) {
     engine.waiting.threaded = true;
     if engine.waiting.sleepers > 0
         && let Some(pml) = &mut engine.pml
-        && std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()
+        && (std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()
+            || pml.router.has_own_frames())
     {
         pml.router.wake(pml.me());
     }
