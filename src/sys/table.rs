@@ -79,12 +79,20 @@ impl<T> Table<T> {
         slot.key
     }
 
-    /// Stores a predefined object under its fixed key, which has no top bit and whose slot must be vacant.
-    pub fn insert_at(&mut self, key: u32, value: T) {
+    /// Keeps a new table's slot for a predefined object, whose fixed key has no top bit.
+    pub fn reserve(mut self, key: u32) -> Self {
         let index = self.index(key) as u32;
         let position = self.vacant.iter().position(|&vacant| vacant == index).expect("a predefined slot is taken");
         self.vacant.remove(position);
-        *self.slot(key) = Slot { key, value: Some(value) };
+        self.slot(key).key = key;
+        self
+    }
+
+    /// Stores a predefined object under the key that was reserved for it.
+    pub fn insert_at(&mut self, key: u32, value: T) {
+        let slot = self.slot(key);
+        assert_eq!(slot.key, key, "the key was not reserved");
+        slot.value = Some(value);
     }
 
     #[inline(always)]
@@ -141,7 +149,7 @@ mod tests {
 
     #[test]
     fn freed_keys_stay_dead_and_live_keys_survive_growth() {
-        let mut table = Table::new(5);
+        let mut table = Table::new(5).reserve(0x101).reserve(0x102);
         table.insert_at(0x101, usize::MAX);
         let (mut live, mut dead) = (Vec::new(), Vec::new());
         for value in 0..5000 {
@@ -152,7 +160,8 @@ mod tests {
                 dead.push(key);
             }
         }
-        assert_eq!(table.len(), live.len() + 1);
+        assert_eq!(table.len(), live.len() + 2);
+        table.insert_at(0x102, 0);
         assert_eq!(table.get(0x101), Some(&usize::MAX));
         assert!(live.iter().all(|(key, value)| table.get(*key) == Some(value) && kind_of(*key) == Some(5)));
         assert!(

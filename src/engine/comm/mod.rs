@@ -116,7 +116,7 @@ pub(crate) struct Comms {
 
 impl Default for Comms {
     fn default() -> Self {
-        Self { table: Kind::Comm.table(), next_context: 0 }
+        Self { table: Kind::Comm.table().reserve(CommHandle::WORLD.0).reserve(CommHandle::SELF.0), next_context: 0 }
     }
 }
 
