@@ -36,6 +36,17 @@ pub fn with<R>(body: impl FnOnce(&mut Engine) -> R) -> R {
     unsafe { ENGINE.with(body, wait::wake_sleepers) }
 }
 
+/// Like [`with`], but gives up if the engine stays taken, as it does under a signal handler that interrupted it.
+pub(crate) fn with_unless_stuck(body: impl FnOnce(&mut Engine)) {
+    const ATTEMPTS: u32 = 200;
+    for _ in 0..ATTEMPTS {
+        if !ENGINE.is_taken() {
+            return with(body);
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
 impl Engine {
     /// Only for code that holds a live communicator or request, which shows that a session has started.
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 use crate::fence;
 
@@ -58,6 +58,11 @@ impl<T> BiasedLock<T> {
             self.unlock(before_sharing);
         }
         result
+    }
+
+    /// Whether some thread is inside, which in a signal handler may be the calling one.
+    pub fn is_taken(&self) -> bool {
+        self.inside.load(Relaxed) || matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock))
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU32};
 
-use crate::with;
+use crate::state::{with, with_unless_stuck};
 
 /// Kept outside the engine, since a panic may come from inside it. Negative until the job is joined.
 static RANK: AtomicI64 = AtomicI64::new(-1);
@@ -34,7 +34,8 @@ pub fn abort(code: i32, reason: &str) -> ! {
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     warn(reason);
-    with(|engine| engine.pml.as_mut().map(|pml| pml.router.runtime.launcher.abort(code)));
+    // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
+    with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
     // Only a status's low byte survives, and a failure must not look like success.
     let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
     // SAFETY: `_exit` has no preconditions. The program's exit handlers are skipped, since they may call MPI.
