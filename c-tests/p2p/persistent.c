@@ -127,3 +127,27 @@ CASE(finalize_completes_a_freed_send, .ranks = {2}, .variants = {"nocma"}, .wron
         expect_arrival(MIB, 9, SENDER, 0, WORLD);
     }
 }
+
+CASE(finalize_completes_a_transfer_that_both_sides_freed, .ranks = {2, 5}, .variants = {"nocma"}, .own_init = true,
+     .ferrule_only = true)
+{
+    struct message message = message_blank(8 * MIB, CONTIGUOUS);
+    MPI_Request request;
+
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    if (rank == SENDER) {
+        message_write(&message, 3);
+        MPI_Isend(BUFFER(message), RECEIVER, 0, WORLD, &request);
+        MPI_Request_free(&request);
+        raise_flag("sent");
+    } else if (rank == RECEIVER) {
+        await_flag("sent");
+        nap(30);
+        MPI_Irecv(BUFFER(message), SENDER, 0, WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    EXPECT_OK(MPI_Finalize());
+    if (rank == RECEIVER)
+        expect_message(&message, 8 * MIB, 3);
+}

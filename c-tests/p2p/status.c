@@ -119,3 +119,19 @@ CASE(accessors_read_and_write_the_public_fields, .ranks = {1})
     }
 }
 #endif
+
+/* The standard does not ask for this, but every peer does it. */
+CASE(waitall_marks_each_status_as_a_success, .ranks = {1})
+{
+    int out = 5, in = 0;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+
+    MPI_Irecv(&in, 1, MPI_INT, 0, 0, WORLD, &requests[0]);
+    MPI_Isend(&out, 1, MPI_INT, 0, 0, WORLD, &requests[1]);
+    dirty(&statuses[1]);
+    EXPECT_OK(MPI_Waitall(2, requests, dirty(statuses)));
+    EXPECT_EQ(in, 5);
+    EXPECT_EQ(statuses[0].MPI_ERROR, MPI_SUCCESS);
+    EXPECT_EQ(statuses[1].MPI_ERROR, MPI_SUCCESS);
+}

@@ -46,6 +46,13 @@ impl Default for Infos {
     }
 }
 
+impl Infos {
+    /// Has `MPI_INFO_ENV` made again when it is next read, since more is known now.
+    pub(crate) fn forget_environment(&mut self) {
+        self.environment = None;
+    }
+}
+
 impl Engine {
     pub fn info(&mut self, handle: InfoHandle) -> Result<&mut Info> {
         if handle != InfoHandle::ENV {

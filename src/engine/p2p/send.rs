@@ -2,10 +2,10 @@
 
 use ferrule_pml::{OperationId, SendOptions};
 
-use super::{Partner, Route, buffered};
+use super::{Partner, Route, buffered, receive};
 use crate::comm::Channel;
 use crate::handle::RequestHandle;
-use crate::{Buffer, Engine, Result, request, tool, wait, with};
+use crate::{Buffer, Engine, Result, request, tool, with};
 
 /// A ready send is a standard one: knowing that the receive is posted would save nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,10 +36,7 @@ pub fn blocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
 #[inline(never)]
 fn send_and_wait(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
     let route = with(|engine| engine.route_to(dest, Channel::PointToPoint))?;
-    if let Some(id) = start(mode, buffer, route, true)? {
-        wait::until(|engine| engine.pml().collect(id));
-    }
-    Ok(())
+    start(mode, buffer, route, true)?.map_or(Ok(()), |id| receive::wait_for(id).1)
 }
 
 #[inline(always)]

@@ -41,14 +41,12 @@ impl Exchange {
         })?;
         let (data, _copy) = self.data();
         let sending = send::start(Mode::Standard, data, route, true)?;
-        let received = match receive::now(&self.incoming, self.source) {
+        let (received, outcome) = match receive::now(&self.incoming, self.source) {
             Some(status) => (status, Ok(())),
             None => receive::blocking(self.incoming, self.source),
         };
-        if let Some(id) = sending {
-            wait::until(|engine| engine.pml().collect(id));
-        }
-        Ok(received)
+        let sent = sending.map_or(Ok(()), |id| receive::wait_for(id).1);
+        Ok((received, outcome.and(sent)))
     }
 
     pub fn nonblocking(self) -> Result<RequestHandle> {

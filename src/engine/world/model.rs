@@ -53,9 +53,15 @@ pub fn init(level: ThreadLevel) -> Result<()> {
         (engine.world.phase, engine.world.thread_level) = (Phase::Running, level);
         engine.world.main_thread = current_thread();
         engine.add_predefined_comms();
+        engine.infos.forget_environment();
         Ok(())
     })?;
     dynamic::after_init()
+}
+
+fn meet_world() -> Result<()> {
+    let team = with(|engine| Team::next(engine, CommHandle::WORLD))?;
+    wait::block_on(coll::barrier(&team))
 }
 
 pub fn finalize() -> Result<()> {
@@ -66,8 +72,11 @@ pub fn finalize() -> Result<()> {
     p2p::buffered::release_world_buffers()?;
     dynamic::before_finalize()?;
     // Every rank stays to serve the others until all are here, so none is missed by a transfer or a cancellation.
-    let team = with(|engine| Team::next(engine, CommHandle::WORLD))?;
-    wait::block_on(coll::barrier(&team))?;
+    meet_world()?;
+    // A receive whose request was freed may only now have been matched, and its sender must stay for it too.
+    wait::poll();
+    wait::until(|engine| engine.pml().is_drained().then_some(()));
+    meet_world()?;
     close_session()?;
     with(|engine| {
         engine.remove_world_comms();

@@ -54,6 +54,10 @@ fn several<A: Abi>(
         if let Some(error) = report(&mut statuses, slots, outcome) {
             failures.push((slots, index, error));
         }
+        // The standard leaves the field alone, but MPICH and Open MPI both set it here, and programs read it.
+        if let Some(status) = statuses.get(slots).filter(|_| (quorum, mode) == (Quorum::All, Mode::Wait)) {
+            *status.error() = A::MPI_SUCCESS;
+        }
         each(slots, index);
         slots += 1;
     })?;
