@@ -59,6 +59,12 @@ impl Buffer {
         self.layout.is_none().then_some(self.base)
     }
 
+    /// The lowest address of the first item's data.
+    #[inline(always)]
+    pub fn first_address(&self) -> usize {
+        self.base.addr().wrapping_add_signed(self.layout.as_ref().map_or(0, Datatype::true_lb))
+    }
+
     fn cursor(&self, layout: &Datatype, offset: usize) -> Cursor {
         let mut cursor = Cursor::new(layout, self.len / layout.size());
         if offset != 0 {
