@@ -1,46 +1,54 @@
 //! Collectives. Each is one `async fn` over a [`Team`], which is run blocking, nonblocking or persistent.
+//!
+//! Members that disagree on a length get an error and never hang, because who sends to whom does not depend on lengths
+//! until the members have compared them: see [`steps`].
 
+mod allgather;
+mod allreduce;
+mod alltoall;
+mod blocks;
+mod broadcast;
+mod form;
+mod gather;
+mod neighbours;
+pub mod op;
+mod place;
+mod reduce;
+mod reduce_scatter;
+mod reducer;
+mod scan;
+mod scratch;
 pub mod share;
+mod steps;
 mod team;
+mod tree;
 
+pub use self::allgather::Allgather;
+pub use self::allreduce::Allreduce;
+pub use self::alltoall::Alltoall;
+pub use self::blocks::{Blocks, refuse_alias};
+pub use self::broadcast::{Barrier, Broadcast, barrier, broadcast};
+pub use self::form::{Collective, blocking, nonblocking, persistent};
+pub use self::gather::{Direction, Rooted};
+pub use self::neighbours::{NeighbourExchange, topology_of};
+pub use self::place::{Place, Role};
+pub use self::reduce::{Reduce, Reduction};
+pub use self::reduce_scatter::ReduceScatter;
+pub use self::reducer::{Reducer, reduce_local};
+pub use self::scan::Scan;
 pub use self::team::Team;
-use crate::{Buffer, Result};
 
 #[derive(Default)]
-pub(crate) struct State {}
+pub(crate) struct State {
+    ops: op::Ops,
+    scratch: scratch::Pool,
+}
 
 /// What collectives keep in each communicator.
 #[derive(Default)]
 pub(crate) struct PerComm {
     /// Counts the collectives that have started, so that each has a tag of its own.
     started: u32,
-}
-
-/// A dissemination barrier.
-pub async fn barrier(team: &Team) -> Result<()> {
-    let (rank, size) = (team.rank(), team.size());
-    let mut distance = 1;
-    while distance < size {
-        team.send((rank + distance) % size, Buffer::EMPTY).await?;
-        team.receive((rank + size - distance) % size, Buffer::EMPTY).await?;
-        distance *= 2;
-    }
-    Ok(())
-}
-
-/// A binomial tree.
-pub async fn broadcast(team: &Team, buffer: &Buffer, root: usize) -> Result<()> {
-    let size = team.size();
-    let relative = (team.rank() + size - root) % size;
-    let mut distance = if relative == 0 { size.next_power_of_two() } else { 1 << relative.trailing_zeros() };
-    if relative != 0 {
-        team.receive((relative - distance + root) % size, buffer.clone()).await?;
-    }
-    while distance > 1 {
-        distance /= 2;
-        if relative + distance < size {
-            team.send((relative + distance + root) % size, buffer.clone()).await?;
-        }
-    }
-    Ok(())
+    /// The same for the persistent ones that have been made.
+    persistent: u32,
 }

@@ -2,6 +2,7 @@
 
 use ferrule_pml::{Context, Envelope};
 
+use super::PerComm;
 use crate::comm::Channel;
 use crate::group::Group;
 use crate::handle::CommHandle;
@@ -16,25 +17,49 @@ pub struct Team {
     envelope: Envelope,
     /// Whom ranks name. On an intercommunicator, the remote group.
     targets: Group,
+    /// This process's own group, if the targets are another.
+    local: Option<Group>,
 }
 
 impl Team {
     pub fn new(context: Context, tag: i32, rank: usize, targets: Group) -> Self {
-        Self { envelope: Envelope { context, source: rank as i32, tag }, targets }
+        Self { envelope: Envelope { context, source: rank as i32, tag }, targets, local: None }
     }
 
     /// The team of the next collective on a communicator. Every member must call this once for each collective.
     pub fn next(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
+        Self::numbered(engine, handle, Channel::Collective, |counts| &mut counts.started)
+    }
+
+    /// The team for all runs of a persistent collective. Members make these in one order, but may start them in any.
+    pub(super) fn next_persistent(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
+        Self::numbered(engine, handle, Channel::PersistentCollective, |counts| &mut counts.persistent)
+    }
+
+    #[inline]
+    fn numbered(
+        engine: &mut Engine,
+        handle: CommHandle,
+        channel: Channel,
+        counter: impl FnOnce(&mut PerComm) -> &mut u32,
+    ) -> Result<Self> {
         let comm = engine.comm_mut(handle)?;
-        comm.collectives.started = comm.collectives.started.wrapping_add(1);
-        let tag = (comm.collectives.started & i32::MAX as u32) as i32;
-        Ok(Self::new(comm.context(Channel::Collective), tag, comm.rank, comm.targets.clone()))
+        let counter = counter(&mut comm.collectives);
+        *counter = counter.wrapping_add(1);
+        let tag = (*counter & i32::MAX as u32) as i32;
+        Ok(Self { local: comm.local.clone(), ..Self::new(comm.context(channel), tag, comm.rank, comm.targets.clone()) })
     }
 
     /// For a team from `next` on an intercommunicator whose local group is `local`: the team of this side alone.
     pub fn local_side(&self, local: Group) -> Self {
         let context = Context(self.envelope.context.0 + 1);
-        Self { envelope: Envelope { context, ..self.envelope }, targets: local }
+        Self { envelope: Envelope { context, ..self.envelope }, targets: local, local: None }
+    }
+
+    /// The team of this side alone, if this team spans two groups.
+    #[inline]
+    pub(super) fn own_side(&self) -> Option<Self> {
+        self.local.clone().map(|local| self.local_side(local))
     }
 
     #[inline]

@@ -1,0 +1,74 @@
+//! Allgather: in each step a member passes on all the blocks that it has, so their number doubles.
+
+use std::ops::Range;
+
+use super::alltoall::exchange;
+use super::broadcast::doublings;
+use super::scratch::Scratch;
+use super::steps::{Batch, Steps};
+use super::{Blocks, Collective, Team};
+use crate::{Buffer, Result};
+
+pub struct Allgather {
+    /// `None` if it is in place.
+    pub own: Option<Buffer>,
+    pub all: Blocks,
+}
+
+impl Collective for Allgather {
+    async fn run(&self, team: &Team) -> Result<()> {
+        let mut steps = Steps::new(team);
+        let (rank, size) = steps.position();
+        match (&self.own, team.own_side()) {
+            (Some(own), Some(side)) => {
+                exchange(&mut steps, Some(side.size()), &Blocks::same(own.clone()), &self.all).await
+            }
+            _ => {
+                if let Some(own) = &self.own {
+                    steps.copy(own, &self.all.get(rank));
+                }
+                if self.all.run(0..size).is_some() {
+                    disseminate(&mut steps, &self.all).await;
+                } else {
+                    self.through_scratch(&mut steps).await;
+                }
+            }
+        }
+        steps.outcome()
+    }
+}
+
+impl Allgather {
+    async fn through_scratch(&self, steps: &mut Steps<'_>) {
+        let (rank, size) = steps.position();
+        let lens = || (0..size).map(|index| self.all.get(index).len());
+        let scratch = Scratch::new(lens().sum());
+        let packed = Blocks::cut(scratch.span(), lens());
+        packed.get(rank).copy_from(&self.all.get(rank));
+        disseminate(steps, &packed).await;
+        for other in (0..size).filter(|&other| other != rank && steps.is_sound()) {
+            self.all.get(other).copy_from(&packed.get(other));
+        }
+    }
+}
+
+/// `blocks` must be adjacent. After the step at `distance`, a member has twice that many, from its own on.
+async fn disseminate(steps: &mut Steps<'_>, blocks: &Blocks) {
+    let (rank, size) = steps.position();
+    let run = |ranks| blocks.run(ranks).expect("the blocks are adjacent");
+    let mut batch = Batch::new();
+    for distance in doublings(size) {
+        let (to, from, count) =
+            ((rank + size - distance) % size, (rank + distance) % size, distance.min(size - distance));
+        batch.extend(around(rank, count, size).map(|ranks| steps.start_send(to, run(ranks))));
+        batch.extend(around(from, count, size).map(|ranks| steps.start_receive(from, run(ranks))));
+        steps.finish_all(&mut batch).await;
+    }
+}
+
+/// `count` ranks from `first` on, in two ranges if they wrap around.
+fn around(first: usize, count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    [first..size.min(first + count), 0..(first + count).saturating_sub(size)]
+        .into_iter()
+        .filter(|ranks| !ranks.is_empty())
+}

@@ -1,0 +1,150 @@
+//! Allreduce: recursive doubling for short vectors, and recursive halving and doubling, piece by piece, for long ones.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::broadcast::{doublings, swap_and_spread};
+use super::reduce::{in_rank_order, reduce_side};
+use super::scratch::{Scratch, Span, pieces};
+use super::steps::{NOTICE_LEN, Steps, compare_notices, write_notice};
+use super::tree::Tree;
+use super::{Collective, Reducer, Reduction, Team};
+use crate::Result;
+
+const SHORT: usize = 16 << 10;
+/// A piece of a long vector stays in the cache from its first step to its last, unless that makes the shares too thin.
+const PIECE: usize = 256 << 10;
+const THINNEST_SHARE: usize = 16 << 10;
+
+pub struct Allreduce(pub Reduction);
+
+impl Collective for Allreduce {
+    async fn run(&self, team: &Team) -> Result<()> {
+        let (side, packed, reducer) = (team.own_side(), self.0.pack(), &self.0.reducer);
+        let (input, output) = (packed.input, packed.output);
+        let mut steps = Steps::new(team);
+        if let Some(side) = &side {
+            let total = reduce_side(&mut steps, side, reducer, input).await;
+            swap_and_spread(&mut steps, team, side, total.span().buffer(), &output.buffer()).await;
+        } else if is_short(input.len()) {
+            short(&mut steps, reducer, input, output).await;
+        } else if agree(&mut steps, self.0.terms()).await {
+            let step = reducer.whole_units(PIECE.max(team.size() * THINNEST_SHARE));
+            let incoming = Scratch::new(step.min(input.len()));
+            for piece in pieces(input.len(), step) {
+                halve_and_double(&mut steps, reducer, input.part(piece.clone()), output.part(piece), incoming.span())
+                    .await;
+            }
+        }
+        self.0.unpack(&packed, steps.outcome())
+    }
+}
+
+/// Whether a vector goes whole, by [`short`]. Any other algorithm must begin with [`agree`].
+pub(super) fn is_short(len: usize) -> bool {
+    len <= SHORT && len != NOTICE_LEN
+}
+
+pub(super) async fn short(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span) {
+    butterfly(steps, input, output, |left, right| Ok(reducer.apply(left, right, output))).await;
+}
+
+/// Says whether all members have the same terms. It takes the steps of [`short`], so it also fails if any runs that.
+pub(super) async fn agree(steps: &mut Steps<'_>, terms: u64) -> bool {
+    let notice = Scratch::new(NOTICE_LEN);
+    write_notice(notice.span(), terms);
+    let result = Scratch::new(NOTICE_LEN);
+    result.span().copy_from(notice.span());
+    butterfly(steps, result.span(), result.span(), compare_notices).await;
+    if steps.is_sound() {
+        steps.note(compare_notices(notice.span(), result.span()));
+    }
+    steps.is_sound()
+}
+
+/// What a member does before and after the steps between leaves.
+enum Seat {
+    Alone,
+    /// It acts for the next rank too.
+    First,
+    Second,
+}
+
+fn seat(tree: Tree, rank: usize) -> Seat {
+    match rank % 2 {
+        _ if rank >= 2 * tree.pairs => Seat::Alone,
+        0 => Seat::First,
+        _ => Seat::Second,
+    }
+}
+
+/// Recursive doubling. `combine` puts its result in `output`.
+async fn butterfly(steps: &mut Steps<'_>, input: Span, output: Span, combine: impl Fn(Span, Span) -> Result<()>) {
+    let (rank, size) = steps.position();
+    let tree = Tree::new(size);
+    let is_first = match seat(tree, rank) {
+        Seat::Second => return through_first(steps, input, output).await,
+        seat => matches!(seat, Seat::First),
+    };
+    let (incoming, mut value) = (Scratch::new(input.len()), input);
+    let partners = doublings(tree.leaves).map(|distance| tree.first_rank(tree.leaf_of(rank) ^ distance));
+    for partner in is_first.then_some(rank + 1).into_iter().chain(partners) {
+        if is_first && partner == rank + 1 {
+            steps.receive(partner, incoming.span().buffer()).await;
+        } else {
+            steps.swap(partner, value.buffer(), partner, incoming.span().buffer()).await;
+        }
+        if steps.is_sound() {
+            let (left, right) = in_rank_order(rank, value, partner, incoming.span());
+            steps.note(combine(left, right));
+            value = output;
+        }
+    }
+    output.copy_from(value);
+    if is_first {
+        steps.send(rank + 1, output.buffer()).await;
+    }
+}
+
+/// The part of the second rank of a pair.
+async fn through_first(steps: &mut Steps<'_>, input: Span, output: Span) {
+    let first = steps.team.rank() - 1;
+    steps.send(first, input.buffer()).await;
+    steps.receive(first, output.buffer()).await;
+}
+
+/// Each step halves the share that a member reduces, and the same steps backward collect the shares.
+async fn halve_and_double(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, incoming: Span) {
+    let (rank, size) = steps.position();
+    let (tree, mut value) = (Tree::new(size), input);
+    match seat(tree, rank) {
+        Seat::Second => return through_first(steps, input, output).await,
+        Seat::First => {
+            steps.receive(rank + 1, incoming.first(input.len()).buffer()).await;
+            reducer.apply(input, incoming.first(input.len()), output);
+            value = output;
+        }
+        Seat::Alone if size == 1 => output.copy_from(input),
+        Seat::Alone => {}
+    }
+    let mut share = 0..input.len();
+    let mut taken = SmallVec::<[(usize, Range<usize>, Range<usize>); 8]>::new();
+    for distance in doublings(tree.leaves) {
+        let partner = tree.first_rank(tree.leaf_of(rank) ^ distance);
+        let middle = share.start + share.len() / reducer.unit() / 2 * reducer.unit();
+        let (lower, upper) = (share.start..middle, middle..share.end);
+        let (kept, given) = if rank < partner { (lower, upper) } else { (upper, lower) };
+        steps.swap(partner, value.part(given.clone()).buffer(), partner, incoming.first(kept.len()).buffer()).await;
+        let (left, right) = in_rank_order(rank, value.part(kept.clone()), partner, incoming.first(kept.len()));
+        reducer.apply(left, right, output.part(kept.clone()));
+        (value, share) = (output, kept.clone());
+        taken.push((partner, kept, given));
+    }
+    for (partner, kept, given) in taken.into_iter().rev() {
+        steps.swap(partner, output.part(kept).buffer(), partner, output.part(given).buffer()).await;
+    }
+    if let Seat::First = seat(tree, rank) {
+        steps.send(rank + 1, output.buffer()).await;
+    }
+}

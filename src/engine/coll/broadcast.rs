@@ -1,0 +1,96 @@
+//! Barrier and broadcast.
+
+use super::steps::{Batch, Steps};
+use super::{Collective, Role, Team};
+use crate::{Buffer, Result};
+
+pub struct Barrier;
+
+impl Collective for Barrier {
+    fn run(&self, team: &Team) -> impl Future<Output = Result<()>> + Send {
+        barrier(team)
+    }
+}
+
+/// Returns once every member has entered, in both groups if the team spans two.
+pub async fn barrier(team: &Team) -> Result<()> {
+    let side = team.own_side();
+    let mut steps = Steps::new(side.as_ref().unwrap_or(team));
+    let (rank, size) = steps.position();
+    for distance in doublings(size) {
+        steps.swap((rank + distance) % size, Buffer::EMPTY, (rank + size - distance) % size, Buffer::EMPTY).await;
+    }
+    if let Some(side) = &side {
+        swap_and_spread(&mut steps, team, side, Buffer::EMPTY, &Buffer::EMPTY).await;
+    }
+    steps.outcome()
+}
+
+/// The powers of two below `size`.
+#[inline]
+pub(super) fn doublings(size: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..size.next_power_of_two().trailing_zeros()).map(|power| 1 << power)
+}
+
+/// Gives the whole of each group of `team` what the other group's rank 0 has in `outgoing`.
+pub(super) async fn swap_and_spread<'a>(
+    steps: &mut Steps<'a>,
+    team: &'a Team,
+    side: &'a Team,
+    outgoing: Buffer,
+    incoming: &Buffer,
+) {
+    if team.rank() == 0 {
+        steps.team = team;
+        steps.swap(0, outgoing, 0, incoming.clone()).await;
+    }
+    steps.team = side;
+    spread(steps, incoming, 0).await;
+}
+
+pub struct Broadcast {
+    pub buffer: Buffer,
+    pub role: Role,
+}
+
+impl Collective for Broadcast {
+    async fn run(&self, team: &Team) -> Result<()> {
+        let Some(side) = team.own_side() else {
+            return broadcast(team, &self.buffer, self.role.root(team.rank())).await;
+        };
+        let mut steps = Steps::new(team);
+        match self.role {
+            Role::Root => steps.send(0, self.buffer.clone()).await,
+            Role::Member { root } => {
+                if team.rank() == 0 {
+                    steps.receive(root, self.buffer.clone()).await;
+                }
+                steps.team = &side;
+                spread(&mut steps, &self.buffer, 0).await;
+            }
+            Role::Idle => {}
+        }
+        steps.outcome()
+    }
+}
+
+/// The team must not span two groups.
+pub async fn broadcast(team: &Team, buffer: &Buffer, root: usize) -> Result<()> {
+    let mut steps = Steps::new(team);
+    spread(&mut steps, buffer, root).await;
+    steps.outcome()
+}
+
+/// A binomial tree.
+async fn spread(steps: &mut Steps<'_>, buffer: &Buffer, root: usize) {
+    let (rank, size) = steps.position();
+    let relative = (rank + size - root) % size;
+    let reach = if relative == 0 { size } else { 1 << relative.trailing_zeros() };
+    if relative != 0 {
+        steps.receive((rank + size - reach) % size, buffer.clone()).await;
+    }
+    let children = doublings(reach.min(size - relative)).rev();
+    let mut batch: Batch =
+        children.map(|distance| steps.start_send((rank + distance) % size, buffer.clone())).collect();
+    steps.finish_all(&mut batch).await;
+}

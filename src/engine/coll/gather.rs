@@ -1,0 +1,150 @@
+//! Gather and scatter, which are each other's mirror image.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::scratch::Scratch;
+use super::steps::{Batch, Pending, Steps};
+use super::{Blocks, Collective, Role, Team};
+use crate::{Buffer, Result};
+
+/// Blocks of one length travel along a tree with this many branches, so in a small team they all go directly.
+const RADIX: usize = 8;
+/// How many messages a root has under way at once.
+const WINDOW: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Gather,
+    Scatter,
+}
+
+pub struct Rooted {
+    pub direction: Direction,
+    pub role: Role,
+    /// This process's block, unless it is in place or has none.
+    pub own: Option<Buffer>,
+    /// At the root, everyone's blocks.
+    pub all: Option<Blocks>,
+    /// All blocks have one length, so every member knows it.
+    pub is_even: bool,
+}
+
+impl Collective for Rooted {
+    async fn run(&self, team: &Team) -> Result<()> {
+        let mut steps = Steps::new(team);
+        let is_inter = team.own_side().is_some();
+        let through_tree = self.is_even && !is_inter && team.size() > RADIX;
+        match (self.role, &self.own, &self.all) {
+            (Role::Root, own, Some(all)) => {
+                let (rank, size) = steps.position();
+                if through_tree {
+                    let run = |ranks| all.run(ranks).expect("even blocks are adjacent");
+                    self.serve(&mut steps, Branch::of(rank, size, rank).children.into_iter(), run).await;
+                } else {
+                    let others = (0..size).filter(|&other| is_inter || other != rank).map(|other| other..other + 1);
+                    self.serve(&mut steps, others, |ranks| all.get(ranks.start)).await;
+                }
+                if let Some(own) = own {
+                    self.copy_upward(&mut steps, own, &all.get(rank));
+                }
+            }
+            (Role::Member { root }, Some(own), _) if through_tree => self.relay(&mut steps, own, root).await,
+            (Role::Member { root }, Some(own), _) => self.with_parent(&mut steps, root, own.clone()).await,
+            _ => {}
+        }
+        steps.outcome()
+    }
+}
+
+impl Rooted {
+    /// Copies between this member's own block and its place among others, in the collective's direction.
+    fn copy_upward(&self, steps: &mut Steps<'_>, own: &Buffer, place: &Buffer) {
+        match self.direction {
+            Direction::Gather => steps.copy(own, place),
+            Direction::Scatter => steps.copy(place, own),
+        }
+    }
+
+    async fn with_parent(&self, steps: &mut Steps<'_>, parent: usize, buffer: Buffer) {
+        match self.direction {
+            Direction::Gather => steps.send(parent, buffer).await,
+            Direction::Scatter => steps.receive(parent, buffer).await,
+        }
+    }
+
+    fn with_child(&self, steps: &Steps<'_>, child: usize, buffer: Buffer) -> Pending {
+        match self.direction {
+            Direction::Gather => steps.start_receive(child, buffer),
+            Direction::Scatter => steps.start_send(child, buffer),
+        }
+    }
+
+    /// Moves the blocks of each range of ranks to or from the first of them.
+    async fn serve(
+        &self,
+        steps: &mut Steps<'_>,
+        children: impl Iterator<Item = Range<usize>>,
+        blocks: impl Fn(Range<usize>) -> Buffer,
+    ) {
+        let mut batch = Batch::new();
+        for ranks in children {
+            batch.push(self.with_child(steps, ranks.start, blocks(ranks)));
+            if batch.len() == WINDOW {
+                steps.finish_all(&mut batch).await;
+            }
+        }
+        steps.finish_all(&mut batch).await;
+    }
+
+    async fn relay(&self, steps: &mut Steps<'_>, own: &Buffer, root: usize) {
+        let (rank, size) = steps.position();
+        let Branch { parent, ranks, children } = Branch::of(rank, size, root);
+        if children.is_empty() {
+            return self.with_parent(steps, parent, own.clone()).await;
+        }
+        let scratch = Scratch::new(ranks.len() * own.len());
+        let run = |part: Range<usize>| {
+            scratch.span().part((part.start - rank) * own.len()..(part.end - rank) * own.len()).buffer()
+        };
+        if self.direction == Direction::Scatter {
+            self.with_parent(steps, parent, run(ranks.clone())).await;
+        }
+        self.serve(steps, children.into_iter(), run).await;
+        if steps.is_sound() {
+            self.copy_upward(steps, own, &run(rank..rank + 1));
+        }
+        if self.direction == Direction::Gather {
+            self.with_parent(steps, parent, run(ranks)).await;
+        }
+    }
+}
+
+/// A member's part of the tree. Each node is an aligned range of ranks, led by the root if it holds that, else by its
+/// first rank.
+struct Branch {
+    parent: usize,
+    /// The widest node that the member leads.
+    ranks: Range<usize>,
+    children: SmallVec<[Range<usize>; RADIX]>,
+}
+
+impl Branch {
+    fn of(rank: usize, size: usize, root: usize) -> Self {
+        let mut branch = Self { parent: root, ranks: rank..rank + 1, children: SmallVec::new() };
+        let mut width = 1;
+        while width < size {
+            let start = rank - rank % (width * RADIX);
+            let node = start..size.min(start + width * RADIX);
+            branch.parent = if node.contains(&root) { root } else { start };
+            if branch.parent != rank {
+                break;
+            }
+            let parts = node.clone().step_by(width).map(|first| first..size.min(first + width));
+            branch.children.extend(parts.filter(|part| !part.contains(&rank)));
+            (branch.ranks, width) = (node, width * RADIX);
+        }
+        branch
+    }
+}

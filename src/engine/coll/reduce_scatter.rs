@@ -1,0 +1,127 @@
+//! Reduce-scatter. A short vector is reduced everywhere; of a long one, each member collects its own block from all.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
+
+use super::allreduce::{agree, is_short, short};
+use super::alltoall::exchange;
+use super::reduce::reduce_side;
+use super::scratch::{LINE, Scratch, Span, pieces};
+use super::steps::{Batch, Steps};
+use super::tree::fold;
+use super::{Blocks, Collective, Reduction, Team};
+use crate::{Buffer, Result};
+
+/// How much of its block a member collects from all the others in one round, unless that makes the pieces too thin.
+const ROUND: usize = 512 << 10;
+const THINNEST_PIECE: usize = 16 << 10;
+
+pub struct ReduceScatter {
+    reduction: Reduction,
+    /// Where each block of this group begins in the packed input, and then where the last ends.
+    bounds: Vec<usize>,
+}
+
+impl ReduceScatter {
+    /// `counts` has an entry for each process of this group, and they add up to the input's count.
+    pub fn new(reduction: Reduction, counts: &[usize]) -> Self {
+        let item = reduction.input.len() / counts.iter().sum::<usize>().max(1);
+        let ends = counts.iter().scan(0, |end, count| {
+            *end += count * item;
+            Some(*end)
+        });
+        Self { reduction, bounds: std::iter::once(0).chain(ends).collect() }
+    }
+
+    fn block(&self, rank: usize) -> Range<usize> {
+        self.bounds[rank]..self.bounds[rank + 1]
+    }
+
+    fn terms(&self) -> u64 {
+        FxBuildHasher.hash_one((self.reduction.terms(), &self.bounds))
+    }
+
+    fn longest_block(&self) -> usize {
+        self.bounds.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0)
+    }
+
+    /// The part of a block that lies within `piece`, counted from the block's start.
+    fn piece_of(&self, rank: usize, piece: &Range<usize>) -> Range<usize> {
+        let len = self.block(rank).len();
+        piece.start.min(len)..piece.end.min(len)
+    }
+
+    async fn pairwise(&self, steps: &mut Steps<'_>, input: Span, output: Span) {
+        let (rank, size) = steps.position();
+        let reducer = &self.reduction.reducer;
+        let step = reducer.whole_units((ROUND / size).max(THINNEST_PIECE));
+        let stride = step.min(output.len()).next_multiple_of(LINE);
+        let collected = Scratch::new(stride * size);
+        // In place, the start of the input is still to be sent, so the result waits in this member's own block.
+        let result = if input.start() == output.start() { input.part(self.block(rank)) } else { output };
+        for piece in pieces(self.longest_block(), step) {
+            let own = self.piece_of(rank, &piece);
+            let given = |to| input.part(self.block(to)).part(self.piece_of(to, &piece));
+            let operand = |from| match from == rank {
+                true => given(rank),
+                false => collected.span().part(from * stride..from * stride + own.len()),
+            };
+            let others = |block: &dyn Fn(usize) -> Span| {
+                Blocks::listed(
+                    (0..size).map(|other| if other == rank { Buffer::EMPTY } else { block(other).buffer() }).collect(),
+                )
+            };
+            let (outgoing, incoming) = (others(&given), others(&operand));
+            exchange(steps, None, &outgoing, &incoming).await;
+            fold(reducer, size, operand, result.part(own.clone()));
+        }
+        if result.start() != output.start() {
+            output.buffer().copy_from(&result.buffer());
+        }
+    }
+
+    /// Each group's rank 0 gets the other group's result, and deals it out.
+    async fn between_groups<'a>(
+        &self,
+        steps: &mut Steps<'a>,
+        team: &'a Team,
+        side: &'a Team,
+        input: Span,
+        output: Span,
+    ) {
+        let total = reduce_side(steps, side, &self.reduction.reducer, input).await;
+        if team.rank() != 0 {
+            return steps.receive(0, output.buffer()).await;
+        }
+        let result = Scratch::new(input.len());
+        steps.team = team;
+        steps.swap(0, total.span().buffer(), 0, result.span().buffer()).await;
+        steps.team = side;
+        let block = |rank| result.span().part(self.block(rank));
+        let mut batch: Batch = (1..side.size()).map(|to| steps.start_send(to, block(to).buffer())).collect();
+        if steps.is_sound() {
+            output.copy_from(block(0));
+        }
+        steps.finish_all(&mut batch).await;
+    }
+}
+
+impl Collective for ReduceScatter {
+    async fn run(&self, team: &Team) -> Result<()> {
+        let (side, packed) = (team.own_side(), self.reduction.pack());
+        let (input, output) = (packed.input, packed.output);
+        let mut steps = Steps::new(team);
+        if let Some(side) = &side {
+            self.between_groups(&mut steps, team, side, input, output).await;
+        } else if is_short(input.len()) {
+            let total = Scratch::new(input.len());
+            short(&mut steps, &self.reduction.reducer, input, total.span()).await;
+            output.copy_from(total.span().part(self.block(team.rank())));
+        } else if agree(&mut steps, self.terms()).await {
+            self.pairwise(&mut steps, input, output).await;
+        }
+        self.reduction.unpack(&packed, steps.outcome())
+    }
+}

@@ -1,0 +1,184 @@
+//! An operation bound to a datatype. Reductions work on packed bytes; a user's function sees them in its own layout.
+
+use std::sync::Arc;
+
+use ferrule_datatype::{Datatype, Kernel, Operation, Predefined, kernel};
+
+use super::op::{self, UserFunction};
+use super::scratch::{LINE, Scratch, Span, pieces};
+use crate::handle::{OpHandle, TypeHandle};
+use crate::{Buffer, Error, Result, types, with};
+
+/// How many packed bytes are laid out for a user's function at a time.
+const LAID_OUT: usize = 64 << 10;
+
+pub struct Reducer {
+    /// The packed bytes that are combined as one, and so must not be parted.
+    unit: usize,
+    method: Method,
+}
+
+enum Method {
+    Kernel(Kernel),
+    User(User),
+}
+
+struct User {
+    function: Arc<UserFunction>,
+    handle: TypeHandle,
+    datatype: Datatype,
+}
+
+impl Reducer {
+    #[inline(always)]
+    pub fn new(op: OpHandle, handle: TypeHandle) -> Result<Self> {
+        if let Some(operation) = Operation::from_code(op.0).filter(|&operation| is_reduction(operation))
+            && let Some(kernel) = Predefined::from_code(handle.0).and_then(|predefined| kernel(operation, predefined))
+        {
+            return Ok(Self::of_kernel(kernel));
+        }
+        Self::looked_up(op, handle)
+    }
+
+    #[inline(always)]
+    fn of_kernel(kernel: Kernel) -> Self {
+        let kernel = kernel.packed();
+        Self { unit: kernel.stride(), method: Method::Kernel(kernel) }
+    }
+
+    #[inline(never)]
+    fn looked_up(op: OpHandle, handle: TypeHandle) -> Result<Self> {
+        let datatype = with(|engine| engine.committed_datatype(handle))?;
+        match Operation::from_code(op.0) {
+            Some(operation) => {
+                let kernel = datatype.kernel(operation).filter(|_| is_reduction(operation));
+                kernel.map(Self::of_kernel).ok_or_else(|| unfit(operation, &datatype))
+            }
+            None => {
+                let unit = datatype.size().max(1);
+                Ok(Self { unit, method: Method::User(User { function: op::function(op)?, handle, datatype }) })
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn unit(&self) -> usize {
+        self.unit
+    }
+
+    /// The most whole units that fit in `len` bytes, but at least one, in bytes.
+    #[inline]
+    pub(super) fn whole_units(&self, len: usize) -> usize {
+        (len - len % self.unit).max(self.unit)
+    }
+
+    /// Sets `out` to `left op right`. It may be exactly one of them, and must not overlap them otherwise.
+    #[inline(always)]
+    pub(super) fn apply(&self, left: Span, right: Span, out: Span) {
+        assert!(left.len() == out.len() && right.len() == out.len());
+        match &self.method {
+            Method::Kernel(kernel) => {
+                let count = if self.unit.is_power_of_two() {
+                    out.len() >> self.unit.trailing_zeros()
+                } else {
+                    out.len() / self.unit
+                };
+                // SAFETY: the three spans hold that many packed items.
+                unsafe { kernel.apply(left.start(), right.start(), out.start(), count) }
+            }
+            Method::User(user) => self.apply_user(user, left, right, out),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_user(&self, user: &User, left: Span, right: Span, out: Span) {
+        let is_plain = user.datatype.dense(2) == Some(0);
+        if is_plain && out.start() != left.start() {
+            out.copy_from(right);
+            return user.call(left.start(), out.start(), out.len() / self.unit);
+        }
+        // Sparse types spread out, so the piece is measured by the wider of its two forms.
+        let items = (LAID_OUT / self.unit.max(user.datatype.extent().unsigned_abs())).max(1);
+        for piece in pieces(out.len(), items * self.unit) {
+            let [first, second] =
+                [left, right].map(|operand| LaidOut::new(&user.datatype, operand.part(piece.clone())));
+            user.call(first.base, second.base, piece.len() / self.unit);
+            out.part(piece).pack(&second.buffer, 0);
+        }
+    }
+}
+
+#[inline(always)]
+fn is_reduction(operation: Operation) -> bool {
+    !matches!(operation, Operation::Replace | Operation::NoOp)
+}
+
+#[cold]
+fn unfit(operation: Operation, datatype: &Datatype) -> Error {
+    let name = operation.name();
+    if is_reduction(operation) {
+        error!(Op, "op is {name}, which is not defined for {datatype:?}")
+    } else {
+        error!(Op, "op is {name}, which is only for one-sided accumulation")
+    }
+}
+
+impl User {
+    fn call(&self, left: *const u8, right: *mut u8, count: usize) {
+        for items in pieces(count, self.function.max_count) {
+            let offset = (items.start as isize).wrapping_mul(self.datatype.extent());
+            (self.function.call)(left.wrapping_offset(offset), right.wrapping_offset(offset), items.len(), self.handle);
+        }
+    }
+}
+
+/// A copy of packed items in their type's layout, with an aligned base.
+struct LaidOut {
+    base: *mut u8,
+    buffer: Buffer,
+    _memory: Scratch,
+}
+
+impl LaidOut {
+    fn new(datatype: &Datatype, packed: Span) -> Self {
+        let count = packed.len() / datatype.size();
+        let (low, len) = datatype.footprint(count).expect("the program's own buffer holds these items");
+        // A function that assigns whole structures also writes their padding, which may lie outside the data.
+        let margin = datatype.extent().unsigned_abs().min(LAID_OUT);
+        let memory = Scratch::new(len + 2 * margin + LINE);
+        let base = memory.span().start().wrapping_add(margin).wrapping_offset(low.wrapping_neg());
+        let base = base.wrapping_add(base.addr().wrapping_neg() % LINE);
+        // SAFETY: the items' footprint lies within the memory, which lives as long as the buffer.
+        let buffer = unsafe { Buffer::typed(base, count, datatype) };
+        packed.unpack(&buffer, 0);
+        Self { base, buffer, _memory: memory }
+    }
+}
+
+/// Sets `count` items at `inout` to `input op inout`.
+///
+/// # Safety
+/// As for [`Buffer::typed`], for both addresses.
+pub unsafe fn reduce_local(
+    input: *const u8,
+    inout: *mut u8,
+    count: usize,
+    handle: TypeHandle,
+    op: OpHandle,
+) -> Result<()> {
+    let reducer = Reducer::new(op, handle)?;
+    // SAFETY: passed on from the caller.
+    let (left, right) =
+        unsafe { (types::buffer(input, count, handle, "inbuf")?, types::buffer(inout, count, handle, "inoutbuf")?) };
+    require!(input != inout || left.is_empty(), Buffer, "inbuf and inoutbuf are the same memory");
+    match (&reducer.method, Span::of(&left).zip(Span::of(&right))) {
+        (Method::User(user), _) => user.call(input, inout, count),
+        (Method::Kernel(_), Some((left, right))) => reducer.apply(left, right, right),
+        (Method::Kernel(_), None) => {
+            let (left, result) = (Scratch::packed(&left), Scratch::packed(&right));
+            reducer.apply(left.span(), result.span(), result.span());
+            result.span().unpack(&right, 0);
+        }
+    }
+    Ok(())
+}

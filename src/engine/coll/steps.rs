@@ -1,0 +1,154 @@
+//! The messages of one run of a collective. A member that meets an error still takes all its steps, so that no other
+//! waits for ever, but from then on sends messages of a wrong length, so that those who depend on it fail too.
+
+use smallvec::SmallVec;
+
+use super::Team;
+use super::scratch::Span;
+use crate::p2p::Transfer;
+use crate::{Buffer, Error, Result};
+
+/// The length of a message that is not data. Algorithms that change with the length never send data of this length
+/// before the members have compared their lengths.
+pub(super) const NOTICE_LEN: usize = 9;
+static FAILED: [u8; NOTICE_LEN] = [0; NOTICE_LEN];
+
+pub(super) struct Steps<'a> {
+    pub(super) team: &'a Team,
+    failure: Option<Error>,
+}
+
+/// A message under way.
+pub(super) struct Pending {
+    transfer: Transfer,
+    /// For a receive, the length that the message must have.
+    expected: Option<usize>,
+}
+
+pub(super) type Batch = SmallVec<[Pending; 8]>;
+
+impl<'a> Steps<'a> {
+    #[inline]
+    pub(super) fn new(team: &'a Team) -> Self {
+        Self { team, failure: None }
+    }
+
+    /// This member's rank and the team's size.
+    #[inline]
+    pub(super) fn position(&self) -> (usize, usize) {
+        (self.team.rank(), self.team.size())
+    }
+
+    #[inline]
+    pub(super) fn is_sound(&self) -> bool {
+        self.failure.is_none()
+    }
+
+    #[inline]
+    pub(super) fn note(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    #[inline]
+    pub(super) fn outcome(self) -> Result<()> {
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    pub(super) fn start_send(&self, to: usize, buffer: Buffer) -> Pending {
+        let buffer = match buffer.len() {
+            _ if self.is_sound() => buffer,
+            NOTICE_LEN => Buffer::EMPTY,
+            // SAFETY: the bytes are static, and only read.
+            _ => unsafe { Buffer::contiguous(FAILED.as_ptr(), NOTICE_LEN) },
+        };
+        Pending { transfer: self.team.send(to, buffer), expected: None }
+    }
+
+    #[inline]
+    pub(super) fn start_receive(&self, from: usize, buffer: Buffer) -> Pending {
+        Pending { expected: Some(buffer.len()), transfer: self.team.receive(from, buffer) }
+    }
+
+    #[inline]
+    pub(super) async fn finish(&mut self, Pending { transfer, expected }: Pending) {
+        let outcome = transfer.await.and_then(|status| match expected {
+            Some(expected) => check_length(status.source as usize, status.bytes, expected),
+            None => Ok(()),
+        });
+        self.note(outcome);
+    }
+
+    pub(super) async fn finish_all(&mut self, batch: &mut Batch) {
+        for pending in batch.drain(..) {
+            self.finish(pending).await;
+        }
+    }
+
+    #[inline]
+    pub(super) async fn send(&mut self, to: usize, buffer: Buffer) {
+        self.finish(self.start_send(to, buffer)).await;
+    }
+
+    #[inline]
+    pub(super) async fn receive(&mut self, from: usize, buffer: Buffer) {
+        self.finish(self.start_receive(from, buffer)).await;
+    }
+
+    /// Sends and receives at once.
+    #[inline]
+    pub(super) async fn swap(&mut self, to: usize, outgoing: Buffer, from: usize, incoming: Buffer) {
+        let send = self.start_send(to, outgoing);
+        self.receive(from, incoming).await;
+        self.finish(send).await;
+    }
+
+    /// The message that this member would send to itself.
+    #[inline]
+    pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
+        self.note(copy_own(self.team.rank(), from, to));
+    }
+}
+
+/// Copies the block that `rank` gives to itself.
+#[inline]
+pub(super) fn copy_own(rank: usize, from: &Buffer, to: &Buffer) -> Result<()> {
+    check_length(rank, from.len(), to.len()).map(|()| to.copy_from(from))
+}
+
+#[inline(always)]
+pub(super) fn check_length(source: usize, len: usize, expected: usize) -> Result<()> {
+    if len == expected { Ok(()) } else { Err(wrong_length(source, len, expected)) }
+}
+
+#[cold]
+fn wrong_length(source: usize, len: usize, expected: usize) -> Error {
+    if len > expected {
+        error!(Truncate, "rank {source} gave {len} bytes, but the buffer holds only {expected}")
+    } else {
+        error!(Count, "rank {source} gave {len} bytes, but the count and datatype here call for {expected}")
+    }
+}
+
+/// Makes the notice of a sound member. `terms` stands for all that the members must agree on.
+pub(super) fn write_notice(notice: Span, terms: u64) {
+    let mut bytes = [1; NOTICE_LEN];
+    bytes[..8].copy_from_slice(&terms.to_ne_bytes());
+    notice.buffer().write(0, &bytes);
+}
+
+pub(super) fn compare_notices(one: Span, other: Span) -> Result<()> {
+    let [one, other] = [one, other].map(|notice| {
+        let mut bytes = [0; NOTICE_LEN];
+        notice.buffer().read(0, &mut bytes);
+        bytes
+    });
+    if one == other { Ok(()) } else { Err(disagreement()) }
+}
+
+#[cold]
+pub(super) fn disagreement() -> Error {
+    error!(Count, "the ranks passed counts and datatypes that do not match")
+}
