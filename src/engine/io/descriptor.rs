@@ -1,0 +1,156 @@
+//! The system calls on an open file, with errors that have MPI's class and name the path and the cause.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::Direction;
+use crate::{Class, Error, Result};
+
+pub(super) struct Descriptor {
+    file: File,
+    path: PathBuf,
+    /// The kernel's locks belong to the open file, so they do not keep our own threads apart.
+    turn: Mutex<()>,
+}
+
+/// The error for a system call that failed to `verb` the file at `path`.
+pub(super) fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    let class = match cause.raw_os_error().unwrap_or(0) {
+        libc::ENOENT => Class::NoSuchFile,
+        libc::EEXIST => Class::FileExists,
+        libc::EACCES | libc::EPERM => Class::Access,
+        libc::EROFS => Class::ReadOnly,
+        libc::ENOSPC => Class::NoSpace,
+        libc::EDQUOT => Class::Quota,
+        libc::ENAMETOOLONG | libc::ENOTDIR | libc::EISDIR | libc::ELOOP => Class::BadFile,
+        libc::EBUSY | libc::ETXTBSY => Class::FileInUse,
+        libc::ENOMEM => Class::NoMem,
+        libc::EFAULT => Class::Buffer,
+        libc::ESPIPE => Class::UnsupportedOperation,
+        _ => Class::Io,
+    };
+    Error::new(class, format_args!("cannot {verb} {path:?}: {cause}"))
+}
+
+fn retrying<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+impl Descriptor {
+    pub(super) fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
+        let opened = options.open(path).and_then(|file| match file.metadata()?.is_dir() {
+            true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+            false => Ok(file),
+        });
+        let file = opened.map_err(|cause| failure("open", path, &cause))?;
+        // The program may change its working directory before the file is deleted.
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        Ok(Self { file, path, turn: Mutex::new(()) })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What a message calls the file.
+    pub(super) fn name(&self) -> impl std::fmt::Display {
+        std::fmt::from_fn(|formatter| write!(formatter, "{:?}", self.path))
+    }
+
+    fn attempt<T>(&self, verb: &str, call: impl FnMut() -> io::Result<T>) -> Result<T> {
+        retrying(call).map_err(|cause| failure(verb, &self.path, &cause))
+    }
+
+    /// Fills `out` unless the file ends first, and says how many bytes it got.
+    pub(super) fn read(&self, offset: usize, out: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while done < out.len() {
+            match self.attempt("read", || self.file.read_at(&mut out[done..], (offset + done) as u64))? {
+                0 => break,
+                got => done += got,
+            }
+        }
+        Ok(done)
+    }
+
+    pub(super) fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.attempt("write", || self.file.write_all_at(bytes, offset as u64))
+    }
+
+    pub(super) fn size(&self) -> Result<usize> {
+        // Unlike `fstat`, this also knows the size of a block device.
+        self.attempt("find the size of", || {
+            io::Seek::seek(&mut &self.file, io::SeekFrom::End(0)).map(|end| end as usize)
+        })
+    }
+
+    pub(super) fn resize(&self, size: usize) -> Result<()> {
+        self.attempt("resize", || self.file.set_len(size as u64))
+    }
+
+    pub(super) fn allocate(&self, size: usize) -> Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+        self.attempt("allocate space for", || {
+            // SAFETY: the call takes only numbers. It writes blocks where the file system cannot reserve them.
+            match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
+                0 => Ok(()),
+                number => Err(io::Error::from_raw_os_error(number)),
+            }
+        })
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        self.attempt("sync", || match self.file.sync_all() {
+            // A device such as /dev/null has nothing to sync.
+            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+            outcome => outcome,
+        })
+    }
+
+    /// Network file systems send their data, and report its errors, when any copy of a descriptor is closed.
+    pub(super) fn flush(&self) -> Result<()> {
+        // With no descriptor to spare, the data still goes out when the file is dropped.
+        let Ok(copy) = self.file.try_clone() else { return Ok(()) };
+        // SAFETY: the copy is ours, and is not used again.
+        match unsafe { libc::close(copy.into_raw_fd()) } {
+            0 => Ok(()),
+            _ => Err(failure("close", &self.path, &io::Error::last_os_error())),
+        }
+    }
+
+    /// Runs `body` with `range` locked against other locked accesses that conflict with it. `body` must not wait for
+    /// another rank. An empty range locks all that follows it.
+    pub(super) fn locked<T>(
+        &self,
+        range: Range<usize>,
+        direction: Direction,
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        self.set_lock(&range, if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK })?;
+        let outcome = body();
+        self.set_lock(&range, libc::F_UNLCK).and(outcome)
+    }
+
+    fn set_lock(&self, range: &Range<usize>, kind: libc::c_int) -> Result<()> {
+        let (l_type, l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
+        let lock = libc::flock { l_type, l_whence, l_start: range.start as i64, l_len: range.len() as i64, l_pid: 0 };
+        // SAFETY: the command takes a pointer to such a structure.
+        self.attempt("lock", || match unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &lock) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        })
+    }
+}

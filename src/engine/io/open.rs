@@ -1,0 +1,158 @@
+//! Opening, closing and deleting files.
+
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use ferrule_pml::Context;
+
+use super::descriptor::{Descriptor, failure};
+use super::hints::{self, Hints};
+use super::shared_pointer::SharedPointer;
+use super::view::View;
+use super::{Current, File, agree, file};
+use crate::coll::{Team, share};
+use crate::handle::{CommHandle, FileHandle, Handle};
+use crate::info::Info;
+use crate::{Result, wait, with};
+
+/// A set of access modes.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct Amode(u16);
+
+impl Amode {
+    pub const APPEND: Self = Self(1);
+    pub const CREATE: Self = Self(1 << 1);
+    pub const DELETE_ON_CLOSE: Self = Self(1 << 2);
+    pub const EXCL: Self = Self(1 << 3);
+    pub const RDONLY: Self = Self(1 << 4);
+    pub const RDWR: Self = Self(1 << 5);
+    pub const SEQUENTIAL: Self = Self(1 << 6);
+    pub const UNIQUE_OPEN: Self = Self(1 << 7);
+    pub const WRONLY: Self = Self(1 << 8);
+
+    pub fn has(self, mode: Self) -> bool {
+        self.0 & mode.0 != 0
+    }
+
+    pub fn and(self, mode: Self) -> Self {
+        Self(self.0 | mode.0)
+    }
+
+    fn check(self) -> Result<Self> {
+        let directions = [Self::RDONLY, Self::RDWR, Self::WRONLY].into_iter().filter(|mode| self.has(*mode)).count();
+        require!(
+            directions == 1,
+            Amode,
+            "amode has {directions} of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY, but must have exactly one"
+        );
+        let creates_to_read = self.has(Self::RDONLY) && self.has(Self::CREATE.and(Self::EXCL));
+        require!(
+            !creates_to_read,
+            Amode,
+            "amode has MPI_MODE_RDONLY, which rules out MPI_MODE_CREATE and MPI_MODE_EXCL"
+        );
+        let streams_both_ways = self.has(Self::RDWR) && self.has(Self::SEQUENTIAL);
+        require!(!streams_both_ways, Amode, "amode has MPI_MODE_RDWR, which rules out MPI_MODE_SEQUENTIAL");
+        Ok(self)
+    }
+}
+
+/// The path in a file's name. ROMIO lets a prefix choose among its drivers, and all of these are mounted file systems.
+fn path_in(filename: &OsStr) -> Result<&Path> {
+    const PREFIXES: [&str; 8] = ["ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:", "pvfs2:", "beegfs:"];
+    let bytes = filename.as_bytes();
+    let after = |prefix: &str| {
+        bytes.split_at_checked(prefix.len()).filter(|(head, _)| head.eq_ignore_ascii_case(prefix.as_bytes()))
+    };
+    let path = PREFIXES.into_iter().find_map(after).map_or(bytes, |(_, path)| path);
+    require!(!path.is_empty(), BadFile, "filename is {filename:?}, which names no file");
+    Ok(Path::new(OsStr::from_bytes(path)))
+}
+
+/// Runs `open` on rank 0, which may create the file, and then on the others.
+pub(super) async fn leader_first(team: &Team, open: impl Fn() -> Result<Descriptor>) -> Result<Descriptor> {
+    let first = agree::on_outcome(team, (team.rank() == 0).then(&open).transpose()).await?;
+    agree::on_outcome(team, first.map_or_else(open, Ok)).await
+}
+
+/// A bad `amode` is passed in so that all ranks learn of it.
+pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<FileHandle> {
+    let (team, context) = with(|engine| {
+        let is_intra = engine.comm(comm)?.remote_group().is_none();
+        require!(is_intra, Comm, "comm is an intercommunicator, but must be an intracommunicator");
+        Ok((Team::next(engine, comm)?, engine.mint_context()))
+    })?;
+    let file = Arc::new(wait::block_on(open_on(&team, context, filename, amode, info))?);
+    with(|engine| {
+        let handler = engine.object(FileHandle::NULL)?.handler.clone();
+        let handle = FileHandle(engine.io.files.insert(file));
+        engine.objects.register(handle, "", handler);
+        Ok(handle)
+    })
+}
+
+async fn open_on(team: &Team, context: Context, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<File> {
+    let bits = amode.as_ref().ok().copied();
+    let checked = amode.and_then(Amode::check).and_then(|amode| Ok((amode, path_in(filename)?)));
+    let (amode, path) = agree::on_argument(team, checked, "amode", bits).await?;
+
+    let creates = amode.has(Amode::CREATE) && team.rank() == 0;
+    let mut options = OpenOptions::new();
+    options.read(!amode.has(Amode::WRONLY)).write(!amode.has(Amode::RDONLY)).mode(hints::permissions(info));
+    options.create(creates).create_new(creates && amode.has(Amode::EXCL));
+    let descriptor = leader_first(team, || Descriptor::open(path, &options)).await?;
+
+    let shared_pointer = SharedPointer::create(team, descriptor.path()).await;
+    let mut pointer = 0;
+    if amode.has(Amode::APPEND) {
+        let to_the_end = || descriptor.size().and_then(|size| shared_pointer.update(|_| Ok(size)).and(Ok(size)));
+        pointer = agree::through_leader(team, to_the_end).await?;
+    }
+    let context = Context(share::broadcast(team, context.0, 0).await?);
+    let current = Mutex::new(Current {
+        view: Arc::new(View::of_bytes()?),
+        pointer,
+        atomic: false,
+        hints: Hints::new(info, team.size()),
+        split: None,
+        teams: 0,
+        wrote_for_others: false,
+        workspace: Default::default(),
+    });
+    Ok(File { descriptor, amode, group: team.group().clone(), rank: team.rank(), context, shared_pointer, current })
+}
+
+/// Returns once every rank's data is visible to whoever opens the file next. The handle is gone even if that fails.
+pub fn close(handle: FileHandle) -> Result<()> {
+    let file = file(handle)?;
+    let team = file.team();
+    let outcome = wait::block_on(async {
+        let flushed = agree::on_outcome(&team, file.descriptor.flush()).await;
+        if file.amode.has(Amode::DELETE_ON_CLOSE) {
+            let path = file.descriptor.path();
+            let remove = || match std::fs::remove_file(path) {
+                // Another group that had the file open may have been first.
+                Err(cause) if cause.kind() != ErrorKind::NotFound => Err(failure("delete", path, &cause)),
+                _ => Ok(0),
+            };
+            agree::through_leader(&team, remove).await?;
+        }
+        flushed
+    });
+    with(|engine| {
+        let handler = engine.object(handle)?.handler.clone();
+        engine.objects.unregister(handle);
+        engine.io.files.remove(handle.0);
+        outcome.map_err(|error| error.handled_by(handler))
+    })
+}
+
+pub fn delete(filename: &OsStr) -> Result<()> {
+    let path = path_in(filename)?;
+    std::fs::remove_file(path).map_err(|cause| failure("delete", path, &cause))
+}

@@ -1,0 +1,185 @@
+//! Views: which bytes of a file a rank sees. A position in a view counts those bytes, in the file's representation.
+
+use std::sync::Arc;
+
+use ferrule_datatype::{Cursor, Datatype, Predefined};
+
+use super::datarep::Datarep;
+use super::layout::Layout;
+use super::{Amode, File, agree};
+use crate::handle::TypeHandle;
+use crate::info::Info;
+use crate::types::HeldType;
+use crate::{Result, wait, with};
+
+pub(super) struct View {
+    displacement: usize,
+    pub datarep: Datarep,
+    /// The size of the etype in the file, or 1 if it is empty.
+    pub unit: usize,
+    /// The filetype as it lies in the file.
+    tile: Datatype,
+    /// The etype and the filetype as the program gave them.
+    given: [HeldType; 2],
+}
+
+impl View {
+    /// The view that a file starts with.
+    pub(super) fn of_bytes() -> Result<Self> {
+        let byte = TypeHandle(Predefined::Byte as u32);
+        Self::new(0, byte, byte, "native")
+    }
+
+    fn new(displacement: usize, etype: TypeHandle, filetype: TypeHandle, datarep: &str) -> Result<Self> {
+        let datarep = Datarep::named(datarep)?;
+        let lay_out = |handle, argument: &str| {
+            let found = with(|engine| Result::Ok((engine.committed_datatype(handle)?, engine.hold_type(handle)?)));
+            let (datatype, held) =
+                found.map_err(|error| error!(Type, "{}", error.message().replacen("datatype", argument, 1)))?;
+            let laid_out = datarep.lay_out(&datatype)?;
+            check_order(&laid_out, argument).map(|()| (laid_out, held))
+        };
+        let ((element, etype), (tile, filetype)) = (lay_out(etype, "etype")?, lay_out(filetype, "filetype")?);
+        let (unit, size) = (element.size(), tile.size());
+        require!(
+            size.is_multiple_of(unit),
+            Arg,
+            "filetype has {size} bytes, but must be made of etypes, which have {unit}"
+        );
+        Ok(Self { displacement, datarep, unit: unit.max(1), tile, given: [etype, filetype] })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.tile.size() == 0
+    }
+
+    /// The position that lies `offset` etypes after `origin`.
+    pub(super) fn position(&self, origin: usize, offset: i64) -> Result<usize> {
+        let position = origin as i128 + i128::from(offset) * self.unit as i128;
+        require!(position >= 0, Arg, "offset is {offset}, which lies before the start of the view");
+        require!(position <= i64::MAX.into(), Arg, "offset is {offset}, which lies past the end of the largest file");
+        Ok(position as usize)
+    }
+
+    /// Refuses `len` bytes at `position` unless all of them have offsets in a file.
+    pub(super) fn check_reach(&self, position: usize, len: usize) -> Result<()> {
+        let fits = || {
+            let end = isize::try_from(position.checked_add(len)?).ok()?;
+            let (low, span) = self.tile.footprint((end as usize).div_ceil(self.tile.size()))?;
+            let low = usize::try_from(low.checked_add_unsigned(self.displacement)?).ok()?;
+            isize::try_from(low + span).ok()
+        };
+        let (is_nothing, offset) = (len == 0 || self.is_empty(), position / self.unit);
+        require!(
+            is_nothing || fits().is_some(),
+            Arg,
+            "{len} bytes at offset {offset} of the view lie outside any file"
+        );
+        Ok(())
+    }
+
+    /// Where `len` bytes at `position` lie in the file.
+    pub(super) fn layout(&self, position: usize, len: usize) -> Result<Layout> {
+        self.check_reach(position, len)?;
+        if len == 0 || self.is_empty() {
+            return Ok(Layout::default());
+        }
+        let piece = |offset, len| {
+            let start = self.displacement.wrapping_add_signed(offset);
+            start..start + len
+        };
+        let tiles = (position + len).div_ceil(self.tile.size());
+        if let Some(first) = self.tile.dense(tiles) {
+            return Ok(std::iter::once(piece(first + position as isize, len)).collect());
+        }
+        let mut cursor = Cursor::new(&self.tile, tiles);
+        cursor.seek(position);
+        let next = || cursor.next_run(position + len - cursor.position()).map(|(offset, len)| piece(offset, len));
+        Ok(std::iter::from_fn(next).collect())
+    }
+
+    /// The offset in the file of the byte at `position`.
+    pub(super) fn byte_offset(&self, position: usize) -> Result<usize> {
+        let layout = self.layout(position, 1)?;
+        Ok(super::layout::pieces(layout.strips()).next().map_or(self.displacement, |piece| piece.start))
+    }
+
+    /// The position of the first etype that has no byte in a file of `size` bytes.
+    pub(super) fn end_of_file(&self, size: usize) -> usize {
+        let mut cursor = Cursor::new(&self.tile, usize::MAX);
+        cursor.seek_offset(size as isize - self.displacement as isize);
+        cursor.position().next_multiple_of(self.unit)
+    }
+}
+
+/// The standard wants displacements that never decrease. Programs also read through blocks that overlap, so it is enough
+/// that no block starts before the previous one. The class is the one that programs know from other MPIs.
+fn check_order(datatype: &Datatype, argument: &str) -> Result<()> {
+    let lowest = datatype.true_lb();
+    require!(lowest >= 0, Io, "{argument} has the displacement {lowest}, but must have none that is negative");
+    if datatype.is_monotonic() {
+        return Ok(());
+    }
+    let (mut cursor, mut previous) = (Cursor::new(datatype, 1), 0);
+    while let Some((next, _)) = cursor.next_run(usize::MAX) {
+        require!(
+            next >= previous,
+            Io,
+            "{argument} has the displacement {next} after {previous}, but they must not decrease"
+        );
+        previous = next;
+    }
+    Ok(())
+}
+
+impl File {
+    /// A `displacement` of `None` is `MPI_DISPLACEMENT_CURRENT`.
+    pub fn set_view(
+        &self,
+        displacement: Option<i64>,
+        etype: TypeHandle,
+        filetype: TypeHandle,
+        datarep: &str,
+        info: &Info,
+    ) -> Result<()> {
+        let team = self.team();
+        let view = self.check_displacement(displacement).and_then(|start| View::new(start, etype, filetype, datarep));
+        let view = wait::block_on(async {
+            let mut view = agree::on_argument(&team, view, "datarep", datarep).await?;
+            let reached = agree::through_leader(&team, || self.shared_pointer.update(|_| Ok(0))).await?;
+            if displacement.is_none() {
+                view.displacement = self.view().byte_offset(reached)?;
+            }
+            Result::Ok(Arc::new(view))
+        })?;
+        self.take_hints(info);
+        let mut current = self.current();
+        (current.view, current.pointer) = (view, 0);
+        Ok(())
+    }
+
+    fn check_displacement(&self, displacement: Option<i64>) -> Result<usize> {
+        match (displacement, self.amode.has(Amode::SEQUENTIAL)) {
+            (None, true) => Ok(0),
+            (None, false) => Err(error!(Arg, "disp is MPI_DISPLACEMENT_CURRENT, which needs MPI_MODE_SEQUENTIAL")),
+            (Some(disp), true) => {
+                Err(error!(Arg, "disp is {disp}, but MPI_MODE_SEQUENTIAL needs MPI_DISPLACEMENT_CURRENT"))
+            }
+            (Some(disp), false) => {
+                usize::try_from(disp).map_err(|_| error!(Arg, "disp is {disp}, but must not be negative"))
+            }
+        }
+    }
+
+    /// The displacement, handles for the etype and the filetype, and the name of the representation.
+    pub fn describe_view(&self) -> (i64, [TypeHandle; 2], String) {
+        let view = self.view();
+        let handles = with(|engine| view.given.each_ref().map(|held| engine.handle_for(held)));
+        (view.displacement as i64, handles, view.datarep.name().into())
+    }
+
+    pub fn type_extent(&self, handle: TypeHandle) -> Result<i64> {
+        let datatype = with(|engine| engine.datatype(handle))?;
+        Ok(self.view().datarep.lay_out(&datatype)?.extent() as i64)
+    }
+}
