@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::link::Incoming;
 use crate::receive::{Body, Message};
 use crate::wire::{Offer, Packet};
-use crate::{Ending, Envelope, Event, OperationId, State};
+use crate::{Ending, Envelope, Event, OperationId, Protocol, State};
 
 impl Sink for State {
     #[inline(always)]
@@ -42,7 +42,7 @@ impl State {
 
     #[inline(always)]
     fn on_eager(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Flow {
-        self.journal.note_message(Event::MessageArrived, from, envelope, data.len());
+        self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, data.len());
         let Some(id) = self.match_posted(from, envelope, data.len()) else {
             self.hold_copy(from, envelope, data);
             return Flow::Continue;
@@ -62,14 +62,14 @@ impl State {
             Packet::Eager(envelope) => return self.on_eager(from, envelope, frame.payload),
             Packet::Opening(envelope) => {
                 let len = bytemuck::pod_read_unaligned::<u64>(frame.payload) as usize;
-                self.journal.note_message(Event::MessageArrived, from, envelope, len);
+                self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, len);
                 self.links.get(from).incoming = Incoming::Unmatched { envelope, len, bytes: Vec::new() };
             }
             Packet::Continuation => return self.on_continuation(from, frame.payload),
             Packet::Offer(envelope) => self.on_offer(from, envelope, bytemuck::pod_read_unaligned(frame.payload)),
             Packet::Accept { send, receive, len } => self.on_accept(send, receive, len as usize),
             Packet::Data { receive } => return self.on_data(receive, frame.payload),
-            Packet::Finished { send } => self.end(send, Ending::Sent),
+            Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),
             Packet::Cancelled { send } => self.end(send, Ending::Cancelled),
             Packet::Throttle(on) => {
@@ -111,7 +111,7 @@ impl State {
     }
 
     fn on_offer(&mut self, from: Peer, envelope: Envelope, offer: Offer) {
-        self.journal.note_message(Event::MessageArrived, from, envelope, offer.len as usize);
+        self.journal.note_message(Event::MessageArrived(Protocol::Rendezvous), from, envelope, offer.len as usize);
         match self.match_posted(from, envelope, offer.len as usize) {
             Some(id) => self.transfers.matched.push_back((id, offer)),
             None => self.hold(Message { envelope, from, body: Body::Offer(offer) }),

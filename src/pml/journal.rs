@@ -1,18 +1,16 @@
 //! A record of what happens to requests and messages, for tools. While it is open the quickest paths are closed, so
 //! those need not mention it.
 
-use std::time::Instant;
-
 use ferrule_rte::Peer;
+use ferrule_sys::clock;
 
+use crate::operation::Operation;
 use crate::{Envelope, OperationId, Pml, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Eager,
     Rendezvous,
-    /// A rendezvous whose receiver read the sender's memory.
-    SingleCopy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,20 +23,24 @@ pub enum Event {
     TransferEnded,
     RequestCompleted,
     RequestCollected,
-    MessageArrived,
+    MessageArrived(Protocol),
     MessageMatchedPosted,
     InsertedInUnexpected,
     RemovedFromUnexpected,
     Sent(Protocol),
-    Received(Protocol),
+    /// The receiver of a rendezvous read the sender's memory.
+    Pulled,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Record {
     pub event: Event,
-    pub time: Instant,
+    /// In [`clock::nanoseconds`].
+    pub time: u64,
     /// `None` for an event of a message alone.
     pub operation: Option<OperationId>,
+    /// Whether the operation is a send.
+    pub outgoing: bool,
     /// Means nothing for a receive that is not matched yet.
     pub peer: Peer,
     pub envelope: Envelope,
@@ -60,13 +62,14 @@ impl Journal {
     #[inline(always)]
     pub(crate) fn note_message(&mut self, event: Event, peer: Peer, envelope: Envelope, len: usize) {
         if self.open {
-            self.push(event, None, peer, envelope, len);
+            self.push(event, peer, envelope, len);
         }
     }
 
     #[cold]
-    fn push(&mut self, event: Event, operation: Option<OperationId>, peer: Peer, envelope: Envelope, len: usize) {
-        self.records.push(Record { event, time: Instant::now(), operation, peer, envelope, len });
+    fn push(&mut self, event: Event, peer: Peer, envelope: Envelope, len: usize) {
+        let time = clock::nanoseconds();
+        self.records.push(Record { event, time, operation: None, outgoing: false, peer, envelope, len });
     }
 }
 
@@ -80,9 +83,9 @@ impl State {
 
     #[cold]
     fn record(&mut self, event: Event, id: OperationId) {
-        let operation = self.operation(id);
-        let (peer, envelope, len) = (operation.peer, operation.envelope, operation.len);
-        self.journal.push(event, Some(id), peer, envelope, len);
+        let Operation { outgoing, peer, envelope, len, .. } = *self.operation(id);
+        let time = clock::nanoseconds();
+        self.journal.records.push(Record { event, time, operation: Some(id), outgoing, peer, envelope, len });
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct Operation {
     pub(crate) peer: Peer,
     pub(crate) owner: u32,
     pub(crate) stage: Stage,
+    /// It is a send.
+    pub(crate) outgoing: bool,
     /// No one will ask how it ended, so it is dropped when it does.
     pub(crate) detached: bool,
     /// A rendezvous that ends with a `Finished` frame, since the receiver may read the sender's memory until then.
@@ -72,8 +74,20 @@ pub struct Completion {
 impl Operation {
     #[inline(always)]
     pub(crate) fn new(stage: Stage, peer: Peer, envelope: Envelope, buffer: Buffer, owner: u32) -> Self {
-        let (len, partner) = (buffer.len(), OperationId(0));
-        Self { buffer, envelope, len, moved: 0, peer, owner, stage, detached: false, confirmed: false, partner }
+        let (len, partner, outgoing) = (buffer.len(), OperationId(0), stage == Stage::Queued);
+        Self {
+            buffer,
+            envelope,
+            len,
+            moved: 0,
+            peer,
+            owner,
+            stage,
+            outgoing,
+            detached: false,
+            confirmed: false,
+            partner,
+        }
     }
 
     pub(crate) fn is_sending(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::wire::Packet;
 use crate::{Event, State};
 
 tunable!(
-    UNEXPECTED_LIMIT,
+    live UNEXPECTED_LIMIT,
     "pml_unexpected_limit",
     Kind::Bytes { default: 64 << 20, min: 0, max: 1 << 50 },
     "The memory that messages may take while they wait for a receive. Past it, sends wait for their receives."

@@ -14,7 +14,7 @@ use crate::link::Outgoing;
 use crate::operation::Stage;
 use crate::receive::Body;
 use crate::wire::{Offer, Packet};
-use crate::{Ending, Event, OperationId, Pml, Protocol, State};
+use crate::{Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -65,7 +65,7 @@ impl Pml {
                     continue;
                 }
                 if !send.confirmed {
-                    self.state.end(id, Ending::Sent);
+                    self.state.finish_sending(id);
                 }
             }
             self.state.links.get(peer).bulk.pop_front();
@@ -81,6 +81,15 @@ impl State {
         let peer = send.peer;
         self.links.enqueue_bulk(peer, id);
         self.note(Event::TransferBegan, id);
+    }
+
+    pub(crate) fn finish_sending(&mut self, id: OperationId) {
+        // A sender learns of a pull only when it is over.
+        if self.operation(id).stage == Stage::Offered {
+            self.note(Event::TransferBegan, id);
+        }
+        self.note(Event::TransferEnded, id);
+        self.end(id, Ending::Sent);
     }
 }
 
@@ -151,7 +160,7 @@ impl Pml {
             }
         };
         if pulled {
-            self.state.note(Event::Received(Protocol::SingleCopy), id);
+            self.state.note(Event::Pulled, id);
         }
         pulled
     }

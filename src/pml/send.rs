@@ -12,13 +12,13 @@ use crate::wire::Packet;
 use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Protocol};
 
 tunable!(
-    EAGER_LIMIT,
+    live EAGER_LIMIT,
     "btl_sm_eager_limit",
     Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
     "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it."
 );
 tunable!(
-    FRAGMENT_SIZE,
+    live FRAGMENT_SIZE,
     "btl_sm_max_send_size",
     Kind::Bytes { default: 16 << 10, min: 64, max: 128 << 10 },
     "The size of the pieces in which a long message crosses shared memory, so that both ranks copy at once."

@@ -10,6 +10,11 @@ pub fn now() -> f64 {
     seconds(clock_gettime(ClockId::Monotonic))
 }
 
+pub fn nanoseconds() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 pub fn resolution() -> f64 {
     seconds(clock_getres(ClockId::Monotonic))
 }
