@@ -17,11 +17,18 @@ const PREFIX: &str = "FERRULE_";
 const OTHER_VARIABLES: [&str; 4] = ["CC", "CXX", "FC", "LOG"];
 
 /// Declares and registers a tunable: `tunable!(LIMIT, "btl_sm_eager_limit", Kind::Bytes { .. }, "Help.");`.
+/// With `live` before `LIMIT`, one process alone may change it through MPI_T while MPI runs.
 #[macro_export]
 macro_rules! tunable {
-    ($visibility:vis $item:ident, $name:literal, $kind:expr, $help:literal) => {
+    (live $item:ident, $($rest:tt)+) => {
+        $crate::tunable!(@declare true, $item, $($rest)+);
+    };
+    ($visibility:vis $item:ident, $($rest:tt)+) => {
+        $crate::tunable!(@declare false, $visibility $item, $($rest)+);
+    };
+    (@declare $live:literal, $visibility:vis $item:ident, $name:literal, $kind:expr, $help:literal) => {
         #[doc = $help]
-        $visibility static $item: $crate::tunable::Tunable = $crate::tunable::Tunable::new($name, $kind, $help);
+        $visibility static $item: $crate::tunable::Tunable = $crate::tunable::Tunable::new($name, $kind, $help, $live);
         const _: () = {
             #[$crate::tunable::linkme::distributed_slice($crate::tunable::REGISTRY)]
             #[linkme(crate = $crate::tunable::linkme)]
@@ -69,14 +76,16 @@ pub struct Tunable {
     pub name: &'static str,
     pub kind: Kind,
     pub help: &'static str,
+    /// It is read at each use, and processes need not agree on it.
+    pub live: bool,
     number: AtomicU64,
     text: RwLock<Option<String>>,
 }
 
 impl Tunable {
     #[doc(hidden)]
-    pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
-        Self { name, kind, help, number: AtomicU64::new(kind.default_number()), text: RwLock::new(None) }
+    pub const fn new(name: &'static str, kind: Kind, help: &'static str, live: bool) -> Self {
+        Self { name, kind, help, live, number: AtomicU64::new(kind.default_number()), text: RwLock::new(None) }
     }
 
     /// The value of a number or a size, or the position of a choice.

@@ -11,7 +11,7 @@ use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
 tunable!(
-    SPIN_TIME,
+    live SPIN_TIME,
     "mpi_spin_time",
     Kind::Number { default: 2000, min: 0, max: 1 << 40 },
     "How many microseconds a waiting rank that has a core of its own stays awake before it sleeps."
