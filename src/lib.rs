@@ -23,6 +23,7 @@ impl Abi for Face {
     const WEIGHTS_EMPTY: isize = 11;
     const DUP_FN: Option<usize> = Some(1);
     const PVAR_ALL_HANDLES: isize = 1;
+    const TYPECLASS_LOGICAL: Option<c_int> = Some(191);
 
     #[inline(always)]
     fn decode(_: Kind, handle: usize) -> Result<u32, u64> {

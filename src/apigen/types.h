@@ -93,6 +93,7 @@ typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 #define MPI_NULL_DELETE_FN MPI_COMM_NULL_DELETE_FN
 #define MPI_LONG_LONG_INT MPI_LONG_LONG
 #define MPI_C_COMPLEX MPI_C_FLOAT_COMPLEX
+#define MPIX_TYPECLASS_LOGICAL 191
 /* No type has these three combiners. */
 #define MPI_COMBINER_HVECTOR_INTEGER 121
 #define MPI_COMBINER_HINDEXED_INTEGER 122

@@ -18,6 +18,8 @@ pub trait Abi: Constants + Sized + 'static {
     /// The value of `MPI_COMM_DUP_FN` and its kin, unless they are real functions.
     const DUP_FN: Option<usize>;
     const PVAR_ALL_HANDLES: isize;
+    /// `MPIX_TYPECLASS_LOGICAL`, if the face has it.
+    const TYPECLASS_LOGICAL: Option<c_int> = None;
 
     /// The engine's number for a handle of `kind`, or else the handle's own bits for an error message. The caller checks
     /// that the number is of the kind.

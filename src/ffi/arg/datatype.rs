@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use ferrule_engine::handle::Handle;
 use ferrule_engine::types::{self, HeldType};
-use ferrule_engine::{Result, require, with};
+use ferrule_engine::{Result, error, require, with};
 
 use super::{Address, CBuffer, FromC, Name, Text, ToC, Type, not_in_place};
 use crate::Abi;
@@ -110,17 +110,19 @@ impl<A: Abi> FromC<A, c_int> for Digits {
 }
 
 /// C: `int`
-pub enum Typeclass {
-    Integer,
-    Real,
-    Complex,
-}
+pub type Typeclass = ferrule_datatype::TypeClass;
 
-enumeration!(Typeclass, Arg, {
-    Integer = MPI_TYPECLASS_INTEGER,
-    Real = MPI_TYPECLASS_REAL,
-    Complex = MPI_TYPECLASS_COMPLEX,
-});
+impl<A: Abi> FromC<A, c_int> for Typeclass {
+    unsafe fn from_c(raw: c_int, name: Name) -> Result<Self> {
+        match raw {
+            _ if raw == A::MPI_TYPECLASS_INTEGER => Ok(Self::Integer),
+            _ if raw == A::MPI_TYPECLASS_REAL => Ok(Self::Real),
+            _ if raw == A::MPI_TYPECLASS_COMPLEX => Ok(Self::Complex),
+            _ if Some(raw) == A::TYPECLASS_LOGICAL => Ok(Self::Logical),
+            _ => Err(error!(Arg, "{name} is {raw}, but must be MPI_TYPECLASS_INTEGER, _REAL or _COMPLEX")),
+        }
+    }
+}
 
 /// C: `int`
 pub type Combiner = types::Combiner;

@@ -1,6 +1,6 @@
 //! Finding predefined types by their properties: Fortran kinds, and pairs of a value and an index.
 
-use ferrule_datatype::{Datatype, Predefined, TypeClass};
+use ferrule_datatype::{Datatype, Predefined};
 use ferrule_engine::Result;
 use ferrule_engine::handle::{Handle, TypeHandle};
 use ferrule_engine::types::{self, Recipe};
@@ -25,12 +25,7 @@ pub fn type_create_f90_complex(p: Spelled<Digits>, r: Spelled<Digits>, newtype: 
 }
 
 pub fn type_match_size(typeclass: Typeclass, size: Int, datatype: Out<Type>) -> Result<()> {
-    let class = match typeclass {
-        Typeclass::Integer => TypeClass::Integer,
-        Typeclass::Real => TypeClass::Real,
-        Typeclass::Complex => TypeClass::Complex,
-    };
-    datatype.set(TypeHandle(Predefined::match_size(class, size.into())? as u32))
+    datatype.set(TypeHandle(Predefined::match_size(typeclass, size.into())? as u32))
 }
 
 /// Types that form no pair give `MPI_DATATYPE_NULL`, which is not an error.
