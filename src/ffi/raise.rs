@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use ferrule_engine::Error;
 use ferrule_engine::handle::Handle;
 use ferrule_engine::object::errhandler;
+use ferrule_engine::{Class, Code, Error};
 
 use crate::Abi;
 use crate::arg::{FromC, code_to_c};
@@ -18,10 +18,14 @@ pub fn raise<A: Abi>(error: Error, call: &'static str, object: u32) -> c_int {
     code
 }
 
-/// The tool interface has no error handlers.
+/// The tool interface has no error handlers, and one code for all the bad arguments that it shares with other calls.
 #[cold]
 pub fn tool_code<A: Abi>(error: Error) -> c_int {
-    code_to_c::<A>(error.code())
+    log::debug!("MPI_T: {}", error.message());
+    match error.code() {
+        Code::Class(Class::Arg | Class::Comm | Class::Info | Class::Other) => A::MPI_T_ERR_INVALID,
+        code => code_to_c::<A>(code),
+    }
 }
 
 /// The number of a handle that was passed by value. A bad one counts as null.

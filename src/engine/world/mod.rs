@@ -63,6 +63,7 @@ impl Engine {
         let job = runtime.job.clone();
         self.pml = Some(Pml::new(Router::start(runtime)?));
         self.comms.seed_contexts(&job);
+        self.refresh_journal();
 
         // Without a launcher's word, leave room to spawn a process on each core.
         let cores = || std::thread::available_parallelism().map_or(1, usize::from) as i32;
@@ -90,6 +91,7 @@ impl Engine {
 /// Counts a session as closed. The last one waits for what is still on its way out.
 pub(crate) fn close_session() -> Result<()> {
     wait::until(|engine| (engine.world.open_sessions > 1 || engine.pml().is_drained()).then_some(()));
+    crate::tool::deliver_events();
     with(|engine| {
         engine.world.open_sessions -= 1;
         if engine.world.open_sessions == 0 {
