@@ -8,7 +8,7 @@ mod sm;
 use ferrule_rte::{Peer, Processes};
 
 pub use router::{Router, Transport};
-pub use sm::Sleep;
+pub use sm::{SINGLE_COPY, Sleep};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

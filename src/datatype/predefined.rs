@@ -207,6 +207,11 @@ impl Predefined {
         }
     }
 
+    #[inline]
+    pub const fn is_integer(self) -> bool {
+        matches!(self.class(), Class::Integer(_))
+    }
+
     /// Whether `MPI_Compare_and_swap` takes this type: integers, logicals and bytes.
     pub const fn is_discrete(self) -> bool {
         matches!(self.class(), Class::Integer(_) | Class::Logical(_) | Class::Byte)

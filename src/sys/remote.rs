@@ -2,6 +2,7 @@
 //! has another way.
 
 use std::io;
+use std::ops::Range;
 
 use libc::{c_ulong, iovec, pid_t};
 use rustix::process::{PTracer, Pid, set_ptracer};
@@ -28,6 +29,40 @@ pub unsafe fn read(pid: u32, remote: u64, local: *mut u8, len: usize) -> io::Res
 pub unsafe fn write(pid: u32, remote: u64, local: *const u8, len: usize) -> io::Result<()> {
     // SAFETY: as for `read`.
     unsafe { transfer(libc::process_vm_writev, pid, remote, local.cast_mut(), len) }
+}
+
+/// Fills `local` from the `runs` of addresses in process `pid`, which together are as long as it is.
+pub fn gather(pid: u32, runs: &[Range<usize>], local: &mut [u8]) -> io::Result<()> {
+    // SAFETY: the slice is writable.
+    unsafe { transfer_runs(libc::process_vm_readv, pid, runs, local.as_mut_ptr(), local.len()) }
+}
+
+/// Spreads `local` over the `runs` of addresses in process `pid`, which together are as long as it is.
+///
+/// # Safety
+/// The other process must expect the write.
+pub unsafe fn scatter(pid: u32, runs: &[Range<usize>], local: &[u8]) -> io::Result<()> {
+    // SAFETY: the slice is readable.
+    unsafe { transfer_runs(libc::process_vm_writev, pid, runs, local.as_ptr().cast_mut(), local.len()) }
+}
+
+/// `len` must be below the 2 GiB that one call moves.
+unsafe fn transfer_runs(call: Call, pid: u32, runs: &[Range<usize>], local: *mut u8, len: usize) -> io::Result<()> {
+    let mut done = 0;
+    for batch in runs.chunks(libc::UIO_MAXIOV as usize) {
+        let there: Vec<_> =
+            batch.iter().map(|run| iovec { iov_base: run.start as *mut _, iov_len: run.len() }).collect();
+        let here = iovec { iov_base: local.wrapping_add(done).cast(), iov_len: batch.iter().map(Range::len).sum() };
+        done += here.iov_len;
+        assert!(done <= len);
+        // SAFETY: the local range lies within the caller's.
+        match unsafe { call(pid as pid_t, &here, 1, there.as_ptr(), there.len() as c_ulong, 0) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            moved if moved as usize != here.iov_len => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 type Call = unsafe extern "C" fn(pid_t, *const iovec, c_ulong, *const iovec, c_ulong, c_ulong) -> isize;

@@ -7,8 +7,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapOptions;
+pub use memmap2::MmapRaw;
 use rustix::fs::{FallocateFlags, MemfdFlags};
+use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 /// Where another process of the same host finds a [`SharedFile`].
@@ -64,5 +66,18 @@ impl SharedFile {
     /// Maps a range for reading and writing. The mapping outlives `self`.
     pub fn map(&self, offset: u64, len: usize) -> io::Result<MmapRaw> {
         MmapOptions::new().offset(offset).len(len).map_raw(&self.0)
+    }
+
+    /// Maps the first `len` bytes at a multiple of `alignment`, which is whole pages. Returns what holds the mapping, and
+    /// the address.
+    pub fn map_aligned(&self, len: usize, alignment: usize) -> io::Result<(MmapRaw, usize)> {
+        let room = self.map(0, len.saturating_add(alignment - page_size()))?;
+        let start = (room.as_ptr() as usize).next_multiple_of(alignment);
+        if start != room.as_ptr() as usize {
+            let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+            // SAFETY: this replaces only pages of `room`, which nothing has used.
+            unsafe { rustix::mm::mmap(start as *mut _, len, access, flags, &self.0, 0) }?;
+        }
+        Ok((room, start))
     }
 }

@@ -31,10 +31,10 @@ tunable!(
     "Shared memory for payloads on their way to one rank. Its senders get equal shares of 16k to 512k, touched as used."
 );
 tunable!(
-    SINGLE_COPY,
+    pub SINGLE_COPY,
     "btl_sm_single_copy",
     Kind::Flag { default: true },
-    "Whether a receiver may read a long message straight from the sender's memory, where the kernel allows it."
+    "Whether long messages and one-sided calls may reach into another rank's memory, where the kernel allows it."
 );
 
 const SHORTEST_LANE: u64 = 16 << 10;
