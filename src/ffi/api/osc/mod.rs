@@ -1,1 +1,5 @@
-//! The calls of one-sided communication.
+//! One-sided communication.
+
+pub mod access;
+pub mod synchronization;
+pub mod window;

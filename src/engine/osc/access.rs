@@ -1,0 +1,254 @@
+//! Puts, gets and accumulates. What the [short paths](super::short) leave is checked here, becomes a [`Job`], and is
+//! done at once or sent to the target.
+
+use std::sync::Arc;
+
+use ferrule_datatype::{Datatype, Operation, Predefined};
+
+use super::job::{Action, Job, Place};
+use super::memory::Memory;
+use super::{Window, short};
+use crate::handle::{RequestHandle, TypeHandle, WinHandle};
+use crate::object::attribute::WinFlavor;
+use crate::request::Status;
+use crate::{Buffer, Result, types, wait, with};
+
+/// Data at the origin, as the program names it.
+#[derive(Clone, Copy)]
+pub struct Items {
+    pub address: usize,
+    pub count: usize,
+    pub datatype: TypeHandle,
+}
+
+/// Data at the target, as the program names it. The rank may be `MPI_PROC_NULL`.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub window: WinHandle,
+    pub rank: i32,
+    pub displacement: i64,
+    pub count: usize,
+    pub datatype: TypeHandle,
+}
+
+impl Items {
+    pub const NONE: Items = Items { address: 0, count: 0, datatype: TypeHandle(Predefined::Byte as u32) };
+
+    unsafe fn resolve(self, name: &'static str) -> Result<(Buffer, Datatype)> {
+        let (address, datatype) = (self.address as *const u8, committed(self.datatype)?);
+        types::check_extent(address, self.count, &datatype, name)?;
+        // SAFETY: passed on from the caller.
+        Ok((unsafe { Buffer::typed(address, self.count, &datatype) }, datatype))
+    }
+}
+
+fn committed(handle: TypeHandle) -> Result<Datatype> {
+    with(|engine| engine.committed_datatype(handle))
+}
+
+/// # Safety
+/// The origin's memory must stay valid, and be left alone as MPI requires, until the access is complete.
+#[inline(always)]
+pub unsafe fn put(origin: Items, target: Target) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe { if short::copy(true, &origin, &target) { Ok(()) } else { issue(Action::Put, origin, None, target) } }
+}
+
+/// # Safety
+/// As for [`put`].
+#[inline(always)]
+pub unsafe fn get(origin: Items, target: Target) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if short::copy(false, &origin, &target) {
+            Ok(())
+        } else {
+            issue(Action::Get, Items::NONE, Some(origin), target)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`put`], for `origin` and `result`.
+#[inline(always)]
+pub unsafe fn accumulate(operation: Operation, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+    let is_allowed = operation != Operation::NoOp || result.is_some();
+    require!(is_allowed, Op, "op is MPI_NO_OP, which is only for calls that fetch");
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if short::accumulate(operation, &origin, result.as_ref(), &target) {
+            return Ok(());
+        }
+        let origin = if operation == Operation::NoOp { Items::NONE } else { origin };
+        issue(Action::Accumulate(operation), origin, result, target)
+    }
+}
+
+/// An accumulate that fetches one item of a predefined type.
+///
+/// # Safety
+/// As for [`accumulate`].
+#[inline(always)]
+pub unsafe fn fetch_and_op(operation: Operation, origin: usize, result: usize, target: Target) -> Result<()> {
+    if Predefined::from_code(target.datatype.0).is_none() {
+        require_one_element(target.datatype)?;
+    }
+    let item = |address| Items { address, count: 1, datatype: target.datatype };
+    // SAFETY: passed on from the caller.
+    unsafe { accumulate(operation, item(origin), Some(item(result)), target) }
+}
+
+/// Unnamed predefined types, such as those of `MPI_Type_create_f90_integer`, have the handles of derived ones.
+#[cold]
+fn require_one_element(handle: TypeHandle) -> Result<Datatype> {
+    let datatype = committed(handle)?;
+    let is_one = datatype.kernel(Operation::Replace).is_some_and(|kernel| kernel.packed().stride() == datatype.size());
+    require!(is_one, Type, "datatype is a derived type, but must be a predefined one");
+    Ok(datatype)
+}
+
+/// # Safety
+/// As for [`put`], for one item at each of the three addresses.
+#[inline(always)]
+pub unsafe fn compare_and_swap(origin: usize, compare: usize, result: usize, target: Target) -> Result<()> {
+    let is_plain = Predefined::from_code(target.datatype.0).is_some_and(Predefined::is_discrete);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if is_plain
+            && ![origin, compare, result].contains(&0)
+            && short::compare_and_swap(origin, compare, result, &target)
+        {
+            return Ok(());
+        }
+        issue_compare_and_swap(origin, compare, result, target)
+    }
+}
+
+#[inline(never)]
+unsafe fn issue_compare_and_swap(origin: usize, compare: usize, result: usize, target: Target) -> Result<()> {
+    let is_discrete = require_one_element(target.datatype)?.uniform().is_some_and(Predefined::is_discrete);
+    require!(is_discrete, Type, "datatype must be an integer, logical or byte type");
+    let item = |address| Items { address, count: 1, datatype: target.datatype };
+    // SAFETY: passed on from the caller. Operands this short are copied before `issue` returns.
+    unsafe {
+        let operands = [item(origin).resolve("origin_addr")?.0, item(compare).resolve("compare_addr")?.0];
+        let operands = operands.map(|operand| operand.to_vec()).concat();
+        let both = Items { address: operands.as_ptr() as usize, count: operands.len(), ..Items::NONE };
+        issue(Action::CompareAndSwap, both, Some(item(result)), target)
+    }
+}
+
+/// Runs `access`, which is one of the calls above, and returns a request that ends when it is complete at the origin.
+#[inline(always)]
+pub fn with_request(handle: WinHandle, rank: i32, access: impl FnOnce() -> Result<()>) -> Result<RequestHandle> {
+    let linked = prepare_request(handle, rank)?;
+    access()?;
+    Ok(linked.map_or(RequestHandle::SENT, |window| request_on(handle, window, rank as usize)))
+}
+
+/// Returns the window if the access will travel as a message.
+fn prepare_request(handle: WinHandle, rank: i32) -> Result<Option<Arc<Window>>> {
+    let (linked, is_due) = with(|engine| {
+        let entry = engine.win(handle)?;
+        let is_real = entry.member("target_rank", rank)?.is_some();
+        require!(!is_real || entry.is_passive(), RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
+        let linked = (is_real && entry.window.control.is_none()).then(|| Arc::clone(&entry.window));
+        Ok((linked, entry.is_due_to_poll()))
+    })?;
+    if is_due {
+        wait::poll();
+    }
+    Ok(linked)
+}
+
+fn request_on(handle: WinHandle, window: Arc<Window>, rank: usize) -> RequestHandle {
+    wait::start(handle.0, async move { window.settled(rank).await.map(|()| Status::EMPTY) })
+}
+
+#[inline(never)]
+unsafe fn issue(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+    let (window, rank) = with(|engine| {
+        let entry = engine.win(target.window)?;
+        let rank = entry.member("target_rank", target.rank)?;
+        if let Some(rank) = rank {
+            let is_open = entry.is_open_to(entry.ports[rank].claim);
+            require!(is_open, RmaSync, "target_rank is {rank}, but no access epoch is open on that rank");
+        }
+        Ok((Arc::clone(&entry.window), rank))
+    })?;
+    let result_name = if action == Action::Get { "origin_addr" } else { "result_addr" };
+    // SAFETY: passed on from the caller.
+    let ((operand, operand_type), (fetched, result_type)) =
+        unsafe { (origin.resolve("origin_addr")?, result.unwrap_or(Items::NONE).resolve(result_name)?) };
+    let datatype = committed(target.datatype)?;
+    let Some(rank) = rank else { return Ok(()) };
+
+    let place = window.place(rank, &target, datatype)?;
+    let (sent, room) = (operand.len(), place.len());
+    let fits = sent <= room || action == Action::CompareAndSwap;
+    require!(fits, Truncate, "the origin has {sent} bytes, but the target holds only {room}");
+    let fits = result.is_none() || room <= fetched.len();
+    require!(fits, Truncate, "the target has {room} bytes, but {result_name} holds only {}", fetched.len());
+    let job = Job { action, place, operand, result: result.map(|_| fetched) };
+    if job.len() == 0 {
+        return Ok(());
+    }
+    if let Action::Accumulate(operation) = action {
+        let operand_type = (sent > 0).then_some(("origin_datatype", &operand_type));
+        let others = operand_type.into_iter().chain(result.map(|_| ("result_datatype", &result_type)));
+        check_operation(operation, &job.place.datatype, others)?;
+    }
+    window.submit(rank, job)?;
+    with(|engine| engine.win(target.window).map(|entry| (entry.issued, entry.stored) = (true, true)))
+}
+
+fn check_operation<'a>(
+    operation: Operation,
+    target: &Datatype,
+    others: impl Iterator<Item = (&'a str, &'a Datatype)>,
+) -> Result<()> {
+    let element = |datatype: &Datatype| {
+        datatype.kernel(Operation::Replace).map(|kernel| (datatype.uniform(), kernel.packed().stride()))
+    };
+    require!(element(target).is_some(), Type, "target_datatype must be made of one predefined type");
+    let name = target.uniform().map_or("pairs of a value and an index", Predefined::name);
+    for (argument, other) in others {
+        require!(element(other) == element(target), Type, "{argument} must be made of {name}, as target_datatype is");
+    }
+    require!(target.kernel(operation).is_some(), Op, "op is {}, which is not defined for {name}", operation.name());
+    Ok(())
+}
+
+impl Window {
+    /// Where the target's data lies, which is checked against the window's size unless the window is dynamic.
+    fn place(&self, rank: usize, target: &Target, datatype: Datatype) -> Result<Place> {
+        let (Target { displacement, count, .. }, member) = (*target, self.members[rank]);
+        let is_dynamic = self.flavor == WinFlavor::Dynamic;
+        require!(displacement >= 0 || is_dynamic, Disp, "target_disp is {displacement}, but must not be negative");
+        let fits = count.checked_mul(datatype.size()).is_some_and(|len| isize::try_from(len).is_ok());
+        let Some((low, span)) = datatype.footprint(count).filter(|_| fits) else {
+            return Err(error!(Count, "target_count is {count}, and that many items are more than memory can hold"));
+        };
+        let offset = i128::from(displacement) * member.unit as i128;
+        let (first, size) = (offset + low as i128, member.size);
+        let last = first + span as i128 - 1;
+        let is_inside = is_dynamic || span == 0 || first >= 0 && last < size as i128;
+        require!(
+            is_inside,
+            RmaRange,
+            "the access covers bytes {first} to {last}, but rank {rank} exposes {size} bytes"
+        );
+        Ok(Place { offset: offset as usize, count, datatype })
+    }
+
+    fn submit(&self, rank: usize, job: Job) -> Result<()> {
+        let Some(control) = &self.control else { return self.send(rank, job) };
+        if !self.has_attached(rank, &job.place)? {
+            return Err(super::regions::unattached(rank));
+        }
+        if self.members[rank].memory != Memory::Mapped && job.is_worth_offering() {
+            return self.offer(control, rank, &job);
+        }
+        self.perform(rank, &job, 0..job.len())
+    }
+}

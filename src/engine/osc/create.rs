@@ -1,0 +1,251 @@
+//! Making and freeing windows. Members exchange cards, from which each works out the same layout and path, and then
+//! verdicts, so that all of them get the window or none does.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use bytemuck::{Pod, Zeroable};
+use ferrule_pml::Context;
+use ferrule_sys::fence::AcrossProcesses;
+use ferrule_sys::{remote, tunable};
+use once_cell::sync::Lazy;
+
+use super::control::Control;
+use super::epoch::{Claim, Epoch};
+use super::memory::Memory;
+use super::regions::Regions;
+use super::segment::{Layout, Segment};
+use super::wire::Ask;
+use super::{Entry, Member, Port, Window, hints, server};
+use crate::coll::{Team, share};
+use crate::handle::{CommHandle, WinHandle};
+use crate::info::Info;
+use crate::object::attribute::{self, PredefinedKey, Preset, WinFlavor};
+use crate::object::errhandler::Handler;
+use crate::{Engine, Result, wait, with};
+
+tunable!(
+    FORCE_MESSAGES,
+    "osc_force_messages",
+    tunable::Kind::Flag { default: false },
+    "Whether one-sided calls travel as messages even where the target's memory could be reached directly."
+);
+
+/// Other members read and write this, to find out whether single copy works.
+static PROBE: AtomicU64 = AtomicU64::new(0);
+static FENCES: Lazy<Option<AcrossProcesses>> = Lazy::new(AcrossProcesses::enable);
+
+/// What a member asks for. `base` counts only for `MPI_Win_create`.
+pub struct Wish {
+    pub flavor: WinFlavor,
+    pub base: usize,
+    pub size: i64,
+    pub unit: i64,
+    pub hints: Info,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Card {
+    context: u64,
+    base: usize,
+    size: usize,
+    unit: usize,
+    alignment: usize,
+    probe: u64,
+    pid: u32,
+    flags: u32,
+}
+
+/// The flags of a card. Each counts only if every member has it.
+const NEAR: u32 = 1;
+const DIRECT: u32 = 2;
+const SINGLE_COPY: u32 = 4;
+const HAS_FENCES: u32 = 8;
+const SPREAD: u32 = 16;
+
+impl Wish {
+    fn is_private(&self) -> bool {
+        matches!(self.flavor, WinFlavor::Create | WinFlavor::Dynamic)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Wish { size, unit, .. } = *self;
+        require!(size >= 0, Size, "size is {size}, but must not be negative");
+        require!(unit > 0, Disp, "disp_unit is {unit}, but must be positive");
+        let placed = self.flavor != WinFlavor::Create || self.base != 0 || size == 0;
+        require!(placed, Arg, "base is a null pointer, but must hold {size} bytes");
+        Ok(())
+    }
+
+    fn card(&self, engine: &mut Engine, team: &Team) -> Card {
+        let router = &mut engine.pml().router;
+        let near = team.group().peers().iter().all(|&peer| router.shares_memory(peer).unwrap_or(false));
+        let flags = [
+            (NEAR, near),
+            (DIRECT, !FORCE_MESSAGES.is_on()),
+            (SINGLE_COPY, team.size() == 1 || ferrule_btl::SINGLE_COPY.is_on()),
+            (HAS_FENCES, !self.is_private() && FENCES.is_some()),
+            (SPREAD, self.flavor != WinFlavor::Shared || self.hints.is_true(hints::NONCONTIGUOUS)),
+        ];
+        let alignment = self.hints.get("mpi_minimum_memory_alignment").and_then(|text| text.trim().parse().ok());
+        Card {
+            context: engine.mint_context().0,
+            base: self.base,
+            size: self.size as usize,
+            unit: self.unit as usize,
+            alignment: alignment.filter(|bytes: &usize| bytes.is_power_of_two() && !self.is_private()).unwrap_or(1),
+            probe: PROBE.as_ptr() as u64,
+            pid: std::process::id(),
+            flags: flags.iter().map(|&(flag, holds)| if holds { flag } else { 0 }).sum(),
+        }
+    }
+}
+
+impl Card {
+    fn allows_single_copy(&self) -> bool {
+        let mut byte = 0;
+        // SAFETY: the byte is ours, and the probe is there to be written.
+        unsafe { remote::read(self.pid, self.probe, &mut byte, 1).and(remote::write(self.pid, self.probe, &byte, 1)) }
+            .inspect_err(|error| log::debug!("no single copy with process {}: {error}", self.pid))
+            .is_ok()
+    }
+}
+
+/// Collective. Returns the window and the address of this member's memory.
+pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
+    let (team, card) = with(|engine| {
+        let is_inter = engine.comm(comm)?.remote_group().is_some();
+        require!(!is_inter, Comm, "comm is an intercommunicator, but a window needs an intracommunicator");
+        wish.check()?;
+        let team = Team::next(engine, comm)?;
+        let card = wish.card(engine, &team);
+        Ok((team, card))
+    })?;
+    let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
+    if window.is_served() {
+        wait::in_background(server::serve(Arc::clone(&window)));
+    }
+    let base = window.members[window.rank].base;
+    Ok((with(|engine| engine.add_window(window, &wish.hints)), base))
+}
+
+async fn agree(team: &Team, wish: &Wish, card: Card) -> Result<Window> {
+    let (rank, cards) = (team.rank(), share::allgather(team, card).await?);
+    let all = |flags| cards.iter().all(|card| card.flags & flags == flags);
+    let (private, shared) = (wish.is_private(), wish.flavor == WinFlavor::Shared);
+    require!(!shared || all(NEAR), RmaShared, "comm has processes that cannot share memory");
+    let direct = all(NEAR | DIRECT) && (!private || all(SINGLE_COPY));
+
+    let mut segment = Ok(None);
+    let mut _open_file = None;
+    if direct || shared {
+        let sizes = cards.iter().map(|card| if private { 0 } else { card.size });
+        let alignment = cards.iter().map(|card| card.alignment).fold(1, usize::max);
+        let layout = Layout::new(Control::size(cards.len()), sizes, alignment, !all(SPREAD));
+        segment = Segment::shared(team, layout).await?.map(|made| {
+            let (segment, file) = made?;
+            _open_file = Some(file);
+            Some(segment)
+        });
+    } else if !private {
+        segment = Segment::private(Layout::new(0, [card.size].into_iter(), card.alignment, true)).map(Some);
+    }
+
+    let reaches = |(other, card): (usize, &Card)| other == rank || card.allows_single_copy();
+    let direct = direct && (!private || cards.iter().enumerate().all(reaches));
+    let trouble = segment.as_ref().err().map(ToString::to_string);
+    let direct = share_verdicts(team, direct, trouble).await?;
+    let segment = segment.expect("a member's trouble is everyone's error");
+
+    let member = |(other, card): (usize, &Card)| {
+        let (base, memory) = match &segment {
+            Some(segment) if !private && (direct || shared) => (segment.part(other), Memory::Mapped),
+            Some(segment) if !private && other == rank => (segment.part(0), Memory::Mapped),
+            _ if other == rank => (card.base, Memory::Mapped),
+            _ => (card.base, if direct { Memory::Private(card.pid) } else { Memory::Distant }),
+        };
+        Member { base, size: card.size, unit: card.unit, memory }
+    };
+    let fences = if all(HAS_FENCES) { *FENCES } else { None };
+    // SAFETY: the header was laid out for these slots and starts as zeros, and the window keeps the segment.
+    let control = |segment: &Segment| unsafe { Control::new(segment.header(), cards.len(), rank, fences) };
+    Ok(Window {
+        flavor: wish.flavor,
+        context: Context(cards[0].context),
+        rank,
+        group: team.group().clone(),
+        members: cards.iter().enumerate().map(member).collect(),
+        control: segment.as_ref().filter(|_| direct).map(control),
+        links: cards.iter().map(|_| Default::default()).collect(),
+        next_tag: Default::default(),
+        regions: Regions::default(),
+        exposure: Default::default(),
+        offering: Default::default(),
+        _segment: segment,
+    })
+}
+
+/// Fails if any member has trouble, and else says whether all can take the direct path.
+async fn share_verdicts(team: &Team, direct: bool, trouble: Option<String>) -> Result<bool> {
+    let verdict = [&[direct.into()], trouble.unwrap_or_default().as_bytes()].concat();
+    let verdicts = share::allgather_vec(team, verdict).await?;
+    if let Some(rank) = verdicts.iter().position(|verdict| verdict.len() > 1) {
+        let trouble = String::from_utf8_lossy(&verdicts[rank][1..]);
+        return Err(error!(NoMem, "rank {rank} cannot get the window's memory: {trouble}"));
+    }
+    Ok(verdicts.iter().all(|verdict| verdict[0] != 0))
+}
+
+impl Engine {
+    fn add_window(&mut self, window: Arc<Window>, given: &Info) -> WinHandle {
+        let is_mapped = |member: &Member| window.control.is_some() && member.memory == Memory::Mapped;
+        let port = |member: &Member| Port {
+            base: member.base,
+            reach: if is_mapped(member) { member.size } else { 0 },
+            unit: member.unit,
+            claim: Claim::None,
+        };
+        let own = window.members[window.rank];
+        let presets = [
+            (PredefinedKey::WinBase, Preset::Pointer(own.base)),
+            (PredefinedKey::WinSize, Preset::Size(own.size)),
+            (PredefinedKey::WinDispUnit, Preset::Int(own.unit.try_into().unwrap_or(i32::MAX))),
+            (PredefinedKey::WinCreateFlavor, Preset::Flavor(window.flavor)),
+            (PredefinedKey::WinModel, Preset::UnifiedModel),
+        ];
+        let mut hints = Info::default();
+        hints::update(&mut hints, given);
+        let handle = WinHandle(self.osc.0.insert(Entry {
+            ports: window.members.iter().map(port).collect(),
+            all_mapped: window.members.iter().all(is_mapped),
+            window,
+            epoch: Epoch::None,
+            issued: false,
+            stored: false,
+            spins: 0,
+            hints,
+        }));
+        self.objects.register(handle, "", Handler::Fatal);
+        presets.into_iter().for_each(|(key, preset)| self.set_preset(handle, key, preset));
+        handle
+    }
+}
+
+/// Collective.
+pub fn free(handle: WinHandle) -> Result<()> {
+    let window = with(|engine| engine.win(handle)?.require_no_epoch().and(engine.window(handle)))?;
+    window.require_no_exposure()?;
+    attribute::delete_all(handle)?;
+    window.settle_all(0..window.members.len())?;
+    window.barrier()?;
+    if window.is_served() {
+        window.ask(window.rank, Ask::Stop);
+        window.settle(window.rank)?;
+    }
+    with(|engine| {
+        engine.objects.unregister(handle);
+        engine.osc.0.remove(handle.0);
+    });
+    Ok(())
+}

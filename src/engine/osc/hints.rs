@@ -1,0 +1,50 @@
+//! A window's hints. They are kept and reported, but every window gives the strongest guarantees whatever they say.
+
+use crate::handle::WinHandle;
+use crate::info::Info;
+use crate::{Engine, Result};
+
+pub(super) const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
+
+type Check = fn(&str) -> bool;
+
+/// Each key with its default, and the test of a value.
+const KNOWN: [(&str, &str, Check); 7] = [
+    ("no_locks", "false", is_truth),
+    ("accumulate_ordering", "rar,raw,war,waw", is_ordering),
+    ("accumulate_ops", "same_op_no_op", |value| ["same_op", "same_op_no_op"].contains(&value)),
+    ("mpi_accumulate_granularity", "0", |value| value.parse::<usize>().is_ok()),
+    ("same_size", "false", is_truth),
+    ("same_disp_unit", "false", is_truth),
+    (NONCONTIGUOUS, "false", is_truth),
+];
+
+fn is_truth(value: &str) -> bool {
+    ["true", "false"].contains(&value)
+}
+
+fn is_ordering(value: &str) -> bool {
+    value == "none" || value.split(',').all(|order| ["rar", "raw", "war", "waw"].contains(&order.trim()))
+}
+
+/// Takes the good values of known keys from `given`, and fills in defaults.
+pub(super) fn update(hints: &mut Info, given: &Info) {
+    for (key, default, check) in KNOWN {
+        let value = given.get(key).map(str::trim).filter(|value| check(value));
+        let value = value.or(hints.get(key)).unwrap_or(default).to_owned();
+        hints.set(key, value);
+    }
+}
+
+impl Engine {
+    pub fn window_hints(&mut self, handle: WinHandle) -> Result<Info> {
+        Ok(self.win(handle)?.hints.clone())
+    }
+
+    pub fn set_window_hints(&mut self, handle: WinHandle, mut given: Info) -> Result<()> {
+        // The layout cannot change any more.
+        given.remove(NONCONTIGUOUS);
+        update(&mut self.win(handle)?.hints, &given);
+        Ok(())
+    }
+}

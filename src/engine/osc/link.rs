@@ -1,0 +1,148 @@
+//! The origin's side of the message path. It keeps the transfers to each target in a queue, which any thread may drain.
+//! The server takes one origin's requests in order, so any reply confirms all that went before.
+
+use std::collections::VecDeque;
+use std::future::{Future, poll_fn};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use super::epoch::outcome_of;
+use super::job::Job;
+use super::wire::{Ask, Request};
+use super::{Lane, Window, hold, regions};
+use crate::p2p::Transfer;
+use crate::{Buffer, Error, Result, wait};
+
+/// A longer operand travels by itself, straight from the program's memory.
+const LONGEST_ENCLOSED: usize = 4096;
+/// An origin that gets this many transfers ahead of a target waits for it.
+const MOST_PENDING: usize = 1024;
+
+struct Pending {
+    transfer: Transfer,
+    /// The length of a good reply.
+    expected: Option<usize>,
+    /// The memory that the transfer uses, if it is ours. It is dropped after the transfer.
+    _bytes: Vec<u8>,
+}
+
+/// Positions count the transfers that have ever been queued.
+#[derive(Default)]
+struct Queue {
+    pending: VecDeque<Pending>,
+    /// The position of the first pending transfer.
+    drained: usize,
+    /// The position after the last job that no reply will confirm, and after the last reply that was asked for.
+    written: usize,
+    asked: usize,
+    /// The first failure that has not been reported.
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+pub(super) struct Link(Mutex<Queue>);
+
+impl Queue {
+    fn end(&self) -> usize {
+        self.drained + self.pending.len()
+    }
+
+    fn push(&mut self, transfer: Transfer, expected: Option<usize>, bytes: Vec<u8>) {
+        self.pending.push_back(Pending { transfer, expected, _bytes: bytes });
+    }
+
+    /// Forgets the transfers at the front that have ended.
+    fn drain(&mut self, rank: usize) {
+        while let Some(front) = self.pending.front_mut() {
+            let failure = match outcome_of(&mut front.transfer) {
+                None => return,
+                Some(Ok(status)) => {
+                    front.expected.filter(|&len| len != status.bytes).map(|_| regions::unattached(rank))
+                }
+                Some(Err(error)) => Some(error),
+            };
+            self.failure = self.failure.take().or(failure);
+            self.pending.pop_front();
+            self.drained += 1;
+        }
+    }
+}
+
+impl Window {
+    fn new_tag(&self) -> i32 {
+        (self.next_tag.fetch_add(1, Relaxed) & i32::MAX as u32) as i32
+    }
+
+    fn send_request(&self, queue: &mut Queue, rank: usize, tag: i32, bytes: Vec<u8>) {
+        // SAFETY: the queue keeps the bytes for as long as the transfer.
+        let buffer = unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) };
+        queue.push(self.team(Lane::Request, tag).send(rank, buffer), None, bytes);
+    }
+
+    /// Sends a request whose reply [`Window::settle`] will wait for.
+    pub(super) fn ask(&self, rank: usize, ask: Ask) {
+        let (tag, mut queue, mut verdict) = (self.new_tag(), hold(&self.links[rank].0), vec![0]);
+        // SAFETY: as in `send_request`.
+        let buffer = unsafe { Buffer::contiguous(verdict.as_mut_ptr(), verdict.len()) };
+        queue.push(self.team(Lane::Reply, tag).receive(rank, buffer), Some(0), verdict);
+        self.send_request(&mut queue, rank, tag, ask.encode());
+        queue.asked = queue.end();
+    }
+
+    pub(super) fn send(&self, rank: usize, job: Job) -> Result<()> {
+        let (tag, encloses) = (self.new_tag(), job.operand.len() <= LONGEST_ENCLOSED);
+        let request = Request::encode_job(&job, encloses);
+        let mut queue = hold(&self.links[rank].0);
+        if let Some(result) = job.result.clone() {
+            queue.push(self.team(Lane::Reply, tag).receive(rank, result), Some(job.len()), Vec::new());
+        }
+        self.send_request(&mut queue, rank, tag, request);
+        if !encloses {
+            queue.push(self.team(Lane::Operand, tag).send(rank, job.operand), None, Vec::new());
+        }
+        if job.result.is_none() {
+            queue.written = queue.end();
+        }
+        queue.drain(rank);
+        let is_far_ahead = queue.pending.len() > MOST_PENDING;
+        drop(queue);
+        if is_far_ahead { self.settle(rank) } else { Ok(()) }
+    }
+
+    pub(super) fn is_settled(&self, rank: usize) -> bool {
+        let mut queue = hold(&self.links[rank].0);
+        queue.drain(rank);
+        queue.pending.is_empty()
+    }
+
+    /// Ends when all that has been sent to `rank` so far is complete at this end.
+    pub(super) fn settled(&self, rank: usize) -> impl Future<Output = Result<()>> {
+        let link = &self.links[rank].0;
+        let end = hold(link).end();
+        poll_fn(move |_| {
+            let mut queue = hold(link);
+            queue.drain(rank);
+            if queue.drained < end { Poll::Pending } else { Poll::Ready(queue.failure.take().map_or(Ok(()), Err)) }
+        })
+    }
+
+    pub(super) fn settle(&self, rank: usize) -> Result<()> {
+        wait::block_on(self.settled(rank))
+    }
+
+    /// Settles every rank, also after one has failed.
+    pub(super) fn settle_all(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
+        ranks.map(|rank| self.settle(rank)).reduce(Result::and).unwrap_or(Ok(()))
+    }
+
+    /// Waits until all that has been sent to `ranks` is complete at both ends.
+    pub(super) fn confirm(&self, ranks: impl Iterator<Item = usize> + Clone) -> Result<()> {
+        let is_unconfirmed = |&rank: &usize| {
+            let queue = hold(&self.links[rank].0);
+            queue.written > queue.asked
+        };
+        ranks.clone().filter(is_unconfirmed).for_each(|rank| self.ask(rank, Ask::Flush));
+        self.settle_all(ranks)
+    }
+}

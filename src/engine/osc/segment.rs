@@ -1,0 +1,92 @@
+//! The memory that the library provides for a window: one mapping, which holds the members' control slots and then
+//! their parts. All of it is given memory at once, so a shortage is an error now and not a signal later.
+
+use std::io;
+use std::ops::Range;
+
+use ferrule_sys::memory;
+use ferrule_sys::shared::{Locator, MmapRaw, SharedFile, page_size};
+
+use crate::Result;
+use crate::coll::{Team, share};
+
+/// Asking how much memory is left costs more than making a segment of this size.
+const MODEST: usize = 1 << 20;
+
+pub(super) struct Layout {
+    /// Each member's bytes, as offsets.
+    parts: Vec<Range<usize>>,
+    len: usize,
+    alignment: usize,
+}
+
+impl Layout {
+    /// Parts follow the `header` either without gaps or each at a multiple of `alignment`, as the first always is.
+    /// Sizes saturate, and are refused later.
+    pub(super) fn new(header: usize, sizes: impl Iterator<Item = usize>, alignment: usize, contiguous: bool) -> Self {
+        let alignment = alignment.max(page_size());
+        let align = |offset: usize| offset.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+        let mut len = align(header);
+        let mut place = |size| {
+            let start = if contiguous { len } else { align(len) };
+            len = start.saturating_add(size);
+            start..len
+        };
+        let parts = sizes.map(&mut place).collect();
+        Self { parts, len: len.max(1), alignment }
+    }
+
+    fn create_file(&self) -> io::Result<SharedFile> {
+        let available = if self.len > MODEST { memory::available() } else { u64::MAX };
+        if self.len as u64 > available.min(isize::MAX as u64) {
+            return Err(io::Error::other(format!("it needs {} bytes, but the host has {available} left", self.len)));
+        }
+        SharedFile::create("ferrule-window", self.len as u64)
+    }
+}
+
+pub(super) struct Segment {
+    _reservation: MmapRaw,
+    start: usize,
+    parts: Vec<Range<usize>>,
+}
+
+impl Segment {
+    /// A segment for this process alone, whose layout has one part.
+    pub(super) fn private(layout: Layout) -> io::Result<Self> {
+        Self::map(&layout.create_file()?, layout, 0)
+    }
+
+    /// Collective. Rank 0 also gets the file, to keep until all have opened it. If it has none to offer, it alone gets an
+    /// error and the others get nothing.
+    pub(super) async fn shared(team: &Team, layout: Layout) -> Result<io::Result<Option<(Self, SharedFile)>>> {
+        let made = (team.rank() == 0).then(|| layout.create_file().and_then(|file| Ok((file.locator()?, file))));
+        let offered = made.iter().flatten().next().map_or(Locator::default(), |(locator, _)| *locator);
+        let locator = share::broadcast(team, offered, 0).await?;
+        let file = match made {
+            Some(made) => made.map(|(_, file)| file),
+            None if locator == Locator::default() => return Ok(Ok(None)),
+            None => SharedFile::open(locator),
+        };
+        Ok(file.and_then(|file| Ok(Some((Self::map(&file, layout, team.rank())?, file)))))
+    }
+
+    /// Each member commits its own part, so that the pages lie near it.
+    fn map(file: &SharedFile, layout: Layout, rank: usize) -> io::Result<Self> {
+        let own = &layout.parts[rank];
+        let from = if rank == 0 { 0 } else { own.start };
+        if own.end > from {
+            file.commit(from as u64, (own.end - from) as u64)?;
+        }
+        let (reservation, start) = file.map_aligned(layout.len, layout.alignment)?;
+        Ok(Self { _reservation: reservation, start, parts: layout.parts })
+    }
+
+    pub(super) fn header(&self) -> usize {
+        self.start
+    }
+
+    pub(super) fn part(&self, index: usize) -> usize {
+        self.start + self.parts[index].start
+    }
+}
