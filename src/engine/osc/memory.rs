@@ -25,17 +25,12 @@ pub(super) enum Memory {
     Distant,
 }
 
-enum Shape {
-    /// One run, which starts at the base.
-    Dense,
-    Scattered(Cursor),
-}
-
 pub(super) struct View {
     /// `None` for this process.
     pid: Option<u32>,
     base: usize,
-    shape: Shape,
+    /// `None` if the data is one run, which starts at the base.
+    cursor: Option<Cursor>,
 }
 
 #[cold]
@@ -60,13 +55,13 @@ impl View {
         let pid = if let Memory::Private(pid) = memory { Some(pid) } else { None };
         let base = base.wrapping_add(place.offset);
         match place.datatype.dense(place.count) {
-            Some(first) => Self { pid, base: base.wrapping_add_signed(first), shape: Shape::Dense },
-            None => Self { pid, base, shape: Shape::Scattered(place.cursor()) },
+            Some(first) => Self { pid, base: base.wrapping_add_signed(first), cursor: None },
+            None => Self { pid, base, cursor: Some(place.cursor()) },
         }
     }
 
     pub(super) fn is_dense(&self) -> bool {
-        matches!(self.shape, Shape::Dense)
+        self.cursor.is_none()
     }
 
     /// The address of the packed bytes from `at` on, if they are one run in this process.
@@ -75,7 +70,7 @@ impl View {
     }
 
     fn cursor_at(&mut self, at: usize) -> Option<&mut Cursor> {
-        let Shape::Scattered(cursor) = &mut self.shape else { return None };
+        let cursor = self.cursor.as_mut()?;
         if cursor.position() != at {
             cursor.seek(at);
         }
