@@ -103,6 +103,28 @@ CASE(a_delete_callback_may_free_its_key_and_another_communicator, .ranks = {2})
     EXPECT_EQ(inner, MPI_COMM_NULL);
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)value, (void)state;
+    deletions++;
+    return MPI_Comm_free_keyval(&key);
+}
+
+CASE(each_delete_callback_may_free_the_same_key, .ranks = {1}, .ferrule_only = true)
+{
+    int key;
+    MPI_Comm first, second;
+
+    MPI_Comm_dup(WORLD, &first);
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, free_own_key, &key, NULL);
+    MPI_Comm_set_attr(first, key, NULL);
+    MPI_Comm_dup(first, &second);
+    EXPECT_OK(MPI_Comm_free(&first));
+    EXPECT_OK(MPI_Comm_free_keyval(&key));
+    EXPECT_OK(MPI_Comm_free(&second));
+    EXPECT_EQ(deletions, 2);
+}
+
 CASE(the_world_has_the_predefined_attributes, .ranks = {2})
 {
     EXPECT_GE(*(int *)value_of(WORLD, MPI_TAG_UB), 32767);

@@ -100,7 +100,8 @@ CASE(get_string_says_how_much_room_the_value_needs, .ranks = {1})
 
 CASE(the_environment_is_described_before_init_and_better_after, .ranks = {3}, .own_init = true, .ferrule_only = true)
 {
-    MPI_Info early;
+    MPI_Info early, late;
+    int early_keys = -1, late_keys = -2;
 
     EXPECT_OK(MPI_Info_create_env(0, NULL, &early));
     expect_value(early, "command", own_program);
@@ -108,7 +109,12 @@ CASE(the_environment_is_described_before_init_and_better_after, .ranks = {3}, .o
     MPI_Init(NULL, NULL);
     expect_value(MPI_INFO_ENV, "maxprocs", "3");
     expect_value(MPI_INFO_ENV, "thread_level", "MPI_THREAD_SINGLE");
+    EXPECT_OK(MPI_Info_create_env(0, NULL, &late));
     MPI_Finalize();
+    MPI_Info_get_nkeys(early, &early_keys);
+    MPI_Info_get_nkeys(late, &late_keys);
+    EXPECT_EQ(late_keys, early_keys);
     EXPECT_OK(MPI_Info_free(&early));
+    EXPECT_OK(MPI_Info_free(&late));
 }
 #endif

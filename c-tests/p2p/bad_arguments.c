@@ -116,6 +116,15 @@ CASE(a_null_or_uncommitted_datatype, .ranks = {1})
     expect_no_harm();
 }
 
+CASE(an_empty_message_needs_no_datatype, .ranks = {1}, .ferrule_only = true)
+{
+    MPI_Status status;
+
+    EXPECT_OK(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, 0, 4, WORLD));
+    EXPECT_OK(MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, 0, MPI_ANY_TAG, WORLD, dirty(&status)));
+    EXPECT(status.MPI_TAG == 4 && count_of(&status, MPI_BYTE) == 0);
+}
+
 CASE(a_zeroed_or_garbage_handle, .ranks = {1}, .ferrule_only = true)
 {
     errors_return();

@@ -57,8 +57,8 @@ impl Engine {
         let kind = if is_class { "a code" } else { "a class" };
         require!((added.class == code) == is_class, Arg, "{argument} is {number}, which is {kind}");
         require!(added.text.is_none(), Other, "{argument} is {number}, whose string must be removed first");
-        let members = self.codes.added.values().filter(|other| other.class == code).count();
-        require!(members <= 1, Other, "{argument} is {number}, whose codes must be removed first");
+        let has_codes = is_class && self.codes.added.range(number..).skip(1).any(|(_, other)| other.class == code);
+        require!(!has_codes, Other, "{argument} is {number}, whose codes must be removed first");
         self.codes.added.remove(&number);
         Ok(())
     }

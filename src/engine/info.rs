@@ -38,11 +38,13 @@ impl Info {
 pub(crate) struct Infos {
     table: Table<Info>,
     environment: Option<Info>,
+    /// What `MPI_Info_create_env` first answered.
+    first_description: Option<Info>,
 }
 
 impl Default for Infos {
     fn default() -> Self {
-        Self { table: Kind::Info.table(), environment: None }
+        Self { table: Kind::Info.table(), environment: None, first_description: None }
     }
 }
 
@@ -60,6 +62,12 @@ impl Engine {
         }
         let environment = self.infos.environment.take().unwrap_or_else(|| world::describe_environment(self));
         Ok(self.infos.environment.insert(environment))
+    }
+
+    /// The same each time, whatever has become known since the first.
+    pub fn environment_description(&mut self) -> Info {
+        let description = self.infos.first_description.take().unwrap_or_else(|| world::describe_environment(self));
+        self.infos.first_description.insert(description).clone()
     }
 
     pub fn add_info(&mut self, info: Info) -> InfoHandle {

@@ -84,9 +84,11 @@ impl Engine {
         Ok(Arc::clone(keyval))
     }
 
+    /// A key may be freed again while attributes use it, since delete callbacks often free their own.
     pub fn free_keyval(&mut self, key: KeyvalHandle, kind: Kind) -> Result<()> {
         self.keyval(key, kind)?;
-        self.objects.keyvals.release(key.0).then_some(()).ok_or_else(|| key.invalid())
+        self.objects.keyvals.release(key.0);
+        Ok(())
     }
 
     fn cached(&mut self, object: impl Handle) -> Result<&mut Vec<Attribute>> {

@@ -73,6 +73,11 @@ pub unsafe fn buffer(address: *const u8, count: usize, handle: TypeHandle, name:
 
 #[inline(never)]
 unsafe fn looked_up_buffer(address: *const u8, count: usize, handle: TypeHandle, name: &str) -> Result<Buffer> {
+    // MPICH takes an empty message of no type, and programs send them.
+    if count == 0 && handle == TypeHandle::NULL {
+        // SAFETY: it has no bytes.
+        return Ok(unsafe { Buffer::contiguous(std::ptr::dangling(), 0) });
+    }
     let datatype = with(|engine| engine.committed_datatype(handle))?;
     check_extent(address, count, &datatype, name)?;
     // SAFETY: passed on from the caller.

@@ -25,6 +25,9 @@ ferrule_engine::for_each_class!(class_values);
 pub type ErrorCode = Option<Code>;
 
 pub(crate) fn code_from_c<A: Abi>(raw: c_int) -> ErrorCode {
+    if raw > A::MPI_ERR_LASTCODE {
+        return Some(Code::User(raw));
+    }
     let mut classes = Class::ALL.iter().map(|class| Code::Class(*class));
     (raw != A::MPI_SUCCESS).then(|| classes.find(|code| code_to_c::<A>(*code) == raw).unwrap_or(Code::User(raw)))
 }

@@ -1,7 +1,7 @@
 //! Info objects.
 
 use ferrule_engine::handle::Handle;
-use ferrule_engine::{Result, error, require, with, world};
+use ferrule_engine::{Result, error, require, with};
 
 use crate::arg::*;
 
@@ -23,7 +23,7 @@ pub fn info_create(info: Out<Hints>) -> Result<()> {
 }
 
 pub fn info_create_env(_arguments: CommandLine, info: Out<Hints>) -> Result<()> {
-    info.set(with(|engine| world::describe_environment(engine)))
+    info.set(with(|engine| engine.environment_description()))
 }
 
 pub fn info_dup(info: Info, newinfo: Out<Hints>) -> Result<()> {
