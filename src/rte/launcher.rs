@@ -3,6 +3,7 @@
 use std::num::NonZeroI32;
 
 use crate::pmi::Pmi;
+use crate::pmix::Pmix;
 use crate::singleton::Singleton;
 use crate::{Card, Error, Result};
 
@@ -52,15 +53,26 @@ pub trait Launcher: Send {
 /// Variables in which launchers give the size of a job, and what to do if nothing else tells us how to join it.
 const SIZE_VARIABLES: [(&str, &str); 4] = [
     ("PMI_SIZE", "PMI_FD is not set"),
-    ("OMPI_COMM_WORLD_SIZE", "its launcher offers no PMI-1 connection; use Ferrule's mpiexec"),
-    ("SLURM_STEP_NUM_TASKS", "srun offers no PMI-1 connection; use srun --mpi=pmi2"),
-    ("MV2_COMM_WORLD_SIZE", "its launcher offers no PMI-1 connection; use Ferrule's mpiexec"),
+    ("OMPI_COMM_WORLD_SIZE", "its launcher offers neither PMI-1 nor PMIx; use Ferrule's mpiexec"),
+    ("SLURM_STEP_NUM_TASKS", "srun offers neither PMI-1 nor PMIx; use srun --mpi=pmi2 or --mpi=pmix"),
+    ("MV2_COMM_WORLD_SIZE", "its launcher offers neither PMI-1 nor PMIx; use Ferrule's mpiexec"),
 ];
 
 pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
     if let Some(descriptor) = number_in("PMI_FD")? {
-        let (job, pmi) = Pmi::join(descriptor)?;
-        return Ok((job, Box::new(pmi)));
+        match Pmi::join(descriptor) {
+            Ok((job, pmi)) => return Ok((job, Box::new(pmi))),
+            // The variable may be left over from a launcher that started this one.
+            Err(error) if Pmix::is_offered() => log::debug!("{error}"),
+            Err(error) => return Err(error),
+        }
+    }
+    if Pmix::is_offered() {
+        let (job, pmix) = Pmix::join()?;
+        return Ok((job, Box::new(pmix)));
+    }
+    if std::env::var_os("PMI_PORT").is_some() {
+        return Err(Error("cannot join the job that PMI_PORT shows: start Hydra without -pmi-port".into()));
     }
     for (variable, reason) in SIZE_VARIABLES {
         if let Some(size @ 2..) = number_in(variable)? {
@@ -68,6 +80,10 @@ pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
         }
     }
     Ok((Singleton::job(), Box::new(Singleton)))
+}
+
+pub(crate) fn no_card(rank: u32) -> Error {
+    Error(format!("rank {rank} published no address; is it running on another MPI library?"))
 }
 
 /// The number in an environment variable, if that is set.

@@ -3,6 +3,7 @@
 
 mod launcher;
 mod pmi;
+mod pmix;
 mod processes;
 mod singleton;
 

@@ -10,7 +10,7 @@ use ferrule_sys::host;
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, sockopt};
 
-use crate::launcher::number_in;
+use crate::launcher::{no_card, number_in};
 use crate::{Card, Error, Job, Launcher, Result};
 
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
@@ -132,7 +132,7 @@ impl Launcher for Pmi {
 
     fn lookup(&mut self, rank: u32) -> Result<Card> {
         let card = self.get(&format!("ferrule-{rank}"))?.map(Card);
-        card.ok_or_else(|| Error(format!("rank {rank} published no address; is it running on another MPI library?")))
+        card.ok_or_else(|| no_card(rank))
     }
 
     fn suspend(&mut self) -> Result<()> {

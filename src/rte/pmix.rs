@@ -1,0 +1,233 @@
+//! The client side of PMIx, for Open MPI's `mpirun` and `srun --mpi=pmix`. Its protocol is private to libpmix, which is
+//! loaded only when the environment shows such a launcher. The calls and layouts used here are those of versions 2 to 6.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::num::NonZeroI32;
+use std::ptr::{null, null_mut};
+
+use ferrule_sys::{host, tunable};
+use libloading::Library;
+
+use crate::{Card, Error, Job, Launcher, Result};
+
+tunable!(
+    LIBRARY,
+    "rte_pmix_library",
+    tunable::Kind::Text { default: "", check: |_| Ok(()) },
+    "The PMIx library to load under a launcher that needs one. By default the launcher's own, or else `libpmix.so.2`."
+);
+
+const SONAME: &str = "libpmix.so.2";
+const CARD_KEY: &CStr = c"ferrule.card";
+
+const WHOLE_JOB: u32 = u32::MAX - 1;
+const GLOBAL_SCOPE: u8 = 3;
+const BOOL: u16 = 1;
+const STRING: u16 = 3;
+const UINT32: u16 = 14;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Process {
+    namespace: [u8; 256],
+    rank: u32,
+}
+
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: Data,
+}
+
+#[repr(C)]
+union Data {
+    flag: bool,
+    string: *const c_char,
+    number: u32,
+    whole: [u64; 3],
+}
+
+#[repr(C)]
+struct Info {
+    key: [u8; 512],
+    directives: u32,
+    value: Value,
+}
+
+impl Info {
+    fn flag(key: &str) -> Self {
+        let mut info = Self { key: [0; _], directives: 0, value: Value { kind: BOOL, data: Data { whole: [0; _] } } };
+        info.key[..key.len()].copy_from_slice(key.as_bytes());
+        info.value.data.flag = true;
+        info
+    }
+}
+
+struct Calls {
+    init: unsafe extern "C" fn(*mut Process, *const Info, usize) -> c_int,
+    finalize: unsafe extern "C" fn(*const Info, usize) -> c_int,
+    abort: unsafe extern "C" fn(c_int, *const c_char, *const Process, usize) -> c_int,
+    put: unsafe extern "C" fn(u8, *const c_char, *const Value) -> c_int,
+    commit: unsafe extern "C" fn() -> c_int,
+    fence: unsafe extern "C" fn(*const Process, usize, *const Info, usize) -> c_int,
+    get: unsafe extern "C" fn(*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+impl Calls {
+    fn load(file: &str) -> std::result::Result<Self, libloading::Error> {
+        // SAFETY: the types are those of PMIx's header. The library is never unloaded, since it runs a thread.
+        unsafe {
+            let library = Box::leak(Box::new(Library::new(file)?));
+            Ok(Self {
+                init: *library.get(b"PMIx_Init")?,
+                finalize: *library.get(b"PMIx_Finalize")?,
+                abort: *library.get(b"PMIx_Abort")?,
+                put: *library.get(b"PMIx_Put")?,
+                commit: *library.get(b"PMIx_Commit")?,
+                fence: *library.get(b"PMIx_Fence")?,
+                get: *library.get(b"PMIx_Get")?,
+                error_string: *library.get(b"PMIx_Error_string")?,
+            })
+        }
+    }
+}
+
+pub(crate) struct Pmix {
+    calls: Calls,
+    me: Process,
+}
+
+impl Pmix {
+    pub(crate) fn is_offered() -> bool {
+        ["PMIX_NAMESPACE", "PMIX_RANK"].iter().all(|variable| std::env::var_os(variable).is_some())
+    }
+
+    pub(crate) fn join() -> Result<(Job, Self)> {
+        let server = server();
+        let calls = match (LIBRARY.text(), &server) {
+            (chosen, _) if !chosen.is_empty() => Calls::load(&chosen),
+            (_, Some((_, file))) => Calls::load(file).or_else(|_| Calls::load(SONAME)),
+            _ => Calls::load(SONAME),
+        };
+        let calls = calls.map_err(|cause| {
+            refusal(format_args!("{cause}; install libpmix, or name it in {}", tunable::variable_for(LIBRARY.name)))
+        })?;
+        let mut me = Process { namespace: [0; _], rank: 0 };
+        // SAFETY: there is room for the name, and no directive.
+        let status = unsafe { (calls.init)(&mut me, null(), 0) };
+        let pmix = Self { calls, me };
+        pmix.check("PMIx_Init", status).map_err(refusal)?;
+
+        let size = pmix.number(WHOLE_JOB, c"pmix.job.size").filter(|size| *size > me.rank);
+        let size = size.ok_or_else(|| refusal("the launcher does not tell its size"))?;
+        // Open MPI 4's names have 16 bits to tell launchers apart, but it gives each job a random key too.
+        let key = std::env::var_os("OMPI_MCA_orte_precondition_transports");
+        let job = Job {
+            id: host::digest(&(me.namespace.split(|byte| *byte == 0).next(), key)),
+            rank: me.rank,
+            size,
+            local_size: pmix.number(WHOLE_JOB, c"pmix.local.size").map_or(size, |local| local.clamp(1, size)),
+            appnum: pmix.number(me.rank, c"pmix.appnum").and_then(|appnum| appnum.try_into().ok()),
+            universe_size: pmix.number(WHOLE_JOB, c"pmix.univ.size").and_then(|slots| slots.max(size).try_into().ok()),
+            spawned: false,
+            own_launcher: false,
+            launcher_pid: server.map(|(pid, _)| pid).or_else(parent),
+        };
+        Ok((job, pmix))
+    }
+
+    fn check(&self, call: &str, status: c_int) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: every status has a constant string.
+        let meaning = unsafe { CStr::from_ptr((self.calls.error_string)(status)) };
+        Err(Error(format!("{call} failed: {}", meaning.to_string_lossy())))
+    }
+
+    /// A value that the process holds already: the launcher's facts, and after the fence every rank's card.
+    fn get<R>(&self, rank: u32, key: &CStr, read: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+        let (owner, mut value) = (Process { rank, ..self.me }, null_mut());
+        // SAFETY: the call makes a value with `malloc`, as it does the value's string, and both are ours to free.
+        unsafe {
+            if (self.calls.get)(&owner, key.as_ptr(), &Info::flag("pmix.optional"), 1, &mut value) != 0 {
+                return None;
+            }
+            let result = read(value.as_ref()?);
+            if (*value).kind == STRING {
+                libc::free((*value).data.string.cast_mut().cast());
+            }
+            libc::free(value.cast());
+            result
+        }
+    }
+
+    fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
+        // SAFETY: the kind says which field is set.
+        self.get(rank, key, |value| (value.kind == UINT32).then(|| unsafe { value.data.number }))
+    }
+}
+
+fn refusal(cause: impl std::fmt::Display) -> Error {
+    Error(format!("cannot join the job that PMIX_NAMESPACE shows: {cause}"))
+}
+
+fn parent() -> Option<NonZeroI32> {
+    rustix::process::getppid().map(|pid| pid.as_raw_nonzero())
+}
+
+/// The nearest ancestor that has loaded libpmix, and its file. Scripts may stand between it and this process.
+fn server() -> Option<(NonZeroI32, String)> {
+    let read = |pid: NonZeroI32, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
+    let parent_of =
+        |pid: &_| read(*pid, "status")?.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok();
+    std::iter::successors(parent(), parent_of).find_map(|pid| {
+        let maps = read(pid, "maps")?;
+        let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        let file = files.find(|file| file.rsplit('/').next().is_some_and(|name| name.starts_with(SONAME)))?;
+        Some((pid, file.to_owned()))
+    })
+}
+
+impl Launcher for Pmix {
+    fn publish(&mut self, _: u32, card: &Card) -> Result<()> {
+        let text = CString::new(card.0.as_str()).expect("a card is printable");
+        let mut value = Value { kind: STRING, data: Data { whole: [0; _] } };
+        value.data.string = text.as_ptr();
+        let everyone = Process { rank: WHOLE_JOB, ..self.me };
+        // SAFETY: the calls copy what they keep.
+        unsafe {
+            self.check("PMIx_Put", (self.calls.put)(GLOBAL_SCOPE, CARD_KEY.as_ptr(), &value))?;
+            self.check("PMIx_Commit", (self.calls.commit)())?;
+            self.check("PMIx_Fence", (self.calls.fence)(&everyone, 1, &Info::flag("pmix.collect"), 1))
+        }
+    }
+
+    fn lookup(&mut self, rank: u32) -> Result<Card> {
+        let card = self.get(rank, CARD_KEY, |value| {
+            // SAFETY: the kind says which field is set, and we publish no null string.
+            (value.kind == STRING).then(|| unsafe { CStr::from_ptr(value.data.string) }.to_string_lossy().into_owned())
+        });
+        card.map(Card).ok_or_else(|| crate::launcher::no_card(rank))
+    }
+
+    // Not every launcher lets a process join twice, so it hears of the end only at exit.
+    fn suspend(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn leave(&mut self) {
+        // SAFETY: there is no directive. The process is exiting, and can do nothing about a failure.
+        unsafe { (self.calls.finalize)(null(), 0) };
+    }
+
+    fn abort(&mut self, code: i32) {
+        // SAFETY: no list of processes means the whole job.
+        unsafe { (self.calls.abort)(code, c"MPI_Abort".as_ptr(), null(), 0) };
+    }
+}
