@@ -20,3 +20,4 @@ $(foreach name,mpi mpich,$(call link,lib/ferrule/mpich/lib$(name).so,libmpi.so.1
 # Open MPI.
 $(call built,lib/ferrule/openmpi/libmpi.so.40,libferrule_openmpi.so)
 $(call link,lib/ferrule/openmpi/libmpi.so,libmpi.so.40)
+$(call companion,lib/ferrule/openmpi/libmpi_cxx.so.40,libmpi.so.40)

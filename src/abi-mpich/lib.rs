@@ -7,6 +7,7 @@ mod symbols;
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod exports {
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+    include!(concat!(env!("OUT_DIR"), "/extensions.rs"));
 }
 
 use std::ffi::{c_int, c_void};

@@ -8,11 +8,12 @@ mod symbols;
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod exports {
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+    include!(concat!(env!("OUT_DIR"), "/extensions.rs"));
 }
 
 use std::ffi::{c_int, c_void};
 
-use ferrule_ffi::{Abi, CStatus, Kind};
+use ferrule_ffi::{Abi, CStatus, Kind, Resource};
 
 pub struct Face;
 
@@ -25,6 +26,18 @@ impl Abi for Face {
     const WEIGHTS_EMPTY: isize = 3;
     const DUP_FN: Option<usize> = None;
     const PVAR_ALL_HANDLES: isize = -1;
+    // `OMPI_COMM_TYPE_HWTHREAD` to `OMPI_COMM_TYPE_HOST`. A board counts as its host.
+    const SPLIT_TYPES: &[(c_int, Resource)] = &[
+        (1, Resource::Thread),
+        (2, Resource::Core),
+        (3, Resource::L1Cache),
+        (4, Resource::L2Cache),
+        (5, Resource::L3Cache),
+        (6, Resource::Package),
+        (7, Resource::NumaNode),
+        (8, Resource::Machine),
+        (9, Resource::Machine),
+    ];
 
     #[inline(always)]
     fn decode(kind: Kind, handle: usize) -> Result<u32, u64> {

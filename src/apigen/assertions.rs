@@ -13,7 +13,7 @@ pub struct Face {
     layout: &'static [&'static str],
 }
 
-pub const FACES: [Face; 2] = [
+pub const FACES: [Face; 3] = [
     Face {
         name: "standard",
         value_files: &["constants.rs", "ffi/predefined.rs"],
@@ -35,6 +35,18 @@ pub const FACES: [Face; 2] = [
             "MPI_FILE_NULL == NULL",
         ],
     },
+    Face {
+        name: "openmpi",
+        value_files: &["abi-openmpi/constants.rs", "abi-openmpi/objects.rs"],
+        layout: &[
+            "sizeof(MPI_Status) == 24 && offsetof(MPI_Status, MPI_SOURCE) == 0",
+            "offsetof(MPI_Status, MPI_TAG) == 4 && offsetof(MPI_Status, MPI_ERROR) == 8",
+            "sizeof(MPI_Comm) == sizeof(void *) && sizeof(MPI_Request) == sizeof(void *)",
+            "(intptr_t)MPI_UNWEIGHTED == 2 && (intptr_t)MPI_WEIGHTS_EMPTY == 3",
+            "(intptr_t)MPI_T_PVAR_ALL_HANDLES == -1",
+            "OMPI_COMM_TYPE_HWTHREAD == 1 && OMPI_COMM_TYPE_SOCKET == 6 && OMPI_COMM_TYPE_HOST == 9",
+        ],
+    },
 ];
 
 const COMMON_LAYOUT: [&str; 2] = [
@@ -47,6 +59,8 @@ const COMMON_LAYOUT: [&str; 2] = [
 pub fn program(face: &Face, header: &str) -> String {
     let words: std::collections::HashSet<_> =
         header.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+    // Open MPI defines what MPI-3.0 removed as macros that stop the compiler.
+    let is_value = |name: &str| words.contains(name) && !header.contains(&format!("#define {name} THIS_SYMBOL_WAS"));
     let is_function = |name: &str| words.contains(name) && !header.contains(&format!("#define {name}("));
     let mut source = String::from("#include <mpi.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <stdio.h>\n\n");
     let mut prototypes = 0;
@@ -58,11 +72,13 @@ pub fn program(face: &Face, header: &str) -> String {
         }
     }
     let values = face.value_files.iter().flat_map(|path| values::in_file(path));
-    let equalities =
-        values.filter(|value| words.contains(value.name.as_str())).map(|value| match value.declared.as_str() {
-            "" => format!("(uint32_t){} == {}u", value.name, value.value),
-            _ => format!("(intptr_t){} == {}", value.name, value.value),
-        });
+    let equalities = values.filter(|value| is_value(&value.name)).map(|value| match value.declared.as_str() {
+        "" if let Some((object, _)) = value.value.split_once(", ") => {
+            format!("(void *){} == (void *)&{object}", value.name)
+        }
+        "" => format!("(uint32_t){} == {}u", value.name, value.value),
+        _ => format!("(intptr_t){} == {}", value.name, value.value),
+    });
     let checks: Vec<_> =
         equalities.chain(face.layout.iter().chain(&COMMON_LAYOUT).map(|fact| (*fact).to_owned())).collect();
     source += "\nint main(void)\n{\n    int failed = 0;\n";

@@ -4,6 +4,7 @@
 
 pub mod assertions;
 mod export;
+mod extensions;
 #[cfg(feature = "header")]
 pub mod header;
 mod kinds;
@@ -12,6 +13,8 @@ mod signatures;
 mod values;
 
 use std::path::{Path, PathBuf};
+
+pub use extensions::{Extension, build_extensions};
 
 /// The folder that holds the crates.
 fn sources() -> PathBuf {
@@ -39,6 +42,10 @@ pub fn build_face(soname: &str) {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname}");
     // The library holds the launcher connection and an exit hook, so `dlclose` must not unload it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    let path = Path::new(&std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR")).join("exports.rs");
-    std::fs::write(&path, rust::module(&export::all())).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    write_output("exports.rs", &rust::module(&export::all()));
+}
+
+fn write_output(file: &str, text: &str) {
+    let path = Path::new(&std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR")).join(file);
+    std::fs::write(&path, text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
 }

@@ -58,6 +58,10 @@ fn signature(export: &Export) -> String {
 
 /// The exported functions, which are also what cbindgen reads.
 pub fn entries(export: &Export) -> String {
+    entries_named(export, export.symbols())
+}
+
+pub fn entries_named(export: &Export, symbols: impl IntoIterator<Item = String>) -> String {
     let (signature, first) = (signature(export), &export.names[0]);
     let passed = export.parameters().map(|parameter| format!("r#{}", parameter.name)).collect::<Vec<_>>().join(", ");
     let entry = |symbol| {
@@ -65,7 +69,7 @@ pub fn entries(export: &Export) -> String {
             "#[unsafe(no_mangle)]\npub unsafe extern \"C-unwind\" fn {symbol}{signature} {{\n    unsafe {{ body_{first}({passed}) }}\n}}\n"
         )
     };
-    export.symbols().map(entry).collect()
+    symbols.into_iter().map(entry).collect()
 }
 
 fn decode(argument: &Argument) -> String {

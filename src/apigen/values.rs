@@ -8,7 +8,7 @@ pub struct Value {
     pub value: String,
 }
 
-/// Every `const MPI_NAME: Type = VALUE;` and `(MPI_NAME, VALUE),` in a file below `src`.
+/// Every `const MPI_NAME: Type = VALUE;` and `(MPI_NAME, VALUE...),` in a file below `src`.
 pub fn in_file(path: &str) -> Vec<Value> {
     let parse = |line: &str| {
         let line = line.trim().trim_start_matches("pub ");
@@ -25,7 +25,7 @@ pub fn in_file(path: &str) -> Vec<Value> {
         name.starts_with("MPI").then(|| Value {
             name: name.into(),
             declared: declared.into(),
-            value: value.replace('_', ""),
+            value: if value.starts_with(char::is_alphabetic) { value.into() } else { value.replace('_', "") },
         })
     };
     crate::read(&crate::sources().join(path)).lines().filter_map(parse).collect()

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use ferrule_engine::handle::Kind;
 
-use crate::Constants;
+use crate::{Constants, Resource};
 
 pub trait Abi: Constants + Sized + 'static {
     /// The C type of every handle but a file, which is a pointer on every face.
@@ -20,6 +20,8 @@ pub trait Abi: Constants + Sized + 'static {
     const PVAR_ALL_HANDLES: isize;
     /// `MPIX_TYPECLASS_LOGICAL`, if the face has it.
     const TYPECLASS_LOGICAL: Option<c_int> = None;
+    /// The vendor's own values of `split_type`, each of which names a part of the machine.
+    const SPLIT_TYPES: &[(c_int, Resource)] = &[];
 
     /// The engine's number for a handle of `kind`, or else the handle's own bits for an error message. The caller checks
     /// that the number is of the kind.

@@ -18,6 +18,12 @@ pub fn raise<A: Abi>(error: Error, call: &'static str, object: u32) -> c_int {
     code
 }
 
+/// The whole body of a vendor's extension that we do not implement.
+#[cold]
+pub fn unsupported<A: Abi>(call: &'static str, object: u32) -> c_int {
+    raise::<A>(ferrule_engine::error!(UnsupportedOperation, "this extension to MPI is not supported"), call, object)
+}
+
 /// The tool interface has no error handlers, and one code for all the bad arguments that it shares with other calls.
 #[cold]
 pub fn tool_code<A: Abi>(error: Error) -> c_int {

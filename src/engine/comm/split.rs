@@ -1,6 +1,7 @@
 //! Splitting a communicator, by the program's colours or by the hardware that its members share.
 
 use bytemuck::{Pod, Zeroable};
+use ferrule_sys::host;
 
 use super::hardware::{self, RESOURCE_KEY, Resource};
 use super::hints;
@@ -18,6 +19,8 @@ pub enum SplitType {
     HardwareGuided,
     HardwareUnguided,
     ResourceGuided,
+    /// A process that is not confined to one such part stays alone.
+    Sharing(Resource),
 }
 
 /// The colour of a process that joins no communicator.
@@ -76,6 +79,7 @@ pub fn by_type(
     let colours = match kind {
         None => [NONE; WAYS],
         Some(SplitType::Shared) => [colour_of(Resource::Machine); WAYS],
+        Some(SplitType::Sharing(resource)) => [hardware::instance(resource).unwrap_or_else(host::random); WAYS],
         Some(SplitType::HardwareGuided) => [named(); WAYS],
         Some(SplitType::ResourceGuided) => {
             require!(resource.is_none() || set.is_none(), Info, "info has both {RESOURCE_KEY} and mpi_pset_name");

@@ -20,12 +20,21 @@ enumeration!(Comparison, Arg, {
 /// C: `int`
 pub type SplitType = ferrule_engine::comm::split::SplitType;
 
-enumeration!(SplitType, Arg, {
-    Shared = MPI_COMM_TYPE_SHARED,
-    HardwareGuided = MPI_COMM_TYPE_HW_GUIDED,
-    HardwareUnguided = MPI_COMM_TYPE_HW_UNGUIDED,
-    ResourceGuided = MPI_COMM_TYPE_RESOURCE_GUIDED,
-});
+impl<A: Abi> FromC<A, c_int> for SplitType {
+    unsafe fn from_c(raw: c_int, name: Name) -> Result<Self> {
+        let standard = [
+            (A::MPI_COMM_TYPE_SHARED, Self::Shared),
+            (A::MPI_COMM_TYPE_HW_GUIDED, Self::HardwareGuided),
+            (A::MPI_COMM_TYPE_HW_UNGUIDED, Self::HardwareUnguided),
+            (A::MPI_COMM_TYPE_RESOURCE_GUIDED, Self::ResourceGuided),
+        ];
+        let vendors = A::SPLIT_TYPES.iter().map(|&(value, resource)| (value, Self::Sharing(resource)));
+        let found = standard.into_iter().chain(vendors).find(|(value, _)| *value == raw).map(|(_, kind)| kind);
+        let names =
+            "MPI_COMM_TYPE_SHARED, MPI_COMM_TYPE_HW_GUIDED, MPI_COMM_TYPE_HW_UNGUIDED, MPI_COMM_TYPE_RESOURCE_GUIDED";
+        found.ok_or_else(|| error!(Arg, "{name} is {raw}, but must be one of {names}"))
+    }
+}
 
 /// C: `int`
 pub type TopologyKind = ferrule_engine::comm::topology::TopologyKind;

@@ -1,0 +1,45 @@
+//! Writes the vendor's own functions of a foreign face, which exist so that every program built for that MPI loads.
+
+use crate::{export, rust};
+
+/// What stands behind a vendor's name.
+#[derive(Clone, Copy)]
+pub enum Extension {
+    /// Another name for one of our functions.
+    Alias(&'static str),
+    /// A question about GPUs, whose answer is 0.
+    No,
+    /// Raises `MPI_ERR_UNSUPPORTED_OPERATION` as a call without an object does.
+    Unsupported,
+    /// Raises it on the handle of this kind that is the parameter with this index.
+    UnsupportedOn(&'static str, usize),
+}
+
+/// For a build script: writes `extensions.rs` into `OUT_DIR`, to be included after `exports.rs`.
+pub fn build_extensions(extensions: &[(&str, Extension)]) {
+    let exports = export::all();
+    let find = |name: &str| exports.iter().find(|export| export.names.iter().any(|known| known == name));
+    let one = |&(name, extension): &(&str, Extension)| {
+        assert!(find(name).is_none(), "{name} is implemented, and must leave its face's extensions.rs");
+        let symbols = [name.to_owned(), format!("P{name}")];
+        let refusal = |object: &str| format!("ferrule_ffi::unsupported::<Face>({name:?}, {object})");
+        let (parameters, body) = match extension {
+            Extension::Alias(target) => {
+                let export = find(target).unwrap_or_else(|| panic!("{name} stands for {target}, which is no export"));
+                return rust::entries_named(export, symbols);
+            }
+            Extension::No => (String::new(), "0".into()),
+            Extension::Unsupported => (String::new(), refusal("0")),
+            // Each parameter before the handle is an integer or a pointer, and so takes one register or word.
+            Extension::UnsupportedOn(kind, index) => (
+                "_: usize, ".repeat(index) + "handle: <Face as Abi>::Handle",
+                refusal(&format!("ferrule_ffi::object_in::<Face, arg::{kind}, _>(handle)")),
+            ),
+        };
+        let entry = |symbol| {
+            format!("#[unsafe(no_mangle)]\nextern \"C-unwind\" fn {symbol}({parameters}) -> c_int {{ {body} }}\n")
+        };
+        symbols.map(entry).concat()
+    };
+    crate::write_output("extensions.rs", &extensions.iter().map(one).collect::<String>());
+}
