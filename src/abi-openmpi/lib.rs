@@ -1,6 +1,7 @@
 //! The Open MPI face: `libmpi.so.40`, for programs built with Open MPI 4.1 or 5.0.
 
 mod constants;
+mod cxx;
 mod handles;
 mod objects;
 mod symbols;
