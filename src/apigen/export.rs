@@ -16,6 +16,8 @@ pub struct Export {
     pub names: Vec<String>,
     /// The Rust function's path below `api`, with its type arguments.
     pub function: String,
+    /// The function of `ffi::shortcut` to try first.
+    pub shortcut: Option<String>,
     pub arguments: Vec<Argument>,
     /// `None` for an error code.
     pub result: Option<CType>,
@@ -67,6 +69,7 @@ fn one(kinds: &Kinds, signature: &Signature, handle: &str, variant: Variant) -> 
     Export {
         names: vec![c_name(&signature.name, handle, variant)],
         function: format!("{}{}::<{}>", signature.module, signature.name, type_arguments.join(", ")),
+        shortcut: signature.shortcut.clone(),
         arguments: signature.parameters.iter().map(argument).collect(),
         result: signature
             .result

@@ -63,7 +63,7 @@ pub fn entries(export: &Export) -> String {
 
 pub fn entries_named(export: &Export, symbols: impl IntoIterator<Item = String>) -> String {
     let (signature, first) = (signature(export), &export.names[0]);
-    let passed = export.parameters().map(|parameter| format!("r#{}", parameter.name)).collect::<Vec<_>>().join(", ");
+    let passed = passed(export);
     let entry = |symbol| {
         format!(
             "#[unsafe(no_mangle)]\npub unsafe extern \"C-unwind\" fn {symbol}{signature} {{\n    unsafe {{ body_{first}({passed}) }}\n}}\n"
@@ -88,10 +88,26 @@ fn body(export: &Export) -> String {
         Some(_) => (format!("ToC::<Face, _>::to_c({call}, \"\")"), "result.unwrap_or(std::mem::zeroed())".into()),
         None => (call, format!("match result {{ Ok(()) => 0, Err(error) => {} }}", failure(export))),
     };
+    let general = format!("    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n");
+    let Some(shortcut) = &export.shortcut else { return private(export, "body", &general) };
+    let arguments: String = export.arguments.iter().map(decode).collect();
+    let first = format!(
+        "    let done = 'call: {{\n        Ok(ferrule_ffi::shortcut::{shortcut}(\n{arguments}        ))\n    }};\n    if let Ok(true) = done {{ 0 }} else {{ general_{name}({}) }}\n",
+        passed(export)
+    );
+    private(export, "body", &first) + &private(export, "general", &general)
+}
+
+fn private(export: &Export, role: &str, statements: &str) -> String {
+    let (name, signature) = (&export.names[0], signature(export));
     format!(
-        "#[inline(never)]\nunsafe extern \"C-unwind\" fn body_{name}{} {{ unsafe {{\n    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n}} }}\n",
-        signature(export)
+        "#[inline(never)]\nunsafe extern \"C-unwind\" fn {role}_{name}{signature} {{ unsafe {{\n{statements}}} }}\n"
     )
+}
+
+/// The export's parameters, as the arguments of a call.
+fn passed(export: &Export) -> String {
+    export.parameters().map(|parameter| format!("r#{}", parameter.name)).collect::<Vec<_>>().join(", ")
 }
 
 /// The expression that turns `error` into a code.

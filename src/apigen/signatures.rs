@@ -44,6 +44,8 @@ pub struct Signature {
     pub handles: Vec<String>,
     /// From the `Also:` line.
     pub aliases: Vec<String>,
+    /// From the `Shortcut:` line.
+    pub shortcut: Option<String>,
 }
 
 pub fn all() -> Vec<Signature> {
@@ -80,6 +82,7 @@ fn read(module: &str, function: &ItemFn) -> Signature {
         result: Kind::of(result).filter(|result| result.name != "Result"),
         handles: listed(function, "For:"),
         aliases: listed(function, "Also:"),
+        shortcut: listed(function, "Shortcut:").pop(),
         name,
     }
 }

@@ -32,12 +32,17 @@ pub struct Frame<'a> {
 }
 
 /// The body of a frame being sent. It writes itself into the transport's memory, so packing needs no copy between.
-pub trait Payload {
+pub trait Payload: Copy {
     fn size(&self) -> usize;
 
     /// # Safety
     /// `to` must be writable for `size()` bytes.
     unsafe fn write(&self, to: *mut u8);
+
+    /// The bytes, if they lie in one run, for a transport that has its own way to copy them.
+    fn as_slice(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 impl Payload for &[u8] {
@@ -50,6 +55,11 @@ impl Payload for &[u8] {
     unsafe fn write(&self, to: *mut u8) {
         // SAFETY: the caller gives room for the slice.
         unsafe { ferrule_sys::copy::bytes(self.as_ptr(), to, self.len()) }
+    }
+
+    #[inline(always)]
+    fn as_slice(&self) -> Option<&[u8]> {
+        Some(self)
     }
 }
 

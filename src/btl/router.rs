@@ -128,15 +128,26 @@ impl Router {
     /// Sends a frame to a connected peer, copying it out before it returns.
     #[inline(always)]
     pub fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> std::result::Result<(), Full> {
-        if peer == self.me {
-            return self.send_to_self(header, payload);
-        }
-        self.sm.try_send(peer, header, payload)
+        let Header { kind, words: [first, second] } = header;
+        self.sm.try_send(peer, header, payload).or_else(|Full| self.send_to_self(peer, kind, first, second, payload))
     }
 
+    /// The header comes in pieces so that it stays in the caller's registers. Copying it from the stack would stall
+    /// until every earlier store, which may be waiting for a peer's cache, had completed.
+    #[cold]
     #[inline(never)]
-    fn send_to_self(&mut self, header: Header, payload: impl Payload) -> std::result::Result<(), Full> {
-        self.loopback.try_send(self.me, header, payload)
+    fn send_to_self(
+        &mut self,
+        peer: Peer,
+        kind: u8,
+        first: u64,
+        second: u64,
+        payload: impl Payload,
+    ) -> std::result::Result<(), Full> {
+        if peer != self.me {
+            return Err(Full);
+        }
+        self.loopback.try_send(peer, Header { kind, words: [first, second] }, payload)
     }
 
     /// Whether frames from this process to itself await a poll. They wake no one.

@@ -66,6 +66,7 @@ impl Error {
     }
 
     /// Raises the error on this communicator, window, file or session, and not on the call's own first handle.
+    #[cold]
     pub fn on(mut self, object: u32) -> Self {
         self.0.object.get_or_insert(object);
         self

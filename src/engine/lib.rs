@@ -28,7 +28,7 @@ pub mod world;
 
 pub use class::Class;
 pub use error::{Code, Error, Result};
-pub use ferrule_pml::{ANY_SOURCE, ANY_TAG, Buffer};
+pub use ferrule_pml::{ANY_SOURCE, ANY_TAG, Buffer, Run};
 pub use state::{Engine, with};
 
 pub const PROC_NULL: i32 = -3;

@@ -7,6 +7,7 @@ pub mod arg;
 mod constants;
 pub mod predefined;
 mod raise;
+pub mod shortcut;
 
 pub use abi::{Abi, CStatus};
 pub use constants::Constants;

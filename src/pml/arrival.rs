@@ -1,11 +1,12 @@
 //! Arriving frames: the side of matching that looks through posted receives. Nothing can be sent from here, so replies
 //! are queued for the end of the same round of progress.
 
-use ferrule_btl::{Flow, Frame, Sink};
+use ferrule_btl::{Flow, Frame, Header, Sink};
 use ferrule_rte::Peer;
 use smallvec::SmallVec;
 
 use crate::link::Incoming;
+use crate::operation::Stage;
 use crate::receive::{Body, Message};
 use crate::wire::{Offer, Packet};
 use crate::{Ending, Envelope, Event, OperationId, Protocol, State};
@@ -14,8 +15,9 @@ impl Sink for State {
     #[inline(always)]
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
         match Packet::eager(frame) {
-            Some(envelope) => self.on_eager(from, envelope, frame.payload),
-            None => self.on_other(from, frame),
+            Some(envelope) if let Some(flow) = self.fill_oldest(from, envelope, frame.payload) => flow,
+            // The header goes in pieces so that it need not be stored for the call.
+            _ => self.on_frame(from, frame.header.kind, frame.header.words[0], frame.header.words[1], frame.payload),
         }
     }
 }
@@ -24,7 +26,7 @@ impl State {
     /// The posted receive that takes a new message, if there is one.
     #[inline(always)]
     fn match_posted(&mut self, from: Peer, envelope: Envelope, len: usize) -> Option<OperationId> {
-        let id = self.posted.take(&envelope)?;
+        let id = self.posted.take(envelope)?;
         self.bind(id, from, envelope, len);
         if self.journal.is_open() {
             self.note(Event::RemovedFromPosted, id);
@@ -40,11 +42,22 @@ impl State {
         if self.posted.len() == 0 { Flow::Pause } else { Flow::Continue }
     }
 
+    /// The common case, with one look-up: the oldest receive takes a whole message, and no tool is watching.
     #[inline(always)]
+    fn fill_oldest(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Option<Flow> {
+        let id = self.posted.first_if_accepts(&envelope).filter(|_| !self.journal.is_open())?;
+        let receive =
+            self.operations.get_mut(id.0).filter(|receive| !receive.detached && data.len() <= receive.buffer.len())?;
+        (receive.peer, receive.envelope, receive.len) = (from, envelope, data.len());
+        receive.stage = Stage::Ended(Ending::Received);
+        receive.buffer.write(0, data);
+        Some(if self.posted.drop_first() { Flow::Continue } else { Flow::Pause })
+    }
+
     fn on_eager(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Flow {
         self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, data.len());
         let Some(id) = self.match_posted(from, envelope, data.len()) else {
-            self.hold_copy(from, envelope, data);
+            self.hold(Message { envelope, from, body: Body::Data(SmallVec::from_slice(data)) });
             return Flow::Continue;
         };
         self.operation(id).fill(data);
@@ -52,23 +65,18 @@ impl State {
     }
 
     #[inline(never)]
-    fn hold_copy(&mut self, from: Peer, envelope: Envelope, data: &[u8]) {
-        self.hold(Message { envelope, from, body: Body::Data(SmallVec::from_slice(data)) });
-    }
-
-    #[inline(never)]
-    fn on_other(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
-        match Packet::decode(frame.header).expect("a peer sent a frame of an unknown kind") {
-            Packet::Eager(envelope) => return self.on_eager(from, envelope, frame.payload),
+    fn on_frame(&mut self, from: Peer, kind: u8, first: u64, second: u64, payload: &[u8]) -> Flow {
+        match Packet::decode(Header { kind, words: [first, second] }).expect("a peer sent a frame of an unknown kind") {
+            Packet::Eager(envelope) => return self.on_eager(from, envelope, payload),
             Packet::Opening(envelope) => {
-                let len = bytemuck::pod_read_unaligned::<u64>(frame.payload) as usize;
+                let len = bytemuck::pod_read_unaligned::<u64>(payload) as usize;
                 self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, len);
                 self.links.get(from).incoming = Incoming::Unmatched { envelope, len, bytes: Vec::new() };
             }
-            Packet::Continuation => return self.on_continuation(from, frame.payload),
-            Packet::Offer(envelope) => self.on_offer(from, envelope, bytemuck::pod_read_unaligned(frame.payload)),
+            Packet::Continuation => return self.on_continuation(from, payload),
+            Packet::Offer(envelope) => self.on_offer(from, envelope, bytemuck::pod_read_unaligned(payload)),
             Packet::Accept { send, receive, len } => self.on_accept(send, receive, len as usize),
-            Packet::Data { receive } => return self.on_data(receive, frame.payload),
+            Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),
             Packet::Cancelled { send } => self.end(send, Ending::Cancelled),

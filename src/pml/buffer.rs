@@ -1,8 +1,50 @@
 //! A program's data, seen as a stream of packed bytes that can be read or written at any offset.
 
+use std::ptr::NonNull;
+
 use ferrule_btl::Payload;
 use ferrule_datatype::{Cursor, Datatype};
 use ferrule_sys::copy;
+
+/// A [`Buffer`] that is one run of bytes. It fits in two registers, which the quickest paths depend on.
+#[derive(Clone, Copy)]
+pub struct Run {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+impl Run {
+    /// # Safety
+    /// As for [`Buffer::contiguous`].
+    #[inline(always)]
+    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len }
+    }
+
+    #[inline(always)]
+    pub fn as_slice(&self) -> &[u8] {
+        // SAFETY: the run is valid for its length.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+
+    /// Stores `bytes` at the start if they fit, and says whether they did.
+    #[inline(always)]
+    pub(crate) fn try_write(self, bytes: &[u8]) -> bool {
+        let fits = bytes.len() <= self.len;
+        if fits {
+            // SAFETY: the run is valid for its length.
+            unsafe { copy::bytes(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
+        }
+        fits
+    }
+}
+
+impl From<Run> for Buffer {
+    #[inline(always)]
+    fn from(run: Run) -> Self {
+        Self { base: run.start.as_ptr(), len: run.len, layout: None }
+    }
+}
 
 /// Memory that someone else owns. Making one is unsafe; using it is then safe.
 #[derive(Clone)]
@@ -63,6 +105,17 @@ impl Buffer {
     #[inline(always)]
     pub fn first_address(&self) -> usize {
         self.base.addr().wrapping_add_signed(self.layout.as_ref().map_or(0, Datatype::true_lb))
+    }
+
+    #[inline(always)]
+    pub fn run(&self) -> Option<Run> {
+        Some(Run { start: NonNull::new(self.start()?).unwrap_or(NonNull::dangling()), len: self.len })
+    }
+
+    /// All the data, as the payload of a frame.
+    #[inline(always)]
+    pub fn whole(&self) -> impl Payload {
+        self.part(0, self.len)
     }
 
     fn cursor(&self, layout: &Datatype, offset: usize) -> Cursor {
@@ -139,6 +192,7 @@ impl Buffer {
 }
 
 /// A range of a buffer's packed bytes, as the payload of a frame.
+#[derive(Clone, Copy)]
 pub(crate) struct Part<'a> {
     buffer: &'a Buffer,
     offset: usize,
@@ -149,6 +203,14 @@ impl Payload for Part<'_> {
     #[inline(always)]
     fn size(&self) -> usize {
         self.len
+    }
+
+    #[inline(always)]
+    fn as_slice(&self) -> Option<&[u8]> {
+        // SAFETY: `part` checked that the range lies within the run.
+        self.buffer
+            .run()
+            .map(|run| unsafe { std::slice::from_raw_parts(run.start.as_ptr().add(self.offset), self.len) })
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ use ferrule_btl::{Router, Sleep};
 use ferrule_rte::Peer;
 use ferrule_sys::table::Table;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Run};
 pub use journal::{Event, Protocol, Record};
 pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
 pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};

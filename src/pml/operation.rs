@@ -163,7 +163,7 @@ impl Pml {
     pub fn collect(&mut self, id: OperationId) -> Option<Completion> {
         let completion = self.peek(id)?;
         self.state.note(Event::RequestCollected, id);
-        self.state.operations.remove(id.0);
+        self.state.operations.discard(id.0);
         Some(completion)
     }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::matching::Enveloped;
 use crate::operation::{Operation, Stage};
 use crate::wire::{Offer, Packet};
-use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, State};
+use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Run, State};
 
 /// How long a blocking receive looks at its sender's ring alone: a few microseconds.
 const SPINS: u32 = 200;
@@ -48,26 +48,29 @@ impl Pml {
         &mut self,
         peer: Peer,
         pattern: Envelope,
-        buffer: &Buffer,
+        buffer: Run,
         patient: bool,
     ) -> Option<(Envelope, usize)> {
         // An earlier receive or message would come first, and other operations must not be starved of progress.
         if !self.state.operations.is_empty() || self.state.unexpected.len() != 0 || self.state.journal.is_open() {
             return None;
         }
-        self.router.take_next(peer, if patient { SPINS } else { 0 }, |frame| {
-            let (len, capacity) = (frame.payload.len(), buffer.len());
-            let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope) && len <= capacity)?;
-            buffer.write(0, frame.payload);
-            Some((envelope, len))
-        })
+        self.router.take_next(
+            peer,
+            if patient { SPINS } else { 0 },
+            #[inline(always)]
+            |frame| {
+                let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope))?;
+                buffer.try_write(frame.payload).then_some((envelope, frame.payload.len()))
+            },
+        )
     }
 
     /// `owner` comes back in the [`Completion`](crate::Completion).
     #[inline(always)]
     pub fn start_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
         let id = self.state.new_receive(pattern, buffer, owner);
-        if self.state.unexpected.len() == 0 || !self.match_unexpected(pattern, id) {
+        if self.state.unexpected.len() == 0 || !self.match_unexpected(id) {
             self.state.posted.push(pattern, id);
             self.state.note(Event::InsertedInPosted, id);
         }
@@ -75,7 +78,8 @@ impl Pml {
     }
 
     #[inline(never)]
-    fn match_unexpected(&mut self, pattern: Envelope, id: OperationId) -> bool {
+    fn match_unexpected(&mut self, id: OperationId) -> bool {
+        let pattern = self.state.operation(id).envelope;
         self.take_message(pattern).map(|message| self.pair(message, id)).is_some()
     }
 
@@ -121,7 +125,10 @@ impl Pml {
 impl State {
     #[inline(always)]
     fn new_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
-        let id = OperationId(self.operations.insert(Operation::new(Stage::Posted, Peer(0), pattern, buffer, owner)));
+        let id = OperationId(self.operations.insert_with(
+            #[inline(always)]
+            || Operation::new(Stage::Posted, Peer(0), pattern, buffer, owner),
+        ));
         self.note(Event::RequestActivated, id);
         id
     }

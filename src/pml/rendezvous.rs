@@ -50,8 +50,9 @@ impl Pml {
 
     /// Pipes some data of the accepted offers, and says whether any went.
     pub(crate) fn send_bulk(&mut self, peer: Peer) -> bool {
-        let (fragment, mut sent) = (self.fragment_size(peer), 0);
+        let mut sent = 0;
         while let Some(&id) = self.state.links.get(peer).bulk.front().filter(|_| sent < FRAGMENTS_PER_ROUND) {
+            let fragment = self.fragment_size(peer, self.state.operations.get(id.0).map_or(0, |send| send.len));
             // The receiver may have pulled the rest, which ended the send.
             if let Some(send) = self.state.operations.get_mut(id.0).filter(|send| send.stage == Stage::Accepted) {
                 let len = fragment.min(send.len - send.moved);

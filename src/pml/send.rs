@@ -1,6 +1,6 @@
 //! Starting sends, choosing their protocol, and moving queued frames into the transports.
 
-use ferrule_btl::{Error, Full};
+use ferrule_btl::{Error, Full, Payload};
 use ferrule_rte::Peer;
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
@@ -20,8 +20,8 @@ tunable!(
 tunable!(
     live FRAGMENT_SIZE,
     "btl_sm_max_send_size",
-    Kind::Bytes { default: 16 << 10, min: 64, max: 128 << 10 },
-    "The size of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
+    Kind::Bytes { default: 32 << 10, min: 64, max: 128 << 10 },
+    "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
 );
 
 #[derive(Clone, Copy, Default)]
@@ -37,14 +37,14 @@ pub struct SendOptions {
 impl Pml {
     /// Sends a short message in standard mode if that can be done at once, and says whether it could.
     #[inline(always)]
-    pub fn send_now(&mut self, peer: Peer, envelope: Envelope, buffer: &Buffer) -> bool {
-        let Some(link) = self.state.links.existing(peer).filter(|link| buffer.len() < link.quick_below) else {
+    pub fn send_now(&mut self, peer: Peer, envelope: Envelope, data: impl Payload) -> bool {
+        let Some(link) = self.state.links.existing(peer).filter(|link| data.size() < link.quick_below) else {
             return false;
         };
-        if self.router.try_send(peer, Packet::Eager(envelope).header(), buffer.part(0, buffer.len())).is_err() {
+        if self.router.try_send(peer, Packet::Eager(envelope).header(), data).is_err() {
             return false;
         }
-        link.allowance -= cost_of(buffer.len()) as isize;
+        link.allowance -= cost_of(data.size()) as isize;
         if link.allowance < 0 {
             link.quick_below = 0;
         }
@@ -72,7 +72,7 @@ impl Pml {
         self.flush();
         self.stir();
 
-        let quick_below = self.fragment_size(peer).min(eager_limit) + 1;
+        let quick_below = self.fragment_size(peer, 0).min(eager_limit) + 1;
         let link = self.state.links.get(peer);
         if link.ordered.is_empty() && !link.throttled && !self.state.journal.is_open() {
             link.quick_below = quick_below;
@@ -92,8 +92,12 @@ impl Pml {
         !link.throttled
     }
 
-    pub(crate) fn fragment_size(&self, peer: Peer) -> usize {
-        (FRAGMENT_SIZE.get() as usize).min(self.router.max_payload(peer))
+    /// Each piece has a fixed cost, and the receiver is idle during the first, so the best size grows with the square
+    /// root of the message's length.
+    pub(crate) fn fragment_size(&self, peer: Peer, len: usize) -> usize {
+        const SMALLEST: usize = 8 << 10;
+        let balanced = 64 << (len.max(1).ilog2() / 2);
+        SMALLEST.max(balanced).min(FRAGMENT_SIZE.get() as usize).min(self.router.max_payload(peer))
     }
 
     /// Sends queued frames while there is room, and says whether any went.
@@ -135,7 +139,8 @@ impl Pml {
     }
 
     fn send_eager_frame(&mut self, peer: Peer, id: OperationId) -> Result<bool, Full> {
-        let fragment = self.fragment_size(peer);
+        let len = self.state.operation(id).len;
+        let fragment = self.fragment_size(peer, len);
         let send = self.state.operation(id);
         if send.stage == Stage::Queued && send.len > fragment {
             let len = send.len as u64;

@@ -50,6 +50,48 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe { if len <= SHORT { short(from, to, len) } else { from.copy_to_nonoverlapping(to, len) } }
 }
 
+/// Whether [`past_cache`] does better than a plain copy on this processor.
+pub fn can_bypass_cache() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Copies with stores that go straight to memory, and so need not first take each line from the cache of the core that
+/// read it last. They are complete when this returns.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`]. `to` must be aligned to 64 bytes, and [`can_bypass_cache`] must hold.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+pub unsafe fn past_cache(from: *const u8, to: *mut u8, len: usize) {
+    let whole_lines = if cfg!(target_arch = "x86_64") { len & !63 } else { 0 };
+    // SAFETY: every offset lies within `len`, and the streamed ones are aligned.
+    unsafe {
+        bytes(from.add(whole_lines), to.add(whole_lines), len - whole_lines);
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+            for offset in (0..whole_lines / 64).flat_map(|line| [64 * line, 64 * line + 32]) {
+                _mm256_stream_si256(to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
+            }
+            _mm_sfence();
+        }
+    }
+}
+
+/// Starts taking a cache line for writing, so that a later store need not wait for it. Any address is harmless.
+#[inline(always)]
+pub fn prepare_to_write<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and processors that lack this one skip it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address as usize, options(nostack, nomem, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -60,6 +102,20 @@ mod tests {
             // SAFETY: both vectors are longer than `len`.
             unsafe { super::bytes(from.as_ptr(), to.as_mut_ptr(), len) };
             assert!(to[..len] == from[..len] && to[len..].iter().all(|&byte| byte == 0), "{len} bytes");
+        }
+    }
+
+    #[test]
+    fn a_copy_past_the_cache_is_exact_from_any_alignment() {
+        #[repr(align(64))]
+        struct Lines([u8; 256]);
+        let from: Vec<u8> = (1..=255).collect();
+        let copy = if super::can_bypass_cache() { super::past_cache } else { super::bytes };
+        for (start, len) in (0..5).flat_map(|start| (0..250).map(move |len| (start, len))) {
+            let mut to = Lines([0; 256]);
+            // SAFETY: both are long enough, and the destination is aligned.
+            unsafe { copy(from[start..].as_ptr(), to.0.as_mut_ptr(), len) };
+            assert!(to.0[..len] == from[start..][..len] && to.0[len..].iter().all(|&byte| byte == 0), "{len} bytes");
         }
     }
 }

@@ -3,6 +3,8 @@
 //! A key is a set top bit, four bits of kind and a 27-bit serial number. The serial's low bits choose the slot, as many
 //! as the table's size needs; all the rest count the slot's generations.
 
+use std::mem::MaybeUninit;
+
 const SERIAL_BITS: u32 = 27;
 const SERIAL_MASK: u32 = (1 << SERIAL_BITS) - 1;
 const TOP_BIT: u32 = 1 << 31;
@@ -14,9 +16,16 @@ pub const fn kind_of(key: u32) -> Option<u8> {
 }
 
 struct Slot<T> {
-    /// The key of the value, or the next key to issue if there is none.
+    /// The key of the value. In a vacant slot it is the complement of the next key to issue, whose low bits no key that
+    /// leads here can have. So one comparison decides a look-up.
     key: u32,
-    value: Option<T>,
+    value: MaybeUninit<T>,
+}
+
+impl<T> Slot<T> {
+    fn vacant(next_key: u32) -> Self {
+        Self { key: !next_key, value: MaybeUninit::uninit() }
+    }
 }
 
 pub struct Table<T> {
@@ -31,7 +40,7 @@ impl<T> Table<T> {
     pub fn new(kind: u8) -> Self {
         const FIRST_SIZE: u32 = 4;
         let prefix = TOP_BIT | u32::from(kind) << SERIAL_BITS;
-        let slots = (0..FIRST_SIZE).map(|index| Slot { key: prefix | index, value: None }).collect();
+        let slots = (0..FIRST_SIZE).map(|index| Slot::vacant(prefix | index)).collect();
         Self { slots, vacant: (0..FIRST_SIZE).rev().collect(), prefix }
     }
 
@@ -59,62 +68,85 @@ impl<T> Table<T> {
 
     #[inline(always)]
     pub fn get(&self, key: u32) -> Option<&T> {
-        // SAFETY: as in `slot`.
-        let slot = unsafe { self.slots.get_unchecked(self.index(key)) };
-        slot.value.as_ref().filter(|_| slot.key == key)
+        // SAFETY: the index is in range as in `slot`, and a slot that has the key has a value.
+        unsafe {
+            let slot = self.slots.get_unchecked(self.index(key));
+            (slot.key == key).then(|| slot.value.assume_init_ref())
+        }
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: u32) -> Option<&mut T> {
         let slot = self.slot(key);
-        slot.value.as_mut().filter(|_| slot.key == key)
+        // SAFETY: a slot that has the key has a value.
+        (slot.key == key).then(|| unsafe { slot.value.assume_init_mut() })
     }
 
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> u32 {
+        self.insert_with(|| value)
+    }
+
+    /// Makes the value once its slot is found, so that it can be built there.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> u32 {
         let index = self.vacant.pop().unwrap_or_else(|| self.grow());
         let slot = self.slot(index);
-        // The slot is vacant, so there is nothing to drop; saying so keeps the drop code out of hot callers.
-        std::mem::forget(slot.value.replace(value));
+        slot.value.write(make());
+        slot.key = !slot.key;
         slot.key
     }
 
-    /// Keeps a new table's slot for a predefined object, whose fixed key has no top bit.
+    /// Keeps the slot of a predefined object's fixed key, which has no top bit, from all other objects.
     pub fn reserve(mut self, key: u32) -> Self {
         let index = self.index(key) as u32;
-        let position = self.vacant.iter().position(|&vacant| vacant == index).expect("a predefined slot is taken");
-        self.vacant.remove(position);
-        self.slot(key).key = key;
+        self.vacant.retain(|&vacant| vacant != index);
+        self.slot(key).key = !key;
         self
     }
 
     /// Stores a predefined object under the key that was reserved for it.
     pub fn insert_at(&mut self, key: u32, value: T) {
         let slot = self.slot(key);
-        assert_eq!(slot.key, key, "the key was not reserved");
-        slot.value = Some(value);
+        assert!(slot.key == !key, "a predefined slot is taken");
+        *slot = Slot { key, value: MaybeUninit::new(value) };
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, key: u32) -> Option<T> {
-        let next = self.successor(key);
-        let index = self.index(key) as u32;
-        let slot = self.slot(key);
-        if slot.key != key {
-            return None;
+        // SAFETY: the value is read once, since its slot is now vacant.
+        self.vacate(key).map(|value| unsafe { value.assume_init_read() })
+    }
+
+    /// Like `remove`, without moving the value.
+    #[inline(always)]
+    pub fn discard(&mut self, key: u32) {
+        if let Some(value) = self.vacate(key) {
+            // SAFETY: as in `remove`.
+            unsafe { value.assume_init_drop() };
         }
-        let value = slot.value.take()?;
-        slot.key = next;
-        self.vacant.push(index);
-        Some(value)
+    }
+
+    /// Marks the slot of `key` vacant, and returns the value that is still in it.
+    #[inline(always)]
+    fn vacate(&mut self, key: u32) -> Option<&mut MaybeUninit<T>> {
+        let (next, index) = (self.successor(key), self.index(key));
+        // SAFETY: as in `slot`.
+        let slot = Some(unsafe { self.slots.get_unchecked_mut(index) }).filter(|slot| slot.key == key)?;
+        slot.key = !next;
+        self.vacant.push(index as u32);
+        Some(&mut slot.value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        self.slots.iter().filter_map(|slot| Some((slot.key, slot.value.as_ref()?)))
+        let own_keys = self.slots.iter().enumerate().filter(|(index, slot)| self.index(slot.key) == *index);
+        own_keys.filter_map(|(_, slot)| Some((slot.key, self.get(slot.key)?)))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
-        self.slots.iter_mut().filter_map(|slot| Some((slot.key, slot.value.as_mut()?)))
+        let mask = self.slots.len() - 1;
+        let live = self.slots.iter_mut().enumerate().filter(move |(index, slot)| slot.key as usize & mask == *index);
+        // SAFETY: a slot whose key leads to it has a value.
+        live.map(|(_, slot)| (slot.key, unsafe { slot.value.assume_init_mut() }))
     }
 
     /// The next generation of `key`'s slot.
@@ -130,9 +162,10 @@ impl<T> Table<T> {
         let size = self.slots.len();
         assert!(size < 1 << SERIAL_BITS, "more than {size} objects of one kind are in use");
         for index in 0..size {
-            let key = self.slots[index].key;
-            self.slots.push(Slot { key: 0, value: None });
-            self.slots[size + index].key = self.prefix | key.wrapping_add(size as u32) & SERIAL_MASK;
+            // A reserved slot that is still empty moves as its key will.
+            let held = self.slots[index].key;
+            let key = if held as usize & (size - 1) == index { held } else { !held };
+            self.slots.push(Slot::vacant(self.prefix | key.wrapping_add(size as u32) & SERIAL_MASK));
             let moves_up = key as usize & size != 0;
             if moves_up {
                 self.slots.swap(index, size + index);
@@ -140,6 +173,13 @@ impl<T> Table<T> {
             self.vacant.push((if moves_up { index } else { size + index }) as u32);
         }
         self.vacant.pop().expect("the table has just grown")
+    }
+}
+
+impl<T> Drop for Table<T> {
+    fn drop(&mut self) {
+        // SAFETY: each value is dropped once, and the slots do not drop theirs.
+        self.iter_mut().for_each(|(_, value)| unsafe { std::ptr::drop_in_place(value) });
     }
 }
 

@@ -8,6 +8,7 @@ use ::loom::cell::UnsafeCell;
 use ::loom::sync::Arc;
 use ::loom::thread;
 
+use super::cells::{Cells, Row};
 use super::doorbell::Doorbell;
 use super::ring::{Channel, Consumer, Producer, Ring};
 use super::sync::fence;
@@ -15,6 +16,7 @@ use crate::{Header, Payload};
 
 const LANE: usize = 512;
 
+#[repr(C)]
 struct Pair {
     ring: Ring,
     lane: std::cell::UnsafeCell<[u8; LANE]>,
@@ -46,16 +48,29 @@ impl Pair {
     }
 
     fn push(&self, producer: &mut Producer, number: u8, len: usize) -> bool {
-        producer.try_push(Header { kind: number, words: [number.into(); 2] }, Filler(self, number, len)).is_ok()
+        self.push_with(producer, &mut Cells::default(), number, len)
+    }
+
+    fn push_with(&self, producer: &mut Producer, cells: &mut Cells, number: u8, len: usize) -> bool {
+        producer
+            .try_push(Header { kind: number, words: [number.into(); 2] }, Filler(self, number, len), || cells)
+            .is_ok()
     }
 
     fn pop(&self, consumer: &mut Consumer, number: u8, len: usize) -> bool {
-        let taken = consumer.take(|frame| {
-            self.lines_at(frame.payload.as_ptr(), len).iter().for_each(|line| line.with(|_| ()));
-            assert_eq!(frame.header, Header { kind: number, words: [number.into(); 2] });
-            assert_eq!(frame.payload, vec![number; len]);
-            Some(())
-        });
+        self.pop_with(consumer, &mut Cells::default(), number, len)
+    }
+
+    fn pop_with(&self, consumer: &mut Consumer, cells: &mut Cells, number: u8, len: usize) -> bool {
+        let taken = consumer.take(
+            || cells,
+            |frame| {
+                self.lines_at(frame.payload.as_ptr(), len).iter().for_each(|line| line.with(|_| ()));
+                assert_eq!(frame.header, Header { kind: number, words: [number.into(); 2] });
+                assert_eq!(frame.payload, vec![number; len]);
+                Some(())
+            },
+        );
         if consumer.return_room() {
             self.sender.wake();
         }
@@ -63,6 +78,7 @@ impl Pair {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Filler<'a>(&'a Pair, u8, usize);
 
 impl Payload for Filler<'_> {
@@ -102,6 +118,35 @@ fn frames_arrive_whole_and_in_order_while_slots_and_lane_wrap() {
             }
         }
         sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
+    explore(3, || {
+        let ((there, mut request_out, mut request_in), (back, mut reply_out, mut reply_in)) =
+            (Pair::new(), Pair::new());
+        // No payload goes to the lane here, so its memory serves as the cells.
+        let row = Row { start: there.lane.get() as usize, cell_len: 128 };
+        let (theirs, keep) = (Arc::clone(&there), Arc::clone(&back));
+        let server = thread::spawn(move || {
+            let mut cells = Cells::default();
+            cells.add_inbound(row);
+            while !theirs.pop_with(&mut request_in, &mut cells, 1, 128) {
+                thread::yield_now();
+            }
+            assert!(theirs.push_with(&mut reply_out, &mut cells, 2, 100));
+            assert!(cells.give(1).is_none());
+            drop(keep);
+        });
+        let mut cells = Cells::default();
+        cells.add_outbound(row);
+        assert!(there.push_with(&mut request_out, &mut cells, 1, 128));
+        while !there.pop_with(&mut reply_in, &mut cells, 2, 100) {
+            thread::yield_now();
+        }
+        assert_eq!(std::iter::from_fn(|| cells.give(128)).count(), 4);
+        server.join().unwrap();
     });
 }
 

@@ -4,11 +4,13 @@
 //! atomic operation and a fence. To spare busy senders that, the receiver goes on *watching* a few rings until it next
 //! sleeps, and their senders just store.
 
+mod cells;
 mod doorbell;
 #[cfg(all(test, loom))]
 mod loom;
 mod ring;
 mod segment;
+mod stores;
 mod sync;
 
 use std::io;
@@ -20,6 +22,7 @@ use ferrule_sys::shared::{Locator, SharedFile};
 use ferrule_sys::tunable::Kind;
 use ferrule_sys::{host, remote, tunable};
 
+use self::cells::Cells;
 use self::ring::{Consumer, Producer};
 use self::segment::{Front, Inbox, Sender};
 use crate::{Btl, Flow, Frame, Full, Header, Payload, Sink};
@@ -27,8 +30,8 @@ use crate::{Btl, Flow, Frame, Full, Header, Payload, Sink};
 tunable!(
     BUFFER_BUDGET,
     "btl_sm_buffer_budget",
-    Kind::Bytes { default: 8 << 20, min: 0, max: 1 << 40 },
-    "Shared memory for payloads on their way to one rank. Its senders get equal shares of 16k to 512k, touched as used."
+    Kind::Bytes { default: 10 << 20, min: 0, max: 1 << 40 },
+    "Shared memory for payloads on their way to one rank. Its senders get equal shares of 20k to 640k, touched as used."
 );
 tunable!(
     pub SINGLE_COPY,
@@ -73,6 +76,7 @@ pub(crate) struct SharedMemory {
     /// Indexed by peer, and grown on demand.
     outbound: Vec<Option<Outbound>>,
     inbound: Vec<Option<Inbound>>,
+    cells: Vec<Cells>,
     active: Vec<Peer>,
     front: Arc<Front>,
     /// Without these fences, this process neither watches rings nor trusts that its own are watched.
@@ -99,16 +103,16 @@ impl Sleep {
 }
 
 /// The entry at `index`, growing the table to hold it.
-fn entry<T>(table: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
+fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     if table.len() <= index {
-        table.resize_with(index + 1, || None);
+        table.resize_with(index + 1, T::default);
     }
     &mut table[index]
 }
 
 impl SharedMemory {
     pub(crate) fn new(runtime: &Runtime, crowded: bool) -> io::Result<Self> {
-        let share = BUFFER_BUDGET.get() / u64::from(runtime.job.local_size.max(2) - 1);
+        let share = BUFFER_BUDGET.get() / 5 * 4 / u64::from(runtime.job.local_size.max(2) - 1);
         let (file, front) = Front::create(1 << share.clamp(SHORTEST_LANE, LONGEST_LANE).ilog2())?;
         if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
             remote::admit_descendants_of(launcher);
@@ -116,6 +120,7 @@ impl SharedMemory {
         Ok(Self {
             outbound: Vec::new(),
             inbound: Vec::new(),
+            cells: Vec::new(),
             active: Vec::new(),
             front: Arc::new(front),
             // Crowded ranks sleep too often to afford a heavy fence each time.
@@ -160,6 +165,7 @@ impl SharedMemory {
         let (number, inbox) = front.claim(&file, self.me)?;
         // SAFETY: the inbox is kept beside the producer, and we have just claimed it.
         let producer = Producer::new(unsafe { inbox.channel() });
+        entry(&mut self.cells, peer.index()).add_outbound(inbox.cells());
         let outbound = Outbound { producer, front, number, pid: locator.pid, may_pull: true, _inbox: inbox };
         *entry(&mut self.outbound, peer.index()) = Some(outbound);
         Ok(())
@@ -176,7 +182,7 @@ impl SharedMemory {
         if !inbound.consumer.has_frame() && !inbound.spin(spins) {
             return None;
         }
-        let result = inbound.consumer.take(take)?;
+        let result = inbound.consumer.take(|| &mut self.cells[peer.index()], take)?;
         inbound.return_room();
         Some(result)
     }
@@ -190,6 +196,7 @@ impl SharedMemory {
                 let peer = processes.intern(inbox.sender().name);
                 // SAFETY: the inbox is kept beside the consumer, and each number is met once.
                 let consumer = Consumer::new(unsafe { inbox.channel() });
+                entry(&mut self.cells, peer.index()).add_inbound(inbox.cells());
                 let inbound = Inbound { consumer, state: Attention::Quiet, inbox, front: None };
                 *entry(&mut self.inbound, peer.index()) = Some(inbound);
                 peer
@@ -276,9 +283,13 @@ impl Inbound {
     }
 
     #[inline(never)]
-    fn drain(&mut self, peer: Peer, sink: &mut impl Sink) {
+    fn drain(&mut self, peer: Peer, cells: &mut Cells, sink: &mut impl Sink) {
         for _ in 0..FRAMES_PER_POLL {
-            let flow = self.consumer.take(|frame| Some(sink.deliver(peer, frame)));
+            let flow = self.consumer.take(
+                || &mut *cells,
+                #[inline(always)]
+                |frame| Some(sink.deliver(peer, frame)),
+            );
             self.return_room();
             if flow != Some(Flow::Continue) {
                 break;
@@ -295,7 +306,7 @@ impl Btl for SharedMemory {
     #[inline(always)]
     fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> Result<(), Full> {
         let outbound = self.outbound.get_mut(peer.index()).and_then(Option::as_mut).ok_or(Full)?;
-        outbound.producer.try_push(header, payload)?;
+        outbound.producer.try_push(header, payload, || &mut self.cells[peer.index()])?;
         if !outbound.producer.is_watched() || self.fences.is_none() {
             outbound.front.doorbell().ring(outbound.number);
         }
@@ -311,7 +322,7 @@ impl Btl for SharedMemory {
         while let Some(&peer) = self.active.get(index) {
             let inbound = self.inbound[peer.index()].as_mut().expect("an active peer has a ring");
             if inbound.consumer.has_frame() {
-                inbound.drain(peer, sink);
+                inbound.drain(peer, &mut self.cells[peer.index()], sink);
                 any = true;
             } else if inbound.state == Attention::Rung {
                 inbound.state = Attention::Quiet;

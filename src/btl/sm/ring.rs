@@ -1,5 +1,5 @@
 //! A FIFO of frames from one process to another: a ring of cache-line slots, and a lane for payloads that do not fit
-//! in a slot. Every location has one writer, and a frame becomes visible by a single store.
+//! in a slot and find no cell. Every location has one writer at a time, and a frame becomes visible by a single store.
 //!
 //! Both ends place payloads in the lane by the same rule, so no offset travels. The consumer returns room in batches,
 //! which keeps the producer off its cache lines.
@@ -7,12 +7,19 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use ferrule_sys::copy;
+
+use super::cells::{CellId, Cells};
+use super::stores::Stores;
 use super::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
 use crate::{Frame, Full, Header, Payload};
 
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;
 const INLINE: usize = 40;
+const IN_LANE: u8 = u8::MAX;
+/// Far enough ahead that the consumer is not polling the slot.
+const LOOK_AHEAD: u32 = 7;
 
 /// Room goes back when this fraction of the slots or of the lane is consumed. No payload is longer than that fraction,
 /// so a producer whose frames have all been consumed always has room, even after skipping the end of the lane.
@@ -31,6 +38,7 @@ struct Body {
     /// The payload's length, above the header's kind in the low byte.
     len_and_kind: u32,
     words: [u64; 2],
+    /// A short payload. For a long one, the first byte is its cell, or `IN_LANE`.
     inline: [u8; INLINE],
 }
 
@@ -72,7 +80,7 @@ unsafe impl Send for Channel {}
 impl Channel {
     /// # Safety
     /// The ring and `lane_len` bytes at `lane` must stay mapped while the channel is used, by one producer and one
-    /// consumer. `lane_len` must be a power of two.
+    /// consumer. `lane_len` must be a power of two, and the lane aligned to a cache line.
     pub(super) unsafe fn new(ring: NonNull<Ring>, lane: *mut u8, lane_len: u32) -> Self {
         Self { ring, lane, lane_len }
     }
@@ -110,43 +118,72 @@ pub(super) struct Producer {
     next: Position,
     /// What the consumer had consumed when we last looked.
     consumed: Position,
+    stores: Box<Stores>,
 }
 
 impl Producer {
     pub(super) fn new(channel: Channel) -> Self {
-        Self { channel, next: Position::default(), consumed: Position::default() }
+        Self { channel, next: Position::default(), consumed: Position::default(), stores: Box::default() }
     }
 
     #[inline(always)]
-    pub(super) fn try_push(&mut self, header: Header, payload: impl Payload) -> Result<(), Full> {
+    pub(super) fn try_push<'a>(
+        &mut self,
+        header: Header,
+        payload: impl Payload,
+        cells: impl FnOnce() -> &'a mut Cells,
+    ) -> Result<(), Full> {
         let len = payload.size();
         if self.next.frames.wrapping_sub(self.consumed.frames) == SLOTS && !self.find_room(self.next.bytes) {
             return Err(Full);
         }
-        if len > INLINE {
-            assert!(len <= self.channel.max_payload());
-            let (to, end) = self.channel.place(self.next.bytes, len);
-            if end.wrapping_sub(self.consumed.bytes) > self.channel.lane_len && !self.find_room(end) {
-                return Err(Full);
-            }
-            // SAFETY: the range lies in the lane, and the consumer has returned it.
-            unsafe { payload.write(to) };
-            self.next.bytes = end;
-        }
+        let place = if len > INLINE { self.write_long(payload, cells())? } else { 0 };
         let slot = self.channel.slot(self.next);
         // SAFETY: the consumer has returned this slot, and does not read its body until the sequence number changes.
-        slot.body.with_mut(|body| unsafe {
-            if len <= INLINE {
-                payload.write((&raw mut (*body).inline).cast());
-            }
-            (*body).len_and_kind = (len as u32) << 8 | u32::from(header.kind);
-            (*body).words = header.words;
-        });
+        slot.body.with_mut(
+            #[inline(always)]
+            |body| unsafe {
+                if len <= INLINE {
+                    payload.write((&raw mut (*body).inline).cast());
+                } else {
+                    (*body).inline[0] = place;
+                }
+                (*body).len_and_kind = (len as u32) << 8 | u32::from(header.kind);
+                (*body).words[0] = header.words[0];
+                (*body).words[1] = header.words[1];
+            },
+        );
         let sequence = self.next.frames.wrapping_add(1);
         // The sequence number goes last: a sender killed before this store leaves a slot that no one reads.
         slot.sequence.store(sequence, Release);
         self.next.frames = sequence;
+        // Stores complete in order, so in a stream each would otherwise wait for its own line in turn.
+        copy::prepare_to_write(self.channel.slot(Position { frames: sequence.wrapping_add(LOOK_AHEAD), bytes: 0 }));
         Ok(())
+    }
+
+    /// Says where the payload went.
+    #[inline(never)]
+    fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<u8, Full> {
+        if let Some((to, CellId(id))) = cells.give(payload.size()) {
+            // SAFETY: the cell is long enough, and ours until the frame is published.
+            unsafe { payload.write(to) };
+            return Ok(id);
+        }
+        assert!(payload.size() <= self.channel.max_payload());
+        let (to, end) = self.channel.place(self.next.bytes, payload.size());
+        if end.wrapping_sub(self.consumed.bytes) > self.channel.lane_len && !self.find_room(end) {
+            return Err(Full);
+        }
+        // SAFETY: the range lies in the lane and begins a line, and the consumer has returned it.
+        unsafe {
+            match payload.as_slice() {
+                Some(bytes) => self.stores.write(bytes, to),
+                None => payload.write(to),
+            }
+        }
+        self.next.bytes = end;
+        Ok(IN_LANE)
     }
 
     /// Reads what the consumer has returned, and says whether there is a slot, and room in the lane up to `end`.
@@ -190,23 +227,32 @@ impl Consumer {
 
     /// Shows the next frame to `take`, and consumes it if that returns something. Call `return_room` afterwards.
     #[inline(always)]
-    pub(super) fn take<R>(&mut self, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
+    pub(super) fn take<'a, R>(
+        &mut self,
+        cells: impl FnOnce() -> &'a mut Cells,
+        take: impl FnOnce(Frame<'_>) -> Option<R>,
+    ) -> Option<R> {
         if !self.has_frame() {
             return None;
         }
+        let body = self.channel.slot(self.next).body.with(|body| body);
         // SAFETY: the sequence number published the body and its payload, which stay put until we return the room.
-        let (result, bytes) = self.channel.slot(self.next).body.with(|body| unsafe {
-            let Body { len_and_kind, words, .. } = *body;
-            let len = (len_and_kind >> 8) as usize;
-            let (from, bytes) = if len <= INLINE {
-                ((&raw const (*body).inline).cast::<u8>().cast_mut(), self.next.bytes)
-            } else {
-                assert!(len <= self.channel.max_payload(), "a peer wrote a frame that is too long");
-                self.channel.place(self.next.bytes, len)
-            };
-            let header = Header { kind: len_and_kind as u8, words };
-            Some((take(Frame { header, payload: std::slice::from_raw_parts(from, len) })?, bytes))
-        })?;
+        let (len_and_kind, words, inline) = unsafe { ((*body).len_and_kind, (*body).words, &(*body).inline) };
+        let (len, header) = ((len_and_kind >> 8) as usize, Header { kind: len_and_kind as u8, words });
+        let (mut from, mut bytes, mut cell) = (inline.as_ptr(), self.next.bytes, None);
+        if len > INLINE && inline[0] == IN_LANE {
+            assert!(len <= self.channel.max_payload(), "a peer wrote a frame that is too long");
+            let placed = self.channel.place(bytes, len);
+            (from, bytes) = (placed.0, placed.1);
+        } else if len > INLINE {
+            let (cells, id) = cell.insert((cells(), CellId(inline[0])));
+            from = cells.arrived_in(*id, len);
+        }
+        // SAFETY: as above; the length has been checked against the place.
+        let result = take(Frame { header, payload: unsafe { std::slice::from_raw_parts(from, len) } })?;
+        if let Some((cells, id)) = cell {
+            cells.keep(id);
+        }
         self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
         Some(result)
     }

@@ -9,6 +9,7 @@ use ferrule_rte::ProcessName;
 use ferrule_sys::shared::{self, Locator, SharedFile};
 use memmap2::MmapRaw;
 
+use super::cells::{self, Row};
 use super::doorbell::{Doorbell, MAX_INBOXES};
 use super::ring::{Channel, Ring};
 
@@ -34,7 +35,7 @@ pub(super) struct Sender {
     pub(super) locator: Locator,
 }
 
-/// The lane follows, on the next page.
+/// The lane follows on the next page, and then the cells, which together are a quarter of its length.
 #[repr(C)]
 struct InboxHead {
     sender: Sender,
@@ -47,7 +48,7 @@ fn pages_for<T>() -> usize {
 
 impl Shape {
     fn inbox_len(self) -> usize {
-        pages_for::<InboxHead>() + (self.lane_len as usize).next_multiple_of(shared::page_size())
+        pages_for::<InboxHead>() + (self.lane_len as usize / 4 * 5).next_multiple_of(shared::page_size())
     }
 
     fn offset(self, inbox: u32) -> u64 {
@@ -114,6 +115,12 @@ impl Inbox {
     pub(super) fn sender(&self) -> Sender {
         // SAFETY: the mapping begins with the sender, who has finished writing it.
         unsafe { self.mapping.as_ptr().cast::<Sender>().read() }
+    }
+
+    /// They are good for as long as the inbox is.
+    pub(super) fn cells(&self) -> Row {
+        let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.lane_len as usize;
+        Row { start, cell_len: self.lane_len as usize / 4 / usize::from(cells::PER_INBOX) }
     }
 
     /// # Safety

@@ -3,26 +3,29 @@
 use ferrule_pml::{Envelope, OperationId};
 
 use super::{Partner, Route};
-use crate::comm::Channel;
+use crate::comm::{Channel, Comm};
+use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::request::{self, Status};
-use crate::{Buffer, Engine, Result, wait, with};
+use crate::{ANY_SOURCE, Buffer, Engine, Result, Run, wait, with};
 
 /// Receives straight from the sender's ring if that is possible. Any other case, errors included, is left to
 /// [`blocking`].
 #[inline(always)]
-pub fn now(buffer: &Buffer, source: Partner) -> Option<Status> {
-    with(|engine| {
-        let (comm, pml) = (engine.comms.table.get(source.comm.0)?, engine.pml.as_mut()?);
-        let peer = *comm.targets.peers().get(source.rank as u32 as usize)?;
-        let pattern = Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
-        let (envelope, len) = pml.receive_now(peer, pattern, buffer, engine.waiting.may_spin_alone())?;
-        Some(Status::of_message(envelope, len))
-    })
+pub fn now(buffer: Run, source: Partner) -> Option<Status> {
+    with(
+        #[inline(always)]
+        move |engine| {
+            let comm = engine.comms.table.get(source.comm.0)?;
+            let peer = *comm.targets.peers().get(source.rank as u32 as usize)?;
+            let pattern =
+                Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
+            engine.receive_now(peer, pattern, buffer, true)
+        },
+    )
 }
 
 /// A truncated message gives both a status and an error.
-#[inline(never)]
 pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
     match with(|engine| Ok(engine.route_from(source, Channel::PointToPoint)?.map(|route| engine.post(route, buffer)))) {
         Ok(Some(id)) => wait_for(id),
@@ -32,13 +35,30 @@ pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
 }
 
 pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
-    wait::until(|engine| {
-        let completion = engine.pml().collect(id)?;
-        Some((Status::of(&completion), engine.failure_of(&completion).map_or(Ok(()), Err)))
-    })
+    wait::until(
+        #[inline(always)]
+        |engine| {
+            let completion = engine.pml().collect(id)?;
+            Some((Status::of(&completion), engine.failure_of(&completion).map_or(Ok(()), Err)))
+        },
+    )
 }
 
+/// Like [`nonblocking`], to which it leaves every error and `MPI_PROC_NULL`.
 #[inline(always)]
+pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
+    with(
+        #[inline(always)]
+        move |engine| {
+            let is_there =
+                |comm: &&Comm| (source.rank as u32 as usize) < comm.targets.size() || source.rank == ANY_SOURCE;
+            let context = engine.comms.table.get(source.comm.0).filter(is_there)?.context(Channel::PointToPoint);
+            let pattern = Envelope { context, source: source.rank, tag: source.tag };
+            Some(engine.pml.as_mut()?.start_receive(pattern, buffer.into(), source.comm.0).into())
+        },
+    )
+}
+
 pub fn nonblocking(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
     with(|engine| Ok(engine.start_receive(engine.route_from(source, Channel::PointToPoint)?, buffer)))
 }
@@ -50,11 +70,16 @@ pub fn persistent(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
 
 impl Engine {
     #[inline(always)]
+    pub(super) fn receive_now(&mut self, peer: Peer, pattern: Envelope, buffer: Run, patient: bool) -> Option<Status> {
+        let patient = patient && self.waiting.may_spin_alone();
+        let (envelope, len) = self.pml.as_mut()?.receive_now(peer, pattern, buffer, patient)?;
+        Some(Status::of_message(envelope, len))
+    }
+
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
         self.pml().start_receive(route.envelope, buffer, route.comm.0)
     }
 
-    #[inline(always)]
     fn start_receive(&mut self, route: Option<Route>, buffer: Buffer) -> RequestHandle {
         match route {
             Some(route) => self.post(route, buffer).into(),

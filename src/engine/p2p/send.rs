@@ -1,11 +1,11 @@
 //! Sends, in every mode and form.
 
-use ferrule_pml::{OperationId, SendOptions};
+use ferrule_pml::{Envelope, OperationId, SendOptions};
 
 use super::{Partner, Route, buffered, receive};
 use crate::comm::Channel;
 use crate::handle::RequestHandle;
-use crate::{Buffer, Engine, Result, request, tool, with};
+use crate::{Buffer, Engine, Result, Run, request, tool, with};
 
 /// A ready send is a standard one: knowing that the receive is posted would save nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,37 +15,27 @@ pub enum Mode {
     Buffered,
 }
 
-/// Sends a short message at once if that is possible, and says whether it was. Any other case, errors included, is
-/// left to the general path, so that this one stays small.
+/// Sends a short message in standard mode at once if that is possible, and says whether it was. Any other case, errors
+/// included, is left to the general path, so that this one stays small.
 #[inline(always)]
-pub(super) fn send_now(mode: Mode, buffer: &Buffer, dest: Partner) -> bool {
-    mode == Mode::Standard
-        && with(|engine| {
+pub fn now(data: Run, dest: Partner) -> bool {
+    with(
+        #[inline(always)]
+        move |engine| {
             let (Some(comm), Some(pml)) = (engine.comms.table.get(dest.comm.0), &mut engine.pml) else { return false };
             let Some(&peer) = comm.targets.peers().get(dest.rank as u32 as usize) else { return false };
             let (context, source) = (comm.context(Channel::PointToPoint), comm.rank as i32);
-            pml.send_now(peer, ferrule_pml::Envelope { context, source, tag: dest.tag }, buffer)
-        })
+            pml.send_now(peer, Envelope { context, source, tag: dest.tag }, data.as_slice())
+        },
+    )
 }
 
-#[inline(always)]
 pub fn blocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
-    if send_now(mode, &buffer, dest) { Ok(()) } else { send_and_wait(mode, buffer, dest) }
-}
-
-#[inline(never)]
-fn send_and_wait(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
     let route = with(|engine| engine.route_to(dest, Channel::PointToPoint))?;
     start(mode, buffer, route, true)?.map_or(Ok(()), |id| receive::wait_for(id).1)
 }
 
-#[inline(always)]
 pub fn nonblocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
-    if send_now(mode, &buffer, dest) { Ok(RequestHandle::SENT) } else { route_and_start(mode, buffer, dest) }
-}
-
-#[inline(never)]
-fn route_and_start(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
     start_request(mode, buffer, with(|engine| engine.route_to(dest, Channel::PointToPoint))?)
 }
 
@@ -78,7 +68,7 @@ impl Engine {
         attended: bool,
     ) -> Result<Option<OperationId>> {
         let pml = self.pml();
-        if !synchronous && pml.send_now(route.dest(), route.envelope, &buffer) {
+        if !synchronous && pml.send_now(route.dest(), route.envelope, buffer.whole()) {
             return Ok(None);
         }
         let options = SendOptions { synchronous, attended, owner: route.comm.0 };

@@ -31,7 +31,7 @@ impl Transfer {
     pub fn send(peer: Peer, envelope: Envelope, buffer: Buffer) -> Self {
         let started = with(|engine| {
             let pml = engine.pml();
-            if pml.send_now(peer, envelope, &buffer) {
+            if pml.send_now(peer, envelope, buffer.whole()) {
                 return Ok(None);
             }
             pml.start_send(peer, envelope, buffer, SendOptions::default())
@@ -46,8 +46,8 @@ impl Transfer {
     /// `peer` is the process that `pattern` names as its source.
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
-        with(|engine| match engine.pml().receive_now(peer, pattern, &buffer, false) {
-            Some((envelope, len)) => Self(Stage::Ended(Some(Ok(Status::of_message(envelope, len))))),
+        with(|engine| match buffer.run().and_then(|run| engine.receive_now(peer, pattern, run, false)) {
+            Some(status) => Self(Stage::Ended(Some(Ok(status)))),
             None => engine.pml().start_receive(pattern, buffer, 0).into(),
         })
     }

@@ -55,6 +55,13 @@ enum Readiness {
     Ended,
 }
 
+impl Readiness {
+    #[inline(always)]
+    fn ended_if(ended: bool) -> Self {
+        if ended { Self::Ended } else { Self::Pending }
+    }
+}
+
 /// Passes `report` the index and outcome of each request of the quorum. Returns `false` if a test found no quorum.
 /// If no request is active, `Any` and `Some` return `true` and report nothing.
 #[inline(always)]
@@ -96,7 +103,12 @@ fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
     if handle == RequestHandle::SENT {
         return Ok((Outcome::of(Status::EMPTY, None), consume));
     }
-    if consume && let Some(outcome) = with(|engine| engine.collect_operation(handle)) {
+    if consume
+        && let Some(outcome) = with(
+            #[inline(always)]
+            |engine| engine.collect_operation(handle),
+        )
+    {
         return Ok((outcome, true));
     }
     finish_slowly(handle, consume)
@@ -104,12 +116,15 @@ fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
 
 #[inline(never)]
 fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
-    let harvest = wait::until(|engine| match engine.readiness(handle) {
-        Ok(Readiness::Pending) => None,
-        Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
-        Ok(Readiness::Ended) => Some(Ok(engine.harvest(handle, consume))),
-        Err(error) => Some(Err(error)),
-    })?;
+    let harvest = wait::until(
+        #[inline(always)]
+        |engine| match engine.readiness(handle) {
+            Ok(Readiness::Pending) => None,
+            Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
+            Ok(Readiness::Ended) => Some(Ok(engine.harvest(handle, consume))),
+            Err(error) => Some(Err(error)),
+        },
+    )?;
     match harvest {
         Harvest::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
         Harvest::Ask(callbacks) => {
@@ -138,19 +153,22 @@ impl Engine {
         Ok(!pending)
     }
 
-    #[inline]
+    #[inline(always)]
     fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
-        let ended = |ended| if ended { Readiness::Ended } else { Readiness::Pending };
-        if let Some(id) = self.live_operation(handle)? {
-            return Ok(ended(self.pml().peek(id).is_some()));
+        match self.live_operation(handle)? {
+            Some(id) => Ok(Readiness::ended_if(self.pml().peek(id).is_some())),
+            None => self.readiness_of_other(handle),
         }
+    }
+
+    fn readiness_of_other(&mut self, handle: RequestHandle) -> Result<Readiness> {
         Ok(match handle {
             RequestHandle::NULL => Readiness::Inactive,
             RequestHandle::SENT => Readiness::Ended,
             _ => match self.requests.get(handle)?.body {
                 Body::Running => Readiness::Pending,
                 Body::Ended(_) => Readiness::Ended,
-                Body::Generalized { complete, .. } => ended(complete),
+                Body::Generalized { complete, .. } => Readiness::ended_if(complete),
                 Body::Persistent { active: None, .. } => Readiness::Inactive,
                 Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
             },

@@ -106,6 +106,7 @@ impl RequestHandle {
 
 impl Engine {
     /// The PML operation behind a request, if it is of that kind.
+    #[inline(always)]
     fn live_operation(&self, handle: RequestHandle) -> Result<Option<OperationId>> {
         let Some(id) = handle.operation() else { return Ok(None) };
         self.pml.as_ref().and_then(|pml| pml.owner(id)).map(|_| Some(id)).ok_or_else(|| handle.invalid())

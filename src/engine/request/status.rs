@@ -2,6 +2,7 @@
 
 use ferrule_pml::{Completion, Ending, Envelope};
 
+use crate::group::Peer;
 use crate::{ANY_SOURCE, ANY_TAG, Engine, Error, PROC_NULL};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,18 +36,23 @@ impl Engine {
     /// What went wrong with an operation, if anything did.
     #[inline(always)]
     pub(crate) fn failure_of(&mut self, completion: &Completion) -> Option<Error> {
-        let failed = completion.len > completion.capacity || completion.ending == Ending::Unreachable;
-        failed.then(|| self.explain(*completion))
+        let Completion { ending, envelope, peer, len, capacity, owner } = *completion;
+        // Only scalars are passed, so that the completion need not be stored when nothing is wrong.
+        let error = match ending {
+            Ending::Unreachable => self.unreachable(peer),
+            _ if len > capacity => truncated(envelope.source, len, capacity),
+            _ => return None,
+        };
+        Some(if owner == 0 { error } else { error.on(owner) })
     }
 
     #[cold]
-    fn explain(&mut self, Completion { ending, envelope, peer, len, capacity, owner }: Completion) -> Error {
-        let error = if ending == Ending::Unreachable {
-            error!(Other, "{}", self.pml().why_unreachable(peer))
-        } else {
-            let source = envelope.source;
-            error!(Truncate, "the message from rank {source} has {len} bytes, but the buffer holds only {capacity}")
-        };
-        if owner == 0 { error } else { error.on(owner) }
+    fn unreachable(&mut self, peer: Peer) -> Error {
+        error!(Other, "{}", self.pml().why_unreachable(peer))
     }
+}
+
+#[cold]
+fn truncated(source: i32, len: usize, capacity: usize) -> Error {
+    error!(Truncate, "the message from rank {source} has {len} bytes, but the buffer holds only {capacity}")
 }

@@ -4,6 +4,8 @@ mod lifecycle;
 pub mod pack;
 mod recipe;
 
+use std::ptr::NonNull;
+
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::table::Table;
 use rustc_hash::FxHashMap;
@@ -11,7 +13,7 @@ use rustc_hash::FxHashMap;
 pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
 pub use self::recipe::{Combiner, HeldType, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};
-use crate::{Buffer, Engine, Result, with};
+use crate::{Buffer, Engine, Result, Run, with};
 
 struct Derived {
     held: HeldType,
@@ -61,14 +63,26 @@ impl Engine {
 /// As for [`Buffer::typed`].
 #[inline(always)]
 pub unsafe fn buffer(address: *const u8, count: usize, handle: TypeHandle, name: &'static str) -> Result<Buffer> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match run(address, count, handle.0) {
+            Some(run) => Ok(run.into()),
+            None => looked_up_buffer(address, count, handle, name),
+        }
+    }
+}
+
+/// The same for the common case: a type whose number is that of a predefined one without padding, and nothing amiss.
+///
+/// # Safety
+/// As for [`Buffer::contiguous`].
+#[inline(always)]
+pub unsafe fn run(address: *const u8, count: usize, number: u32) -> Option<Run> {
     // Such a count cannot overflow, since no predefined type is longer than 64 bytes.
     const MODEST: usize = 1 << 56;
-    match Predefined::dense_size(handle.0) {
-        // SAFETY: passed on from the caller.
-        Some(size) if !address.is_null() && count < MODEST => Ok(unsafe { Buffer::contiguous(address, count * size) }),
-        // SAFETY: passed on from the caller.
-        _ => unsafe { looked_up_buffer(address, count, handle, name) },
-    }
+    let size = Predefined::dense_size(number).filter(|_| count < MODEST)?;
+    // SAFETY: passed on from the caller.
+    Some(unsafe { Run::new(NonNull::new(address.cast_mut())?, count * size) })
 }
 
 #[inline(never)]

@@ -46,11 +46,14 @@ struct Round {
 
 #[inline(always)]
 fn progress() -> Round {
-    let (mut round, more) = with(|engine| {
-        let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
-        let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
-        (round, pml.has_records() || engine.waiting.tasks.are_due(pml.activity()))
-    });
+    let (mut round, more) = with(
+        #[inline(always)]
+        |engine| {
+            let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
+            let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
+            (round, pml.has_records() || engine.waiting.tasks.are_due(pml.activity()))
+        },
+    );
     if more {
         round.moved |= task::run_due();
         tool::deliver_events();
@@ -97,7 +100,15 @@ pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
 /// Like [`drive`], with `check` inside the engine.
 #[inline(always)]
 pub fn until<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
-    drive(|| with(&mut check))
+    drive(
+        #[inline(always)]
+        || {
+            with(
+                #[inline(always)]
+                |engine| check(engine),
+            )
+        },
+    )
 }
 
 /// Runs a future to its end, on the stack.

@@ -7,6 +7,7 @@
 //! - A line `For: Comm, Win.` in the documentation exports the function once for each of these kinds of handle, as its
 //!   type parameter `H` and with the kind's name in front.
 //! - A line `Also: MPI_Attr_put.` gives further names to the function, or to its first kind of handle.
+//! - A line `Shortcut: send.` makes the exports try that function of [`shortcut`](crate::shortcut) first.
 //!
 //! An error is raised on the call's first communicator, window, file or session, unless it names another.
 

@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 
-use ferrule_engine::{Buffer, Error, Result, error, types};
+use ferrule_engine::handle::Handle;
+use ferrule_engine::{Buffer, Error, Result, Run, error, types};
 
 use super::{CInteger, Count, FromC, Name, Type};
 use crate::Abi;
@@ -56,6 +57,18 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Buffer {
             let datatype = <Type as FromC<A, A::Handle>>::from_c(datatype, type_name)?;
             types::buffer(pointer.address(), count, datatype, buffer_name)
         }
+    }
+}
+
+/// For a shortcut: the buffer, if it plainly is one run of a predefined type.
+pub struct PlainBuffer(pub Option<Run>);
+
+impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for PlainBuffer {
+    #[inline(always)]
+    unsafe fn from_c((pointer, count, datatype): (P, C, A::Handle), _: Name) -> Result<Self> {
+        let datatype = A::decode(Type::KIND, datatype).ok().filter(|_| pointer.address() as isize != A::MPI_IN_PLACE);
+        // SAFETY: passed on from the caller. A negative count becomes one that is too large.
+        Ok(Self(datatype.and_then(|number| unsafe { types::run(pointer.address(), count.widen() as usize, number) })))
     }
 }
 

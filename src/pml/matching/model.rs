@@ -62,7 +62,9 @@ proptest! {
             match step {
                 Step::Arrive(message) => {
                     let expected = take_first(&mut receives, |pattern| fits(pattern, message));
-                    prop_assert_eq!(posted.take(&message), expected.map(|entry| entry.1));
+                    let first = posted.first_if_accepts(&message).filter(|_| number % 2 == 0);
+                    let taken = first.inspect(|_| _ = posted.drop_first()).or_else(|| posted.take(message));
+                    prop_assert_eq!(taken, expected.map(|entry| entry.1));
                     if expected.is_none() {
                         unexpected.push((message, number));
                         messages.push((message, number));

@@ -28,17 +28,21 @@ impl<T: Copy + PartialEq> Posted<T> {
         self.list.push_back((pattern, receive));
     }
 
-    /// Removes the oldest receive that accepts `message`.
+    /// The oldest receive of all, if it accepts `message` and is quick to find.
     #[inline(always)]
-    pub(crate) fn take(&mut self, message: &Envelope) -> Option<T> {
-        if self.index.is_empty() && self.list.front()?.0.accepts(message) {
-            return self.list.pop_front().map(|(_, receive)| receive);
-        }
-        self.search(*message)
+    pub(crate) fn first_if_accepts(&self, message: &Envelope) -> Option<T> {
+        self.list.front().filter(|(pattern, _)| pattern.accepts(message) && self.index.is_empty()).map(|first| first.1)
     }
 
-    #[inline(never)]
-    fn search(&mut self, message: Envelope) -> Option<T> {
+    /// Removes the receive that `first_if_accepts` found, and says whether there are more.
+    #[inline(always)]
+    pub(crate) fn drop_first(&mut self) -> bool {
+        self.list.pop_front();
+        !self.list.is_empty()
+    }
+
+    /// Removes the oldest receive that accepts `message`.
+    pub(crate) fn take(&mut self, message: Envelope) -> Option<T> {
         if let Some(receive) = self.take_indexed(message) {
             return Some(receive);
         }

@@ -7,7 +7,6 @@ use ferrule_engine::p2p::{Partner, receive, send};
 
 use crate::arg::*;
 
-#[inline(always)]
 fn send_in(mode: Mode, data: SendBuffer, Dest(rank): Dest, Tag(tag): Tag, comm: Comm, form: Form) -> Result<()> {
     let dest = Partner { comm, rank, tag };
     match form {
@@ -17,12 +16,11 @@ fn send_in(mode: Mode, data: SendBuffer, Dest(rank): Dest, Tag(tag): Tag, comm: 
     }
 }
 
-#[inline(always)]
 pub(super) fn from(Source(rank): Source, TagOrAny(tag): TagOrAny, comm: Comm) -> Partner {
     Partner { comm, rank, tag }
 }
 
-#[inline(always)]
+/// Shortcut: send.
 pub fn send(data: SendBuffer, dest: Dest, tag: Tag, comm: Comm, form: Form) -> Result<()> {
     send_in(Mode::Standard, data, dest, tag, comm, form)
 }
@@ -35,22 +33,19 @@ pub fn bsend(data: SendBuffer, dest: Dest, tag: Tag, comm: Comm, form: Form) -> 
     send_in(Mode::Buffered, data, dest, tag, comm, form)
 }
 
+/// Shortcut: send.
 pub fn rsend(data: SendBuffer, dest: Dest, tag: Tag, comm: Comm, form: Form) -> Result<()> {
     send_in(Mode::Standard, data, dest, tag, comm, form)
 }
 
-#[inline(always)]
+/// Shortcut: recv.
 pub fn recv(data: RecvBuffer, source: Source, tag: TagOrAny, comm: Comm, status: OutStatus) -> Result<()> {
-    let source = from(source, tag, comm);
-    let (received, result) = match receive::now(&data, source) {
-        Some(received) => (received, Ok(())),
-        None => receive::blocking(data, source),
-    };
+    let (received, result) = receive::blocking(data, from(source, tag, comm));
     status.set(received);
     result
 }
 
-#[inline(always)]
+/// Shortcut: irecv.
 pub fn irecv(data: RecvBuffer, source: Source, tag: TagOrAny, comm: Comm, request: Out<Request>) -> Result<()> {
     request.set(receive::nonblocking(data, from(source, tag, comm))?)
 }
