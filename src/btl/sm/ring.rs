@@ -18,8 +18,8 @@ const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;
 const INLINE: usize = 40;
 const IN_LANE: u8 = u8::MAX;
-/// Far enough ahead that the consumer is not polling the slot.
-const LOOK_AHEAD: u32 = 7;
+/// Far enough ahead that the consumer is not polling the slot, and near enough that its prefetcher has not yet passed.
+const LOOK_AHEAD: u32 = 3;
 
 /// Room goes back when this fraction of the slots or of the lane is consumed. No payload is longer than that fraction,
 /// so a producer whose frames have all been consumed always has room, even after skipping the end of the lane.
