@@ -1,10 +1,12 @@
 //! The run-time environment: who this process is, which other processes it knows, and how it learns their addresses
 //! from whatever launched it.
 
+mod guest;
 mod launcher;
 mod pmi;
 mod pmix;
 mod processes;
+mod services;
 mod singleton;
 
 use std::num::NonZeroI32;
@@ -14,6 +16,7 @@ use rustix::process::Pid;
 pub use launcher::{Job, Launcher};
 pub use pmi::{Pmi, Reply};
 pub use processes::{Card, Peer, ProcessName, Processes};
+pub use services::Program;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

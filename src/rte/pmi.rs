@@ -82,8 +82,8 @@ impl Pmi {
     }
 
     /// Sends `lines`, which end with a newline, without waiting for a reply.
-    pub fn send(&mut self, lines: &str) -> Result<()> {
-        let mut rest = lines.as_bytes();
+    pub fn send(&mut self, lines: &[u8]) -> Result<()> {
+        let mut rest = lines;
         while !rest.is_empty() {
             let sent = retry_on_intr(|| rustix::net::send(self.socket.get_ref(), rest, SendFlags::NOSIGNAL));
             rest = &rest[sent.map_err(lost)?..];
@@ -100,7 +100,7 @@ impl Pmi {
     }
 
     pub fn request(&mut self, line: &str) -> Result<Reply> {
-        self.send(&format!("{line}\n"))?;
+        self.send(format!("{line}\n").as_bytes())?;
         self.receive()
     }
 

@@ -1,22 +1,34 @@
-//! Dynamic processes: spawning, and connections between jobs.
+//! Dynamic processes: spawning, and connections between jobs. Every connection, a spawned job's to its parents
+//! included, is made through a [`port`].
 
+pub mod connect;
+pub mod names;
 mod parting;
+pub mod port;
+pub mod spawn;
+
+use rustc_hash::FxHashMap;
 
 pub use self::parting::disconnect;
 pub(crate) use self::parting::take_leave;
 use crate::Result;
-use crate::handle::{Handle, SessionHandle};
+use crate::handle::{CommHandle, Handle, SessionHandle};
 
 #[derive(Default)]
 pub(crate) struct State {
     /// Until this is set, no communicator can hold a process of another job.
     pub(crate) has_met_strangers: bool,
     freed: parting::Circles,
+    parent: Option<CommHandle>,
+    /// The ports that the program has opened, by name.
+    ports: FxHashMap<String, port::Port>,
+    /// The names that a process without a launcher has published.
+    services: FxHashMap<String, String>,
 }
 
 /// Runs at the end of `MPI_Init`.
 pub(crate) fn after_init() -> Result<()> {
-    Ok(())
+    spawn::meet_parents()
 }
 
 /// Runs in `MPI_Finalize`, before the world's last barrier.

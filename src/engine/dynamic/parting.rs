@@ -23,9 +23,10 @@ impl Engine {
         Ok(groups.iter().flatten().flat_map(|group| self.names(group)).collect())
     }
 
-    /// Notes that the members of a communicator that is about to go must still finalize together.
+    /// Notes that a communicator is about to go, and that its members must still finalize together.
     #[inline]
     pub(crate) fn stay_connected(&mut self, handle: CommHandle) {
+        self.dynamic.parent.take_if(|parent| *parent == handle);
         if self.dynamic.has_met_strangers
             && let (Ok(session), Ok(circle)) = (self.comm(handle).map(|comm| comm.session), self.circle(handle))
             && circle.first().map(|name| name.job) != circle.last().map(|name| name.job)
@@ -61,6 +62,7 @@ pub fn disconnect(handle: CommHandle) -> Result<()> {
     let (team, comm) = with(|engine| {
         let (circle, context) = (engine.circle(handle)?, engine.comm(handle)?.context(crate::comm::Channel::Creation));
         let team = engine.circle_team(&circle, Engine::meeting_context(&context.0));
+        engine.dynamic.parent.take_if(|parent| *parent == handle);
         Result::Ok((team, engine.remove_comm(handle).expect("the handle has been checked")))
     })?;
     wait::until(|engine| (!engine.pml().is_sending(|context| comm.owns(context))).then_some(()));

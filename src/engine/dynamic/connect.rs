@@ -1,0 +1,224 @@
+//! Connecting and accepting. The caller opens a port of its own and sends its name; the listener answers there that it
+//! is ready; and the caller confirms, unless it has given up. Only then do the two trade their groups, so neither is
+//! left with half a connection.
+
+use std::os::fd::BorrowedFd;
+use std::pin::pin;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use ferrule_pml::{Context, Envelope};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+
+use super::port::{self, Address, LONGEST_NAME, Port};
+use crate::coll::Team;
+use crate::comm::inter::{self, Bridge};
+use crate::comm::parties::Parties;
+use crate::group::Peer;
+use crate::handle::CommHandle;
+use crate::info::Info;
+use crate::object::errhandler::Handler;
+use crate::{Class, Result, p2p, wait, with};
+
+/// How long to wait for a process on another host, whose end we would not see.
+const DISTANT_PATIENCE: Duration = Duration::from_secs(180);
+const YES: &[u8] = b"yes";
+const NO: &[u8] = b"no";
+
+/// The tags of the three messages. The bridge has tag 0.
+#[derive(Clone, Copy)]
+enum Step {
+    Request = 1,
+    Answer,
+    Verdict,
+}
+
+impl Step {
+    fn envelope(self, context: Context) -> Envelope {
+        Envelope { context, source: 0, tag: self as i32 }
+    }
+
+    /// Does not wait, since the other process may never listen.
+    fn post(self, to: Peer, context: Context, bytes: &[u8]) -> Result<()> {
+        with(|engine| engine.pml().router.connect(to)).map_err(|cause| error!(Port, "{cause}"))?;
+        let (team, bytes) = (Team::new(context, self as i32, 0, [to].into_iter().collect()), bytes.to_vec());
+        wait::in_background(async move { team.send_slice(0, &bytes).await.or(Ok(())) });
+        Ok(())
+    }
+
+    fn await_on(self, context: Context, go_on: impl FnMut() -> Result<()>) -> Result<Vec<u8>> {
+        let mut arrival = pin!(p2p::receive_vec(self.envelope(context)));
+        let arrived = || match arrival.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(message) => message.map(|(_, bytes)| Some(bytes)),
+            Poll::Pending => Ok(None),
+        };
+        watch(arrived, go_on)
+    }
+}
+
+/// Drives progress until `check` finds something or `go_on` fails. The wait loop cannot do this, since it sleeps until
+/// a message comes.
+fn watch<T>(mut check: impl FnMut() -> Result<Option<T>>, mut go_on: impl FnMut() -> Result<()>) -> Result<T> {
+    const LONGEST_NAP: Duration = Duration::from_millis(2);
+    let start = Instant::now();
+    loop {
+        // What was sent before the reason to stop arose still counts.
+        let verdict = go_on();
+        wait::poll();
+        if let Some(found) = check()? {
+            return Ok(found);
+        }
+        verdict?;
+        std::thread::sleep((start.elapsed() / 16).min(LONGEST_NAP));
+    }
+}
+
+/// The time that the `timeout` hint allows, in seconds.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    start: Instant,
+    limit: Option<Duration>,
+}
+
+impl Patience {
+    pub(super) fn new(info: &Info) -> Result<Self> {
+        let parse = |text: &str| {
+            let limit = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            limit.ok_or_else(|| error!(InfoValue, "timeout is \"{text}\", but must be a number of seconds"))
+        };
+        Ok(Self { limit: info.get("timeout").map(parse).transpose()?, ..Self::endless() })
+    }
+
+    pub(super) fn endless() -> Self {
+        Self { start: Instant::now(), limit: None }
+    }
+
+    pub(super) fn check(self, class: Class) -> Result<()> {
+        match self.limit.filter(|limit| self.start.elapsed() >= *limit) {
+            Some(limit) => Err(crate::Error::new(class, format_args!("no connection was made within {limit:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether to go on waiting for the owner of a port.
+    fn check_for(self, other: &Address) -> Result<()> {
+        let limit = self.limit.or((!other.is_watchable()).then_some(DISTANT_PATIENCE));
+        other.check().and(Self { limit, ..self }.check(Class::Port))
+    }
+}
+
+/// Reads a request, and answers it if its caller may still be there.
+fn answer(request: &[u8], word: &[u8]) -> Result<Address> {
+    let caller = Address::parse(&String::from_utf8_lossy(request))?;
+    caller.check()?;
+    Step::Answer.post(caller.owner, caller.context, word).map(|()| caller)
+}
+
+/// Waits for a caller at the port that has `context`.
+pub(super) fn listen(context: Context, mut go_on: impl FnMut() -> Result<()>) -> Result<Bridge> {
+    loop {
+        let Ok(caller) = answer(&Step::Request.await_on(context, &mut go_on)?, YES) else { continue };
+        let patience = Patience::endless();
+        if Step::Verdict.await_on(caller.context, || patience.check_for(&caller)).is_ok_and(|verdict| verdict == YES) {
+            return Ok(Bridge::to(caller.owner, caller.context));
+        }
+    }
+}
+
+/// Refuses the callers that wait at a port that is closing.
+pub(super) fn turn_away(context: Context) -> Result<()> {
+    wait::poll();
+    while with(|engine| engine.pml().probe(Step::Request.envelope(context))).is_some() {
+        // A caller that cannot be told has left already.
+        let _ = answer(&Step::Request.await_on(context, || Ok(()))?, NO);
+    }
+    Ok(())
+}
+
+/// Joins `parties` to those who accept at a port. Only the root asks `target` for its name and the time to wait.
+pub(super) fn call(
+    parties: &Parties,
+    root: usize,
+    target: impl FnOnce() -> Result<(String, Patience)>,
+) -> Result<CommHandle> {
+    // The listener watches this port until the connection stands.
+    let mut own_port = None;
+    inter::join(parties, root, || {
+        let (name, patience) = target()?;
+        let (listener, own) = (Address::parse(&name)?, own_port.insert(Port::open()?));
+        listener.check()?;
+        require!(parties.group().rank_of(listener.owner).is_none(), Port, "the port belongs to a member of comm");
+        Step::Request.post(listener.owner, listener.context, own.name.as_bytes())?;
+        match Step::Answer.await_on(own.context, || patience.check_for(&listener)) {
+            Ok(answer) if answer == YES => Step::Verdict.post(listener.owner, own.context, YES)?,
+            Ok(_) => return Err(error!(Port, "the port has been closed")),
+            Err(error) if listener.is_watchable() => return Err(error),
+            Err(error) => return Step::Verdict.post(listener.owner, own.context, NO).and(Err(error)),
+        }
+        Ok(Bridge::to(listener.owner, own.context))
+    })
+}
+
+pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Parties> {
+    with(|engine| engine.led_parties(comm, root, Class::Root, ["comm", "root"]))
+}
+
+/// `port` is the port's name and the hints, which only the root is asked for.
+pub fn connect(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<CommHandle> {
+    call(&rooted(comm, root)?, root as usize, || port().and_then(|(name, info)| Ok((name, Patience::new(&info)?))))
+}
+
+/// `port` is as for [`connect`].
+pub fn accept(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<CommHandle> {
+    inter::join(&rooted(comm, root)?, root as usize, || {
+        let (name, info) = port()?;
+        let patience = Patience::new(&info)?;
+        // Another thread may close the port meanwhile.
+        listen(port::context_of(&name)?, || port::context_of(&name).and(patience.check(Class::Port)))
+    })
+}
+
+/// Connects to the process at the other end of a socket, which carries only the names of a port each way.
+pub fn join(descriptor: i32) -> Result<CommHandle> {
+    require!(descriptor >= 0, Arg, "fd is {descriptor}, but must be a connected socket");
+    let own = Port::open()?;
+    // SAFETY: the number is only passed to the kernel, which refuses it if it is not an open socket.
+    let theirs = swap_names(unsafe { BorrowedFd::borrow_raw(descriptor) }, &own.name)?;
+    let other = Address::parse(&theirs)?;
+    let parties = with(|engine| {
+        let handler = engine.object(CommHandle::SELF).map(|object| object.handler.clone());
+        let alone = [engine.pml().me()].into_iter().collect();
+        Parties::meeting(engine, alone, &own.name, handler.unwrap_or(Handler::Fatal))
+    });
+    let (parties, patience) = (parties.expect("we are in our own group"), Patience::endless());
+    match own.name < theirs {
+        true => inter::join(&parties, 0, || listen(own.context, || patience.check_for(&other))),
+        false => call(&parties, 0, || Ok((theirs, patience))),
+    }
+}
+
+/// Reads no byte beyond the other's record, so the program can go on using the socket.
+fn swap_names(socket: BorrowedFd<'_>, name: &str) -> Result<String> {
+    let (ours, mut theirs) = (format!("{name:LONGEST_NAME$}"), [0; LONGEST_NAME]);
+    let (mut sent, mut received) = (0, 0);
+    let moved = |outcome| match outcome {
+        Ok(0) => Err(error!(Other, "the other end of fd was closed")),
+        Ok(count) => Ok(count),
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        Err(cause) => Err(error!(Arg, "fd must be a connected socket: {cause}")),
+    };
+    let step = || {
+        if sent < LONGEST_NAME {
+            let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+            sent += moved(rustix::net::send(socket, &ours.as_bytes()[sent..], flags))?;
+        }
+        if received < LONGEST_NAME {
+            received +=
+                moved(rustix::net::recv(socket, &mut theirs[received..], RecvFlags::DONTWAIT).map(|got| got.0))?;
+        }
+        Ok((sent == LONGEST_NAME && received == LONGEST_NAME).then_some(()))
+    };
+    watch(step, || Ok(()))?;
+    Ok(String::from_utf8_lossy(&theirs).trim_end().to_owned())
+}

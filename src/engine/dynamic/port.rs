@@ -1,0 +1,102 @@
+//! Ports. A port is a context on which its owner takes requests, and its name says how to reach that owner.
+//!
+//! It holds an empty shared file open. So anyone on the host can see that the port has been closed or that its owner
+//! has ended, with no help from the owner, and no socket or file name is needed.
+
+use ferrule_pml::Context;
+use ferrule_sys::host;
+use ferrule_sys::shared::{Locator, SharedFile};
+
+use super::connect;
+use crate::group::Peer;
+use crate::{Engine, Result, with};
+
+/// Every face has room for this.
+pub(super) const LONGEST_NAME: usize = 255;
+const SCHEME: &str = "ferrule:";
+
+pub(super) struct Port {
+    pub(super) name: String,
+    pub(super) context: Context,
+    _token: SharedFile,
+}
+
+/// A port as any process sees it.
+pub(super) struct Address {
+    pub(super) owner: Peer,
+    pub(super) context: Context,
+    /// `None` if the owner is on another host.
+    token: Option<Locator>,
+}
+
+fn seal(body: &str) -> String {
+    format!("{SCHEME}{body}:{:08x}", host::digest(&body) as u32)
+}
+
+impl Port {
+    pub(super) fn open() -> Result<Self> {
+        let introduction = with(|engine| {
+            engine.require_session()?;
+            let me = engine.pml().me();
+            engine.introduce(me, true)
+        })?;
+        let refused = |cause| error!(Other, "cannot open a port: {cause}");
+        let token = SharedFile::create("ferrule-port", 0).map_err(refused)?;
+        let Locator { pid, descriptor, inode } = token.locator().map_err(refused)?;
+        let mut body = format!("{:x}.{pid:x}.{descriptor:x}.{inode:x}.{introduction}", host::identity());
+        // The card's last transports give way. The whole card follows once the two processes are in touch.
+        while seal(&body).len() > LONGEST_NAME {
+            body.truncate(body.trim_end_matches('/').rfind('/').map_or(0, |end| end + 1));
+        }
+        let name = seal(&body);
+        Ok(Self { context: Engine::meeting_context(&name), name, _token: token })
+    }
+}
+
+impl Address {
+    pub(super) fn parse(name: &str) -> Result<Self> {
+        let parse = || {
+            let (body, _) = name.strip_prefix(SCHEME)?.rsplit_once(':')?;
+            let mut fields = (seal(body) == name).then(|| body.splitn(5, '.'))?;
+            let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
+            let [host, pid, descriptor, inode] = [number()?, number()?, number()?, number()?];
+            let token = Locator { pid: pid as u32, descriptor: descriptor as u32, inode };
+            let owner = with(|engine| engine.meet(fields.next()?))?;
+            let token = (host == host::identity()).then_some(token);
+            Some(Self { owner, context: Engine::meeting_context(&name), token })
+        };
+        parse().ok_or_else(|| error!(Port, "port_name is \"{name}\", which did not come from MPI_Open_port"))
+    }
+
+    /// Whether [`Address::check`] can tell.
+    pub(super) fn is_watchable(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// Fails if the port is known to be gone.
+    pub(super) fn check(&self) -> Result<()> {
+        let gone = |cause| error!(Port, "the port has been closed, or its process has ended ({cause})");
+        self.token.map_or(Ok(()), |token| SharedFile::open(token).map(drop).map_err(gone))
+    }
+}
+
+fn not_ours(name: &str) -> crate::Error {
+    error!(Port, "port_name is \"{name}\", which is not a port that this process has open")
+}
+
+/// The context of a port that the program has open.
+pub(super) fn context_of(name: &str) -> Result<Context> {
+    with(|engine| engine.dynamic.ports.get(name).map(|port| port.context)).ok_or_else(|| not_ours(name))
+}
+
+pub fn open() -> Result<String> {
+    let port = Port::open()?;
+    let name = port.name.clone();
+    with(|engine| engine.dynamic.ports.insert(name.clone(), port));
+    Ok(name)
+}
+
+pub fn close(name: &str) -> Result<()> {
+    let port = with(|engine| engine.require_session().map(|()| engine.dynamic.ports.remove(name)))?;
+    connect::turn_away(port.ok_or_else(|| not_ours(name))?.context)
+}
