@@ -2,10 +2,12 @@
 //! a handle is its number, held in a pointer.
 
 mod constants;
+mod fortran;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod exports {
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+    include!(concat!(env!("OUT_DIR"), "/fortran.rs"));
 }
 
 use std::ffi::{c_int, c_void};

@@ -1,6 +1,7 @@
 //! The MPICH face: `libmpi.so.12`, for programs built with MPICH 4 or 5 or with Intel MPI.
 
 mod constants;
+mod fortran;
 mod handles;
 mod symbols;
 
@@ -8,6 +9,7 @@ mod symbols;
 mod exports {
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
     include!(concat!(env!("OUT_DIR"), "/extensions.rs"));
+    include!(concat!(env!("OUT_DIR"), "/fortran.rs"));
 }
 
 use std::ffi::{c_int, c_void};

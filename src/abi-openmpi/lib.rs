@@ -2,6 +2,7 @@
 
 mod constants;
 mod cxx;
+mod fortran;
 mod handles;
 mod objects;
 mod symbols;
@@ -10,6 +11,7 @@ mod symbols;
 mod exports {
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
     include!(concat!(env!("OUT_DIR"), "/extensions.rs"));
+    include!(concat!(env!("OUT_DIR"), "/fortran.rs"));
 }
 
 use std::ffi::{c_int, c_void};

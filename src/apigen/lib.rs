@@ -5,6 +5,7 @@
 pub mod assertions;
 mod export;
 mod extensions;
+pub mod fortran;
 #[cfg(feature = "header")]
 pub mod header;
 mod kinds;
@@ -34,7 +35,7 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
     paths.into_iter().flat_map(expand).filter(|path| path.extension().is_some_and(|ending| ending == "rs")).collect()
 }
 
-/// The whole build script of a face: writes `exports.rs` into `OUT_DIR`, and gives the library its soname.
+/// The whole build script of a face: writes `exports.rs` and `fortran.rs` into `OUT_DIR`, and gives the library its soname.
 pub fn build_face(soname: &str) {
     for folder in ["ffi/api", "ffi/arg"] {
         println!("cargo::rerun-if-changed={}", sources().join(folder).display());
@@ -42,7 +43,9 @@ pub fn build_face(soname: &str) {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname}");
     // The library holds the launcher connection and an exit hook, so `dlclose` must not unload it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    write_output("exports.rs", &rust::module(&export::all()));
+    let exports = export::all();
+    write_output("exports.rs", &rust::module(&exports));
+    write_output("fortran.rs", &fortran::entries(&exports, soname));
 }
 
 fn write_output(file: &str, text: &str) {

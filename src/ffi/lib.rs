@@ -5,6 +5,7 @@ mod abi;
 pub mod api;
 pub mod arg;
 mod constants;
+pub mod fortran;
 pub mod predefined;
 mod raise;
 pub mod shortcut;

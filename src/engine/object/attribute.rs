@@ -6,9 +6,32 @@ use std::sync::Arc;
 use crate::handle::{Handle, KeyvalHandle, Kind};
 use crate::{Engine, Result, with};
 
-/// The word that the program stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Value(pub usize);
+/// What the program stored. C stores a pointer. Fortran stores an integer of one of two sizes, and C is given its
+/// address.
+#[derive(Clone, Debug)]
+pub enum Value {
+    Pointer(usize),
+    Integer(Arc<i32>),
+    AddressSized(Arc<isize>),
+}
+
+impl Value {
+    pub fn in_c(&self) -> usize {
+        match self {
+            Value::Pointer(pointer) => *pointer,
+            Value::Integer(integer) => Arc::as_ptr(integer) as usize,
+            Value::AddressSized(integer) => Arc::as_ptr(integer) as usize,
+        }
+    }
+
+    pub fn in_fortran(&self) -> isize {
+        match self {
+            Value::Pointer(pointer) => *pointer as isize,
+            Value::Integer(integer) => **integer as isize,
+            Value::AddressSized(integer) => **integer,
+        }
+    }
+}
 
 /// Each callback is passed the number of the object's handle, the key and the value.
 pub type CopyFunction = Box<dyn Fn(u32, KeyvalHandle, Value) -> Result<Option<Value>> + Send + Sync>;
@@ -126,7 +149,7 @@ impl Engine {
 
 /// Runs an attribute's delete callback and then removes it. It stays if the callback fails.
 fn remove(object: impl Handle, attribute: Attribute) -> Result<()> {
-    (attribute.keyval.delete)(object.number(), attribute.key, attribute.value)?;
+    (attribute.keyval.delete)(object.number(), attribute.key, attribute.value.clone())?;
     with(|engine| engine.cached(object).map(|cached| cached.retain(|other| other.key != attribute.key)))
 }
 
@@ -151,7 +174,7 @@ pub fn delete_all(object: impl Handle) -> Result<()> {
 /// Gives a duplicate the attributes that their copy callbacks choose. Stops at a callback that fails.
 pub fn copy_all<H: Handle>(from: H, to: H) -> Result<()> {
     for attribute in with(|engine| engine.cached(from).cloned())? {
-        if let Some(value) = (attribute.keyval.copy)(from.number(), attribute.key, attribute.value)? {
+        if let Some(value) = (attribute.keyval.copy)(from.number(), attribute.key, attribute.value.clone())? {
             with(|engine| engine.cached(to).map(|cached| cached.push(Attribute { value, ..attribute })))?;
         }
     }

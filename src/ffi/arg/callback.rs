@@ -58,9 +58,10 @@ impl<A: Abi, H: CallbackHandle> FromC<A, (Pointer, Pointer, *mut c_int, Pointer)
             // SAFETY: the program passed a function of this type, and gets the arguments that MPI promises.
             let code = unsafe {
                 let function = transmute::<usize, CopyFunction<H::C<A>>>(copy);
-                function(H::encode::<A>(object), key.0 as c_int, state, value.0, &mut copied, &mut flag)
+                function(H::encode::<A>(object), key.0 as c_int, state, value.in_c(), &mut copied, &mut flag)
             };
-            callback_result::<A>(code, "attribute's copy callback").map(|()| (flag != 0).then_some(Value(copied)))
+            let copied = if copied == value.in_c() { value } else { Value::Pointer(copied) };
+            callback_result::<A>(code, "attribute's copy callback").map(|()| (flag != 0).then_some(copied))
         });
         let delete = Box::new(move |object, key: KeyvalHandle, value: Value| {
             if delete == 0 {
@@ -71,7 +72,7 @@ impl<A: Abi, H: CallbackHandle> FromC<A, (Pointer, Pointer, *mut c_int, Pointer)
                 transmute::<usize, DeleteFunction<H::C<A>>>(delete)(
                     H::encode::<A>(object),
                     key.0 as c_int,
-                    value.0,
+                    value.in_c(),
                     state,
                 )
             };

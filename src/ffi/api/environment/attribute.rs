@@ -28,7 +28,7 @@ pub fn free_keyval<H: Handle>(keyval: InOut<Keyval>) -> Result<()> {
 /// For: Comm, Type, Win.
 /// Also: MPI_Attr_put.
 pub fn set_attr<H: Handle>(handle: H, keyval: Keyval, attribute_val: Address) -> Result<()> {
-    attribute::set(handle, keyval.created()?, Value(attribute_val.0))
+    attribute::set(handle, keyval.created()?, Value::Pointer(attribute_val.0))
 }
 
 /// For: Comm, Type, Win.
@@ -40,14 +40,14 @@ pub fn get_attr<A: Abi, H: Handle>(
     flag: Out<Flag>,
 ) -> Result<()> {
     let value = match keyval {
-        Keyval::Created(key) => with(|engine| engine.attribute(handle, key))?.map(|value| value.0),
+        Keyval::Created(key) => with(|engine| engine.attribute(handle, key))?.map(|value| value.in_c()),
         Keyval::Predefined(key) => predefined::<A>(handle, key)?,
     };
     flag.set(value.inspect(|value| attribute_val.set(*value)).is_some())
 }
 
 /// C is given the address of a predefined attribute's value, except for a window's base.
-fn predefined<A: Abi>(handle: impl Handle, key: PredefinedKey) -> Result<Option<usize>> {
+pub(crate) fn predefined<A: Abi>(handle: impl Handle, key: PredefinedKey) -> Result<Option<usize>> {
     with(|engine| {
         let last_class = engine.last_error_class(A::MPI_ERR_LASTCODE);
         let Some((preset, cell)) = engine.preset(handle, key)? else { return Ok(None) };

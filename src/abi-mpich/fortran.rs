@@ -1,0 +1,35 @@
+//! The MPICH face's Fortran: the common blocks of MPICH's `mpif.h` and module.
+
+use std::ffi::c_int;
+
+use ferrule_ffi::fortran::{Fortran, Sentinels};
+
+use crate::Face;
+
+ferrule_ffi::common_blocks!(mpipriv1_: 28, mpipriv2_: 24, mpiprivc_: 2, mpifcmb5_: 4, mpifcmb9_: 4, mpifcmba_: 4);
+ferrule_ffi::export_ignored_statuses!(place!(mpipriv1_ + 8), place!(mpipriv2_ + 0));
+
+impl Fortran for Face {
+    const HANDLES_ARE_INTEGERS: bool = true;
+    const PREDEFINED_KEY_OFFSET: c_int = 1;
+
+    #[inline(always)]
+    fn sentinels() -> Sentinels {
+        Sentinels {
+            bottom: place!(mpipriv1_ + 0),
+            in_place: place!(mpipriv1_ + 4),
+            status_ignore: place!(mpipriv1_ + 8),
+            statuses_ignore: place!(mpipriv2_ + 0),
+            errcodes_ignore: place!(mpipriv2_ + 20),
+            argvs_null: place!(mpiprivc_ + 0),
+            argv_null: place!(mpiprivc_ + 1),
+            unweighted: place!(mpifcmb5_ + 0),
+            weights_empty: place!(mpifcmb9_ + 0),
+            buffer_automatic: place!(mpifcmba_ + 0),
+        }
+    }
+}
+
+/// C code calls this to make MPICH look up the common blocks. The loader has done that for us.
+#[unsafe(no_mangle)]
+extern "C" fn mpirinitf_() {}
