@@ -3,7 +3,7 @@
 #   make [stage]    build and lay the tree (PROFILE=release or dev)
 #   make run        compile an example with our mpicc and run it on 4 ranks
 #   make install    copy the tree to DESTDIR/PREFIX
-#   make header     write include/mpi.h again
+#   make header     write include/mpi.h and mpif.h again
 #   make docs       write docs/tunables.md again
 #   make test, make test-outside, make bench, make clean
 

@@ -1,6 +1,7 @@
 //! `mpicc`, `mpicxx` and `mpifort`: runs a compiler with the flags for Ferrule's header and library, or tells a build
 //! system what they are. The language comes from the name it is called by, and the paths from where it lies.
 
+mod fortran;
 mod language;
 mod query;
 
@@ -26,6 +27,8 @@ struct Line {
     arguments: Vec<OsString>,
     include: PathBuf,
     lib: PathBuf,
+    /// What the language needs besides, before our own folder.
+    extra_flags: Vec<OsString>,
 }
 
 fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
@@ -34,7 +37,7 @@ fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
 
 impl Line {
     fn compile_flags(&self) -> Vec<OsString> {
-        vec![joined("-I", &self.include)]
+        [self.extra_flags.clone(), vec![joined("-I", &self.include)]].concat()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
@@ -85,7 +88,10 @@ fn wrap() -> Result<(), String> {
         }
     }
     let compiler = language.compiler(chosen);
-    let line = Line { language, compiler, arguments, include: prefix.join("include"), lib: prefix.join("lib") };
+    let extra_flags =
+        if language.name == "Fortran" { fortran::flags(prefix, &compiler, &arguments) } else { Vec::new() };
+    let line =
+        Line { language, compiler, arguments, include: prefix.join("include"), lib: prefix.join("lib"), extra_flags };
     let Some(query) = query else { return Err(line.run()) };
     match std::io::stdout().write_all(&query.answer(&line)) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the answer: {error}")),

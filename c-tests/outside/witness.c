@@ -60,7 +60,7 @@ static int ask_world(const char *function)
     return answer;
 }
 
-int MPI_Finalize(void)
+static void record_rank(void)
 {
     char path[4096];
     snprintf(path, sizeof path, "%s/%d", (char *)need(getenv("WITNESS_FOLDER"), "WITNESS_FOLDER"), (int)getpid());
@@ -70,7 +70,18 @@ int MPI_Finalize(void)
         putc(byte, record);
     fclose(maps);
     fclose(record);
+}
 
+void mpi_finalize_(int *ierror)
+{
+    record_rank();
+    void (*finalize)(int *) = need(find("pmpi_finalize_"), "pmpi_finalize_");
+    finalize(ierror);
+}
+
+int MPI_Finalize(void)
+{
+    record_rank();
     int (*finalize)(void) = need(find("PMPI_Finalize"), "PMPI_Finalize");
     return finalize();
 }

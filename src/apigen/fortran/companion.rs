@@ -65,7 +65,8 @@ fn handles() -> impl Iterator<Item = String> {
 
 /// The types in the names of Open MPI's `MPI_Sizeof` and of MPICH's in `mpi_f08`, with their sizes.
 fn sized_by_bits() -> impl Iterator<Item = (String, usize)> {
-    let families = [("int", &[8, 16, 32, 64][..], 1), ("real", &[16, 32, 64, 128], 1), ("complex", &[16, 32, 64, 128], 2)];
+    let families =
+        [("int", &[8, 16, 32, 64][..], 1), ("real", &[16, 32, 64, 128], 1), ("complex", &[16, 32, 64, 128], 2)];
     let numbers = families.into_iter().flat_map(|(family, widths, parts)| {
         widths.iter().map(move |bits| (format!("{family}{bits}"), parts * bits / 8))
     });
@@ -75,8 +76,10 @@ fn sized_by_bits() -> impl Iterator<Item = (String, usize)> {
 /// For MPICH's `libmpifort` and Debian's `libmpichfort`.
 pub fn mpich() -> String {
     let mut source = Source::default();
-    let plain = [("ch", 1), ("l", 4), ("i", 4), ("r", 4), ("d", 8), ("cx", 8)].map(|(name, bytes)| (name.into(), bytes));
-    let sized = ["ch", "l", "i", "r", "cx"].map(|name| [1, 2, 4, 8, 16, 32].map(|bytes| (format!("{name}{bytes}"), bytes)));
+    let plain =
+        [("ch", 1), ("l", 4), ("i", 4), ("r", 4), ("d", 8), ("cx", 8)].map(|(name, bytes)| (name.into(), bytes));
+    let sized =
+        ["ch", "l", "i", "r", "cx"].map(|name| [1, 2, 4, 8, 16, 32].map(|bytes| (format!("{name}{bytes}"), bytes)));
     for (name, bytes) in plain.into_iter().chain(sized.into_iter().flatten()) {
         for rank in ["", "v"] {
             source.sizeof(&format!("__mpi_sizeofs_MOD_mpi_sizeof_{name}{rank}"), bytes);

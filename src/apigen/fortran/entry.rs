@@ -52,7 +52,9 @@ impl Writer {
         let target = format!("entry_{}", names[0]);
         let start = "unsafe extern \"C-unwind\" fn";
         let mut text = format!("{start} {target}{signature} {{ unsafe {{\n{}\n}} }}\n", entry.body);
-        for symbol in names.iter().flat_map(|name| [name.clone(), format!("P{name}")]).flat_map(|name| self.manglings(&name)) {
+        for symbol in
+            names.iter().flat_map(|name| [name.clone(), format!("P{name}")]).flat_map(|name| self.manglings(&name))
+        {
             let definition = match self.jump {
                 Some(jump) => format!(
                     "#[unsafe(naked)] {start} {symbol}() {{ std::arch::naked_asm!(\"{jump} {{}}\", sym {target}) }}"
@@ -146,7 +148,8 @@ fn call_of_body(routine: &Routine, writer: &Writer) -> String {
     let conversion = |(position, parameter)| conversion(routine, position, parameter);
     let mut steps: Vec<_> = routine.parameters.iter().enumerate().map(conversion).collect();
     if let Some((first, adapter)) = callback_adapter(routine) {
-        let nulls: Vec<_> = writer.manglings("MPI_CONVERSION_FN_NULL").into_iter().map(|name| name + " as Ref").collect();
+        let nulls: Vec<_> =
+            writer.manglings("MPI_CONVERSION_FN_NULL").into_iter().map(|name| name + " as Ref").collect();
         steps[first][0] = format!("let callbacks = {};", adapter.replace("{NULLS}", &nulls.join(", ")));
         (0..4).for_each(|offset| steps[first + offset][1] = format!("callbacks[{offset}]"));
     }

@@ -47,7 +47,8 @@ fn interfaces(routine: &Routine) -> String {
 
 /// `dummies` are names with their declarations.
 fn subroutine(name: &str, dummies: &[(&str, String)]) -> String {
-    let rows: Vec<_> = dummies.chunks(4).map(|row| row.iter().map(|dummy| dummy.0).collect::<Vec<_>>().join(", ")).collect();
+    let rows: Vec<_> =
+        dummies.chunks(4).map(|row| row.iter().map(|dummy| dummy.0).collect::<Vec<_>>().join(", ")).collect();
     let declarations: String = dummies.iter().map(|dummy| format!("  {}\n", dummy.1)).collect();
     let uses = if declarations.contains("c_ptr") { "  use, intrinsic :: iso_c_binding, only: c_ptr\n" } else { "" };
     let imports = "  import :: MPI_ADDRESS_KIND, MPI_OFFSET_KIND, MPI_COUNT_KIND, MPI_STATUS_SIZE\n";

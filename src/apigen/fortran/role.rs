@@ -111,7 +111,11 @@ fn number(stem: &str, position: usize, argument: &Argument, parameter: &CParamet
         ("info_get", 2) => Role::Room(false),
         ("info_get_string", 2) | ("session_get_nth_pset", 3) => Role::Room(true),
         _ if ctype.base == "MPI_Aint" && OF_MPI_1.contains(&stem) => {
-            if ctype.stars == 1 && shape == Shape::Scalar { Role::NarrowResult } else { Role::Narrow(shape) }
+            if ctype.stars == 1 && shape == Shape::Scalar {
+                Role::NarrowResult
+            } else {
+                Role::Narrow(shape)
+            }
         }
         _ if ctype.stars == 0 => Role::Value,
         _ if is_of_kind(argument, "Index") => Role::Index(shape),
@@ -124,7 +128,8 @@ fn shape(argument: &Argument, parameter: &CParameter) -> Shape {
     let is_any = |kinds: &[&str]| kinds.iter().any(|kind| is_of_kind(argument, kind));
     if parameter.ctype.stars == 0 || is_any(&["Out", "MaybeOut", "InOut"]) {
         Shape::Scalar
-    } else if parameter.ctype.is_const || is_any(&["OutArray", "InOutArray"]) || parameter.name.starts_with("array_of") {
+    } else if parameter.ctype.is_const || is_any(&["OutArray", "InOutArray"]) || parameter.name.starts_with("array_of")
+    {
         Shape::Array
     } else {
         Shape::Either
@@ -134,9 +139,7 @@ fn shape(argument: &Argument, parameter: &CParameter) -> Shape {
 /// The number of handles in an array, by the positions that the standard gives the arguments.
 fn array_length(stem: &str, position: usize, kind: &str) -> Option<String> {
     let length = match (kind, stem, position) {
-        ("Request", _, 1) if ["all", "any", "some"].iter().any(|end| stem.ends_with(end)) => {
-            "length(p0)"
-        }
+        ("Request", _, 1) if ["all", "any", "some"].iter().any(|end| stem.ends_with(end)) => "length(p0)",
         ("Type", "type_create_struct" | "type_struct", 3) => "length(p0)",
         ("Type", "type_get_contents", 6) => "length(p3)",
         ("Type", _, 3) if stem.contains("neighbor_alltoallw") => "degrees::<Face>(p8).1",

@@ -43,7 +43,8 @@ fn is_only_in_c(name: &str) -> bool {
 fn one<'a>(export: &'a Export, name: &'a str) -> Option<Routine<'a>> {
     let stem = name.trim_start_matches("MPI_").to_lowercase();
     let flat = export.arguments.iter().flat_map(|argument| argument.parameters.iter().map(move |c| (argument, c)));
-    let parameter = |(position, (argument, c))| Some(Parameter { role: role::of(&stem, position, argument, c)?, argument, c });
+    let parameter =
+        |(position, (argument, c))| Some(Parameter { role: role::of(&stem, position, argument, c)?, argument, c });
     let parameters = flat.enumerate().map(parameter).collect::<Option<_>>()?;
     let returns_number = export.result.as_ref().is_none_or(|result| ["double", "MPI_Aint"].contains(&&*result.base));
     let routine = Routine { name, stem, export, parameters };

@@ -88,9 +88,8 @@ type DeleteFunction = unsafe extern "C-unwind" fn(Ref, Ref, Ref, Ref, Ref);
 
 pub unsafe fn create_keyval<A: Fortran, H: Handle, W: Word>(copy: Ref, delete: Ref, to: Ref, state: Ref) -> Result<()> {
     // SAFETY: the module's contract.
-    let (copy, delete, state) = unsafe {
-        (transmute::<Ref, CopyFunction>(copy), transmute::<Ref, DeleteFunction>(delete), value::<W>(state))
-    };
+    let (copy, delete, state) =
+        unsafe { (transmute::<Ref, CopyFunction>(copy), transmute::<Ref, DeleteFunction>(delete), value::<W>(state)) };
     let copy = Box::new(move |object, key: KeyvalHandle, old: Value| {
         let (mut new, mut flag, mut ierror) = (W::default(), 0, 0);
         let word = W::truncated(old.in_fortran());

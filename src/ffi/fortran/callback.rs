@@ -99,7 +99,8 @@ pub unsafe fn datarep_callbacks<A: Fortran>(subroutines: [Ref; 3], state: Ref, n
         Subroutines(all, state): &Subroutines,
     ) -> c_int {
         let (mut datatype, mut ierror) = (type_integer::<A>(datatype), 0);
-        let [datatype, count, position] = [address_of(&mut datatype), address_of(&mut count), address_of(&mut position)];
+        let [datatype, count, position] =
+            [address_of(&mut datatype), address_of(&mut count), address_of(&mut position)];
         // SAFETY: the arguments are what MPI promises the callback.
         unsafe {
             let subroutine = transmute::<Ref, Takes7>(all[WHICH]);
@@ -111,7 +112,9 @@ pub unsafe fn datarep_callbacks<A: Fortran>(subroutines: [Ref; 3], state: Ref, n
     unsafe extern "C-unwind" fn extent<A: Fortran>(datatype: A::Handle, extent: Ref, own: &Subroutines) -> c_int {
         let (mut datatype, mut ierror) = (type_integer::<A>(datatype), 0);
         // SAFETY: as in `convert`.
-        unsafe { transmute::<Ref, Takes4>(own.0[2])(address_of(&mut datatype), extent, own.1, address_of(&mut ierror)) };
+        unsafe {
+            transmute::<Ref, Takes4>(own.0[2])(address_of(&mut datatype), extent, own.1, address_of(&mut ierror))
+        };
         ierror
     }
 

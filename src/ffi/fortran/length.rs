@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 
+use ferrule_engine::coll::topology_of;
 use ferrule_engine::comm::Comm;
 use ferrule_engine::handle::{CommHandle, Kind};
 use ferrule_engine::with;
@@ -36,7 +37,8 @@ pub unsafe fn peers_sent_to<A: Fortran>(sendbuf: Ref, comm: Ref) -> usize {
 /// The numbers of sources and of destinations.
 pub unsafe fn degrees<A: Fortran>(comm: Ref) -> (usize, usize) {
     // SAFETY: the module's contract.
-    unsafe { ask::<A, _>(comm, Comm::degrees) }
+    let topology = topology_of(CommHandle(unsafe { number::<A>(Kind::Comm, comm) }));
+    topology.map_or((0, 0), |topology| (topology.neighbours.sources.len(), topology.neighbours.destinations.len()))
 }
 
 pub unsafe fn is_root<A: Fortran>(root: Ref, comm: Ref) -> bool {
