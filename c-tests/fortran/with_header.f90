@@ -1,0 +1,5 @@
+! Gives the tests MPI through mpif.h.
+module binding
+  implicit none
+  include 'mpif.h'
+end module

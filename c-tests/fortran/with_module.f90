@@ -1,0 +1,4 @@
+! Gives the tests MPI through the module.
+module binding
+  use mpi
+end module
