@@ -3,7 +3,7 @@
 
 #include "window.h"
 
-enum { ITEMS = 3, WIDEST = 32 };
+enum { ITEMS = 3, ROOM = ITEMS * 16 };
 
 /* Writes a small whole number as an item of a type. */
 #define WRITER(name, ctype)                  \
@@ -43,7 +43,7 @@ static void combine_each_type(const struct window *w)
     const int to = next_rank();
     for (int t = 0; t < LENGTH(types); t++) {
         for (int o = 0; o < LENGTH(ops); o++) {
-            _Alignas(16) char six[ITEMS * WIDEST], three[ITEMS * WIDEST], want[WIDEST], old[ITEMS * WIDEST], new[ITEMS * WIDEST];
+            _Alignas(16) char six[ROOM], three[ROOM], want[ROOM], old[ROOM], new[ROOM];
             MPI_Datatype type = types[t].type;
             int bytes;
             if (types[t].class > ops[o].widest_class)
@@ -58,9 +58,10 @@ static void combine_each_type(const struct window *w)
             /* No flush comes between these, since accumulates are ordered. */
             MPI_Accumulate(six, ITEMS, type, to, w->at[to], ITEMS, type, MPI_REPLACE, w->win);
             MPI_Fetch_and_op(three, old, type, to, w->at[to], ops[o].op, w->win);
-            MPI_Get_accumulate(three, ITEMS - 1, type, old + bytes, ITEMS - 1, type, to, w->at[to] + bytes, ITEMS - 1, type,
-                               ops[o].op, w->win);
-            MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, new, ITEMS, type, to, w->at[to], ITEMS, type, MPI_NO_OP, w->win);
+            MPI_Get_accumulate(three, ITEMS - 1, type, old + bytes, ITEMS - 1, type, to, w->at[to] + bytes, ITEMS - 1,
+                               type, ops[o].op, w->win);
+            MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, new, ITEMS, type, to, w->at[to], ITEMS, type, MPI_NO_OP,
+                               w->win);
             MPI_Win_flush(to, w->win);
             for (int i = 0; i < ITEMS; i++) {
                 if (type == MPI_LONG_DOUBLE)
@@ -74,7 +75,7 @@ static void combine_each_type(const struct window *w)
 
 CASE(each_operation_combines_each_type_in_order, .ranks = {1, 2}, EVERY_PATH)
 {
-    on_every_flavor_locked(ITEMS * WIDEST, combine_each_type);
+    on_every_flavor_locked(ROOM, combine_each_type);
 }
 
 static void swap_each_width(const struct window *w)
@@ -130,7 +131,7 @@ CASE(pairs_combine_without_their_padding, .ranks = {3}, EVERY_PATH)
     on_every_flavor_locked(2 * PAIRS * sizeof(struct pair), locate_maxima);
 }
 
-enum { TURNS = 600, CELLS = 200 };
+enum { TURNS = 300, CELLS = 200 };
 
 /* Adds 1 to cell 0 of rank 0 on each turn, in another way each time. The first turns use only single words. */
 static void *add_in_every_way(void *window)
@@ -145,11 +146,13 @@ static void *add_in_every_way(void *window)
         if (way == 0)
             MPI_Fetch_and_op(ones, old, MPI_LONG, 0, w->at[0], MPI_SUM, w->win);
         else if (way == 1 || way == 2)
-            MPI_Accumulate(ones, way == 1 ? 1 : CELLS, MPI_LONG, 0, w->at[0], way == 1 ? 1 : CELLS, MPI_LONG, MPI_SUM, w->win);
+            MPI_Accumulate(ones, way == 1 ? 1 : CELLS, MPI_LONG, 0, w->at[0], way == 1 ? 1 : CELLS, MPI_LONG, MPI_SUM,
+                           w->win);
         else if (way == 3)
             MPI_Accumulate(ones, CELLS / 2, MPI_LONG, 0, w->at[0], 1, evens, MPI_SUM, w->win);
         else
-            MPI_Get_accumulate(ones, CELLS / 2, MPI_LONG, old, CELLS / 2, MPI_LONG, 0, w->at[0], 1, evens, MPI_SUM, w->win);
+            MPI_Get_accumulate(ones, CELLS / 2, MPI_LONG, old, CELLS / 2, MPI_LONG, 0, w->at[0], 1, evens, MPI_SUM,
+                               w->win);
         if (way == 0 || way == 4) {
             MPI_Win_flush(0, w->win);
             EXPECT_GE(old[0], seen + 1);

@@ -109,7 +109,8 @@ static void spin_on_flags(const struct window *w)
                     MPI_Fetch_and_op(NULL, &seen, MPI_INT, 0, w->at[0], MPI_NO_OP, w->win);
                     MPI_Win_flush_local(0, w->win);
                 } else {
-                    MPI_Rget_accumulate(NULL, 0, MPI_INT, &seen, 1, MPI_INT, 0, w->at[0], 1, MPI_INT, MPI_NO_OP, w->win, &get);
+                    MPI_Rget_accumulate(NULL, 0, MPI_INT, &seen, 1, MPI_INT, 0, w->at[0], 1, MPI_INT, MPI_NO_OP,
+                                        w->win, &get);
                     MPI_Wait(&get, MPI_STATUS_IGNORE);
                 }
             }
@@ -161,7 +162,8 @@ static void access_an_absent_target(enum flavor flavor)
     close_window(&w);
 }
 
-CASE(an_epoch_on_library_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true, .variants = {"nocma"})
+CASE(an_epoch_on_library_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true,
+     .variants = {"nocma"})
 {
     access_an_absent_target(ALLOCATE);
     access_an_absent_target(SHARED);

@@ -91,7 +91,8 @@ static void misuse_accesses(const struct window *w)
     MPI_Type_contiguous(2, MPI_INT, &uncommitted);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
 
-    EXPECT_ERROR(or_flush(MPI_Put(data, 4, MPI_INT, to, at + 1, 4, MPI_INT, win), w), MPI_ERR_RMA_RANGE, "access", "rank");
+    EXPECT_ERROR(or_flush(MPI_Put(data, 4, MPI_INT, to, at + 1, 4, MPI_INT, win), w), MPI_ERR_RMA_RANGE, "access",
+                 "rank");
     EXPECT_CLASS(or_flush(MPI_Put(data, 2, MPI_INT, to, at, 1, backwards, win), w), MPI_ERR_RMA_RANGE);
     EXPECT_CLASS(or_flush(MPI_Put(long_data, 100000, MPI_CHAR, to, at, 100000, MPI_CHAR, win), w), MPI_ERR_RMA_RANGE);
     EXPECT_CLASS(or_flush(MPI_Get(result, 1, MPI_INT, to, INTPTR_MAX, 1, MPI_INT, win), w), MPI_ERR_RMA_RANGE);

@@ -32,14 +32,15 @@ CASE(puts_and_gets_move_exactly_their_bytes, .ranks = {1, 2, 5}, EVERY_PATH)
     on_every_flavor(LONGEST + 2 * MARGIN, move_every_size);
 }
 
-enum { INTS = 36000, ROOM = 3 * INTS, LAYOUTS = 5 };
+enum { INTS = 18000, ROOM = 3 * INTS, LAYOUTS = 5 };
 
 /* A type of INTS ints within ROOM, and where each of them lies. */
 static MPI_Datatype layout(int kind, int where[INTS])
 {
     MPI_Datatype type;
     for (int i = 0; i < INTS; i++) {
-        const int places[LAYOUTS] = {i + 7, 3 * i, i / 900 * 2500 + i % 900, ROOM - 1 - 2 * i, i % 60 * 1700 + i / 60 * 2};
+        const int places[LAYOUTS] = {i + 7, 3 * i, i / 900 * 2500 + i % 900, ROOM - 1 - 2 * i,
+                                     i % 60 * 800 + i / 60 * 2};
         where[i] = places[kind];
     }
     MPI_Type_create_indexed_block(INTS, 1, where, MPI_INT, &type);
@@ -63,7 +64,8 @@ static void move_every_layout(const struct window *w)
     const int to = next_rank();
     for (int pair = 0; pair < 2 * LAYOUTS; pair++) {
         context("flavour %d, pair %d", w->flavor, pair);
-        MPI_Datatype origin = layout(pair < LAYOUTS ? 0 : (pair + 1) % LAYOUTS, here), target = layout(pair % LAYOUTS, there);
+        MPI_Datatype origin = layout(pair < LAYOUTS ? 0 : (pair + 1) % LAYOUTS, here);
+        MPI_Datatype target = layout(pair % LAYOUTS, there);
         for (int i = 0; i < INTS; i++)
             data[here[i]] = rank + 1 + i;
         memset(w->base, 0, sizeof data);

@@ -32,8 +32,10 @@ static inline struct window open_window(enum flavor flavor, size_t bytes)
         MPI_Win_attach(w.win, w.base = zeroed(bytes, 1), (MPI_Aint)bytes);
         MPI_Get_address(w.base, &own);
     } else {
-        (flavor == SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate)((MPI_Aint)bytes, 1, MPI_INFO_NULL, WORLD, &w.base,
-                                                                        &w.win);
+        if (flavor == SHARED)
+            MPI_Win_allocate_shared((MPI_Aint)bytes, 1, MPI_INFO_NULL, WORLD, &w.base, &w.win);
+        else
+            MPI_Win_allocate((MPI_Aint)bytes, 1, MPI_INFO_NULL, WORLD, &w.base, &w.win);
         memset(w.base, 0, bytes);
     }
     MPI_Allgather(&own, 1, MPI_AINT, w.at, 1, MPI_AINT, WORLD);

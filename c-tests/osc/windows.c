@@ -14,7 +14,8 @@ static void *attribute(MPI_Win win, int key)
 
 static void describe(const struct window *w)
 {
-    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC};
+    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_SHARED,
+                           MPI_WIN_FLAVOR_DYNAMIC};
     MPI_Group group, world;
     int relation;
     EXPECT_EQ(attribute(w->win, MPI_WIN_BASE), w->flavor == DYNAMIC ? MPI_BOTTOM : w->base);
@@ -96,12 +97,21 @@ CASE(a_window_that_cannot_be_had_is_an_error_on_every_rank, .ranks = {1, 3}, .fe
     void *base;
     errors_return();
     for (int i = 0; i < LENGTH(sizes); i++) {
-        EXPECT_ERROR(MPI_Win_allocate(rank == size - 1 ? sizes[i] : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM,
-                     "cannot get the window's memory", "left");
+        EXPECT_ERROR(MPI_Win_allocate(rank == size - 1 ? sizes[i] : 8, 1, MPI_INFO_NULL, WORLD, &base, &win),
+                     MPI_ERR_NO_MEM, "cannot get the window's memory", "left");
         EXPECT_CLASS(MPI_Win_allocate_shared(sizes[i], 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
     }
     expect_usable(WORLD);
     on_every_flavor(24, describe);
+}
+
+CASE(a_window_that_is_never_freed_does_not_hold_up_the_end, .ranks = {2}, .ferrule_only = true, EVERY_PATH)
+{
+    struct window w = open_window(CREATE, sizeof size);
+    MPI_Win_fence(0, w.win);
+    MPI_Put(&size, 1, MPI_INT, next_rank(), 0, 1, MPI_INT, w.win);
+    MPI_Win_fence(0, w.win);
+    EXPECT_EQ(*(int *)w.base, size);
 }
 
 static int descriptors(void)
@@ -158,6 +168,7 @@ CASE(hints_are_kept_and_shape_the_memory, .ranks = {3}, .ferrule_only = true, EV
     expect_hint(win, "no_locks", "false");
     expect_hint(win, "accumulate_ops", "same_op_no_op");
     expect_hint(win, "unknown", "unset");
+    expect_hint(win, "mpi_memory_alloc_kinds", "mpi,system");
     MPI_Info_set(info, "no_locks", "true");
     MPI_Info_set(info, "alloc_shared_noncontig", "false");
     MPI_Info_delete(info, "accumulate_ordering");
@@ -182,7 +193,8 @@ CASE(one_type_spans_several_attached_regions, .ranks = {1, 2}, EVERY_PATH)
         MPI_Get_address(cells[i], &own[i]);
         values[i] = i + 1;
     }
-    MPI_Sendrecv(own, REGIONS, MPI_AINT, previous_rank(), 0, theirs, REGIONS, MPI_AINT, next_rank(), 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(own, REGIONS, MPI_AINT, previous_rank(), 0, theirs, REGIONS, MPI_AINT, next_rank(), 0, WORLD,
+                 MPI_STATUS_IGNORE);
     MPI_Type_create_hindexed_block(REGIONS, 1, theirs, MPI_INT, &scattered);
     MPI_Type_commit(&scattered);
     MPI_Win_fence(0, win);

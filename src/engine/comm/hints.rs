@@ -10,7 +10,7 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
 ];
-const ASSERTED_MEMORY: &str = "mpi_assert_memory_alloc_kinds";
+pub(crate) const ASSERTED_MEMORY: &str = "mpi_assert_memory_alloc_kinds";
 
 pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 

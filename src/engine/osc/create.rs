@@ -114,20 +114,20 @@ impl Card {
 
 /// Collective. Returns the window and the address of this member's memory.
 pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
-    let (team, card) = with(|engine| {
+    let (team, card, hints) = with(|engine| {
         let is_inter = engine.comm(comm)?.remote_group().is_some();
         require!(!is_inter, Comm, "comm is an intercommunicator, but a window needs an intracommunicator");
         wish.check()?;
         let team = Team::next(engine, comm)?;
         let card = wish.card(engine, &team);
-        Ok((team, card))
+        Ok((team, card, engine.first_window_hints(engine.comm(comm)?.session, &wish.hints)))
     })?;
     let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
     if window.is_served() {
         wait::in_background(server::serve(Arc::clone(&window)));
     }
     let base = window.members[window.rank].base;
-    Ok((with(|engine| engine.add_window(window, &wish.hints)), base))
+    Ok((with(|engine| engine.add_window(window, hints)), base))
 }
 
 async fn agree(team: &Team, wish: &Wish, card: Card) -> Result<Window> {
@@ -198,7 +198,7 @@ async fn share_verdicts(team: &Team, direct: bool, trouble: Option<String>) -> R
 }
 
 impl Engine {
-    fn add_window(&mut self, window: Arc<Window>, given: &Info) -> WinHandle {
+    fn add_window(&mut self, window: Arc<Window>, hints: Info) -> WinHandle {
         let is_mapped = |member: &Member| window.control.is_some() && member.memory == Memory::Mapped;
         let port = |member: &Member| Port {
             base: member.base,
@@ -214,8 +214,6 @@ impl Engine {
             (PredefinedKey::WinCreateFlavor, Preset::Flavor(window.flavor)),
             (PredefinedKey::WinModel, Preset::UnifiedModel),
         ];
-        let mut hints = Info::default();
-        hints::update(&mut hints, given);
         let handle = WinHandle(self.osc.0.insert(Entry {
             ports: window.members.iter().map(port).collect(),
             all_mapped: window.members.iter().all(is_mapped),

@@ -1,6 +1,7 @@
 //! A window's hints. They are kept and reported, but every window gives the strongest guarantees whatever they say.
 
-use crate::handle::WinHandle;
+use crate::comm::hints::{ASSERTED_MEMORY, MEMORY_KINDS, is_usable_memory};
+use crate::handle::{SessionHandle, WinHandle};
 use crate::info::Info;
 use crate::{Engine, Result};
 
@@ -28,15 +29,26 @@ fn is_ordering(value: &str) -> bool {
 }
 
 /// Takes the good values of known keys from `given`, and fills in defaults.
-pub(super) fn update(hints: &mut Info, given: &Info) {
+fn update(hints: &mut Info, given: &Info) {
     for (key, default, check) in KNOWN {
         let value = given.get(key).map(str::trim).filter(|value| check(value));
         let value = value.or(hints.get(key)).unwrap_or(default).to_owned();
         hints.set(key, value);
     }
+    if let Some(kinds) = given.get(ASSERTED_MEMORY).filter(|kinds| kinds.split(',').all(is_usable_memory)) {
+        hints.set(ASSERTED_MEMORY, kinds.trim());
+    }
 }
 
 impl Engine {
+    /// The hints of a new window in `session`.
+    pub(super) fn first_window_hints(&self, session: SessionHandle, given: &Info) -> Info {
+        let mut hints = Info::default();
+        update(&mut hints, given);
+        hints.set(MEMORY_KINDS.0, self.memory_kinds(session));
+        hints
+    }
+
     pub fn window_hints(&mut self, handle: WinHandle) -> Result<Info> {
         Ok(self.win(handle)?.hints.clone())
     }

@@ -5,7 +5,6 @@ use std::io;
 use std::ops::Range;
 
 use ferrule_datatype::{Cursor, Datatype, Kernel, Operation};
-use smallvec::{SmallVec, smallvec};
 
 use super::Window;
 use super::memory::{Memory, View};
@@ -13,8 +12,6 @@ use crate::{Buffer, Result};
 
 /// Long enough to pay for a system call, short enough to stay in the cache and not to hog a guard.
 const CHUNK: usize = 64 << 10;
-
-type Scratch = SmallVec<[u8; 64]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Action {
@@ -69,7 +66,7 @@ impl Job {
     }
 
     /// The operand's bytes in `range`, as far as it has them.
-    fn operand<'a>(&'a self, range: &Range<usize>, scratch: &'a mut Scratch) -> &'a [u8] {
+    fn operand<'a>(&'a self, range: &Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         let len = range.end.min(self.operand.len()).saturating_sub(range.start);
         match self.operand.start() {
             _ if len == 0 => &[],
@@ -86,7 +83,7 @@ impl Job {
     fn copy(&self, mut view: View, range: Range<usize>) -> io::Result<()> {
         let origin = self.result.as_ref().unwrap_or(&self.operand);
         let step = if origin.start().is_some() && view.is_dense() { range.len() } else { CHUNK };
-        let mut scratch = Scratch::new();
+        let mut scratch = Vec::new();
         for piece in pieces(range, step) {
             match (&self.result, origin.start()) {
                 (None, _) => view.write(piece.start, self.operand(&piece, &mut scratch))?,
@@ -113,7 +110,7 @@ impl Job {
         let combine = |left: *mut u8, right: &[u8]| unsafe {
             kernel.apply(left, right.as_ptr(), left, right.len() / kernel.stride());
         };
-        let (mut scratch, mut old) = (Scratch::new(), Scratch::new());
+        let [mut scratch, mut old, mut new] = [const { Vec::new() }; 3];
         for piece in pieces(range, CHUNK - CHUNK % kernel.stride()) {
             let (at, operand) = (piece.start, self.operand(&piece, &mut scratch));
             let _guard = guard();
@@ -122,31 +119,28 @@ impl Job {
                 old.resize(piece.len(), 0);
                 view.read(at, &mut old)?;
             }
-            // The result is stored last, in case the program gave the operand's memory for it.
-            let mut new = if in_place.is_none() && !replaces {
-                Scratch::from_slice(&old[..operand.len()])
-            } else {
-                Scratch::new()
-            };
             match in_place {
                 _ if operand.is_empty() => {}
                 _ if replaces => view.write(at, operand)?,
                 Some(items) => combine(items, operand),
                 None => {
+                    new.clear();
+                    new.extend_from_slice(&old[..operand.len()]);
                     combine(new.as_mut_ptr(), operand);
                     view.write(at, &new)?;
                 }
             }
+            // The result is stored last, in case the program gave the operand's memory for it.
             self.result.iter().for_each(|result| result.write(at, &old));
         }
         Ok(())
     }
 
     fn compare_and_swap<G>(&self, mut view: View, _guard: G) -> io::Result<()> {
-        let (operands, mut old): (_, Scratch) = (self.operand.to_vec(), smallvec![0; self.place.len()]);
+        let (operands, mut old) = (self.operand.to_vec(), vec![0; self.place.len()]);
         let (new, expected) = operands.split_at(old.len());
         view.read(0, &mut old)?;
-        if *old == *expected {
+        if old == expected {
             view.write(0, new)?;
         }
         self.result.iter().for_each(|result| result.write(0, &old));
