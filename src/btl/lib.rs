@@ -2,12 +2,16 @@
 //! This file is their contract; [`Router`] picks one for each peer.
 
 mod loopback;
+mod network;
 mod router;
+mod selection;
 mod sm;
+mod tcp;
 
 use ferrule_rte::{Peer, Processes};
 
-pub use router::{Router, Transport};
+pub use router::Router;
+pub use selection::Transport;
 pub use sm::{SINGLE_COPY, Sleep};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +36,7 @@ pub struct Frame<'a> {
 }
 
 /// The body of a frame being sent. It writes itself into the transport's memory, so packing needs no copy between.
-pub trait Payload: Copy {
+pub trait Payload {
     fn size(&self) -> usize;
 
     /// # Safety
@@ -63,6 +67,17 @@ impl Payload for &[u8] {
     }
 }
 
+/// The sizes that suit the way to a peer.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The longest message to send without waiting for its receive.
+    pub eager: usize,
+    /// A message is not worth cutting into pieces shorter than this.
+    pub smallest_piece: usize,
+    /// No payload may be longer.
+    pub largest_piece: usize,
+}
+
 /// There is no room for a frame, or no connection yet. Nothing was taken: keep the frame and try again later.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Full;
@@ -79,13 +94,12 @@ pub trait Sink {
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow;
 }
 
-/// Carries frames to a peer reliably and in order.
+/// Carries frames to a peer on this host reliably and in order. `network::Network` is the same for other hosts.
 pub(crate) trait Btl {
-    /// The longest payload that `peer` takes.
-    fn max_payload(&self, peer: Peer) -> usize;
+    fn limits(&self, peer: Peer) -> Limits;
 
     /// Copies the frame out before it returns.
-    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> std::result::Result<(), Full>;
+    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload + Copy) -> std::result::Result<(), Full>;
 
     /// Hands a bounded number of frames to `sink`, and says whether there were any. Senders that are new to this
     /// process are added to `processes`.
@@ -97,4 +111,12 @@ pub(crate) trait Btl {
     /// # Safety
     /// `to` must be writable for `len` bytes, and the peer must have offered that many at `address`.
     unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool;
+}
+
+/// The entry at `index` of a table that is indexed by peer, growing the table to hold it.
+fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if table.len() <= index {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ferrule_rte::{Peer, Processes};
 
-use crate::{Btl, Flow, Frame, Full, Header, Payload, Sink};
+use crate::{Btl, Flow, Frame, Full, Header, Limits, Payload, Sink};
 
 const MAX_PAYLOAD: usize = 32 << 10;
 const MAX_FRAMES: usize = 256;
@@ -30,11 +30,11 @@ impl Loopback {
 }
 
 impl Btl for Loopback {
-    fn max_payload(&self, _: Peer) -> usize {
-        MAX_PAYLOAD
+    fn limits(&self, _: Peer) -> Limits {
+        Limits { eager: MAX_BYTES / 4, smallest_piece: MAX_PAYLOAD, largest_piece: MAX_PAYLOAD }
     }
 
-    fn try_send(&mut self, _: Peer, header: Header, payload: impl Payload) -> Result<(), Full> {
+    fn try_send(&mut self, _: Peer, header: Header, payload: impl Payload + Copy) -> Result<(), Full> {
         let (start, len) = (self.bytes.len(), payload.size());
         if self.frames.len() == MAX_FRAMES || start + len > MAX_BYTES {
             return Err(Full);

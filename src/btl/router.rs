@@ -1,57 +1,17 @@
 //! Starts the transports, publishes their addresses, and passes each frame to the one that reaches its peer.
 
 use ferrule_rte::{Card, Peer, Runtime};
-use ferrule_sys::tunable;
-use ferrule_sys::tunable::Kind;
 
 use crate::loopback::Loopback;
+use crate::network::{Broken, Network};
+use crate::selection::Selection;
 use crate::sm::{SharedMemory, Sleep};
-use crate::{Btl, Error, Frame, Full, Header, Payload, Result, Sink};
+use crate::tcp::Tcp;
+use crate::{Btl, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transport, entry};
 
-tunable!(
-    TRANSPORTS,
-    "btl",
-    Kind::Text { default: "self,sm", check: |list| selection(list).map(drop) },
-    "The transports to use, separated by commas, or after `^` those to leave out. `self` is always used."
-);
-
-/// Changes whenever two builds could not understand each other's frames or shared memory.
-const WIRE_VERSION: &str = "1";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    Loopback,
-    SharedMemory,
-}
-
-impl Transport {
-    pub const ALL: [Transport; 2] = [Transport::Loopback, Transport::SharedMemory];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Transport::Loopback => "self",
-            Transport::SharedMemory => "sm",
-        }
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        // Open MPI 4's name for shared memory is common in scripts.
-        let name = if name == "vader" { "sm" } else { name };
-        Self::ALL.into_iter().find(|transport| transport.name() == name)
-    }
-}
-
-/// Reads the `btl` tunable. Leaving out a transport that we do not have is harmless; asking for one is not.
-fn selection(list: &str) -> std::result::Result<Vec<Transport>, String> {
-    let names = list.trim_start_matches('^').split(',').map(str::trim);
-    if list.starts_with('^') {
-        let excluded: Vec<_> = names.filter_map(Transport::named).collect();
-        return Ok(Transport::ALL.into_iter().filter(|transport| !excluded.contains(transport)).collect());
-    }
-    let known = Transport::ALL.map(Transport::name).join(", ");
-    names
-        .map(|name| Transport::named(name).ok_or(format!("\"{name}\" is not a transport; there are {known}")))
-        .collect()
+/// The version changes whenever two builds could not understand each other's frames or shared memory.
+fn dialect() -> String {
+    format!("1-{}", std::env::consts::ARCH)
 }
 
 pub struct Router {
@@ -59,23 +19,57 @@ pub struct Router {
     me: Peer,
     loopback: Loopback,
     sm: SharedMemory,
-    enabled: Vec<Transport>,
+    uses_sm: bool,
+    /// In order of preference. There are none while shared memory reaches the whole job.
+    networks: Vec<Box<dyn Network>>,
+    /// Why each other network that was allowed did not start.
+    missing: Vec<String>,
+    /// For each connected peer that is not reached through shared memory, the index of its network.
+    routes: Vec<Option<usize>>,
+    fault: Option<String>,
     crowded: bool,
 }
 
 impl Router {
     /// Collective over the job.
-    pub fn start(mut runtime: Runtime) -> Result<Self> {
+    pub fn start(runtime: Runtime) -> Result<Self> {
+        let (selection, me) = (Selection::current(), runtime.me());
         let crowded = runtime.job.local_size as usize > runtime.cores();
-        let enabled = selection(&TRANSPORTS.text()).map_err(Error)?;
         // Every process has a segment, since that is also where it sleeps.
         let sm = SharedMemory::new(&runtime, crowded).map_err(|cause| Error(format!("no shared memory: {cause}")))?;
+        let (loopback, uses_sm) = (Loopback::new(me), selection.allows(Transport::SharedMemory));
+        let (networks, missing, routes) = Default::default();
+        let mut router = Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault: None, crowded };
+
         let mut card = Card::default();
-        card.add("wire", WIRE_VERSION);
-        sm.describe(&mut card);
-        runtime.exchange_cards(card).map_err(|error| Error(error.0))?;
-        let me = runtime.me();
-        Ok(Self { runtime, me, loopback: Loopback::new(me), sm, enabled, crowded })
+        card.add("wire", &dialect());
+        if uses_sm {
+            router.sm.describe(&mut card);
+        }
+        if !uses_sm || router.runtime.job.local_size < router.runtime.job.size {
+            router.start_networks(&selection)?;
+        }
+        router.networks.iter().for_each(|network| network.describe(&mut card));
+        router.runtime.exchange_cards(card).map_err(|error| Error(error.0))?;
+        Ok(router)
+    }
+
+    fn start_networks(&mut self, selection: &Selection) -> Result<()> {
+        let (name, job) = (self.runtime.processes.name(self.me), &self.runtime.job);
+        for transport in Transport::ALL.into_iter().filter(|transport| selection.allows(*transport)) {
+            let started: std::io::Result<Box<dyn Network>> = match transport {
+                Transport::Loopback | Transport::SharedMemory => continue,
+                Transport::Tcp => {
+                    Tcp::start(name, job.local_size < job.size, self.sm.waker()).map(|tcp| Box::new(tcp) as _)
+                }
+            };
+            match started.map_err(|cause| format!("the transport {} cannot start: {cause}", transport.name())) {
+                Ok(network) => self.networks.push(network),
+                Err(reason) if selection.demands(transport) => return Err(Error(reason)),
+                Err(reason) => self.missing.push(reason),
+            }
+        }
+        Ok(())
     }
 
     /// Whether this host has more ranks than cores.
@@ -84,70 +78,121 @@ impl Router {
         self.crowded
     }
 
+    fn network(&self, peer: Peer) -> Option<usize> {
+        let accepted = || self.networks.iter().position(|network| network.is_connected(peer));
+        self.routes.get(peer.index()).copied().flatten().or_else(accepted)
+    }
+
+    /// For a peer that frames have gone to or come from.
     pub fn transport(&self, peer: Peer) -> Transport {
-        if peer == self.me { Transport::Loopback } else { Transport::SharedMemory }
+        match self.network(peer) {
+            Some(index) => self.networks[index].transport(),
+            None if peer == self.me => Transport::Loopback,
+            None => Transport::SharedMemory,
+        }
     }
 
     /// Whether `peer` runs on this host and may be reached through shared memory.
     pub fn shares_memory(&mut self, peer: Peer) -> Result<bool> {
         let card = self.runtime.card(peer).map_err(|error| Error(error.0))?;
-        Ok(peer == self.me || self.enabled.contains(&Transport::SharedMemory) && self.sm.locate(card).is_some())
+        Ok(peer == self.me || self.uses_sm && self.sm.locate(card).is_some())
     }
 
     /// Must succeed once before frames can be sent to `peer`.
     pub fn connect(&mut self, peer: Peer) -> Result<()> {
-        if peer == self.me || self.sm.is_connected(peer) {
+        if peer == self.me || self.sm.is_connected(peer) || self.routes.get(peer.index()).is_some_and(Option::is_some) {
             return Ok(());
         }
-        self.connect_sm(peer).map_err(|cause| Error(format!("cannot reach {}: {cause}", self.runtime.describe(peer))))
+        self.find_route(peer)
+            .map_err(|cause| Error(format!("cannot reach {}: {cause}", self.runtime.describe(peer))))?;
+        log::debug!("reaching {} through {}", self.runtime.describe(peer), self.transport(peer).name());
+        Ok(())
     }
 
-    fn connect_sm(&mut self, peer: Peer) -> std::result::Result<(), String> {
-        if !self.enabled.contains(&Transport::SharedMemory) {
-            return Err(format!("the tunable btl is \"{}\", which leaves no transport to it", TRANSPORTS.text()));
+    /// A peer that has reached us is answered the same way, since we may not know its card.
+    fn find_route(&mut self, peer: Peer) -> std::result::Result<(), String> {
+        if let Some(locator) = self.sm.known_locator(peer) {
+            return self.sm.connect(peer, locator).map_err(|error| error.to_string());
         }
-        let locator = match self.sm.known_locator(peer) {
-            Some(locator) => locator,
-            None => {
-                let card = self.runtime.card(peer).map_err(|error| error.0)?;
-                if card.get("wire") != Some(WIRE_VERSION) {
-                    return Err("it runs another version of Ferrule".into());
+        if let Some(index) = self.network(peer) {
+            *entry(&mut self.routes, peer.index()) = Some(index);
+            return Ok(());
+        }
+        let card = self.runtime.card(peer).map_err(|error| error.0)?;
+        let (theirs, ours) = (card.get("wire").unwrap_or("unknown"), dialect());
+        if theirs != ours {
+            return Err(format!("its wire version and architecture are {theirs}, and ours are {ours}"));
+        }
+        if let Some(locator) = self.sm.locate(card).filter(|_| self.uses_sm) {
+            return self.sm.connect(peer, locator).map_err(|error| error.to_string());
+        }
+        let mut reasons = Vec::new();
+        for (index, network) in self.networks.iter_mut().enumerate() {
+            match network.connect(peer, card) {
+                Ok(()) => {
+                    *entry(&mut self.routes, peer.index()) = Some(index);
+                    return Ok(());
                 }
-                self.sm.locate(card).ok_or("it runs on another host, and there is no network transport")?
+                Err(reason) => reasons.push(format!("{}: {reason}", network.transport().name())),
             }
-        };
-        log::debug!("connecting to {} through shared memory", self.runtime.describe(peer));
-        self.sm.connect(peer, locator).map_err(|error| error.to_string())
+        }
+        reasons.extend(self.missing.iter().cloned());
+        if reasons.is_empty() {
+            return Err("shared memory does not reach it, and this job has no network; see the tunable btl".into());
+        }
+        Err(reasons.join("; "))
     }
 
-    /// The longest payload that the connected `peer` takes.
-    pub fn max_payload(&self, peer: Peer) -> usize {
-        if peer == self.me { self.loopback.max_payload(peer) } else { self.sm.max_payload(peer) }
+    /// For a connected peer.
+    pub fn limits(&self, peer: Peer) -> Limits {
+        match self.routes.get(peer.index()) {
+            Some(&Some(index)) => self.networks[index].limits(),
+            _ if peer == self.me => self.loopback.limits(peer),
+            _ => self.sm.limits(peer),
+        }
     }
 
     /// Sends a frame to a connected peer, copying it out before it returns.
     #[inline(always)]
-    pub fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> std::result::Result<(), Full> {
+    pub fn try_send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: impl Payload + Copy,
+    ) -> std::result::Result<(), Full> {
         let Header { kind, words: [first, second] } = header;
-        self.sm.try_send(peer, header, payload).or_else(|Full| self.send_to_self(peer, kind, first, second, payload))
+        self.sm.try_send(peer, header, payload).or_else(|Full| self.send_elsewhere(peer, kind, first, second, payload))
     }
 
     /// The header comes in pieces so that it stays in the caller's registers. Copying it from the stack would stall
     /// until every earlier store, which may be waiting for a peer's cache, had completed.
     #[cold]
     #[inline(never)]
-    fn send_to_self(
+    fn send_elsewhere(
         &mut self,
         peer: Peer,
         kind: u8,
         first: u64,
         second: u64,
-        payload: impl Payload,
+        payload: impl Payload + Copy,
     ) -> std::result::Result<(), Full> {
-        if peer != self.me {
-            return Err(Full);
+        let header = Header { kind, words: [first, second] };
+        match self.routes.get(peer.index()) {
+            Some(&Some(index)) => self.networks[index].try_send(peer, header, &payload),
+            _ if peer == self.me => self.loopback.try_send(peer, header, payload),
+            _ => Err(Full),
         }
-        self.loopback.try_send(peer, Header { kind, words: [first, second] }, payload)
+    }
+
+    /// Whether the frames that were sent would still arrive if this process exited now.
+    pub fn is_drained(&self) -> bool {
+        self.networks.iter().all(|network| network.is_drained())
+    }
+
+    /// What has gone wrong with a network so that frames may be lost. The job cannot go on.
+    #[inline(always)]
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
     }
 
     /// Whether frames from this process to itself await a poll. They wake no one.
@@ -159,7 +204,22 @@ impl Router {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let processes = &mut self.runtime.processes;
-        (!self.loopback.is_empty() && self.loopback.poll(processes, sink)) | self.sm.poll(processes, sink)
+        (!self.loopback.is_empty() && self.loopback.poll(processes, sink))
+            | self.sm.poll(processes, sink)
+            | (!self.networks.is_empty() && self.poll_networks(sink))
+    }
+
+    #[inline(never)]
+    fn poll_networks(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut any = false;
+        for network in &mut self.networks {
+            any |= network.poll(&mut self.runtime.processes, sink).unwrap_or_else(|Broken { peer, cause }| {
+                let (transport, peer) = (network.transport().name(), self.runtime.describe(peer));
+                self.fault.get_or_insert(format!("lost the {transport} connection to {peer}: {cause}"));
+                true
+            });
+        }
+        any
     }
 
     /// Shows the next frame from `peer` to `take`, spinning up to `spins` times for one to come. The frame is consumed
@@ -187,7 +247,9 @@ impl Router {
     /// Asks to be woken by any frame, by room toward the `blocked` peers, and by [`Router::wake`]. What happened before
     /// this call wakes no one, so look for work once more before sleeping.
     pub fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
-        self.sm.prepare_sleep(blocked)
+        let sleep = self.sm.prepare_sleep(blocked);
+        self.networks.iter_mut().for_each(|network| network.prepare_sleep());
+        sleep
     }
 
     /// Says that no thread sleeps or is about to, so that peers need not wake one.
@@ -199,17 +261,5 @@ impl Router {
     /// that they may be waiting for.
     pub fn wake(&mut self, peer: Peer) {
         self.sm.wake((peer != self.me).then_some(peer));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_list_includes_or_excludes_transports() {
-        assert_eq!(selection("self, vader"), Ok(Transport::ALL.to_vec()));
-        assert_eq!(selection("^sm,openib"), Ok(vec![Transport::Loopback]));
-        assert!(selection("self,smm").unwrap_err().starts_with("\"smm\" is not a transport"));
     }
 }

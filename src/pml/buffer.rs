@@ -114,7 +114,7 @@ impl Buffer {
 
     /// All the data, as the payload of a frame.
     #[inline(always)]
-    pub fn whole(&self) -> impl Payload {
+    pub fn whole(&self) -> impl Payload + Copy {
         self.part(0, self.len)
     }
 

@@ -100,6 +100,7 @@ impl Pml {
     /// Whether every frame has been handed to a transport, and no matched message is half received.
     pub fn is_drained(&self) -> bool {
         self.state.links.backlog.is_empty()
+            && self.router.is_drained()
             && !self.state.operations.iter().any(|(_, operation)| operation.is_receiving())
     }
 

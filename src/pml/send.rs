@@ -2,27 +2,12 @@
 
 use ferrule_btl::{Error, Full, Payload};
 use ferrule_rte::Peer;
-use ferrule_sys::tunable;
-use ferrule_sys::tunable::Kind;
 
 use crate::link::Outgoing;
 use crate::operation::{Operation, Stage};
 use crate::pressure::{ALLOWANCE, cost_of};
 use crate::wire::Packet;
 use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Protocol};
-
-tunable!(
-    live EAGER_LIMIT,
-    "btl_sm_eager_limit",
-    Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
-    "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it."
-);
-tunable!(
-    live FRAGMENT_SIZE,
-    "btl_sm_max_send_size",
-    Kind::Bytes { default: 32 << 10, min: 64, max: 128 << 10 },
-    "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
-);
 
 #[derive(Clone, Copy, Default)]
 pub struct SendOptions {
@@ -37,7 +22,7 @@ pub struct SendOptions {
 impl Pml {
     /// Sends a short message in standard mode if that can be done at once, and says whether it could.
     #[inline(always)]
-    pub fn send_now(&mut self, peer: Peer, envelope: Envelope, data: impl Payload) -> bool {
+    pub fn send_now(&mut self, peer: Peer, envelope: Envelope, data: impl Payload + Copy) -> bool {
         let Some(link) = self.state.links.existing(peer).filter(|link| data.size() < link.quick_below) else {
             return false;
         };
@@ -60,7 +45,7 @@ impl Pml {
         options: SendOptions,
     ) -> Result<Option<OperationId>, Error> {
         self.router.connect(peer)?;
-        let eager_limit = (EAGER_LIMIT.get() as usize).min(2 * self.router.max_payload(peer));
+        let eager_limit = self.router.limits(peer).eager;
         let eager = !options.synchronous && buffer.len() <= eager_limit && self.may_send_eagerly(peer, buffer.len());
 
         let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, options.owner);
@@ -95,9 +80,9 @@ impl Pml {
     /// Each piece has a fixed cost, and the receiver is idle during the first, so the best size grows with the square
     /// root of the message's length.
     pub(crate) fn fragment_size(&self, peer: Peer, len: usize) -> usize {
-        const SMALLEST: usize = 8 << 10;
+        let limits = self.router.limits(peer);
         let balanced = 64 << (len.max(1).ilog2() / 2);
-        SMALLEST.max(balanced).min(FRAGMENT_SIZE.get() as usize).min(self.router.max_payload(peer))
+        limits.smallest_piece.max(balanced).min(limits.largest_piece)
     }
 
     /// Sends queued frames while there is room, and says whether any went.

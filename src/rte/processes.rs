@@ -47,7 +47,7 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub(crate) fn new(job: u64, job_size: u32) -> Self {
+    pub fn new(job: u64, job_size: u32) -> Self {
         Self { job, job_size, strangers: Vec::new(), stranger_peers: FxHashMap::default(), cards: FxHashMap::default() }
     }
 

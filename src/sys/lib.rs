@@ -11,4 +11,5 @@ pub mod memory;
 pub mod remote;
 pub mod shared;
 pub mod table;
+pub mod thread;
 pub mod tunable;

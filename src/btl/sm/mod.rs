@@ -25,7 +25,7 @@ use ferrule_sys::{host, remote, tunable};
 use self::cells::Cells;
 use self::ring::{Consumer, Producer};
 use self::segment::{Front, Inbox, Sender};
-use crate::{Btl, Flow, Frame, Full, Header, Payload, Sink};
+use crate::{Btl, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};
 
 tunable!(
     BUFFER_BUDGET,
@@ -38,6 +38,18 @@ tunable!(
     "btl_sm_single_copy",
     Kind::Flag { default: true },
     "Whether long messages and one-sided calls may reach into another rank's memory, where the kernel allows it."
+);
+tunable!(
+    live EAGER_LIMIT,
+    "btl_sm_eager_limit",
+    Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
+    "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it."
+);
+tunable!(
+    live LARGEST_PIECE,
+    "btl_sm_max_send_size",
+    Kind::Bytes { default: 32 << 10, min: 64, max: 128 << 10 },
+    "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
 );
 
 const SHORTEST_LANE: u64 = 16 << 10;
@@ -102,12 +114,18 @@ impl Sleep {
     }
 }
 
-/// The entry at `index`, growing the table to hold it.
-fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if table.len() <= index {
-        table.resize_with(index + 1, T::default);
+/// Lets another thread wake this process.
+pub(crate) struct Waker(Arc<Front>);
+
+impl Waker {
+    pub(crate) fn wake(&self) {
+        self.0.doorbell().wake();
     }
-    &mut table[index]
+
+    #[cfg(test)]
+    pub(crate) fn of_no_one() -> Self {
+        Self(Arc::new(Front::create(SHORTEST_LANE as u32).unwrap().1))
+    }
 }
 
 impl SharedMemory {
@@ -132,6 +150,10 @@ impl SharedMemory {
             file,
             host: host::identity(),
         })
+    }
+
+    pub(crate) fn waker(&self) -> Waker {
+        Waker(Arc::clone(&self.front))
     }
 
     pub(crate) fn describe(&self, card: &mut Card) {
@@ -299,12 +321,15 @@ impl Inbound {
 }
 
 impl Btl for SharedMemory {
-    fn max_payload(&self, peer: Peer) -> usize {
-        self.outbound(peer).map_or(0, |outbound| outbound.producer.channel.max_payload())
+    fn limits(&self, peer: Peer) -> Limits {
+        let most = self.outbound(peer).map_or(0, |outbound| outbound.producer.channel.max_payload());
+        let (eager, largest_piece) =
+            ((EAGER_LIMIT.get() as usize).min(2 * most), (LARGEST_PIECE.get() as usize).min(most));
+        Limits { eager, smallest_piece: 8 << 10, largest_piece }
     }
 
     #[inline(always)]
-    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload) -> Result<(), Full> {
+    fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload + Copy) -> Result<(), Full> {
         let outbound = self.outbound.get_mut(peer.index()).and_then(Option::as_mut).ok_or(Full)?;
         outbound.producer.try_push(header, payload, || &mut self.cells[peer.index()])?;
         if !outbound.producer.is_watched() || self.fences.is_none() {

@@ -130,7 +130,7 @@ impl Producer {
     pub(super) fn try_push<'a>(
         &mut self,
         header: Header,
-        payload: impl Payload,
+        payload: impl Payload + Copy,
         cells: impl FnOnce() -> &'a mut Cells,
     ) -> Result<(), Full> {
         let len = payload.size();

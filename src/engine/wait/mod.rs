@@ -51,14 +51,22 @@ fn progress() -> Round {
         |engine| {
             let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
             let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
-            (round, pml.has_records() || engine.waiting.tasks.are_due(pml.activity()))
+            (round, pml.has_records() || pml.router.fault().is_some() || engine.waiting.tasks.are_due(pml.activity()))
         },
     );
     if more {
+        abort_on_fault();
         round.moved |= task::run_due();
         tool::deliver_events();
     }
     round
+}
+
+#[cold]
+fn abort_on_fault() {
+    if let Some(fault) = with(|engine| engine.pml().router.fault().map(str::to_owned)) {
+        crate::world::abort(1, &fault);
+    }
 }
 
 /// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.

@@ -1,0 +1,52 @@
+//! The contract of a transport that reaches other hosts. Its costs dwarf a virtual call, so the router holds it as `dyn`.
+
+use ferrule_rte::{Card, Peer, Processes};
+
+use crate::{Full, Header, Limits, Payload, Sink, Transport};
+
+/// Carries frames to a peer reliably and in order.
+pub(crate) trait Network: Send {
+    fn transport(&self) -> Transport;
+
+    fn limits(&self) -> Limits;
+
+    /// Adds this process's addresses to its card.
+    fn describe(&self, card: &mut Card);
+
+    /// Also true of a peer that has connected to us.
+    fn is_connected(&self, peer: Peer) -> bool;
+
+    /// Returns once frames can be sent, or with the reason why not. It must not need the peer to be in an MPI call.
+    fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String>;
+
+    /// Copies the frame out before it returns, and delivers it with no further call.
+    fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full>;
+
+    /// Hands a bounded number of frames to `sink`, and says whether there were any.
+    fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken>;
+
+    /// Whether the frames that were sent would still arrive if this process exited now.
+    fn is_drained(&self) -> bool;
+
+    /// Makes the next arrival wake this process. Room for a frame that was refused always does.
+    fn prepare_sleep(&mut self);
+}
+
+impl dyn Payload + '_ {
+    /// The bytes, packed into `scratch` unless they already lie in one run.
+    pub(crate) fn in_one_run<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        if let Some(bytes) = self.as_slice() {
+            return bytes;
+        }
+        scratch.resize(self.size(), 0);
+        // SAFETY: the vector has just been given the payload's size.
+        unsafe { self.write(scratch.as_mut_ptr()) };
+        scratch
+    }
+}
+
+/// A connection has failed in a way that loses frames. A peer that merely exits is the launcher's business.
+pub(crate) struct Broken {
+    pub(crate) peer: Peer,
+    pub(crate) cause: String,
+}

@@ -1,0 +1,112 @@
+//! Which of the host's addresses a rank offers, and how they are written on its card.
+
+use std::io;
+use std::net::IpAddr;
+
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
+use ipnet::IpNet;
+
+use super::greeting::Key;
+
+tunable!(
+    INCLUDE,
+    "btl_tcp_if_include",
+    Kind::Text { default: "", check },
+    "The interfaces or subnets, such as `eth0,10.1.0.0/16`, on which other hosts may reach this one. Empty means all."
+);
+tunable!(EXCLUDE, "btl_tcp_if_exclude", Kind::Text { default: "", check }, "The interfaces or subnets to leave out.");
+
+/// A card must fit in one value of the launcher's.
+const MOST_ADDRESSES: usize = 12;
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
+
+fn check(list: &str) -> Result<(), String> {
+    match entries(list).find(|entry| entry.contains('/') && entry.parse::<IpNet>().is_err()) {
+        Some(entry) => Err(format!("\"{entry}\" is not a subnet such as 10.1.0.0/16")),
+        None => Ok(()),
+    }
+}
+
+fn lists(list: &str, interface: &str, address: IpAddr) -> bool {
+    entries(list).any(|entry| {
+        entry == interface
+            || entry.parse() == Ok(address)
+            || entry.parse().is_ok_and(|net: IpNet| net.contains(&address))
+    })
+}
+
+/// The addresses that other hosts may try, IPv4 first.
+pub(super) fn offered() -> io::Result<Vec<IpAddr>> {
+    let (include, exclude) = (INCLUDE.text(), EXCLUDE.text());
+    let interfaces = if_addrs::get_if_addrs()?;
+    let chosen = interfaces.iter().filter(|interface| {
+        (include.is_empty() || lists(&include, &interface.name, interface.ip()))
+            && !lists(&exclude, &interface.name, interface.ip())
+    });
+    let chosen: Vec<_> = chosen.collect();
+    if chosen.is_empty() && !include.is_empty() {
+        let present: Vec<_> =
+            interfaces.iter().map(|interface| format!("{} {}", interface.name, interface.ip())).collect();
+        let present = present.join(", ");
+        return Err(io::Error::other(format!("btl_tcp_if_include is \"{include}\", but this host has {present}")));
+    }
+    let reachable = chosen.into_iter().filter(|interface| !interface.is_loopback() && !interface.is_link_local());
+    let mut addresses: Vec<_> = reachable.map(|interface| interface.ip()).collect();
+    addresses.sort_by_key(IpAddr::is_ipv6);
+    addresses.truncate(MOST_ADDRESSES);
+    Ok(addresses)
+}
+
+/// The `tcp` field of a card.
+#[derive(Debug, PartialEq)]
+pub(super) struct Contact {
+    pub(super) host: u64,
+    /// Only the launcher sees cards, so whoever knows this belongs to the job or to one that it has met.
+    pub(super) key: Key,
+    pub(super) port: u16,
+    pub(super) addresses: Vec<IpAddr>,
+}
+
+impl Contact {
+    pub(super) fn encode(&self) -> String {
+        let addresses: String = self.addresses.iter().map(|address| format!(",{address}")).collect();
+        format!("{:x},{:x},{}{addresses}", self.host, u128::from_be_bytes(self.key), self.port)
+    }
+
+    pub(super) fn decode(text: &str) -> Option<Self> {
+        let mut fields = text.split(',');
+        Some(Self {
+            host: u64::from_str_radix(fields.next()?, 16).ok()?,
+            key: u128::from_str_radix(fields.next()?, 16).ok()?.to_be_bytes(),
+            port: fields.next()?.parse().ok()?,
+            addresses: fields.map(|field| field.parse().ok()).collect::<Option<_>>()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_names_interfaces_addresses_and_subnets() {
+        let address = "10.1.2.3".parse().unwrap();
+        for list in ["eth0", "ib0, eth0", "10.1.2.3", "10.1.0.0/16"] {
+            assert!(check(list).is_ok() && lists(list, "eth0", address), "{list}");
+        }
+        assert!(!lists("eth,10.2.0.0/16,::/0", "eth0", address));
+        assert_eq!(check("eth0,10.1/16").unwrap_err(), "\"10.1/16\" is not a subnet such as 10.1.0.0/16");
+    }
+
+    #[test]
+    fn a_contact_survives_its_card() {
+        let addresses = vec!["10.1.2.3".parse().unwrap(), "fd00::7".parse().unwrap()];
+        let contact = Contact { host: 7, key: std::array::from_fn(|index| index as u8), port: 4000, addresses };
+        assert_eq!(Contact::decode(&contact.encode()), Some(contact));
+        assert_eq!(Contact::decode("7,1,70000"), None);
+    }
+}

@@ -1,0 +1,17 @@
+//! Threads of the library's own.
+
+use std::io;
+use std::mem::MaybeUninit;
+
+/// Starts a thread that is never joined and takes no signal, so that the program's handlers run where it expects.
+pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled by the call that first takes it. A new thread inherits its maker's mask.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}
