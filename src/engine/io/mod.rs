@@ -34,7 +34,7 @@ use self::shared_pointer::SharedPointer;
 use self::view::View;
 use crate::coll::Team;
 use crate::group::Group;
-use crate::handle::{FileHandle, Handle, Kind};
+use crate::handle::{FileHandle, Handle, Kind, SessionHandle};
 use crate::request::Status;
 use crate::{Result, with};
 
@@ -54,6 +54,7 @@ pub struct File {
     pub amode: Amode,
     pub group: Group,
     rank: usize,
+    session: SessionHandle,
     context: Context,
     shared_pointer: SharedPointer,
     current: Mutex<Current>,

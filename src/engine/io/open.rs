@@ -16,7 +16,7 @@ use super::shared_pointer::SharedPointer;
 use super::view::View;
 use super::{Current, File, agree, file};
 use crate::coll::{Team, share};
-use crate::handle::{CommHandle, FileHandle, Handle};
+use crate::handle::{CommHandle, FileHandle, Handle, SessionHandle};
 use crate::info::Info;
 use crate::{Result, wait, with};
 
@@ -82,12 +82,12 @@ pub(super) async fn leader_first(team: &Team, open: impl Fn() -> Result<Descript
 
 /// A bad `amode` is passed in so that all ranks learn of it.
 pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<FileHandle> {
-    let (team, context) = with(|engine| {
+    let (team, context, session) = with(|engine| {
         let is_intra = engine.comm(comm)?.remote_group().is_none();
         require!(is_intra, Comm, "comm is an intercommunicator, but must be an intracommunicator");
-        Ok((Team::next(engine, comm)?, engine.mint_context()))
+        Ok((Team::next(engine, comm)?, engine.mint_context(), engine.comm(comm)?.session))
     })?;
-    let file = Arc::new(wait::block_on(open_on(&team, context, filename, amode, info))?);
+    let file = Arc::new(wait::block_on(open_on(&team, context, session, filename, amode, info))?);
     with(|engine| {
         let handler = engine.object(FileHandle::NULL)?.handler.clone();
         let handle = FileHandle(engine.io.files.insert(file));
@@ -96,7 +96,14 @@ pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Inf
     })
 }
 
-async fn open_on(team: &Team, context: Context, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<File> {
+async fn open_on(
+    team: &Team,
+    context: Context,
+    session: SessionHandle,
+    filename: &OsStr,
+    amode: Result<Amode>,
+    info: &Info,
+) -> Result<File> {
     let bits = amode.as_ref().ok().copied();
     let checked = amode.and_then(Amode::check).and_then(|amode| Ok((amode, path_in(filename)?)));
     let (amode, path) = agree::on_argument(team, checked, "amode", bits).await?;
@@ -124,7 +131,16 @@ async fn open_on(team: &Team, context: Context, filename: &OsStr, amode: Result<
         wrote_for_others: false,
         workspace: Default::default(),
     });
-    Ok(File { descriptor, amode, group: team.group().clone(), rank: team.rank(), context, shared_pointer, current })
+    Ok(File {
+        descriptor,
+        amode,
+        group: team.group().clone(),
+        rank: team.rank(),
+        session,
+        context,
+        shared_pointer,
+        current,
+    })
 }
 
 /// Returns once every rank's data is visible to whoever opens the file next. The handle is gone even if that fails.

@@ -4,7 +4,7 @@ use super::descriptor::Descriptor;
 use super::{Direction, File, agree};
 use crate::comm::hints::MEMORY_KINDS;
 use crate::info::Info;
-use crate::{Result, wait};
+use crate::{Result, wait, with};
 
 impl File {
     pub fn size(&self) -> Result<i64> {
@@ -37,7 +37,7 @@ impl File {
         if let Some(path) = self.descriptor.path().to_str().filter(|path| path.len() <= LONGEST) {
             info.set("filename", path);
         }
-        info.set(MEMORY_KINDS.0, MEMORY_KINDS.1);
+        info.set(MEMORY_KINDS.0, with(|engine| engine.memory_kinds(self.session).to_owned()));
         info
     }
 

@@ -8,12 +8,20 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use ferrule_sys::shared::{Locator, SharedFile};
+use ferrule_sys::tunable;
 use memmap2::MmapRaw;
 
 use super::descriptor::Descriptor;
 use super::{Direction, agree};
 use crate::coll::{Team, share};
 use crate::{Error, Result, with};
+
+tunable!(
+    IN_MEMORY,
+    "io_shared_memory",
+    tunable::Kind::Flag { default: true },
+    "Whether ranks on one host keep a shared file pointer in shared memory, and not in a locked file."
+);
 
 pub(super) enum SharedPointer {
     Memory(MmapRaw),
@@ -85,13 +93,15 @@ async fn in_memory(team: &Team) -> Result<SharedPointer> {
     };
     let leader = team.group().peers()[0];
     let is_near = with(|engine| engine.pml().router.shares_memory(leader)).unwrap_or(false);
-    let created = (team.rank() == 0).then(create).and_then(std::io::Result::ok);
+    let created = (team.rank() == 0 && IN_MEMORY.is_on()).then(create).and_then(std::io::Result::ok);
     let locator =
         share::broadcast(team, created.as_ref().map_or(Locator::default(), |(locator, _)| *locator), 0).await?;
     let mapped = match &created {
         Some((_, memory)) => memory.map(0, LEN).map_err(refused),
-        None if is_near => SharedFile::open(locator).and_then(|memory| memory.map(0, LEN)).map_err(refused),
-        None => Err(error!(Other, "rank 0 is on another host")),
+        None if is_near && locator != Locator::default() => {
+            SharedFile::open(locator).and_then(|memory| memory.map(0, LEN)).map_err(refused)
+        }
+        None => Err(error!(Other, "rank 0 shares no memory with this rank")),
     };
     agree::on_outcome(team, mapped).await.map(SharedPointer::Memory)
 }
