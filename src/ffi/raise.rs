@@ -14,8 +14,7 @@ use crate::arg::{FromC, code_to_c};
 #[inline(never)]
 pub fn raise<A: Abi>(error: Error, call: &'static str, object: u32) -> c_int {
     let code = code_to_c::<A>(error.code());
-    errhandler::raise(&error, call, object, code.max(1));
-    code
+    errhandler::raise(&error, call, object, code.max(1)).map_or(A::MPI_SUCCESS, code_to_c::<A>)
 }
 
 /// The whole body of a vendor's extension that we do not implement.

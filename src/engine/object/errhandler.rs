@@ -14,8 +14,9 @@ tunable!(
     "The error handler before `MPI_Init`, and the one that `MPI_COMM_WORLD` and `MPI_COMM_SELF` start with."
 );
 
-/// The program's function. It is passed the number of the object's handle, and the error.
-pub type HandlerFunction = Box<dyn Fn(u32, Code) + Send + Sync>;
+/// The program's function. It is passed the number of the object's handle, and the error, and gives the code
+/// that the call is to return, which it may have changed. `None` is success.
+pub type HandlerFunction = Box<dyn Fn(u32, Code) -> Option<Code> + Send + Sync>;
 
 pub struct UserHandler {
     kind: Kind,
@@ -112,8 +113,8 @@ impl Engine {
 }
 
 /// Gives the error of `call` to its handler. `object` is the number of the call's first handle that has one, or 0.
-/// `status` is the job's exit status if the error is fatal.
-pub fn raise(error: &Error, call: &str, object: u32, status: i32) {
+/// `status` is the job's exit status if the error is fatal. Gives the code that the call is to return.
+pub fn raise(error: &Error, call: &str, object: u32, status: i32) -> Option<Code> {
     let message = format!("{call}: {}", error.message());
     let (object, handler) = with(|engine| {
         if let Code::Class(class) = error.code() {
@@ -125,7 +126,7 @@ pub fn raise(error: &Error, call: &str, object: u32, status: i32) {
         Some(Handler::User(_, user)) => (user.function)(user.kind.null(), error.code()),
         chosen => match chosen.unwrap_or(&handler) {
             Handler::Fatal | Handler::Abort => world::abort(status, &message),
-            Handler::Return => {}
+            Handler::Return => Some(error.code()),
             Handler::User(_, user) => (user.function)(object, error.code()),
         },
     }

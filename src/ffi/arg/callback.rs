@@ -28,7 +28,8 @@ impl<A: Abi, H: CallbackHandle> FromC<A, Pointer> for ErrorFunction<H> {
         let call = move |object, code| {
             let (mut handle, mut code) = (H::encode::<A>(object), code_to_c::<A>(code));
             // SAFETY: the arguments are what MPI promises a handler.
-            unsafe { function((&raw mut handle).cast(), &mut code) }
+            unsafe { function((&raw mut handle).cast(), &mut code) };
+            super::code_from_c::<A>(code)
         };
         Ok(Self(Box::new(call), PhantomData))
     }
