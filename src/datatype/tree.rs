@@ -71,6 +71,8 @@ pub(crate) struct Node {
     pub single_run: bool,
     /// The displacement of the last basic element, if displacements never decrease.
     last_ascending: Option<isize>,
+    /// Whether some byte of one item lies at or before an earlier one.
+    doubles_back: bool,
 }
 
 impl Piece {
@@ -143,6 +145,11 @@ impl Node {
         self.single_run &= piece.child.dense(piece.length).is_some()
             && (piece.count == 1 || stride == (piece.length * child.size) as isize)
             && earlier.is_none_or(|earlier| earlier.high == first);
+        let block = data.repeated(piece.length, child.extent)?;
+        self.doubles_back |= child.doubles_back
+            || earlier.is_some_and(|earlier| first < earlier.high)
+            || (piece.length > 1 && child.extent < data.high.saturating_sub(data.low))
+            || (piece.count > 1 && stride < block.high.saturating_sub(block.low));
         self.last_ascending = self.last_ascending.filter(|&last| last <= first).and_then(|_| {
             let mut last = child.last_ascending?;
             for (count, step) in [(piece.length, child.extent), (piece.count, stride)] {
@@ -273,6 +280,11 @@ impl Datatype {
     /// Whether the displacements of one item's data never decrease, as those of a file view must not.
     pub fn is_monotonic(&self) -> bool {
         self.0.last_ascending.is_some()
+    }
+
+    /// Whether each byte of one item lies after all earlier ones, as in a view that is written through.
+    pub fn is_strictly_ascending(&self) -> bool {
+        !self.0.doubles_back
     }
 
     /// Tells nodes apart while they live.

@@ -52,6 +52,7 @@ fn check_description(datatype: &Datatype, model: &Model) {
     );
     assert_eq!((datatype.true_lb(), datatype.true_extent()), (low, high - low));
     assert_eq!(datatype.is_monotonic(), model.data().map(|entry| entry.1).is_sorted());
+    assert_eq!(datatype.is_strictly_ascending(), offsets.is_sorted_by(|earlier, later| earlier < later));
     let signature = datatype.signature(2).flat_map(|(basic, count)| std::iter::repeat_n(basic, count));
     assert!(signature.eq(model.data().chain(model.data()).map(|entry| entry.0)));
     for count in 0..3 {
