@@ -31,16 +31,15 @@ static void contend(MPI_File file, int writer, bool collective)
     }
 }
 
-/* Open MPI takes no locks for a strided access. */
-CASE(ranks_never_see_half_a_write, .ranks = {3}, .wrong_peers = PEER_OPEN_MPI)
+CASE(ranks_never_see_half_a_write, .ranks = {3})
 {
     MPI_File file = open_atomic();
     contend(file, rank, false);
     MPI_File_close(&file);
 }
 
-/* Each of MPICH's aggregators orders the writes in its own way. */
-CASE(collective_writes_are_atomic_too, .ranks = {3}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* Open MPI mixes the ranks' data. */
+CASE(collective_writes_are_atomic_too, .ranks = {3}, .wrong_peers = PEER_OPEN_MPI)
 {
     MPI_File file = open_atomic();
     contend(file, rank, true);
@@ -55,7 +54,7 @@ static void *contend_in_thread(void *number)
     return NULL;
 }
 
-CASE(threads_never_see_half_a_write, .ranks = {2}, .threads = MPI_THREAD_MULTIPLE, .wrong_peers = PEER_OPEN_MPI)
+CASE(threads_never_see_half_a_write, .ranks = {2}, .threads = MPI_THREAD_MULTIPLE)
 {
     pthread_t threads[THREADS];
     contended = open_atomic();

@@ -14,7 +14,8 @@ static int try_open(const char *path, int amode)
     return code;
 }
 
-CASE(a_missing_or_existing_file_fails_everywhere, .ranks = {1, 3})
+/* MPICH gives only rank 0 the class of a refused MPI_MODE_EXCL. */
+CASE(a_missing_or_existing_file_fails_everywhere, .ranks = {1, 3}, .wrong_peers = PEER_MPICH)
 {
     EXPECT_ERROR(try_open("absent", MPI_MODE_RDONLY), MPI_ERR_NO_SUCH_FILE, "absent", "No such file");
     EXPECT_ERROR(try_open("absent/file", NEW), MPI_ERR_NO_SUCH_FILE, "absent/file", "No such file");
@@ -131,6 +132,7 @@ CASE(a_bad_view_leaves_the_old_one, .ranks = {2}, .ferrule_only = true)
     EXPECT_ERROR(try_view(file, 0, MPI_INT, rank ? "native" : "external32"), MPI_ERR_NOT_SAME, "datarep");
     EXPECT_ERROR(try_places(file, 2, (int[]){-2, 2}), MPI_ERR_IO, "displacement -8");
     EXPECT_ERROR(try_places(file, 2, (int[]){3, 0}), MPI_ERR_IO, "displacement 0 after 12");
+    EXPECT_ERROR(try_places(file, 2, (int[]){1, 1}), MPI_ERR_IO, "filetype overlaps");
     EXPECT_OK(MPI_File_write_ordered(file, &(int){7}, 1, MPI_INT, IGNORE));
     EXPECT_OK(try_places(file, 0, (int[]){0}));
     EXPECT_ERROR(MPI_File_write(file, &rank, 1, MPI_INT, IGNORE), MPI_ERR_IO, "filetype is empty");
@@ -182,19 +184,21 @@ static void complain(MPI_File *file, int *code, ...)
     EXPECT_NE(*code, MPI_SUCCESS);
     blamed = *file;
     complaints++;
+    *code = MPI_SUCCESS;
 }
 
-CASE(a_file_starts_with_the_null_files_handler, .ranks = {1})
+/* A call returns the code that the handler leaves, but not on Open MPI. */
+CASE(a_file_starts_with_the_null_files_handler, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     MPI_Errhandler handler;
     MPI_File_create_errhandler(complain, &handler);
     MPI_File_set_errhandler(MPI_FILE_NULL, handler);
-    MPI_Errhandler_free(&handler);
-    try_open("absent", MPI_MODE_RDONLY);
+    EXPECT_OK(try_open("absent", MPI_MODE_RDONLY));
     EXPECT(complaints == 1 && blamed == MPI_FILE_NULL);
     MPI_File file = open_lenient(PATH, NEW);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
     MPI_File_seek(file, -1, MPI_SEEK_SET);
     EXPECT(complaints == 2 && blamed == file);
     MPI_File_close(&file);
+    MPI_Errhandler_free(&handler);
 }

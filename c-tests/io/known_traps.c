@@ -1,8 +1,9 @@
 /* Corners of MPI-IO that MPI libraries have got wrong. */
 #include "file.h"
 
-/* A read that meets the end of the file reports what it read: collectively, and through holes. */
-CASE(a_short_read_counts_what_it_read, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* A read that meets the end of the file reports what it read: collectively, and through holes. MPICH counts
+ * what was asked for. */
+CASE(a_short_read_counts_what_it_read, .ranks = {2}, .wrong_peers = PEER_MPICH)
 {
     int data[32] = {0};
     MPI_Status status;

@@ -31,7 +31,6 @@ CASE(one_call_moves_more_than_2_gib, .ranks = {1}, .seconds = 180)
 }
 #endif
 
-/* The peers step through the hole a buffer at a time. */
 CASE(a_collective_steps_over_a_terabyte_of_hole, .ranks = {3}, .ferrule_only = true)
 {
     const MPI_Offset far = 1LL << 40;

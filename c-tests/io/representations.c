@@ -43,8 +43,8 @@ CASE(internal_gives_back_what_was_written, .ranks = {1})
     MPI_File_close(&file);
 }
 
-/* The peers keep the native extents in a view. */
-CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* MPICH keeps the native extents in a view. */
+CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH)
 {
     const long values[] = {rank + 1, -rank - 1};
     long back[3] = {0};
@@ -64,8 +64,8 @@ CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_
     MPI_File_close(&file);
 }
 
-/* The peers give a long eight bytes. */
-CASE(external32_packs_records, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* MPICH fails on this record. */
+CASE(external32_packs_records, .ranks = {1}, .wrong_peers = PEER_MPICH)
 {
     struct record one = {0x0102, -2, 1.0}, back = {0};
     MPI_Datatype type = record_type();
@@ -82,7 +82,7 @@ CASE(external32_packs_records, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OP
     MPI_File_close(&file);
 }
 
-/* ---- "decimal" writes an int as six digits. Neither peer can use a representation that converts. ---- */
+/* ---- "decimal" writes an int as six digits. MPICH refuses any such representation. ---- */
 
 enum { DIGITS = 6 };
 static int state;
@@ -153,7 +153,7 @@ static void use_decimal(void)
     MPI_File_close(&file);
 }
 
-CASE(a_program_converts_its_own_data, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+CASE(a_program_converts_its_own_data, .ranks = {2}, .wrong_peers = PEER_MPICH)
 {
     EXPECT_OK(MPI_Register_datarep("decimal", decimal_read, decimal_write, decimal_extent, &state));
     use_decimal();
@@ -172,14 +172,14 @@ static int large_read(void *user, MPI_Datatype type, MPI_Count count, void *byte
     return decimal_read(user, type, (int)count, bytes, position, extra);
 }
 
-CASE(conversions_may_take_large_counts, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+CASE(conversions_may_take_large_counts, .ranks = {2}, .wrong_peers = PEER_MPICH)
 {
     EXPECT_OK(MPI_Register_datarep_c("decimal", large_read, large_write, decimal_extent, &state));
     use_decimal();
 }
 #endif
 
-CASE(null_conversions_move_the_bytes, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+CASE(null_conversions_move_the_bytes, .ranks = {1}, .wrong_peers = PEER_MPICH)
 {
     EXPECT_OK(MPI_Register_datarep("plain", MPI_CONVERSION_FN_NULL, MPI_CONVERSION_FN_NULL, decimal_extent, &state));
     MPI_File file = open_file(NEW);

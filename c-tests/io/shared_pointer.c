@@ -15,6 +15,7 @@ CASE(racing_records_are_neither_lost_nor_torn, .ranks = {4}, .variants = {APART}
     }
     settle(file);
     EXPECT_EQ(shared_position_of(file), RECORDS * WORDS * size);
+    MPI_Barrier(WORLD);
     MPI_File_seek_shared(file, -RECORDS * WORDS * size, MPI_SEEK_END);
     for (int i = 0; i < RECORDS; i++) {
         MPI_File_read_shared(file, record, WORDS, MPI_INT, &status);
@@ -64,6 +65,7 @@ CASE(a_file_in_a_read_only_folder_has_a_shared_pointer, .ranks = {2}, .variants 
 CASE(ordered_access_takes_any_counts, .ranks = {4})
 {
     const int mine[] = {rank, rank, rank};
+    put_contents((int[6]){0}, 6 * INT);
     MPI_File file = open_file(NEW);
     set_stripes(file, 0, MPI_INT, 2, 3, "native");
     MPI_File_write_ordered(file, mine, rank, MPI_INT, MPI_STATUS_IGNORE);

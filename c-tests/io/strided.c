@@ -119,14 +119,14 @@ CASE(independent_access_matches_the_model, .ranks = {1, 3})
         try_seed(seed, false, false);
 }
 
-/* Both peers count what was asked for. */
-CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* MPICH counts what was asked for. */
+CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .wrong_peers = PEER_MPICH)
 {
     for (uint64_t seed = 200; seed < 260; seed++)
         try_seed(seed, seed % 3 != 0, true);
 }
 
-/* A rank that is outside MPI fills the holes while the others write around them. The peers write the holes back. */
+/* A rank that is outside MPI fills the holes while the others write around them. */
 CASE(writes_leave_the_holes_alone, .ranks = {3}, .ferrule_only = true)
 {
     enum { ROWS = 4000 };

@@ -27,17 +27,26 @@ impl View {
     /// The view that a file starts with.
     pub(super) fn of_bytes() -> Result<Self> {
         let byte = TypeHandle(Predefined::Byte as u32);
-        Self::new(0, byte, byte, "native")
+        Self::new(0, byte, byte, "native", true)
     }
 
-    fn new(displacement: usize, etype: TypeHandle, filetype: TypeHandle, datarep: &str) -> Result<Self> {
+    fn new(
+        displacement: usize,
+        etype: TypeHandle,
+        filetype: TypeHandle,
+        datarep: &str,
+        writable: bool,
+    ) -> Result<Self> {
         let datarep = Datarep::named(datarep)?;
         let lay_out = |handle, argument: &str| {
             let found = with(|engine| Result::Ok((engine.committed_datatype(handle)?, engine.hold_type(handle)?)));
             let (datatype, held) =
                 found.map_err(|error| error!(Type, "{}", error.message().replacen("datatype", argument, 1)))?;
             let laid_out = datarep.lay_out(&datatype)?;
-            check_order(&laid_out, argument).map(|()| (laid_out, held))
+            check_order(&laid_out, argument)?;
+            let overlaps = writable && !laid_out.is_strictly_ascending();
+            require!(!overlaps, Io, "{argument} overlaps itself, which only MPI_MODE_RDONLY allows");
+            Ok((laid_out, held))
         };
         let ((element, etype), (tile, filetype)) = (lay_out(etype, "etype")?, lay_out(filetype, "filetype")?);
         let (unit, size) = (element.size(), tile.size());
@@ -142,8 +151,10 @@ impl File {
         datarep: &str,
         info: &Info,
     ) -> Result<()> {
-        let team = self.team();
-        let view = self.check_displacement(displacement).and_then(|start| View::new(start, etype, filetype, datarep));
+        let (team, writable) = (self.team(), !self.amode.has(Amode::RDONLY));
+        let view = self
+            .check_displacement(displacement)
+            .and_then(|start| View::new(start, etype, filetype, datarep, writable));
         let view = wait::block_on(async {
             let mut view = agree::on_argument(&team, view, "datarep", datarep).await?;
             let reached = agree::through_leader(&team, || self.shared_pointer.update(|_| Ok(0))).await?;
