@@ -146,12 +146,12 @@ impl Pmix {
         Err(Error(format!("{call} failed: {}", meaning.to_string_lossy())))
     }
 
-    /// A value that the process holds already: the launcher's facts, and after the fence every rank's card.
-    fn get<R>(&self, rank: u32, key: &CStr, read: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+    fn get<R>(&self, rank: u32, key: &CStr, directives: &[Info], read: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
         let (owner, mut value) = (Process { rank, ..self.me }, null_mut());
+        let first = directives.first().map_or(null(), std::ptr::from_ref);
         // SAFETY: the call makes a value with `malloc`, as it does the value's string, and both are ours to free.
         unsafe {
-            if (self.calls.get)(&owner, key.as_ptr(), &Info::flag("pmix.optional"), 1, &mut value) != 0 {
+            if (self.calls.get)(&owner, key.as_ptr(), first, directives.len(), &mut value) != 0 {
                 return None;
             }
             let result = read(value.as_ref()?);
@@ -163,9 +163,11 @@ impl Pmix {
         }
     }
 
+    /// A fact that the launcher gave at the start. Asking it for one that it lacks could wait for ever.
     fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
+        let held_only = [Info::flag("pmix.optional")];
         // SAFETY: the kind says which field is set.
-        self.get(rank, key, |value| (value.kind == UINT32).then(|| unsafe { value.data.number }))
+        self.get(rank, key, &held_only, |value| (value.kind == UINT32).then(|| unsafe { value.data.number }))
     }
 }
 
@@ -205,7 +207,7 @@ impl Launcher for Pmix {
     }
 
     fn lookup(&mut self, rank: u32) -> Result<Card> {
-        let card = self.get(rank, CARD_KEY, |value| {
+        let card = self.get(rank, CARD_KEY, &[], |value| {
             // SAFETY: the kind says which field is set, and we publish no null string.
             (value.kind == STRING).then(|| unsafe { CStr::from_ptr(value.data.string) }.to_string_lossy().into_owned())
         });
