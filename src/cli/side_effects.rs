@@ -11,18 +11,27 @@ use elf::endian::AnyEndian;
 use crate::environment::Environment;
 
 /// Enough for allocators such as jemalloc, and little enough for a thread with the smallest stack.
-const STATIC_TLS: usize = 4096;
+pub const STATIC_TLS: usize = 4096;
 /// Libraries that need far more, and how much.
 const HUNGRY: [(&str, usize); 2] = [("libtsan.so", 1 << 20), ("liblsan.so", 128 << 10)];
 
 pub fn compensate(environment: &mut Environment, program: &Path) {
-    // The loader sizes static thread-local storage before it has seen the program's libraries.
     let needed = needed_libraries(program).unwrap_or_default();
     let hungry = HUNGRY.iter().find(|(name, _)| needed.iter().any(|library| library.starts_with(name)));
     let bytes = hungry.map_or(STATIC_TLS, |(_, bytes)| *bytes);
-    prepend(environment, "GLIBC_TUNABLES", &format!("glibc.rtld.optional_static_tls={bytes}"), ":");
-    // The clean-up that Valgrind asks of libc at exit frees the loader's own memory, and is reported as an error.
-    prepend(environment, "VALGRIND_OPTS", "--run-libc-freeres=no", " ");
+    for (variable, setting, separator) in settings(bytes) {
+        prepend(environment, variable, &setting, separator);
+    }
+}
+
+/// Variables, what to put at the start of each, and what separates that from the rest.
+pub fn settings(static_tls: usize) -> [(&'static str, String, &'static str); 2] {
+    [
+        // The loader sizes static thread-local storage before it has seen the program's libraries.
+        ("GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls={static_tls}"), ":"),
+        // The clean-up that Valgrind asks of libc at exit frees the loader's own memory, and is reported as an error.
+        ("VALGRIND_OPTS", "--run-libc-freeres=no".into(), " "),
+    ]
 }
 
 /// In both variables the last setting wins, so the user's own still do.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use ferrule_sys::tunable;
 
 use crate::failure::{self, Failure};
-use crate::{VERSION, tree};
+use crate::{VERSION, side_effects, tree};
 
 const HELP: &str = "\
 Usage: ferrule COMMAND
@@ -71,17 +71,20 @@ fn manual_page() -> String {
 
 fn shell_commands() -> Result<Vec<u8>, Failure> {
     let prefix = tree::prefix()?;
-    let additions = [
+    let paths = [
         ("PATH", prefix.join("bin")),
         ("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig")),
         ("LD_AUDIT", tree::audit_module()?),
     ];
     let mut text = Vec::new();
-    for (variable, path) in additions {
-        let quoted = shlex::bytes::try_quote(path.as_os_str().as_bytes()).expect("a path holds no NUL");
+    let paths = paths.map(|(variable, path)| (variable, OsString::from(path), ":"));
+    let settings = side_effects::settings(side_effects::STATIC_TLS);
+    let settings = settings.map(|(variable, setting, separator)| (variable, setting.into(), separator));
+    for (variable, addition, separator) in paths.into_iter().chain(settings) {
+        let quoted = shlex::bytes::try_quote(addition.as_bytes()).expect("a path holds no NUL");
         text.extend(format!("export {variable}=").bytes());
         text.extend(quoted.iter());
-        text.extend(format!("\"${{{variable}:+:${variable}}}\";\n").bytes());
+        text.extend(format!("\"${{{variable}:+{separator}${variable}}}\";\n").bytes());
     }
     Ok(text)
 }
