@@ -57,6 +57,13 @@ def _cached(name: str, *flags: str, bind_flags: Command, env: Mapping[str, str])
 
 MPICH4 = Library("mpich4", ["mpicc.mpich"], ["/usr/bin/mpiexec.mpich"], Path("/usr/lib"))
 MPICH5 = _cached("mpich5", bind_flags=["--bind-to", "core"], env={})
+OPENMPI4 = Library(
+    "openmpi4",
+    ["mpicc.openmpi"],
+    ["/usr/bin/mpiexec.openmpi", "--allow-run-as-root", "--oversubscribe"],
+    Path("/usr/lib"),
+    env={"OMPI_MCA_oob_tcp_if_include": "lo"},
+)
 OPENMPI5 = _cached(
     "openmpi5",
     "--allow-run-as-root",

@@ -4,7 +4,7 @@ import pytest
 
 from outside import headers
 from outside.jobs import succeed
-from outside.libraries import CHECKOUT, INTEL, MPICH4, MPICH5
+from outside.libraries import CHECKOUT, INTEL, MPICH4, MPICH5, OPENMPI4, OPENMPI5
 
 REFERENCE = MPICH5.home / "include/mpi_abi.h"
 REFERENCE_CONSTANTS = 364
@@ -17,6 +17,8 @@ REAL_HEADERS = {
     "mpich-mpich5": ("mpich", MPICH5, []),
     "mpich-mpich4": ("mpich", MPICH4, []),
     "mpich-intel": ("mpich", INTEL, []),
+    "openmpi-openmpi4": ("openmpi", OPENMPI4, []),
+    "openmpi-openmpi5": ("openmpi", OPENMPI5, []),
 }
 
 

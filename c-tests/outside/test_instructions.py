@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from outside.jobs import succeed
-from outside.libraries import MPICH5
+from outside.libraries import MPICH5, OPENMPI5
 from outside.witness import Launch
 
 MOST_INSTRUCTIONS = 200
@@ -17,6 +17,7 @@ MOST_INSTRUCTIONS = 200
 FACES = {
     "standard": None,
     "mpich": (MPICH5, "lib/ferrule/mpich/libmpi.so.12"),
+    "openmpi": (OPENMPI5, "lib/ferrule/openmpi/libmpi.so.40"),
 }
 
 

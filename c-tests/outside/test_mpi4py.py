@@ -1,4 +1,4 @@
-"""mpi4py's own tests, from its source archive, against its prebuilt wheel on the MPICH face."""
+"""mpi4py's own tests, from its source archive, against its prebuilt wheel on both foreign faces."""
 
 import json
 import tomllib
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from outside.libraries import CACHE, MPICH5
+from outside.libraries import CACHE, MPICH5, OPENMPI5
 
 HERE = Path(__file__).parent
 SUITE = CACHE / "mpi4py-tests/test"
@@ -24,8 +24,10 @@ PARTS = {
         *("mpiapi", "msgspec", "objmodel", "subclass"),
     ],
 }
-JOBS = [("messages", ranks) for ranks in (1, 2, 3)]
-JOBS += [(part, ranks) for part in PARTS for ranks in (1, 2)]
+PEERS = {"mpich": MPICH5, "openmpi": OPENMPI5}
+JOBS = [("mpich", "messages", ranks) for ranks in (1, 2, 3)]
+JOBS += [("mpich", part, ranks) for part in PARTS for ranks in (1, 2)]
+JOBS += [("openmpi", part, 2) for part in ("messages", *PARTS)]
 
 
 def selection(part):
@@ -44,15 +46,21 @@ def is_allowed(test, reason, ranks):
 
 
 @pytest.mark.also_on_peers
-@pytest.mark.parametrize(("part", "ranks"), JOBS, ids=[f"{part}-n{n}" for part, n in JOBS])
-def test_mpi4py(part, ranks, launch, witness, announce, tmp_path):
-    how = launch(MPICH5, ranks, spawns=part == "dynamic")
+@pytest.mark.parametrize(
+    ("face", "part", "ranks"), JOBS, ids=["{}-{}-n{}".format(*job) for job in JOBS]
+)
+def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
+    how = launch(PEERS[face], ranks, spawns=part == "dynamic")
     env = {"MPI4PY_TEST_SPAWN": "1", "PYTHONPATH": str(SUITE)}
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py"]
     # A rank that goes on after a failure would leave the others waiting; --failfast aborts the job.
     command += ["--failfast", "--no-builddir", *selection(part)]
+    if how.launcher == PEERS[face]:
+        env["LD_LIBRARY_PATH"] = str(how.home / "lib")
+    elif face != "mpich":
+        # The wheel has a module for each ABI, and takes the one that suits its libmpi.so.
+        command = ["--abi", face, *command]
     if how.launcher == MPICH5:
-        env["LD_LIBRARY_PATH"] = str(MPICH5.home / "lib")
         command += ["-x", "testGetFortranInfo"]  # MPICH 5.0.2 fails it.
 
     witness.run(how, command, limit=400, env=env)
@@ -60,7 +68,7 @@ def test_mpi4py(part, ranks, launch, witness, announce, tmp_path):
     records = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
     skips = {(test, reason) for record in records for test, reason in record["skips"]}
     announce(f"{records[0]['tests']} tests, {len(skips)} skipped")
-    assert all(record["tests"] > 0 for record in records)
+    assert all(record["tests"] > 0 and f".{face}." in record["module"] for record in records)
     unexpected = [
         f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks)
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from outside.jobs import Command
-from outside.libraries import CACHE, INTEL, MPICH4, MPICH5, Library
+from outside.libraries import CACHE, INTEL, MPICH4, MPICH5, OPENMPI4, Library
 from outside.witness import Launch
 
 INPUTS = Path(__file__).with_name("inputs")
@@ -47,6 +47,13 @@ def imb(suite, benchmarks, ranks=2):
     return Program(f"IMB-{suite}", INTEL, command, expects, ranks)
 
 
+def xdlu(built_for, flavour):
+    outcomes = ("18 tests completed and passed", "0 tests completed and failed", "0 tests skipped")
+    command = [SCALAPACK / f"{flavour}-tests/xdlu"]
+    expects = {f" {outcome}": 1 for outcome in outcomes}
+    return Program(f"xdlu-{flavour}", built_for, command, expects, inputs=("LU.dat",))
+
+
 NETPIPE = Program(
     "NPmpich2",
     MPICH4,
@@ -57,20 +64,36 @@ NETPIPE = Program(
 PROGRAMS = [
     NETPIPE,
     replace(NETPIPE, name="NPmpich2-preloaded", preload="lib/ferrule/mpich/libmpich.so.12"),
+    replace(
+        NETPIPE, name="NPopenmpi", built_for=OPENMPI4, command=["NPopenmpi", *NETPIPE.command[1:]]
+    ),
     imb("MPI1", benchmarks=19),
     imb("MPI1", benchmarks=19, ranks=5),
     imb("NBC", benchmarks=13),
     imb("RMA", benchmarks=17),
+    xdlu(MPICH4, "mpich"),
+    xdlu(OPENMPI4, "openmpi"),
     Program(
-        "xdlu-mpich",
+        "nwchem",
         MPICH4,
-        [SCALAPACK / "mpich-tests/xdlu"],
-        {
-            r" 18 tests completed and passed": 1,
-            r" 0 tests completed and failed": 1,
-            r" 0 tests skipped": 1,
-        },
-        inputs=("LU.dat",),
+        ["nwchem.mpich", "h2o.nw"],
+        {r"Total SCF energy = +-76\.01050499": 1, r"nproc += +2$": 1},
+        inputs=("h2o.nw",),
+    ),
+    Program(
+        "hpcc",
+        OPENMPI4,
+        ["hpcc"],
+        {r"^Success=1$": 1, r"^CommWorldProcs=2$": 1, r"FAILED": 0},
+        inputs=("hpccinf.txt",),
+        reports=("hpccoutf.txt",),
+    ),
+    Program(
+        "lammps",
+        OPENMPI4,
+        ["lmp", "-in", "in.lj"],
+        {r"^ +100 +0\.74456726 .* -4\.6228238 ": 1, r" on 2 procs for 100 steps": 1},
+        inputs=("in.lj",),
     ),
     Program(
         "h5py",

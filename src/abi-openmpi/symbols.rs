@@ -1,8 +1,14 @@
-//! The predefined attribute callbacks, which Open MPI's header makes programs import.
+//! What Open MPI's header makes programs import besides the MPI functions and the predefined objects.
 
 use std::ffi::{c_int, c_void};
 
 type Pointer = *mut c_void;
+
+// No status is at these addresses, since we have no `mpi_f08`.
+#[unsafe(no_mangle)]
+static MPI_F08_STATUS_IGNORE: usize = 0;
+#[unsafe(no_mangle)]
+static MPI_F08_STATUSES_IGNORE: usize = 0;
 
 macro_rules! attribute_callbacks {
     ($($duplicate:ident $no_copy:ident $no_delete:ident,)*) => {$(

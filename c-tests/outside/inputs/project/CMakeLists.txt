@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.20)
+project(world C CXX Fortran)
+find_package(MPI REQUIRED COMPONENTS C CXX Fortran)
+
+add_executable(world-c world.c)
+target_link_libraries(world-c MPI::MPI_C)
+add_executable(world-cc world.cc)
+target_link_libraries(world-cc MPI::MPI_CXX)
+add_executable(world-f90 world.f90)
+target_link_libraries(world-f90 MPI::MPI_Fortran)

@@ -1,0 +1,110 @@
+"""One binary forms one world under every launcher, or stops and says why."""
+
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from outside import world
+from outside.jobs import run
+from outside.libraries import MPICH4, MPICH5, OPENMPI4, OPENMPI5
+from outside.witness import Launch
+
+RANKS = 3
+PEERS = {"hydra4": MPICH4, "hydra5": MPICH5, "mpirun4": OPENMPI4, "mpirun5": OPENMPI5}
+FOREIGN = [*PEERS, "srun-pmi2", "srun-pmix"]
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """The variables that lead to a running Slurm, which ends when its input closes."""
+    command = [Path(__file__).with_name("with-slurm"), "sh", "-c", 'echo "$SLURM_CONF"; cat']
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as script:
+        configuration = script.stdout.readline().strip()
+        assert configuration, "Slurm did not start"
+        yield {"SLURM_CONF": configuration}
+
+
+@pytest.fixture
+def launcher(request, ours):
+    name = request.param
+    if name.startswith("srun-"):
+        srun = ["srun", f"--mpi={name.removeprefix('srun-')}"]
+        return replace(ours, launcher=srun, env=request.getfixturevalue("slurm"))
+    return PEERS.get(name, ours)
+
+
+def under(*names):
+    return pytest.mark.parametrize("launcher", names, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def program(ours, tmp_path_factory):
+    return world.build(ours, tmp_path_factory.mktemp("launchers"))
+
+
+@under("ours", *FOREIGN)
+def test_each_job_is_one_world_with_an_id_of_its_own(launcher, program, ours, witness):
+    ids = set()
+    for _ in range(2):
+        how = Launch(launcher, RANKS, ours.home)
+        log = world.check(witness, how, [program], {"FERRULE_LOG": "ferrule_rte=debug"}).stderr
+        jobs = re.findall(r"Job \{ id: (\d+), rank: \d+, size: \d+, local_size: (\d+)", log)
+        assert jobs == [(jobs[0][0], str(RANKS))] * RANKS, log
+        ids.add(jobs[0][0])
+    assert len(ids) == 2
+
+
+@under(*FOREIGN)
+@pytest.mark.parametrize("built_for", [MPICH4, OPENMPI4], ids=lambda peer: peer.name)
+def test_ferrule_env_switches_a_batch_script_over(launcher, built_for, ours, witness, tmp_path):
+    script = ["sh", "-c", 'eval "$("$0" env)" && exec "$@"', ours.home / "bin/ferrule"]
+    batch = replace(launcher, launcher=[*script, *launcher.launcher])
+    world.check(witness, Launch(batch, RANKS, ours.home), [world.build(built_for, tmp_path)])
+
+
+@under("hydra4", "mpirun4")
+@pytest.mark.parametrize(
+    ("built_for", "file"), [(MPICH4, "mpich/libmpich.so.12"), (OPENMPI4, "openmpi/libmpi.so.40")]
+)
+def test_preloading_is_enough(launcher, built_for, file, ours, witness, tmp_path):
+    how = Launch(launcher, RANKS, ours.home, preload=ours.home / "lib/ferrule" / file)
+    world.check(witness, how, [world.build(built_for, tmp_path)])
+
+
+@under("mpirun4", "srun-pmi2", "srun-pmix")
+def test_our_launcher_runs_inside_a_job(launcher, program, ours, witness):
+    nested = replace(launcher, launcher=[*launcher.launcher, "-n", "1", *ours.launcher])
+    world.check(witness, Launch(nested, RANKS, ours.home), [program])
+
+
+def failure(launcher, *command):
+    outcome = run([*launcher.launcher, "-n", str(RANKS), *command], 60, launcher.env)
+    assert outcome.status not in (0, None), outcome
+    assert "sum" not in outcome.stdout, outcome
+    return outcome
+
+
+@under(*FOREIGN)
+def test_an_abort_ends_the_job(launcher, program):
+    assert "ferrule: rank 2: MPI_Abort" in failure(launcher, program, "abort").stderr
+
+
+@under("srun-none")
+def test_a_job_with_no_way_to_join_is_refused(launcher, program):
+    assert "use srun --mpi=pmi2" in failure(launcher, program).stderr
+
+
+@under("hydra4")
+def test_a_job_that_offers_only_a_port_is_refused(launcher, program):
+    assert "without -pmi-port" in failure(launcher, "-pmi-port", program).stderr
+
+
+@under("mpirun4")
+def test_a_missing_libpmix_is_named(launcher, program, tmp_path):
+    missing = f"FERRULE_RTE_PMIX_LIBRARY={tmp_path}/absent.so"
+    assert "absent.so: cannot open" in failure(launcher, "env", missing, program).stderr
