@@ -1,5 +1,7 @@
 """Each face's constants, layouts and prototypes against the real headers."""
 
+import re
+
 import pytest
 
 from outside import headers
@@ -26,8 +28,13 @@ REAL_HEADERS = {
 def test_face_matches_real_header(face, peer, flags, tmp_path):
     generate = ["cargo", "run", "-q", "-p", "ferrule-apigen", "--bin", "assertions", "--", face]
     source, program = tmp_path / "assertions.c", tmp_path / "assertions"
-    source.write_text(succeed(generate, BUILD_LIMIT, cwd=CHECKOUT).stdout)
-    assert "#include <mpi.h>" in source.read_text()
+    included = succeed([*peer.compiler, "-M", "-include", "mpi.h", "-xc", "/dev/null"]).stdout
+    folder = re.search(r"(\S+)/mpi\.h\b", included)[1]
+    text = succeed([*generate, *flags, f"-I{folder}"], BUILD_LIMIT, cwd=CHECKOUT).stdout
+    assert "int MPI_Send(" in text
+    if peer == OPENMPI5:  # It leaves out this `const`, which changes nothing at run time.
+        text = text.replace("MPI_Pready_list(int, const int*", "MPI_Pready_list(int, int*")
+    source.write_text(text)
     succeed(peer.compile_command(program, "-Wno-deprecated-declarations", *flags, source))
     succeed([program], env=peer.env)
 
