@@ -39,7 +39,8 @@ CASE(packed_parts_cross_as_one_message, .ranks = {2})
     MPI_Type_free(&type);
 }
 
-CASE(external32_is_big_endian_with_fixed_sizes, .ranks = {1})
+/* MPICH 5.0 crashes on this struct. */
+CASE(external32_is_big_endian_with_fixed_sizes, .ranks = {1}, .wrong_peers = PEER_MPICH)
 {
     struct { short small; double real; int whole; } record = {0x0102, -2.0, -3}, back = {0, 0, 0};
     const unsigned char want[] = {1, 2, 0xc0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xfd};
@@ -61,8 +62,8 @@ CASE(external32_is_big_endian_with_fixed_sizes, .ranks = {1})
     MPI_Type_free(&type);
 }
 
-/* MPICH leaves a long double in the machine's format. */
-CASE(external32_narrows_a_long_and_widens_a_long_double, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+/* The standard gives a long 4 bytes and a long double the IEEE format of 16. Open MPI writes other bytes. */
+CASE(external32_narrows_a_long_and_widens_a_long_double, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
     const unsigned char want[20] = {0xff, 0xff, 0xff, 0xfe, 0x3f, 0xff, 0x80};
     unsigned char packed[20];

@@ -59,13 +59,13 @@ predefined! {
     Short = 0x208, "MPI_SHORT", Integer(I16);
     Int = 0x209, "MPI_INT", Integer(I32);
     Long = 0x20a, "MPI_LONG", Integer(I64);
-    LongLong = 0x20b, "MPI_LONG_LONG", Integer(I64);
+    LongLong = 0x20b, "MPI_LONG_LONG_INT", Integer(I64);
     UnsignedShort = 0x20c, "MPI_UNSIGNED_SHORT", Integer(U16);
     Unsigned = 0x20d, "MPI_UNSIGNED", Integer(U32);
     UnsignedLong = 0x20e, "MPI_UNSIGNED_LONG", Integer(U64);
     UnsignedLongLong = 0x20f, "MPI_UNSIGNED_LONG_LONG", Integer(U64);
     Float = 0x210, "MPI_FLOAT", Real(F32);
-    CFloatComplex = 0x212, "MPI_C_FLOAT_COMPLEX", Complex(F32);
+    CFloatComplex = 0x212, "MPI_C_COMPLEX", Complex(F32);
     CxxFloatComplex = 0x213, "MPI_CXX_FLOAT_COMPLEX", Complex(F32);
     Double = 0x214, "MPI_DOUBLE", Real(F64);
     CDoubleComplex = 0x216, "MPI_C_DOUBLE_COMPLEX", Complex(F64);
