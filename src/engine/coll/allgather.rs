@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::alltoall::exchange;
+use super::board::{Board, moves};
 use super::broadcast::doublings;
+use super::form::BoardUse;
 use super::scratch::Scratch;
 use super::steps::{Batch, Steps};
 use super::{Blocks, Collective, Team};
@@ -16,6 +18,15 @@ pub struct Allgather {
 }
 
 impl Collective for Allgather {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        self.all.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)
+    }
+
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        moves::allgather(board, self.own.as_ref(), &self.all)
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let mut steps = Steps::new(team);
         let (rank, size) = steps.position();

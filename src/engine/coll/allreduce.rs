@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::board::{Board, reductions};
 use super::broadcast::{doublings, swap_and_spread};
+use super::form::BoardUse;
 use super::reduce::{in_rank_order, reduce_side};
 use super::scratch::{Scratch, Span, pieces};
 use super::steps::{NOTICE_LEN, Steps, compare_notices, write_notice};
@@ -20,6 +22,16 @@ const THINNEST_SHARE: usize = 16 << 10;
 pub struct Allreduce(pub Reduction);
 
 impl Collective for Allreduce {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        BoardUse::SetsUp
+    }
+
+    #[inline(always)]
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        reductions::reduce(board, &self.0, None)
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let (side, packed, reducer) = (team.own_side(), self.0.pack(), &self.0.reducer);
         let (input, output) = (packed.input, packed.output);
@@ -47,19 +59,21 @@ pub(super) fn is_short(len: usize) -> bool {
 }
 
 pub(super) async fn short(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span) {
-    butterfly(steps, input, output, |left, right| Ok(reducer.apply(left, right, output))).await;
+    butterfly(steps, input, output, |left, right| {
+        reducer.apply(left, right, output);
+        Ok(())
+    })
+    .await;
 }
 
 /// Says whether all members have the same terms. It takes the steps of [`short`], so it also fails if any runs that.
 pub(super) async fn agree(steps: &mut Steps<'_>, terms: u64) -> bool {
-    let notice = Scratch::new(NOTICE_LEN);
-    write_notice(notice.span(), terms);
-    let result = Scratch::new(NOTICE_LEN);
-    result.span().copy_from(notice.span());
-    butterfly(steps, result.span(), result.span(), compare_notices).await;
-    if steps.is_sound() {
-        steps.note(compare_notices(notice.span(), result.span()));
-    }
+    let scratch = Scratch::new(2 * NOTICE_LEN);
+    let [own, agreed] = [0, NOTICE_LEN].map(|start| scratch.span().part(start..start + NOTICE_LEN));
+    write_notice(own, terms);
+    agreed.copy_from(own);
+    butterfly(steps, agreed, agreed, compare_notices).await;
+    steps.note(compare_notices(own, agreed));
     steps.is_sound()
 }
 

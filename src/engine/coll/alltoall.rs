@@ -1,6 +1,8 @@
 //! All-to-all exchanges.
 
+use super::board::{Board, moves};
 use super::broadcast::doublings;
+use super::form::BoardUse;
 use super::scratch::Scratch;
 use super::steps::{Batch, NOTICE_LEN, Steps, compare_notices, write_notice};
 use super::{Blocks, Collective, Team};
@@ -18,6 +20,15 @@ pub struct Alltoall {
 }
 
 impl Collective for Alltoall {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        self.incoming.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)
+    }
+
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        moves::alltoall(board, self.outgoing.as_ref(), &self.incoming)
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let mut steps = Steps::new(team);
         let local_size = team.own_side().map(|side| side.size());

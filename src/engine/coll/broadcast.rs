@@ -1,5 +1,7 @@
 //! Barrier and broadcast.
 
+use super::board::{Board, moves};
+use super::form::BoardUse;
 use super::steps::{Batch, Steps};
 use super::{Collective, Role, Team};
 use crate::{Buffer, Result};
@@ -7,6 +9,16 @@ use crate::{Buffer, Result};
 pub struct Barrier;
 
 impl Collective for Barrier {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        BoardUse::SetsUp
+    }
+
+    #[inline(always)]
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        Some(moves::barrier(board))
+    }
+
     fn run(&self, team: &Team) -> impl Future<Output = Result<()>> + Send {
         barrier(team)
     }
@@ -54,6 +66,16 @@ pub struct Broadcast {
 }
 
 impl Collective for Broadcast {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        BoardUse::IfPresent
+    }
+
+    #[inline(always)]
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        moves::broadcast(board, &self.buffer, self.role.root(board.rank()))
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let Some(side) = team.own_side() else {
             return broadcast(team, &self.buffer, self.role.root(team.rank())).await;

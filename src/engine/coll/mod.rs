@@ -7,6 +7,7 @@ mod allgather;
 mod allreduce;
 mod alltoall;
 mod blocks;
+mod board;
 mod broadcast;
 mod form;
 mod gather;
@@ -51,4 +52,5 @@ pub(crate) struct PerComm {
     started: u32,
     /// The same for the persistent ones that have been made.
     persistent: u32,
+    board: board::Slot,
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::board::{Board, reductions};
+use super::form::BoardUse;
 use super::scratch::{Scratch, Span};
 use super::steps::Steps;
 use super::tree::Tree;
@@ -39,10 +41,29 @@ impl Reduction {
     /// Delivers the result, if there is one, and passes the outcome on.
     #[inline(always)]
     pub(super) fn unpack(&self, packed: &Packed, outcome: Result<()>) -> Result<()> {
-        if packed.output_copy.is_some() && outcome.is_ok() {
+        outcome.map(|()| self.deliver(packed))
+    }
+
+    /// Gives `body` the packed input and output, for it to fill the second.
+    #[inline(always)]
+    pub(super) fn with_spans(&self, body: impl Fn(Span, Span)) {
+        match Span::of(&self.input).zip(Span::of(&self.output)) {
+            Some((input, output)) => body(input, output),
+            None => self.with_copies(&body),
+        }
+    }
+
+    #[inline(never)]
+    fn with_copies(&self, body: &dyn Fn(Span, Span)) {
+        let packed = self.pack();
+        body(packed.input, packed.output);
+        self.deliver(&packed);
+    }
+
+    fn deliver(&self, packed: &Packed) {
+        if packed.output_copy.is_some() {
             packed.output.unpack(&self.output, 0);
         }
-        outcome
     }
 
     /// Stands for all that decides how the operands are cut up.
@@ -58,6 +79,16 @@ pub struct Reduce {
 }
 
 impl Collective for Reduce {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        BoardUse::IfPresent
+    }
+
+    #[inline(always)]
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        reductions::reduce(board, &self.reduction, Some(self.role.root(board.rank())))
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let (side, packed) = (team.own_side(), self.reduction.pack());
         let mut steps = Steps::new(team);

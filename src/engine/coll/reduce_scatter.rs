@@ -7,7 +7,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::allreduce::{agree, is_short, short};
 use super::alltoall::exchange;
-use super::reduce::reduce_side;
+use super::board::{Board, reductions};
+use super::form::BoardUse;
+use super::reduce::{Packed, reduce_side};
 use super::scratch::{LINE, Scratch, Span, pieces};
 use super::steps::{Batch, Steps};
 use super::tree::fold;
@@ -19,7 +21,7 @@ const ROUND: usize = 512 << 10;
 const THINNEST_PIECE: usize = 16 << 10;
 
 pub struct ReduceScatter {
-    reduction: Reduction,
+    pub(super) reduction: Reduction,
     /// Where each block of this group begins in the packed input, and then where the last ends.
     bounds: Vec<usize>,
 }
@@ -35,35 +37,39 @@ impl ReduceScatter {
         Self { reduction, bounds: std::iter::once(0).chain(ends).collect() }
     }
 
-    fn block(&self, rank: usize) -> Range<usize> {
+    pub(super) fn block(&self, rank: usize) -> Range<usize> {
         self.bounds[rank]..self.bounds[rank + 1]
     }
 
-    fn terms(&self) -> u64 {
+    pub(super) fn terms(&self) -> u64 {
         FxBuildHasher.hash_one((self.reduction.terms(), &self.bounds))
     }
 
-    fn longest_block(&self) -> usize {
+    pub(super) fn longest_block(&self) -> usize {
         self.bounds.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0)
     }
 
     /// The part of a block that lies within `piece`, counted from the block's start.
-    fn piece_of(&self, rank: usize, piece: &Range<usize>) -> Range<usize> {
+    pub(super) fn piece_of(&self, rank: usize, piece: &Range<usize>) -> Range<usize> {
         let len = self.block(rank).len();
         piece.start.min(len)..piece.end.min(len)
     }
 
-    async fn pairwise(&self, steps: &mut Steps<'_>, input: Span, output: Span) {
+    /// Where a member builds its result. In place, the start of the input is still to be sent, so that is its own block.
+    pub(super) fn result_place(&self, rank: usize, packed: &Packed) -> Span {
+        if packed.input.start() == packed.output.start() { packed.input.part(self.block(rank)) } else { packed.output }
+    }
+
+    async fn pairwise(&self, steps: &mut Steps<'_>, packed: &Packed) {
         let (rank, size) = steps.position();
         let reducer = &self.reduction.reducer;
         let step = reducer.whole_units((ROUND / size).max(THINNEST_PIECE));
-        let stride = step.min(output.len()).next_multiple_of(LINE);
+        let stride = step.min(packed.output.len()).next_multiple_of(LINE);
         let collected = Scratch::new(stride * size);
-        // In place, the start of the input is still to be sent, so the result waits in this member's own block.
-        let result = if input.start() == output.start() { input.part(self.block(rank)) } else { output };
+        let result = self.result_place(rank, packed);
         for piece in pieces(self.longest_block(), step) {
             let own = self.piece_of(rank, &piece);
-            let given = |to| input.part(self.block(to)).part(self.piece_of(to, &piece));
+            let given = |to| packed.input.part(self.block(to)).part(self.piece_of(to, &piece));
             let operand = |from| match from == rank {
                 true => given(rank),
                 false => collected.span().part(from * stride..from * stride + own.len()),
@@ -77,9 +83,7 @@ impl ReduceScatter {
             exchange(steps, None, &outgoing, &incoming).await;
             fold(reducer, size, operand, result.part(own.clone()));
         }
-        if result.start() != output.start() {
-            output.buffer().copy_from(&result.buffer());
-        }
+        packed.output.move_from(result);
     }
 
     /// Each group's rank 0 gets the other group's result, and deals it out.
@@ -109,6 +113,15 @@ impl ReduceScatter {
 }
 
 impl Collective for ReduceScatter {
+    #[inline(always)]
+    fn board_use(&self) -> BoardUse {
+        BoardUse::SetsUp
+    }
+
+    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
+        reductions::reduce_scatter(board, self)
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let (side, packed) = (team.own_side(), self.reduction.pack());
         let (input, output) = (packed.input, packed.output);
@@ -120,7 +133,7 @@ impl Collective for ReduceScatter {
             short(&mut steps, &self.reduction.reducer, input, total.span()).await;
             output.copy_from(total.span().part(self.block(team.rank())));
         } else if agree(&mut steps, self.terms()).await {
-            self.pairwise(&mut steps, input, output).await;
+            self.pairwise(&mut steps, &packed).await;
         }
         self.reduction.unpack(&packed, steps.outcome())
     }

@@ -7,6 +7,7 @@ use ferrule_datatype::{Datatype, Kernel, Operation, Predefined, kernel};
 use super::op::{self, UserFunction};
 use super::scratch::{LINE, Scratch, Span, pieces};
 use crate::handle::{OpHandle, TypeHandle};
+use crate::types::HeldType;
 use crate::{Buffer, Error, Result, types, with};
 
 /// How many packed bytes are laid out for a user's function at a time.
@@ -26,7 +27,7 @@ enum Method {
 struct User {
     function: Arc<UserFunction>,
     handle: TypeHandle,
-    datatype: Datatype,
+    held: HeldType,
 }
 
 impl Reducer {
@@ -56,7 +57,8 @@ impl Reducer {
             }
             None => {
                 let unit = datatype.size().max(1);
-                Ok(Self { unit, method: Method::User(User { function: op::function(op)?, handle, datatype }) })
+                let (function, held) = (op::function(op)?, with(|engine| engine.hold_type(handle))?);
+                Ok(Self { unit, method: Method::User(User { function, handle, held }) })
             }
         }
     }
@@ -92,16 +94,16 @@ impl Reducer {
 
     #[inline(never)]
     fn apply_user(&self, user: &User, left: Span, right: Span, out: Span) {
-        let is_plain = user.datatype.dense(2) == Some(0);
+        let is_plain = user.held.datatype().dense(2) == Some(0);
         if is_plain && out.start() != left.start() {
             out.copy_from(right);
             return user.call(left.start(), out.start(), out.len() / self.unit);
         }
         // Sparse types spread out, so the piece is measured by the wider of its two forms.
-        let items = (LAID_OUT / self.unit.max(user.datatype.extent().unsigned_abs())).max(1);
+        let items = (LAID_OUT / self.unit.max(user.held.datatype().extent().unsigned_abs())).max(1);
         for piece in pieces(out.len(), items * self.unit) {
             let [first, second] =
-                [left, right].map(|operand| LaidOut::new(&user.datatype, operand.part(piece.clone())));
+                [left, right].map(|operand| LaidOut::new(user.held.datatype(), operand.part(piece.clone())));
             user.call(first.base, second.base, piece.len() / self.unit);
             out.part(piece).pack(&second.buffer, 0);
         }
@@ -125,9 +127,15 @@ fn unfit(operation: Operation, datatype: &Datatype) -> Error {
 
 impl User {
     fn call(&self, left: *const u8, right: *mut u8, count: usize) {
+        // If the program has freed the type, the function is lent a new handle for it.
+        let lent = with(|engine| engine.datatype(self.handle).is_err().then(|| engine.handle_for(&self.held)));
+        let handle = lent.unwrap_or(self.handle);
         for items in pieces(count, self.function.max_count) {
-            let offset = (items.start as isize).wrapping_mul(self.datatype.extent());
-            (self.function.call)(left.wrapping_offset(offset), right.wrapping_offset(offset), items.len(), self.handle);
+            let offset = (items.start as isize).wrapping_mul(self.held.datatype().extent());
+            (self.function.call)(left.wrapping_offset(offset), right.wrapping_offset(offset), items.len(), handle);
+        }
+        if let Some(Err(error)) = lent.map(types::free) {
+            log::debug!("a handle lent to a reduction was not freed: {}", error.message());
         }
     }
 }

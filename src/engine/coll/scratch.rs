@@ -76,6 +76,13 @@ impl Span {
         }
     }
 
+    /// The same for a span that may overlap this one in any way.
+    pub(super) fn move_from(self, source: Span) {
+        if source.start != self.start {
+            self.buffer().copy_from(&source.buffer());
+        }
+    }
+
     /// Fills the span with the packed bytes of `buffer` from `offset` on.
     #[inline(always)]
     pub(super) fn pack(self, buffer: &Buffer, offset: usize) {
