@@ -1,5 +1,5 @@
 /* The bits of a floating-point sum depend only on the inputs and the number of ranks. */
-#include "check.h"
+#include "forms.h"
 
 enum { COUNT = 100000 };
 
@@ -14,7 +14,7 @@ static void expect_same_sums(const char *how, int count)
     memset(again, 0, sizeof again);
 }
 
-CASE(sums_have_the_same_bits_however_they_are_asked_for, .ranks = {3, 5, 12}, .ferrule_only = true)
+CASE(sums_have_the_same_bits_however_they_are_asked_for, .ranks = {3, 5, 12}, .ferrule_only = true, PATHS)
 {
     MPI_Request request;
 
@@ -46,4 +46,16 @@ CASE(sums_have_the_same_bits_however_they_are_asked_for, .ranks = {3, 5, 12}, .f
     MPI_Iallreduce(terms, again, COUNT, MPI_DOUBLE, MPI_SUM, WORLD, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     expect_same_sums("by MPI_Iallreduce", COUNT);
+
+    for (int count = 10; count <= COUNT; count *= 100) {
+        for (int form = 0; form < FORMS; form++) {
+            int counts[MOST_RANKS] = {0};
+
+            EXPECT_OK(RUN(form, Reduce, Ireduce, terms, again, count, MPI_DOUBLE, MPI_SUM, form % size, WORLD));
+            expect_same_sums("by each form of MPI_Reduce", rank == form % size ? count : 0);
+            counts[form % size] = count;
+            MPI_Reduce_scatter(terms, again, counts, MPI_DOUBLE, MPI_SUM, WORLD);
+            expect_same_sums("by MPI_Reduce_scatter", counts[rank]);
+        }
+    }
 }
