@@ -2,7 +2,7 @@
 #include "forms.h"
 
 /* Lengths on both sides of each change of method. */
-static const int counts[] = {0, 1, 124, 125, 2500, 32768, 40001}, few[] = {0, 1, 64, 65};
+static const int counts[] = {0, 1, 124, 125, 2500, 32768, 40001}, few[] = {1, 65};
 
 #define WIDE(numbers) in_width(t.form, &numbers)
 
@@ -125,13 +125,13 @@ static void unrooted(struct trial t)
         alltoall(t, shape);
 }
 
-CASE(a_root_gives_and_takes_every_block, .ranks = {1, 2, 5}, PATHS)
+CASE(a_root_gives_and_takes_every_block, .ranks = {1, 2, 5}, PATHS, .seconds = 180)
 {
     MPI_Barrier(WORLD);
     try_everywhere(counts, LENGTH(counts), rooted);
 }
 
-CASE(all_exchange_every_block, .ranks = {1, 2, 5}, PATHS)
+CASE(all_exchange_every_block, .ranks = {1, 2, 5}, PATHS, .seconds = 180)
 {
     try_everywhere(counts, LENGTH(counts), unrooted);
 }

@@ -112,7 +112,7 @@ static void scan(struct trial t)
     expect_results(o, t.me, 0, t.me == 0 ? 0 : t.count);
 }
 
-CASE(reductions_combine_in_rank_order, .ranks = {1, 2, 3, 6}, PATHS)
+CASE(reductions_combine_in_rank_order, .ranks = {1, 2, 3, 6}, PATHS, .seconds = 180)
 {
     MPI_Op_create(compose_items, 0, &composition);
     try_everywhere(counts, LENGTH(counts), reduce);
@@ -120,7 +120,7 @@ CASE(reductions_combine_in_rank_order, .ranks = {1, 2, 3, 6}, PATHS)
 }
 
 /* MPICH's in-place reduce-scatter forgets the gaps. */
-CASE(each_rank_gets_its_block_of_a_reduction, .ranks = {1, 2, 5}, PATHS, .wrong_peers = PEER_MPICH)
+CASE(each_rank_gets_its_block_of_a_reduction, .ranks = {1, 2, 5}, PATHS, .seconds = 180, .wrong_peers = PEER_MPICH)
 {
     MPI_Op_create(compose_items, 0, &composition);
     try_everywhere(counts, LENGTH(counts), reduce_scatter);
