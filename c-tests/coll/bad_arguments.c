@@ -44,7 +44,8 @@ CASE(a_refused_call_names_its_argument_and_leaves_the_communicator_usable, .rank
     }
     EXPECT_ERROR(MPI_Allgatherv(in, 1, MPI_INT, out, negative, places, MPI_INT, WORLD), MPI_ERR_COUNT, "recvcounts");
     EXPECT_ERROR(MPI_Allgatherv(in, 1, MPI_INT, out, ones, NULL, MPI_INT, WORLD), MPI_ERR_ARG, "displs is a null");
-    EXPECT_ERROR(MPI_Allgatherv(in, 1, MPI_INT, NULL, (int[]){0, 1}, places, MPI_INT, WORLD), MPI_ERR_BUFFER, "recvbuf");
+    EXPECT_ERROR(MPI_Allgatherv(in, 1, MPI_INT, NULL, (int[]){0, 1}, places, MPI_INT, WORLD), MPI_ERR_BUFFER,
+                 "recvbuf");
     EXPECT_ERROR(MPI_Reduce_scatter(in, out, negative, MPI_INT, MPI_SUM, WORLD), MPI_ERR_COUNT, "recvcounts");
     EXPECT_ERROR(MPI_Ibarrier(WORLD, NULL), MPI_ERR_ARG, "request is a null");
     EXPECT_ERROR(MPI_Reduce_local(in, in, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER, "same memory");
