@@ -115,3 +115,20 @@ CASE(a_standard_send_is_cancelled_or_delivered, .ranks = {1, 2}, .wrong_peers = 
     for (int i = 0; i < LENGTH(PROTOCOL_SIZES); i++)
         cancel_middle_send(MPI_Isend, PROTOCOL_SIZES[i], false);
 }
+
+CASE(a_send_to_the_own_rank_is_cancelled_at_once, .ranks = {1}, .ferrule_only = true)
+{
+    for (int probed = 0; probed < 2; probed++) {
+        MPI_Request request;
+        MPI_Status status;
+        int done = 0;
+
+        MPI_Issend(NULL, 0, MPI_BYTE, 0, 5, WORLD, &request);
+        if (probed)
+            MPI_Probe(0, 5, WORLD, MPI_STATUS_IGNORE);
+        MPI_Cancel(&request);
+        MPI_Test(&request, &done, &status);
+        EXPECT(done && was_cancelled(&status));
+        EXPECT(!is_waiting(0, 5, WORLD));
+    }
+}

@@ -130,6 +130,22 @@ CASE(a_partition_arrives_only_after_it_is_ready, .ranks = {1, 2})
 }
 
 /* MPICH crashes. */
+CASE(an_empty_partition_also_arrives_only_after_it_is_ready, .ranks = {1}, .ferrule_only = true)
+{
+    struct channel channel = open_channel(0, PARTS / 2);
+
+    start(&channel, 0);
+    for (int attempt = 0; attempt < 20; attempt++)
+        EXPECT(!has_arrived(channel.receive, 1));
+    ready_all_but_the_first(channel.send);
+    while (!has_arrived(channel.receive, 1))
+        continue;
+    EXPECT(!has_arrived(channel.receive, 0));
+    MPI_Pready(0, channel.send);
+    finish(&channel, 0);
+    close_channel(&channel);
+}
+
 CASE(a_null_request_has_arrived, .ranks = {1}, .wrong_peers = PEER_MPICH)
 {
     EXPECT(has_arrived(MPI_REQUEST_NULL, 0));

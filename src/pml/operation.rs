@@ -176,7 +176,11 @@ impl Pml {
 
     /// Ends the operation as cancelled unless it has been matched. For an offer, the receiver decides that.
     pub fn cancel(&mut self, id: OperationId) {
-        let state = &mut self.state;
+        // Programs expect a send to their own rank to be cancelled at once, so its offer must have arrived.
+        while self.state.operation(id).stage == Stage::Offered && self.router.has_own_frames() {
+            self.progress();
+        }
+        let (me, state) = (self.me(), &mut self.state);
         let Operation { stage, peer, envelope, .. } = *state.operation(id);
         match stage {
             Stage::Posted => {
@@ -188,6 +192,7 @@ impl Pml {
                 state.links.get(peer).ordered.retain(|outgoing| outgoing.send() != Some(id));
                 state.end(id, Ending::Cancelled);
             }
+            Stage::Offered if peer == me && state.withdraw_offer(me, id) => state.end(id, Ending::Cancelled),
             Stage::Offered => state.links.enqueue(peer, Outgoing::Control(Packet::Cancel { send: id })),
             Stage::Streaming | Stage::Accepted | Stage::Filling | Stage::Ended(_) => {}
         }

@@ -193,12 +193,16 @@ impl State {
         self.end(id, Ending::Received);
     }
 
-    pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {
+    /// Drops an offer that no receive has matched, and says whether there was one.
+    pub(crate) fn withdraw_offer(&mut self, from: Peer, send: OperationId) -> bool {
         let withdrawn = self.unexpected.withdraw(|message| {
             message.from == from && matches!(message.body, Body::Offer(offer) if offer.send == send)
         });
-        if let Some(message) = withdrawn {
-            self.release(&message);
+        withdrawn.inspect(|message| self.release(message)).is_some()
+    }
+
+    pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {
+        if self.withdraw_offer(from, send) {
             self.links.enqueue(from, Outgoing::Control(Packet::Cancelled { send }));
         }
     }

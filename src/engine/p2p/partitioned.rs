@@ -230,7 +230,11 @@ impl Receiver {
     fn has_arrived(&self, index: usize) -> bool {
         let progress = lock(&self.progress);
         let (Some(terms), Some(awaited)) = (progress.terms, &progress.awaited) else { return false };
-        let (len, sent_len) = (self.data.part_len(), terms.part_len.max(1));
+        // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
+        let (len, sent_len) = match terms.part_len {
+            0 => (terms.partitions, self.data.partitions),
+            sent_len => (self.data.part_len(), sent_len),
+        };
         let (first, end) = (index * len / sent_len, ((index + 1) * len).div_ceil(sent_len));
         awaited.iter().take(end).skip(first).all(Option::is_none)
     }
