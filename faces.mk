@@ -50,3 +50,6 @@ LAID += share/ferrule/mpi.mod.compiler
 $(STAGE)/share/ferrule/mpi.mod.compiler: $(FORTRAN)/mpi.mod
 	$(call replace,LC_ALL=C $(FERRULE_FC) --version >$(NEW))
 endif
+
+# MX without the hardware.
+$(call built,lib/ferrule/mx-emulator/libmyriexpress.so,libmyriexpress.so)

@@ -5,6 +5,7 @@ mod compile;
 mod interface;
 mod job;
 mod options;
+mod transports;
 mod trial;
 mod whole_job;
 
@@ -34,6 +35,7 @@ fn run() -> Result<bool> {
         trials.extend(whole_job::trials(&options, &compiler, &launcher));
         if options.foreign_mpicc.is_none() {
             trials.extend(interface::trials(stage, &compiler));
+            trials.extend(transports::trials(stage, &compiler, &launcher));
         }
     }
     trials.retain(|trial| options.selects(&trial.name));

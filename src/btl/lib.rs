@@ -1,8 +1,10 @@
 //! Byte transfer layers (BTLs): they carry frames between processes, and know nothing of tags or communicators.
 //! This file is their contract; [`Router`] picks one for each peer.
 
+mod device;
 mod loopback;
 mod network;
+mod report;
 mod router;
 mod selection;
 mod sm;
@@ -92,6 +94,18 @@ pub enum Flow {
 /// Takes arriving frames. It cannot refuse one, and cannot send while it runs.
 pub trait Sink {
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow;
+
+    /// A [`Transfer`] with this token has ended on this side.
+    fn transferred(&mut self, token: u32);
+}
+
+/// One side of a long message that a network moves from buffer to buffer, with no frames.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub peer: Peer,
+    pub start: usize,
+    pub len: usize,
+    pub token: u32,
 }
 
 /// Carries frames to a peer on this host reliably and in order. `network::Network` is the same for other hosts.

@@ -2,7 +2,7 @@
 
 use ferrule_rte::{Card, Peer, Processes};
 
-use crate::{Full, Header, Limits, Payload, Sink, Transport};
+use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
 
 /// Carries frames to a peer reliably and in order.
 pub(crate) trait Network: Send {
@@ -13,6 +13,11 @@ pub(crate) trait Network: Send {
     /// Adds this process's addresses to its card.
     fn describe(&self, card: &mut Card);
 
+    /// Whether the user wants it even for the peers that `nearer`, which is `self` or `sm`, reaches.
+    fn goes_before(&self, _nearer: Transport) -> bool {
+        false
+    }
+
     /// Also true of a peer that has connected to us.
     fn is_connected(&self, peer: Peer) -> bool;
 
@@ -22,6 +27,22 @@ pub(crate) trait Network: Send {
     /// Copies the frame out before it returns, and delivers it with no further call.
     fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full>;
 
+    /// Makes ready to receive a transfer, and returns the key to `put` it with. `None` means that it should be framed.
+    ///
+    /// # Safety
+    /// The memory must be writable, and left alone, until the sink hears that the transfer has ended.
+    unsafe fn expose(&mut self, _transfer: Transfer) -> Option<u32> {
+        None
+    }
+
+    /// Sends a transfer of the length that the peer exposed.
+    ///
+    /// # Safety
+    /// The memory must stay as it is until either side's sink hears that the transfer has ended.
+    unsafe fn put(&mut self, _transfer: Transfer, _key: u32) {
+        unreachable!("a network that exposes nothing is given no key");
+    }
+
     /// Hands a bounded number of frames to `sink`, and says whether there were any.
     fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken>;
 
@@ -30,6 +51,12 @@ pub(crate) trait Network: Send {
 
     /// Makes the next arrival wake this process. Room for a frame that was refused always does.
     fn prepare_sleep(&mut self);
+
+    /// Says that no session is open, and the process may exit. The next poll takes that back.
+    fn rest(&mut self) {}
+
+    /// A line for the user on each of its cards or links.
+    fn report(&self) -> Vec<String>;
 }
 
 impl dyn Payload + '_ {
@@ -47,6 +74,7 @@ impl dyn Payload + '_ {
 
 /// A connection has failed in a way that loses frames. A peer that merely exits is the launcher's business.
 pub(crate) struct Broken {
-    pub(crate) peer: Peer,
+    /// `None` if it cannot be told whose frames they are.
+    pub(crate) peer: Option<Peer>,
     pub(crate) cause: String,
 }

@@ -2,12 +2,13 @@
 
 use ferrule_rte::{Card, Peer, Runtime};
 
+use crate::device::{DeviceNetwork, mx, ofi};
 use crate::loopback::Loopback;
 use crate::network::{Broken, Network};
 use crate::selection::Selection;
 use crate::sm::{SharedMemory, Sleep};
 use crate::tcp::Tcp;
-use crate::{Btl, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transport, entry};
+use crate::{Btl, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport, entry, report};
 
 /// The version changes whenever two builds could not understand each other's frames or shared memory.
 fn dialect() -> String {
@@ -20,7 +21,7 @@ pub struct Router {
     loopback: Loopback,
     sm: SharedMemory,
     uses_sm: bool,
-    /// In order of preference. There are none while shared memory reaches the whole job.
+    /// In order of preference. There are none while shared memory reaches the whole job, unless a device is asked for.
     networks: Vec<Box<dyn Network>>,
     /// Why each other network that was allowed did not start.
     missing: Vec<String>,
@@ -41,31 +42,44 @@ impl Router {
         let (networks, missing, routes) = Default::default();
         let mut router = Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault: None, crowded };
 
+        router.start_networks(&selection)?;
+        router.uses_sm &= !router.networks.iter().any(|network| network.goes_before(Transport::SharedMemory));
+
         let mut card = Card::default();
         card.add("wire", &dialect());
-        if uses_sm {
+        if router.uses_sm {
             router.sm.describe(&mut card);
-        }
-        if !uses_sm || router.runtime.job.local_size < router.runtime.job.size {
-            router.start_networks(&selection)?;
         }
         router.networks.iter().for_each(|network| network.describe(&mut card));
         router.runtime.exchange_cards(card).map_err(|error| Error(error.0))?;
+        if router.networks.iter().any(|network| network.goes_before(Transport::Loopback)) {
+            let card = router.runtime.card(me).map_err(|error| Error(error.0))?.clone();
+            router.dial(me, &card).map_err(|cause| Error(format!("cannot reach itself: {cause}")))?;
+        }
         Ok(router)
     }
 
     fn start_networks(&mut self, selection: &Selection) -> Result<()> {
         let (name, job) = (self.runtime.processes.name(self.me), &self.runtime.job);
+        let has_other_hosts = job.local_size < job.size;
+        let needed = has_other_hosts || !self.uses_sm;
         for transport in Transport::ALL.into_iter().filter(|transport| selection.allows(*transport)) {
-            let started: std::io::Result<Box<dyn Network>> = match transport {
-                Transport::Loopback | Transport::SharedMemory => continue,
-                Transport::Tcp => {
-                    Tcp::start(name, job.local_size < job.size, self.sm.waker()).map(|tcp| Box::new(tcp) as _)
-                }
+            let demanded = selection.demands(transport);
+            let over = |devices| {
+                DeviceNetwork::start(transport, name, devices, self.sm.waker()).map(|network| Box::new(network) as _)
+            };
+            let started: std::result::Result<Box<dyn Network>, String> = match transport {
+                Transport::Mx if needed || demanded => mx::open().and_then(over),
+                Transport::Ofi if needed && ofi::is_likely() || demanded => ofi::open().and_then(over),
+                Transport::Tcp if needed => match Tcp::start(name, has_other_hosts, self.sm.waker()) {
+                    Ok(tcp) => Ok(Box::new(tcp)),
+                    Err(error) => Err(error.to_string()),
+                },
+                _ => continue,
             };
             match started.map_err(|cause| format!("the transport {} cannot start: {cause}", transport.name())) {
                 Ok(network) => self.networks.push(network),
-                Err(reason) if selection.demands(transport) => return Err(Error(reason)),
+                Err(reason) if demanded => return Err(Error(reason)),
                 Err(reason) => self.missing.push(reason),
             }
         }
@@ -126,6 +140,12 @@ impl Router {
         if let Some(locator) = self.sm.locate(card).filter(|_| self.uses_sm) {
             return self.sm.connect(peer, locator).map_err(|error| error.to_string());
         }
+        let card = card.clone();
+        self.dial(peer, &card)
+    }
+
+    /// Routes a peer through the first network that reaches it.
+    fn dial(&mut self, peer: Peer, card: &Card) -> std::result::Result<(), String> {
         let mut reasons = Vec::new();
         for (index, network) in self.networks.iter_mut().enumerate() {
             match network.connect(peer, card) {
@@ -184,6 +204,44 @@ impl Router {
         }
     }
 
+    /// Makes ready to receive a long message with no frames, if the way to the connected peer can do that. Returns the
+    /// key that the sender must [`put`](Router::put) it with.
+    ///
+    /// # Safety
+    /// The memory must be writable, and left alone, until the sink hears that the transfer has ended.
+    pub unsafe fn expose(&mut self, transfer: Transfer) -> Option<u32> {
+        let index = self.routes.get(transfer.peer.index()).copied().flatten()?;
+        // SAFETY: passed on from the caller.
+        unsafe { self.networks[index].expose(transfer) }
+    }
+
+    /// # Safety
+    /// The memory must stay as it is until either side's sink hears that the transfer has ended.
+    pub unsafe fn put(&mut self, transfer: Transfer, key: u32) {
+        let index = self.network(transfer.peer).expect("a key comes through a network");
+        // SAFETY: passed on from the caller.
+        unsafe { self.networks[index].put(transfer, key) }
+    }
+
+    /// Says that no session is open, and the process may exit. Returns the lines to show the user, if any were asked for.
+    pub fn rest(&mut self) -> Vec<String> {
+        self.networks.iter_mut().for_each(|network| network.rest());
+        if !report::WANTED.is_on() {
+            return Vec::new();
+        }
+        let is_used = |peer: &Peer| {
+            *peer == self.me
+                || self.sm.is_connected(*peer)
+                || self.routes.get(peer.index()).is_some_and(Option::is_some)
+        };
+        let peers = (0..self.runtime.processes.count()).map(Peer).filter(is_used);
+        let routes: Vec<_> = peers.map(|peer| (peer, self.transport(peer))).collect();
+        let cards = self.networks.iter().flat_map(|network| {
+            network.report().into_iter().map(|line| format!("{}: {line}", network.transport().name()))
+        });
+        report::routes(&routes, self.runtime.job.size).chain(cards).chain(self.missing.iter().cloned()).collect()
+    }
+
     /// Whether the frames that were sent would still arrive if this process exited now.
     pub fn is_drained(&self) -> bool {
         self.networks.iter().all(|network| network.is_drained())
@@ -214,7 +272,8 @@ impl Router {
         let mut any = false;
         for network in &mut self.networks {
             any |= network.poll(&mut self.runtime.processes, sink).unwrap_or_else(|Broken { peer, cause }| {
-                let (transport, peer) = (network.transport().name(), self.runtime.describe(peer));
+                let transport = network.transport().name();
+                let peer = peer.map_or_else(|| "a peer".into(), |peer| self.runtime.describe(peer));
                 self.fault.get_or_insert(format!("lost the {transport} connection to {peer}: {cause}"));
                 true
             });
@@ -236,7 +295,7 @@ impl Router {
     pub unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool {
         // SAFETY: passed on from the caller.
         unsafe {
-            if peer == self.me {
+            if peer == self.me && self.network(peer).is_none() {
                 self.loopback.pull(peer, address, to, len)
             } else {
                 self.sm.pull(peer, address, to, len)

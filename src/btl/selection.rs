@@ -7,7 +7,7 @@ tunable!(
     TRANSPORTS,
     "btl",
     Kind::Text { default: "", check: |list| Selection::parse(list).map(drop) },
-    "The transports to use, from `self,sm,tcp`, or after `^` those to leave out. Empty means all. `self` is always used."
+    "The transports to use, from `self,sm,mx,ofi,tcp`, or after `^` those to leave out. Empty means all. `self` is always used."
 );
 
 /// In order of preference.
@@ -15,16 +15,21 @@ tunable!(
 pub enum Transport {
     Loopback,
     SharedMemory,
+    Mx,
+    Ofi,
     Tcp,
 }
 
 impl Transport {
-    pub const ALL: [Transport; 3] = [Transport::Loopback, Transport::SharedMemory, Transport::Tcp];
+    pub const ALL: [Transport; 5] =
+        [Transport::Loopback, Transport::SharedMemory, Transport::Mx, Transport::Ofi, Transport::Tcp];
 
     pub fn name(self) -> &'static str {
         match self {
             Transport::Loopback => "self",
             Transport::SharedMemory => "sm",
+            Transport::Mx => "mx",
+            Transport::Ofi => "ofi",
             Transport::Tcp => "tcp",
         }
     }

@@ -20,6 +20,10 @@ impl Sink for State {
             _ => self.on_frame(from, frame.header.kind, frame.header.words[0], frame.header.words[1], frame.payload),
         }
     }
+
+    fn transferred(&mut self, token: u32) {
+        self.on_transferred(OperationId(token));
+    }
 }
 
 impl State {
@@ -76,6 +80,7 @@ impl State {
             Packet::Continuation => return self.on_continuation(from, payload),
             Packet::Offer(envelope) => self.on_offer(from, envelope, bytemuck::pod_read_unaligned(payload)),
             Packet::Accept { send, receive, len } => self.on_accept(send, receive, len as usize),
+            Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),

@@ -2,12 +2,13 @@
 //!
 //! Once an offer is matched, the receiver either *accepts* it, and the sender pipes the data through the transport
 //! while the receiver copies it out, or it *pulls* the data from the sender's memory. Two cores copying at once beat
-//! one pull, so pulling is for a sender that has no core of its own or has gone off to compute.
+//! one pull, so pulling is for a sender that has no core of its own or has gone off to compute. A device needs neither: the
+//! receiver exposes its buffer, and the sender *puts* the data there.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use ferrule_btl::{Flow, Full};
+use ferrule_btl::{Flow, Full, Transfer, Transport};
 use ferrule_rte::Peer;
 
 use crate::link::Outgoing;
@@ -28,12 +29,14 @@ pub(crate) struct Transfers {
     /// Accepted offers whose senders may be away, with the addresses of their data.
     watched: VecDeque<(OperationId, u64)>,
     silent_since: Option<Instant>,
+    /// Sends whose receivers asked for a PUT during a poll, with the keys.
+    to_put: Vec<(OperationId, u32)>,
 }
 
 impl Transfers {
     #[inline(always)]
     pub(crate) fn is_idle(&self) -> bool {
-        self.matched.len() + self.watched.len() == 0
+        self.matched.len() + self.watched.len() + self.to_put.len() == 0
     }
 }
 
@@ -84,6 +87,22 @@ impl State {
         self.note(Event::TransferBegan, id);
     }
 
+    pub(crate) fn on_put(&mut self, id: OperationId, key: u32, len: usize) {
+        let send = self.operation(id);
+        (send.stage, send.len) = (Stage::Accepted, len);
+        self.transfers.to_put.push((id, key));
+        self.note(Event::TransferBegan, id);
+    }
+
+    /// A PUT has ended on this side. The receiver's `Finished` may already have ended a send.
+    pub(crate) fn on_transferred(&mut self, id: OperationId) {
+        match self.operations.get(id.0).map(|operation| (operation.stage, operation.confirmed)) {
+            Some((Stage::Filling, confirmed)) => self.finish_transfer(id, confirmed),
+            Some((Stage::Accepted, false)) => self.finish_sending(id),
+            _ => {}
+        }
+    }
+
     pub(crate) fn finish_sending(&mut self, id: OperationId) {
         // A sender learns of a pull only when it is over.
         if self.operation(id).stage == Stage::Offered {
@@ -102,6 +121,12 @@ impl Pml {
         while let Some((id, offer)) = self.state.transfers.matched.pop_front() {
             self.answer_offer(id, offer);
         }
+        while let Some((id, key)) = self.state.transfers.to_put.pop() {
+            let send = self.state.operation(id);
+            let start = send.buffer.start().expect("only an offer with an address is asked for a PUT") as usize;
+            // SAFETY: the send does not end before one side has heard that the transfer has.
+            unsafe { self.router.put(Transfer { peer: send.peer, start, len: send.len, token: id.0 }, key) };
+        }
         self.relieve_absent_sender() || answered
     }
 
@@ -114,9 +139,19 @@ impl Pml {
             self.state.links.get(peer).failure = Some(error.0);
             return self.state.end(id, Ending::Unreachable);
         }
-        let pull_first = offer.address != 0 && (self.router.is_crowded() || peer == self.me());
+        let pull_first =
+            offer.address != 0 && (self.router.is_crowded() || self.router.transport(peer) == Transport::Loopback);
         if len == 0 || pull_first && self.pull_rest(id, offer.address) {
             return self.state.finish_transfer(id, true);
+        }
+        let start = self.state.operation(id).buffer.start().filter(|_| offer.address != 0);
+        // SAFETY: the receive does not end before the transfer has.
+        let expose = |start| unsafe { self.router.expose(Transfer { peer, start: start as usize, len, token: id.0 }) };
+        if let Some(key) = start.and_then(expose) {
+            return self
+                .state
+                .links
+                .enqueue(peer, Outgoing::Control(Packet::Put { send: offer.send, key, len: len as u64 }));
         }
         let accept = Packet::Accept { send: offer.send, receive: id, len: len as u64 };
         self.state.links.enqueue(peer, Outgoing::Control(accept));

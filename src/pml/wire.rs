@@ -33,6 +33,12 @@ pub(crate) enum Packet {
         receive: OperationId,
         len: u64,
     },
+    /// The receiver wants them put straight into its buffer, under the transport's `key`.
+    Put {
+        send: OperationId,
+        key: u32,
+        len: u64,
+    },
     /// The next bytes of an accepted offer.
     Data {
         receive: OperationId,
@@ -70,6 +76,7 @@ impl Packet {
             Packet::Finished { send } => (6, [send.0.into(), 0]),
             Packet::Cancel { send } => (7, [send.0.into(), 0]),
             Packet::Cancelled { send } => (8, [send.0.into(), 0]),
+            Packet::Put { send, key, len } => (10, [u64::from(send.0) | u64::from(key) << 32, len]),
             Packet::Throttle(on) => (9, [on.into(), 0]),
         };
         Header { kind, words }
@@ -95,6 +102,7 @@ impl Packet {
             7 => Packet::Cancel { send: operation },
             8 => Packet::Cancelled { send: operation },
             9 => Packet::Throttle(first != 0),
+            10 => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
             _ => return None,
         })
     }

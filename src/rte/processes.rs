@@ -58,6 +58,11 @@ impl Processes {
         }
     }
 
+    /// Peers are numbered from 0 up to this.
+    pub fn count(&self) -> u32 {
+        self.job_size + self.strangers.len() as u32
+    }
+
     /// Finds a process, adding it if it is new.
     pub fn intern(&mut self, name: ProcessName) -> Peer {
         if name.job == self.job && name.rank < self.job_size.into() {

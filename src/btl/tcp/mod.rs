@@ -69,6 +69,7 @@ pub(crate) struct Tcp {
     desk: Arc<Desk>,
     /// Where a payload that is not one run is packed.
     packed: Vec<u8>,
+    bytes_sent: u64,
 }
 
 impl Tcp {
@@ -91,6 +92,7 @@ impl Tcp {
             arrivals,
             ready: Vec::new(),
             packed: Vec::new(),
+            bytes_sent: 0,
         })
     }
 
@@ -114,7 +116,7 @@ impl Tcp {
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return Ok(false),
             Ok(0) => Ok(true),
             Err(error) if error.kind() == ErrorKind::ConnectionReset => Ok(true),
-            Err(error) => Err(Broken { peer: *peer, cause: error.to_string() }),
+            Err(error) => Err(Broken { peer: Some(*peer), cause: error.to_string() }),
         };
         epoll::delete(&self.arrivals, &self.connections.remove(key).wire.socket)
             .expect("a connection is being watched");
@@ -172,13 +174,14 @@ impl Network for Tcp {
             Written::Begun => self.desk.finish(Arc::clone(wire)),
             Written::Refused => return Err(Full),
         }
+        self.bytes_sent += payload.size() as u64;
         Ok(())
     }
 
     fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken> {
         while let Some((name, socket)) = self.desk.admitted.pop() {
             let peer = processes.intern(name);
-            self.adopt(peer, socket).map_err(|error| Broken { peer, cause: error.to_string() })?;
+            self.adopt(peer, socket).map_err(|error| Broken { peer: Some(peer), cause: error.to_string() })?;
         }
         if self.connections.len() <= FEW {
             self.ready.extend(self.connections.iter().map(|(key, _)| key));
@@ -198,6 +201,10 @@ impl Network for Tcp {
 
     fn is_drained(&self) -> bool {
         self.outbound.iter().flatten().all(|wire| wire.is_flushed())
+    }
+
+    fn report(&self) -> Vec<String> {
+        vec![format!("sent {} bytes", self.bytes_sent)]
     }
 
     fn prepare_sleep(&mut self) {

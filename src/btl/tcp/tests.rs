@@ -16,6 +16,10 @@ impl Sink for Collected {
         self.0.push((from, frame.header, frame.payload.to_vec()));
         Flow::Continue
     }
+
+    fn transferred(&mut self, _: u32) {
+        unreachable!("TCP frames everything");
+    }
 }
 
 fn start(rank: u64) -> Tcp {
@@ -92,5 +96,5 @@ fn a_malformed_frame_is_an_error_that_names_its_sender() {
     let mut socket = greeting::dial(me, &[address_of(&callee)], &callee.contact.key, PATIENCE).unwrap();
     socket.write_all(&[0xff; 64]).unwrap();
     let broken = receive(&mut callee, 1).err().unwrap();
-    assert_eq!((broken.peer, broken.cause.as_str()), (Peer(0), "it sent a malformed frame"));
+    assert_eq!((broken.peer, broken.cause.as_str()), (Some(Peer(0)), "it sent a malformed frame"));
 }

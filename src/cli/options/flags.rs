@@ -34,6 +34,7 @@ pub enum Flag {
     MapBy,
     Processors,
     Width,
+    Report,
     ReportBindings,
     Label,
     Pattern,
@@ -84,6 +85,7 @@ const FLAGS: &[(&str, Flag)] = &[
     ("map-by", MapBy),
     ("cpu-set cpu-list", Processors),
     ("cpus-per-proc cpus-per-rank", Width),
+    ("report", Report),
     ("report-bindings", ReportBindings),
     ("l prepend-rank", Label),
     ("prepend-pattern", Pattern),
@@ -114,7 +116,7 @@ impl Flag {
         match self {
             Needless { values } | Ignored { values } => values > 0,
             Help | Version | InheritAll(_) | InheritNone(_) | BindToLevel(_) => false,
-            ReportBindings | Label | TagOutput | MergeStderr => false,
+            Report | ReportBindings | Label | TagOutput | MergeStderr => false,
             _ => true,
         }
     }

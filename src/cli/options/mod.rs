@@ -159,6 +159,7 @@ impl Parser {
             Flag::Abi => self.plan.abi = abi(text)?,
             Flag::BindTo | Flag::MapBy | Flag::Processors | Flag::Width => self.take_binding(typed, flag, text)?,
             Flag::BindToLevel(level) => self.plan.binding.bind = Some(level),
+            Flag::Report => self.plan.variables.set.push((tunable::variable_for("btl_report").into(), "true".into())),
             Flag::ReportBindings => self.plan.report_bindings = true,
             Flag::Label => self.plan.tag = Some(Tag::Pattern("[%r] ".into())),
             Flag::Pattern => self.plan.tag = Some(Tag::Pattern(text.into())),

@@ -95,6 +95,7 @@ pub(crate) fn close_session() -> Result<()> {
     with(|engine| {
         engine.world.open_sessions -= 1;
         if engine.world.open_sessions == 0 {
+            engine.pml().router.rest().iter().for_each(|line| warn(line));
             engine.pml().router.runtime.launcher.suspend()?;
             exit::set_may_leave(true);
         }

@@ -1,0 +1,202 @@
+//! The state of the transport over devices, and the part of its work that needs no sink, so that a background thread
+//! can do it: passing work to the devices, and collecting what has ended.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use ferrule_rte::{Peer, ProcessName};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use super::frames::HEAD_LEN;
+use super::put::Put;
+use super::rails::{self, Rail};
+use super::{Action, CLASS_MASK, Device, Event, FRAME, Port, Remote, Settings, Work};
+use crate::network::Broken;
+
+pub(super) struct Nic {
+    device: Box<dyn Device>,
+    /// Work that the device had no room for.
+    waiting: VecDeque<Work>,
+    pub(super) frame_bytes: u64,
+    pub(super) put_bytes: u64,
+}
+
+/// What a piece of work is for.
+pub(super) enum Purpose {
+    /// A frame on its way to a peer. `None` for a credit, which may be lost if the peer has left.
+    Fragment(Box<[u8]>, Option<Peer>),
+    /// A receive for frames on the card with this index.
+    Inbox(Box<[u8]>, usize),
+    /// A part of the PUT with this index.
+    Piece(usize),
+}
+
+pub(super) enum Arrival {
+    /// The token of an inbox, which is not posted again until the frame has been read, and the frame's length.
+    InInbox(usize, usize),
+    Loose(Vec<u8>),
+    /// A PUT has ended, and this is the PML's token for it.
+    Transferred(u32),
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    /// The peer's, once known.
+    pub(super) ports: Vec<Port>,
+    /// Empty until the first send.
+    pub(super) rails: Vec<Rail>,
+    pub(super) remotes: Vec<Remote>,
+    /// The bytes of long frames that each rail has carried.
+    pub(super) loads: Vec<u64>,
+    pub(super) sent: u64,
+    pub(super) acknowledged: u64,
+    pub(super) received: u64,
+    /// Frames that overtook an earlier one, by number.
+    pub(super) early: BTreeMap<u64, Vec<u8>>,
+}
+
+pub(super) struct Hub {
+    /// Declared first, so that the devices close before their memory is freed.
+    pub(super) nics: Vec<Nic>,
+    pub(super) me: ProcessName,
+    pub(super) settings: Settings,
+    pub(super) ports: Vec<Port>,
+    pub(super) links: FxHashMap<Peer, Link>,
+    pub(super) work: Slab<Purpose>,
+    pub(super) puts: Slab<Put>,
+    pub(super) next_key: u32,
+    pub(super) arrivals: VecDeque<Arrival>,
+    pub(super) spare: Vec<Box<[u8]>>,
+    pub(super) fragments_in_use: usize,
+    pub(super) broken: Option<Broken>,
+    events: Vec<Event>,
+}
+
+impl Hub {
+    pub(super) fn new(me: ProcessName, devices: Vec<Box<dyn Device>>, settings: Settings) -> Self {
+        let ports = devices.iter().map(|device| device.port()).collect();
+        let nic = |device| Nic { device, waiting: VecDeque::new(), frame_bytes: 0, put_bytes: 0 };
+        let (links, work, puts, arrivals, spare, events) = Default::default();
+        let nics = devices.into_iter().map(nic).collect();
+        let mut hub = Self {
+            nics,
+            me,
+            settings,
+            ports,
+            links,
+            work,
+            puts,
+            next_key: 0,
+            arrivals,
+            spare,
+            fragments_in_use: 0,
+            broken: None,
+            events,
+        };
+        for nic in 0..hub.nics.len() {
+            for _ in 0..hub.settings.posted_receives {
+                let buffer = hub.new_buffer();
+                let token = hub.work.insert(Purpose::Inbox(buffer, nic));
+                hub.post_inbox(token);
+            }
+        }
+        hub
+    }
+
+    pub(super) fn new_buffer(&mut self) -> Box<[u8]> {
+        let buffer = vec![0; HEAD_LEN + self.settings.longest_payload].into_boxed_slice();
+        self.nics.iter_mut().for_each(|nic| nic.device.expect_reuse(&buffer));
+        buffer
+    }
+
+    pub(super) fn post_inbox(&mut self, token: usize) {
+        let Purpose::Inbox(buffer, nic) = &mut self.work[token] else { unreachable!("the token is an inbox's") };
+        let (start, len, nic) = (buffer.as_mut_ptr() as usize, buffer.len(), *nic);
+        self.submit(nic, Work { token, start, len, bits: FRAME, action: Action::Receive { mask: CLASS_MASK } });
+    }
+
+    /// The work's memory must be held by its purpose, or by the PML until its PUT ends.
+    pub(super) fn submit(&mut self, nic: usize, work: Work) {
+        self.nics[nic].waiting.push_back(work);
+        self.nics[nic].start_waiting(&mut self.events);
+    }
+
+    /// Connects the rails to a peer whose ports are known.
+    pub(super) fn join(&mut self, peer: Peer) -> Result<(), String> {
+        let link = self.links.entry(peer).or_default();
+        if !link.rails.is_empty() {
+            return Ok(());
+        }
+        let rails = rails::pair(&self.ports, &link.ports);
+        if rails.is_empty() {
+            let networks = |ports: &[Port]| {
+                ports.iter().map(|port| format!("{:08x}", port.network)).collect::<Vec<_>>().join(", ")
+            };
+            return Err(format!(
+                "it is on the networks {}, and we are on {}",
+                networks(&link.ports),
+                networks(&self.ports)
+            ));
+        }
+        let connect = |rail: &Rail| self.nics[rail.local].device.connect(&link.ports[rail.remote].address);
+        link.remotes = rails.iter().map(connect).collect::<Result<_, _>>()?;
+        (link.loads, link.rails) = (vec![0; rails.len()], rails);
+        self.introduce(peer);
+        Ok(())
+    }
+
+    /// Drives the devices, and says whether anything ended.
+    pub(super) fn pump(&mut self) -> bool {
+        for nic in &mut self.nics {
+            nic.device.poll(&mut self.events);
+            nic.start_waiting(&mut self.events);
+        }
+        let mut events = std::mem::take(&mut self.events);
+        let any = !events.is_empty();
+        for event in events.drain(..) {
+            match event {
+                Event::Unexpected(bytes) => self.arrivals.push_back(Arrival::Loose(bytes)),
+                Event::Ended { token, outcome } => self.on_ended(token, outcome),
+            }
+        }
+        self.events = events;
+        any
+    }
+
+    fn on_ended(&mut self, token: usize, outcome: Result<usize, String>) {
+        if let (Purpose::Inbox(..), Ok(len)) = (&self.work[token], &outcome) {
+            return self.arrivals.push_back(Arrival::InInbox(token, *len));
+        }
+        let peer = match self.work.remove(token) {
+            Purpose::Inbox(..) => None,
+            Purpose::Piece(put) => Some(self.end_piece(put, outcome.is_ok())),
+            Purpose::Fragment(buffer, peer) => {
+                self.spare.push(buffer);
+                self.fragments_in_use -= 1;
+                let Some(peer) = peer else { return };
+                Some(peer)
+            }
+        };
+        if let Err(cause) = outcome {
+            self.broken.get_or_insert(Broken { peer, cause });
+        }
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.puts.is_empty() && !self.work.iter().any(|(_, purpose)| matches!(purpose, Purpose::Fragment(_, Some(_))))
+    }
+}
+
+impl Nic {
+    /// A device that is still connecting to one peer refuses only the work for that peer, so all the work is tried.
+    fn start_waiting(&mut self, events: &mut Vec<Event>) {
+        // SAFETY: `submit` requires the memory to be held until the work ends.
+        self.waiting.retain(|work| match unsafe { self.device.post(work) } {
+            Ok(started) => !started,
+            Err(cause) => {
+                events.push(Event::Ended { token: work.token, outcome: Err(cause) });
+                false
+            }
+        });
+    }
+}

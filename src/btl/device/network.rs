@@ -1,0 +1,167 @@
+//! The transport over devices, as the router sees it.
+//!
+//! A device moves only while it is polled, and has nothing to sleep on. So while the program is away or asleep, a
+//! thread polls for it, ever more rarely as nothing happens, and wakes it when something does.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ferrule_rte::{Card, Peer, ProcessName, Processes};
+
+use super::hub::Hub;
+use super::{Device, Settings, rails};
+use crate::network::{Broken, Network};
+use crate::sm::Waker;
+use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
+
+const SHORTEST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(4);
+
+struct Shared {
+    hub: Mutex<Hub>,
+    /// Tells the thread that the program is going to sleep.
+    handover: Condvar,
+    /// Whether the program has polled since the thread last looked.
+    polled: AtomicBool,
+    /// Whether no session is open.
+    resting: AtomicBool,
+}
+
+/// Every transport of this kind, and the process that made them, for [`close_at_exit`].
+static STARTED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+pub(crate) struct DeviceNetwork {
+    transport: Transport,
+    shared: Arc<Shared>,
+}
+
+/// A panic ends the process, so no lock is ever poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl DeviceNetwork {
+    pub(crate) fn start(
+        transport: Transport,
+        me: ProcessName,
+        (devices, settings): (Vec<Box<dyn Device>>, Settings),
+        waker: Waker,
+    ) -> Result<Self, String> {
+        let hub = Mutex::new(Hub::new(me, devices, settings));
+        let shared = Arc::new(Shared { hub, handover: Condvar::new(), polled: false.into(), resting: false.into() });
+        lock(&STARTED).push(Arc::clone(&shared));
+        OWNER.store(std::process::id(), Relaxed);
+        // SAFETY: the function takes no arguments, and this library is never unloaded.
+        unsafe { libc::atexit(close_at_exit) };
+        let theirs = Arc::clone(&shared);
+        ferrule_sys::thread::spawn_quiet("ferrule-device", move || attend(&theirs, &waker))
+            .map_err(|error| error.to_string())?;
+        Ok(Self { transport, shared })
+    }
+
+    fn hub(&self) -> MutexGuard<'_, Hub> {
+        lock(&self.shared.hub)
+    }
+}
+
+fn attend(shared: &Shared, waker: &Waker) {
+    let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
+    while OWNER.load(Relaxed) != 0 {
+        let happened = !shared.polled.swap(false, Relaxed) && hub.pump();
+        if happened {
+            waker.wake();
+        }
+        let (guard, waited) = shared.handover.wait_timeout(hub, nap).unwrap_or_else(PoisonError::into_inner);
+        (hub, nap) = (guard, if happened || !waited.timed_out() { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 3 / 2) });
+    }
+}
+
+/// Runs before the device libraries' destructors. It stops the threads, and closes the devices unless a later exit
+/// handler may still finalize MPI: some leave files behind otherwise.
+extern "C" fn close_at_exit() {
+    if OWNER.compare_exchange(std::process::id(), 0, Relaxed, Relaxed).is_ok() {
+        for shared in lock(&STARTED).iter() {
+            let mut hub = lock(&shared.hub);
+            if shared.resting.load(Relaxed) {
+                hub.nics.clear();
+            }
+        }
+    }
+}
+
+impl Network for DeviceNetwork {
+    fn transport(&self) -> Transport {
+        self.transport
+    }
+
+    fn limits(&self) -> Limits {
+        let Settings { eager_limit, longest_payload, .. } = self.hub().settings;
+        Limits { eager: eager_limit, smallest_piece: longest_payload, largest_piece: longest_payload }
+    }
+
+    fn describe(&self, card: &mut Card) {
+        card.add(self.transport.name(), &rails::encode(&self.hub().ports));
+    }
+
+    fn goes_before(&self, nearer: Transport) -> bool {
+        let Settings { for_self, for_host, .. } = self.hub().settings;
+        if nearer == Transport::Loopback { for_self } else { for_host }
+    }
+
+    fn is_connected(&self, peer: Peer) -> bool {
+        self.hub().links.get(&peer).is_some_and(|link| link.received > 0 || !link.rails.is_empty())
+    }
+
+    fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
+        let mut hub = self.hub();
+        let ports = card.get(self.transport.name()).and_then(rails::decode).ok_or("it has no such device")?;
+        hub.links.entry(peer).or_default().ports = ports;
+        hub.join(peer)
+    }
+
+    fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        self.hub().try_send(peer, header, payload)
+    }
+
+    unsafe fn expose(&mut self, transfer: Transfer) -> Option<u32> {
+        self.hub().expose(transfer)
+    }
+
+    unsafe fn put(&mut self, transfer: Transfer, key: u32) {
+        self.hub().put(transfer, key);
+    }
+
+    fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken> {
+        self.shared.polled.store(true, Relaxed);
+        self.shared.resting.store(false, Relaxed);
+        let mut hub = self.hub();
+        let any = hub.pump() | hub.deliver(processes, sink);
+        hub.broken.take().map_or(Ok(any), Err)
+    }
+
+    fn is_drained(&self) -> bool {
+        self.hub().is_drained()
+    }
+
+    fn prepare_sleep(&mut self) {
+        self.shared.handover.notify_one();
+    }
+
+    fn rest(&mut self) {
+        self.shared.resting.store(true, Relaxed);
+    }
+
+    fn report(&self) -> Vec<String> {
+        let hub = self.hub();
+        let nics = hub.nics.iter().zip(&hub.ports).enumerate();
+        let line = |(index, (nic, port)): (usize, (&super::hub::Nic, &super::Port))| {
+            let (network, bandwidth, frames, puts) = (port.network, port.bandwidth, nic.frame_bytes, nic.put_bytes);
+            format!(
+                "card {index} (network {network:08x}, {bandwidth} Mb/s) sent {frames} bytes in frames and {puts} in PUTs"
+            )
+        };
+        nics.map(line).collect()
+    }
+}

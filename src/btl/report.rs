@@ -1,0 +1,47 @@
+//! What a rank says of its transports when asked: who it sent to through which, and what each card carried.
+
+use ferrule_rte::Peer;
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
+
+use crate::Transport;
+
+tunable!(
+    pub(crate) WANTED,
+    "btl_report",
+    Kind::Flag { default: false },
+    "Whether each rank says at its end which transport it used for each peer. `mpiexec --report` sets this."
+);
+
+/// `routes` are in order of peer, and the peers below `job_size` are this job's ranks.
+pub(crate) fn routes(routes: &[(Peer, Transport)], job_size: u32) -> impl Iterator<Item = String> {
+    Transport::ALL.into_iter().filter_map(move |transport| {
+        let peers = routes.iter().filter(|(_, used)| *used == transport).map(|(peer, _)| peer.0);
+        let (ranks, strangers): (Vec<_>, Vec<_>) = peers.partition(|peer| *peer < job_size);
+        let spans = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|span| match span {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => span[0].to_string(),
+        });
+        let strangers = (!strangers.is_empty()).then(|| format!("{} of other jobs", strangers.len()));
+        let listed: Vec<_> = spans.chain(strangers).collect();
+        (!listed.is_empty()).then(|| format!("{} to ranks {}", transport.name(), listed.join(",")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_ranks_are_folded() {
+        let used = [
+            (1, Transport::SharedMemory),
+            (2, Transport::Tcp),
+            (3, Transport::Tcp),
+            (5, Transport::Tcp),
+            (8, Transport::Tcp),
+        ];
+        let lines: Vec<_> = routes(&used.map(|(peer, transport)| (Peer(peer), transport)), 8).collect();
+        assert_eq!(lines, ["sm to ranks 1", "tcp to ranks 2-3,5,1 of other jobs"]);
+    }
+}

@@ -1,0 +1,235 @@
+//! An endpoint: its connections, MX's matching, and its requests. As in Open-MX, it moves only inside a call.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::c_void;
+use std::os::unix::net::UnixListener;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+
+use crate::config::Config;
+use crate::types::*;
+use crate::wire::{self, Inbound, Outbound};
+
+/// A longer message would take several packets, and the unexpected handler is then shown no data.
+const ONE_PACKET: usize = 8192;
+
+struct Posted {
+    request: usize,
+    mask: u64,
+    segments: Vec<Segment>,
+}
+
+struct Message {
+    source: Address,
+    bits: u64,
+    data: Vec<u8>,
+}
+
+pub struct Endpoint {
+    pub(crate) address: Address,
+    pub(crate) handler: Option<(UnexpectedHandler, usize)>,
+    key: u32,
+    config: &'static Config,
+    listener: UnixListener,
+    inbound: Vec<Inbound>,
+    outbound: HashMap<Address, Outbound>,
+    requests: Slab<Status>,
+    posted: VecDeque<Posted>,
+    unexpected: VecDeque<Message>,
+    /// Requests that have ended and are being held back, and those that may be reported.
+    late: Vec<usize>,
+    ended: VecDeque<usize>,
+    random: u64,
+    connects: u64,
+    sends: u64,
+}
+
+impl Endpoint {
+    /// `numbers` are the endpoint numbers to try.
+    pub(crate) fn open(
+        config: &'static Config,
+        nic: u64,
+        mut numbers: impl Iterator<Item = u64>,
+        key: u32,
+    ) -> Option<Self> {
+        let (address, listener) = numbers
+            .find_map(|endpoint| Some((Address { nic, endpoint }, wire::listen(Address { nic, endpoint }).ok()?)))?;
+        let (inbound, outbound, requests, posted, unexpected, late, ended) = Default::default();
+        let random = config.reorder.unwrap_or(0);
+        Some(Self {
+            address,
+            handler: None,
+            key,
+            config,
+            listener,
+            inbound,
+            outbound,
+            requests,
+            posted,
+            unexpected,
+            late,
+            ended,
+            random,
+            connects: 0,
+            sends: 0,
+        })
+    }
+
+    /// Returns once the other endpoint has been polled. `patience` is in milliseconds, with 0 for ever.
+    pub(crate) fn connect(&mut self, to: Address, key: u32, patience: u32) -> Code {
+        self.connects += 1;
+        let call = (self.connects > self.config.lost_connects).then(|| Outbound::call(self.address, to, key));
+        let Ok(mut call) = call.transpose() else { return CONNECTION_FAILED };
+        let start = Instant::now();
+        while patience == 0 || start.elapsed() < Duration::from_millis(patience.into()) {
+            self.progress();
+            match call.as_mut().map_or(Ok(None), Outbound::answer) {
+                Ok(None) => std::thread::sleep(Duration::from_micros(100)),
+                Ok(Some(true)) => {
+                    self.outbound.entry(to).or_insert_with(|| call.expect("it has answered"));
+                    return SUCCESS;
+                }
+                Ok(Some(false)) => return BAD_CONNECTION_KEY,
+                Err(_) => return CONNECTION_FAILED,
+            }
+        }
+        TIMEOUT
+    }
+
+    /// # Safety
+    /// The segments must be readable.
+    pub(crate) unsafe fn send(&mut self, segments: &[Segment], to: Address, bits: u64, context: usize) -> usize {
+        let len = segments.iter().map(|segment| segment.len).sum();
+        let request =
+            self.requests.insert(Status { source: to, bits, message_len: len, transferred_len: len, context, code: 0 });
+        let mut packet = wire::head([bits, 0], len as usize);
+        for segment in segments.iter().filter(|segment| segment.len > 0) {
+            // SAFETY: passed on from the caller.
+            packet.extend_from_slice(unsafe {
+                std::slice::from_raw_parts(segment.start as *const u8, segment.len as usize)
+            });
+        }
+        self.sends += 1;
+        match self.outbound.get_mut(&to).filter(|_| Some(self.sends) != self.config.failing_send) {
+            Some(outbound) => outbound.push(packet, request),
+            None => {
+                self.requests[request].code = STATUS_UNREACHABLE;
+                self.late.push(request);
+            }
+        }
+        self.flush();
+        request
+    }
+
+    /// # Safety
+    /// The segments must be writable until the request ends.
+    pub(crate) unsafe fn receive(&mut self, segments: &[Segment], bits: u64, mask: u64, context: usize) -> usize {
+        let request = self.requests.insert(Status { bits, context, ..Status::default() });
+        let posted = Posted { request, mask, segments: segments.to_vec() };
+        let waiting = self.unexpected.iter().position(|message| message.bits & mask == bits);
+        match waiting.and_then(|position| self.unexpected.remove(position)) {
+            Some(message) => self.fill(&posted, &message),
+            None => self.posted.push_back(posted),
+        }
+        request
+    }
+
+    fn fill(&mut self, posted: &Posted, message: &Message) {
+        let mut rest = message.data.as_slice();
+        for segment in &posted.segments {
+            let (part, after) = rest.split_at(rest.len().min(segment.len as usize));
+            // SAFETY: `receive` requires the segment to be writable.
+            unsafe { (segment.start as *mut u8).copy_from(part.as_ptr(), part.len()) };
+            rest = after;
+        }
+        let status = &mut self.requests[posted.request];
+        (status.source, status.bits, status.code) =
+            (message.source, message.bits, if rest.is_empty() { 0 } else { STATUS_TRUNCATED });
+        (status.message_len, status.transferred_len) =
+            (message.data.len() as u32, (message.data.len() - rest.len()) as u32);
+        self.late.push(posted.request);
+    }
+
+    fn arrive(&mut self, mut message: Message) {
+        let matching =
+            self.posted.iter().position(|posted| message.bits & posted.mask == self.requests[posted.request].bits);
+        if let Some(posted) = matching.and_then(|position| self.posted.remove(position)) {
+            return self.fill(&posted, &message);
+        }
+        let len = message.data.len();
+        let data = if len <= ONE_PACKET { message.data.as_mut_ptr().cast() } else { std::ptr::null_mut() };
+        // SAFETY: the program registered the handler with this context.
+        let consumed = |(handler, context): (UnexpectedHandler, usize)| unsafe {
+            handler(context as *mut c_void, message.source, message.bits, len as u32, data) != 0
+        };
+        if !self.handler.is_some_and(consumed) {
+            self.unexpected.push_back(message);
+        }
+    }
+
+    fn flush(&mut self) {
+        for outbound in self.outbound.values_mut() {
+            outbound.flush(|request, has_gone| {
+                self.requests[request].code = if has_gone { 0 } else { STATUS_UNREACHABLE };
+                self.late.push(request);
+            });
+        }
+    }
+
+    /// Says whether the connection is still open.
+    fn read(&mut self, inbound: &mut Inbound) -> bool {
+        loop {
+            match (inbound.next(), inbound.source) {
+                (Err(_), _) => return false,
+                (Ok(None), _) => return true,
+                (Ok(Some(([bits, _], data))), Some(source)) => self.arrive(Message { source, bits, data }),
+                (Ok(Some(([nic, endpoint], key))), None) => {
+                    let is_right = key == self.key.to_ne_bytes();
+                    inbound.answer(is_right);
+                    if !is_right {
+                        return false;
+                    }
+                    inbound.source = Some(Address { nic, endpoint });
+                }
+            }
+        }
+    }
+
+    pub(crate) fn progress(&mut self) {
+        self.flush();
+        let mut inbound = std::mem::take(&mut self.inbound);
+        inbound.extend(std::iter::from_fn(|| Inbound::accept(&self.listener)));
+        inbound.retain_mut(|inbound| self.read(inbound));
+        self.inbound = inbound;
+        if self.config.reorder.is_none() {
+            return self.ended.extend(self.late.drain(..));
+        }
+        // Each round reports a random one first, and then holds the rest back one time in four.
+        while !self.late.is_empty() {
+            self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            self.ended.push_back(self.late.swap_remove((self.random >> 33) as usize % self.late.len()));
+            if self.random >> 62 == 0 {
+                break;
+            }
+        }
+    }
+
+    /// A request that has ended.
+    pub(crate) fn peek(&mut self) -> Option<usize> {
+        if self.ended.is_empty() {
+            self.progress();
+        }
+        self.ended.front().copied()
+    }
+
+    /// Releases the request if it has ended.
+    pub(crate) fn test(&mut self, request: usize) -> Result<Option<Status>, Code> {
+        self.requests.get(request).ok_or(BAD_REQUEST)?;
+        if self.ended.front() != Some(&request) {
+            self.progress();
+        }
+        let position = self.ended.iter().position(|ended| *ended == request);
+        Ok(position.and_then(|position| self.ended.remove(position)).map(|request| self.requests.remove(request)))
+    }
+}
