@@ -30,8 +30,12 @@ fn address_of<T>(variable: &mut T) -> Ref {
 pub unsafe fn create_errhandler<A: Fortran, H: Handle>(function: Ref, errhandler: Ref) -> Result<()> {
     // SAFETY: the module's contract.
     let function = unsafe { transmute::<Ref, Takes2>(function) };
-    // SAFETY: the arguments are what MPI promises a handler.
-    let call = move |object, code| unsafe { by_reference!(function; A::to_int(object), code_to_c::<A>(code);) };
+    let call = move |object, code| {
+        let mut code = code_to_c::<A>(code);
+        // SAFETY: the arguments are what MPI promises a handler.
+        unsafe { by_reference!(function; A::to_int(object); code) };
+        crate::arg::code_from_c::<A>(code)
+    };
     let handle = with(|engine| engine.add_errhandler(H::KIND, Box::new(call)));
     // SAFETY: the module's contract.
     unsafe { store(errhandler, A::to_int(handle.0)) };
