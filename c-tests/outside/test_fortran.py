@@ -19,6 +19,8 @@ CASES = [
     *((face, name, "module") for face in FACES for name in [*PROGRAMS, "sizes"]),
     *((face, "recent", binding) for face in FACES[:2] for binding in ["header", "module"]),
 ]
+# This does not compile, because MPICH 4.0's module lacks MPI_CONVERSION_FN_NULL.
+CASES.remove(("mpich", "files", "module"))
 ORIGINALS = {
     "mpich": ("libmpichfort.so.12", "mpich/libmpi.so.12"),
     "openmpi": ("libmpi_mpifh.so.40", "openmpi/libmpi.so.40"),
@@ -124,7 +126,7 @@ def test_every_routine_of_the_original_is_exported(face, ours):
     original, main = ORIGINALS[face]
     theirs = exported(Path(succeed(["cc", f"-print-file-name={original}"]).stdout.strip()))
     library = ours.home / "lib/ferrule" / main
-    routine = re.compile(r"p?mpi_[a-z0-9_]+|P?MPI_[A-Z0-9_]+")
+    routine = re.compile(r"p?mpix?_[a-z0-9_]+|P?MPIX?_[A-Z0-9_]+")
     wanted = {name for name in theirs if routine.fullmatch(name)}
     assert "mpi_send_" in wanted
     assert sorted(wanted - exported(library) - exported(library.with_name(original))) == []

@@ -1,6 +1,6 @@
 //! Writes the vendor's own functions of a foreign face, which exist so that every program built for that MPI loads.
 
-use crate::{export, rust};
+use crate::{export, fortran, rust};
 
 /// What stands behind a vendor's name.
 #[derive(Clone, Copy)]
@@ -41,5 +41,6 @@ pub fn build_extensions(extensions: &[(&str, Extension)]) {
         };
         symbols.map(entry).concat()
     };
-    crate::write_output("extensions.rs", &extensions.iter().map(one).collect::<String>());
+    let in_c: String = extensions.iter().map(one).collect();
+    crate::write_output("extensions.rs", &(in_c + &fortran::extension_entries(&exports, extensions)));
 }

@@ -18,6 +18,13 @@ BODY void refuse(void)
 BODY int same(const int *left, const int *right) { return *left == *right; }
 BODY int differ(const int *left, const int *right) { return *left != *right; }
 
+BODY void copy_status(const void *from, void *to, int *ierror)
+{
+    memmove(to, from, STATUS_BYTES);
+    if (ierror)
+        *ierror = 0;
+}
+
 #define SIZE_IS(bytes)                                                                                                 \
     BODY void size_is_##bytes(const void *x, int *size, int *ierror)                                                   \
     {                                                                                                                  \

@@ -6,6 +6,12 @@ use std::collections::BTreeSet;
 
 use super::role::HANDLE_KINDS;
 
+/// What the originals' `mpi_f08` has besides our routines.
+const OTHER_F08_NAMES: &str = "mpi_f_sync_reg mpi_status_f082f mpi_status_f2f08 mpi_delete_error_class \
+    mpi_delete_error_code mpi_delete_error_string mpix_comm_ack_failed mpix_comm_agree mpix_comm_failure_ack \
+    mpix_comm_failure_get_acked mpix_comm_get_failed mpix_comm_iagree mpix_comm_is_revoked mpix_comm_revoke \
+    mpix_comm_shrink";
+
 /// Lines of C, none twice.
 #[derive(Default)]
 struct Source(BTreeSet<String>);
@@ -34,7 +40,9 @@ impl Source {
     fn refuse_f08(&mut self, profiling: &str, suffixes: &[&str]) {
         let exports = crate::export::all();
         let names = super::routine::all(&exports).into_iter().map(|routine| routine.name.to_lowercase());
-        for name in names.chain(["mpi_f_sync_reg", "mpi_status_f082f", "mpi_status_f2f08"].map(String::from)) {
+        // Open MPI had the persistent collectives as extensions.
+        let names = names.flat_map(|name| [name.ends_with("_init").then(|| name.replace("mpi_", "mpix_")), Some(name)]);
+        for name in names.flatten().chain(OTHER_F08_NAMES.split_whitespace().map(String::from)) {
             for suffix in suffixes {
                 self.alias(&format!("{name}{suffix}"), "refuse");
                 self.alias(&format!("{}{suffix}", name.replacen("mpi", profiling, 1)), "refuse");
@@ -126,6 +134,9 @@ fn openmpi_sizeof() -> Source {
 /// For Open MPI's `libmpi_mpifh` and the library of its module `mpi`.
 pub fn openmpi_modules() -> String {
     let mut source = openmpi_sizeof();
+    for name in ["mpi_status_f082f_", "mpi_status_f2f08_", "pmpi_status_f082f_", "pmpi_status_f2f08_"] {
+        source.alias(name, "copy_status");
+    }
     source.openmpi_operators("mpi_types");
     source.derived_types("mpi_types");
     source.text(24)

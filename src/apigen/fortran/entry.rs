@@ -7,13 +7,12 @@ use super::role::{Role, Shape};
 use super::routine::{self, Parameter, Routine};
 use super::{SIZED_TYPES, predefined_callbacks};
 use crate::export::Export;
+use crate::extensions::Extension;
 
 /// The source of the module `fortran` within a face's `exports`.
 pub fn entries(exports: &[Export], soname: &str) -> String {
     let is_standard = soname.starts_with("libmpi_abi");
-    let architecture = std::env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();
-    let jump = [("x86_64", "jmp"), ("aarch64", "b")].into_iter().find(|(name, _)| *name == architecture);
-    let mut writer = Writer { text: String::new(), is_standard, jump: jump.map(|(_, instruction)| instruction) };
+    let mut writer = Writer::new(is_standard);
     for routine in routine::all(exports) {
         let entry = Entry::of(&routine, &writer);
         let mut names = vec![routine.name.to_owned()];
@@ -27,7 +26,23 @@ pub fn entries(exports: &[Export], soname: &str) -> String {
     for (keyword, kind, bytes) in SIZED_TYPES.into_iter().filter(|_| is_standard) {
         writer.add(&[format!("MPI_Sizeof_{keyword}{kind}")], &Entry::calling(&format!("size_is::<{bytes}>"), 3));
     }
-    format!("mod fortran {{\nuse super::*;\nuse ferrule_ffi::fortran::*;\n{}}}\n", writer.text)
+    writer.module("fortran")
+}
+
+/// The same for a vendor's own functions. We do not know where an unsupported one has its `ierror`, so it ends the job.
+pub fn extension_entries(exports: &[Export], extensions: &[(&str, Extension)]) -> String {
+    let (mut writer, routines) = (Writer::new(false), routine::all(exports));
+    for &(name, extension) in extensions.iter().filter(|(name, _)| !routine::is_only_in_c(name)) {
+        let entry = match extension {
+            Extension::Alias(target) => {
+                routines.iter().find(|routine| routine.name == target).map(|routine| Entry::of(routine, &writer))
+            }
+            Extension::No => None,
+            _ => Some(Entry { parameters: Vec::new(), result: "()", body: format!("unsupported({name:?})") }),
+        };
+        entry.inspect(|entry| writer.add(&[name.into()], entry));
+    }
+    writer.module("fortran_extensions")
 }
 
 struct Writer {
@@ -38,6 +53,19 @@ struct Writer {
 }
 
 impl Writer {
+    fn new(is_standard: bool) -> Self {
+        let jump = match std::env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
+            Ok("x86_64") => Some("jmp"),
+            Ok("aarch64") => Some("b"),
+            _ => None,
+        };
+        Self { text: String::new(), is_standard, jump }
+    }
+
+    fn module(self, name: &str) -> String {
+        format!("mod {name} {{\nuse super::*;\nuse ferrule_ffi::fortran::*;\n{}}}\n", self.text)
+    }
+
     /// The symbols that compilers make of a name. The standard face has those under which it also finds its sentinels.
     fn manglings(&self, name: &str) -> Vec<String> {
         let lower = name.to_lowercase();

@@ -8,7 +8,7 @@ pub mod module;
 mod role;
 mod routine;
 
-pub(crate) use entry::entries;
+pub(crate) use entry::{entries, extension_entries};
 
 /// The predefined callbacks, each with the function of `ffi/fortran` that it is and the number of its arguments.
 fn predefined_callbacks() -> Vec<(String, String, usize)> {

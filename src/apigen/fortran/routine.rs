@@ -35,9 +35,9 @@ impl Routine<'_> {
     }
 }
 
-fn is_only_in_c(name: &str) -> bool {
+pub fn is_only_in_c(name: &str) -> bool {
     let endings = ["_c", "_c2f", "_f2c", "_toint", "_fromint", "_c2f08", "_f082c", "_f082f", "_f2f08"];
-    name.starts_with("MPI_T_") || endings.iter().any(|ending| name.ends_with(ending))
+    name.contains("_T_") || endings.iter().any(|ending| name.ends_with(ending))
 }
 
 fn one<'a>(export: &'a Export, name: &'a str) -> Option<Routine<'a>> {

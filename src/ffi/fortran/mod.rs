@@ -117,6 +117,12 @@ pub fn code<A: Abi>(result: Result<()>, call: &'static str, object: u32) -> c_in
     result.map_or_else(|error| crate::raise::<A>(error, call, object), |()| A::MPI_SUCCESS)
 }
 
+/// A vendor's extension that we do not have.
+#[cold]
+pub fn unsupported(call: &str) {
+    ferrule_engine::world::abort(1, &format!("{call} is another MPI's extension, which Ferrule does not have"))
+}
+
 /// C programs that call the Fortran names sometimes pass no `ierror`.
 #[inline(always)]
 pub unsafe fn finish(ierror: Ref, code: c_int) {
