@@ -5,6 +5,7 @@
 //! sleeps, and their senders just store.
 
 mod cells;
+mod departed;
 mod doorbell;
 #[cfg(all(test, loom))]
 mod loom;

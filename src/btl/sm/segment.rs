@@ -117,6 +117,12 @@ impl Inbox {
         unsafe { self.mapping.as_ptr().cast::<Sender>().read() }
     }
 
+    /// Gives the memory of an inbox whose sender has ended back to the system.
+    pub(super) fn discard(self) {
+        // SAFETY: nothing reads the inbox again. If the kernel refuses, the pages only stay in use.
+        let _ = unsafe { self.mapping.unchecked_advise(memmap2::UncheckedAdvice::Remove) };
+    }
+
     /// They are good for as long as the inbox is.
     pub(super) fn cells(&self) -> Row {
         let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.lane_len as usize;

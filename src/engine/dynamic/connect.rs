@@ -161,7 +161,12 @@ pub(super) fn call(
 }
 
 pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Parties> {
-    with(|engine| engine.led_parties(comm, root, Class::Root, ["comm", "root"]))
+    with(|engine| {
+        let parties = engine.led_parties(comm, root, Class::Root, ["comm", "root"])?;
+        // Each new connection clears away the ended processes of earlier ones.
+        engine.pml().router.release_departed();
+        Ok(parties)
+    })
 }
 
 /// `port` is the port's name and the hints, which only the root is asked for.

@@ -1,0 +1,30 @@
+//! Letting go of peers that have ended. One mapping of a peer's segment keeps all its memory, so a process that spawns
+//! job after job would otherwise grow without bound.
+
+use ferrule_rte::{Peer, Processes};
+use ferrule_sys::remote;
+
+use super::{Attention, SharedMemory};
+
+impl SharedMemory {
+    /// Unmaps the peers from `first` on whose processes have ended, once all that they sent has been taken.
+    pub(crate) fn release_departed(&mut self, first: Peer, processes: &mut Processes) {
+        for index in first.index()..self.inbound.len() {
+            let pid = self.inbound[index].as_ref().map(|inbound| inbound.inbox.sender().locator.pid);
+            if pid.is_some_and(remote::has_ended) {
+                // Its last bell must not be left to ring for an inbox that is gone.
+                self.answer_doorbell(processes);
+                self.release(Peer(index as u32));
+            }
+        }
+    }
+
+    fn release(&mut self, peer: Peer) {
+        let Some(inbound) = self.inbound[peer.index()].take_if(|inbound| !inbound.consumer.has_frame()) else { return };
+        self.active.retain(|other| *other != peer);
+        self.watched -= usize::from(inbound.state == Attention::Watched);
+        self.cells[peer.index()] = Default::default();
+        self.outbound.get_mut(peer.index()).map(Option::take);
+        inbound.inbox.discard();
+    }
+}
