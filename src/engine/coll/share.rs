@@ -23,9 +23,20 @@ pub async fn broadcast_vec<T: Pod + Send>(team: &Team, mut items: Vec<T>, root: 
     Ok(items)
 }
 
-/// Gives every member all the members' values, in rank order.
+/// Gives every member all the members' values, in rank order. Each round doubles the run that a member knows.
 pub async fn allgather<T: Pod + Send>(team: &Team, value: T) -> Result<Vec<T>> {
-    Ok(allgather_vec(team, vec![value]).await?.concat())
+    let (rank, size) = (team.rank(), team.size());
+    let mut values = vec![value; size];
+    for known in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
+        let len = known.min(size - known) * size_of::<T>();
+        // SAFETY: the two runs lie apart in the vector, which outlives the transfers.
+        let [ours, theirs] =
+            [0, known].map(|at| unsafe { Buffer::contiguous(values.as_mut_ptr().add(at).cast(), len) });
+        let sending = team.send((rank + size - known) % size, ours);
+        crate::p2p::finish_all([sending, team.receive((rank + known) % size, theirs)]).await?;
+    }
+    values.rotate_right(rank);
+    Ok(values)
 }
 
 /// Gives every member all the members' lists, in rank order: up a binomial tree to rank 0, and down again.
