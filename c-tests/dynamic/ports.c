@@ -3,7 +3,8 @@
 
 #include <sys/socket.h>
 
-CASE(two_halves_of_a_job_meet_at_a_published_port, .ranks = {5})
+/* MPICH over UCX cannot open a port. */
+CASE(two_halves_of_a_job_meet_at_a_published_port, .ranks = {5}, .wrong_peers = PEER_MPICH)
 {
     char port[MPI_MAX_PORT_NAME] = "";
     MPI_Comm side, inter;

@@ -182,7 +182,8 @@ CASE(a_spawn_that_fails_does_so_in_every_parent, .ranks = {2}, .ferrule_only = t
     EXPECT_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, brief, 0, WORLD, &inter, codes), MPI_ERR_SPAWN, "within");
     EXPECT_ERROR(MPI_Comm_spawn("true", (char *[]){"a\nb", NULL}, 1, brief, 0, WORLD, &inter, codes), MPI_ERR_SPAWN,
                  "line break");
-    EXPECT_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, -1, brief, 0, WORLD, &inter, codes), MPI_ERR_ARG, "maxprocs is -1");
+    EXPECT_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, -1, brief, 0, WORLD, &inter, codes), MPI_ERR_ARG,
+                 "maxprocs is -1");
     EXPECT_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, brief, 2, WORLD, &inter, codes), MPI_ERR_ROOT, "root is 2");
     expect_reaches(WORLD, "01");
 }

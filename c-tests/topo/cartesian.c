@@ -73,12 +73,15 @@ CASE(a_slice_of_no_axes_is_a_point, .ranks = {2}, .wrong_peers = PEER_MPICH)
     MPI_Comm_free(&line);
 }
 
-CASE(free_dimensions_descend_around_the_given_ones, .ranks = {1})
+/* Open MPI's dimensions are not the closest. */
+CASE(free_dimensions_descend_around_the_given_ones, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
 {
-    int dims[] = {0, 5, 0, 0}, prime[] = {0, 0};
+    int dims[] = {0, 5, 0, 0}, prime[] = {0, 0}, tied[] = {0, 0, 0};
 
-    MPI_Dims_create(5 * 360, 4, dims);
-    EXPECT_INTS(dims, 9, 5, 8, 5);
+    MPI_Dims_create(5 * 72, 4, dims);
+    EXPECT_INTS(dims, 6, 5, 4, 3);
+    MPI_Dims_create(5040, 3, tied);
+    EXPECT_INTS(tied, 21, 16, 15);
     MPI_Dims_create(INT32_MAX, 2, prime);
     EXPECT_INTS(prime, INT32_MAX, 1);
 }

@@ -57,7 +57,8 @@ CASE(adjacent_edges_keep_their_order, .ranks = {3})
 }
 
 /* Every rank has an edge to each higher one. A third rank gives it, and the last rank gives none. */
-CASE(edges_reach_both_their_ends_whoever_gives_them, .ranks = {1, 2, 5, 7}, .variants = {"FERRULE_BTL_SM_EAGER_LIMIT=0"})
+CASE(edges_reach_both_their_ends_whoever_gives_them, .ranks = {1, 2, 5, 7},
+     .variants = {"FERRULE_BTL_SM_EAGER_LIMIT=0"})
 {
     const int source = size - 2 - rank, degree = source < 0 ? 0 : size - 1 - source;
     int ends[2][8], weights[2][8], in, out, weighted, seen = 0;

@@ -1,5 +1,5 @@
 //! `MPI_Dims_create`. Of all factorizations it takes the one whose largest and smallest factors are closest, and among
-//! those the one whose large factors are smallest.
+//! those the one whose small factors are largest.
 
 use crate::Result;
 
@@ -59,18 +59,18 @@ impl Search {
         for index in least..self.divisors.len() {
             let factor = self.divisors[index];
             let first = self.chosen.first().copied().unwrap_or(factor);
-            // To do better, every later factor must reach this.
-            let floor = (first + 1).saturating_sub(self.spread);
+            // To do as well, every later factor must reach this.
+            let floor = first.saturating_sub(self.spread);
             let is_hopeless = factor.saturating_mul(floor.saturating_pow(count - 1)) > rest;
             if is_hopeless || self.chosen.last().is_some_and(|last| factor > *last) {
                 return;
             }
             if rest.is_multiple_of(factor) && factor >= floor {
                 self.chosen.push(factor);
-                if count == 1 {
-                    (self.best, self.spread) = (self.chosen.clone(), first - factor);
-                } else {
+                if count > 1 {
                     self.extend(rest / factor, count - 1);
+                } else if first - factor < self.spread || self.chosen.iter().rev().gt(self.best.iter().rev()) {
+                    (self.best, self.spread) = (self.chosen.clone(), first - factor);
                 }
                 self.chosen.pop();
             }
@@ -80,6 +80,8 @@ impl Search {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Reverse;
+
     use super::balance;
 
     fn every_way(number: u32, count: usize, most: u32) -> Vec<Vec<u32>> {
@@ -94,8 +96,12 @@ mod tests {
 
     #[test]
     fn the_search_agrees_with_trying_every_way() {
-        for (number, count) in (1..=1500).flat_map(|number| (1..=5).map(move |count| (number, count))) {
-            let best = every_way(number, count, number).into_iter().min_by_key(|way| way[0] - way[count - 1]);
+        for (number, count) in
+            (1..=1500).chain([5040, 5616, 98784]).flat_map(|number| (1..=5).map(move |count| (number, count)))
+        {
+            let merit =
+                |way: &Vec<u32>| (Reverse(way[0] - way[count - 1]), way.iter().rev().copied().collect::<Vec<_>>());
+            let best = every_way(number, count, number).into_iter().max_by_key(merit);
             assert_eq!(Some(balance(number, count)), best, "{number} in {count}");
         }
     }
