@@ -112,6 +112,11 @@ impl Router {
         Ok(peer == self.me || self.uses_sm && self.sm.locate(card).is_some())
     }
 
+    /// Frees the shared memory that is held for processes of other jobs that have ended.
+    pub fn release_departed(&mut self) {
+        self.sm.release_departed(Peer(self.runtime.job.size), &mut self.runtime.processes);
+    }
+
     /// Must succeed once before frames can be sent to `peer`.
     pub fn connect(&mut self, peer: Peer) -> Result<()> {
         if peer == self.me || self.sm.is_connected(peer) || self.routes.get(peer.index()).is_some_and(Option::is_some) {
