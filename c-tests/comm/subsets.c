@@ -42,11 +42,18 @@ CASE(overlapping_groups_may_use_one_tag_in_turn, .ranks = {3})
     expect_and_free(comms[1], rank == 0 ? "" : "12");
 }
 
-CASE(ranks_of_one_host_share_memory, .ranks = {4})
+CASE(ranks_of_one_host_share_memory, .ranks = {4}, .env = "FERRULE_BTL=self,sm")
 {
     MPI_Comm comm;
     MPI_Comm_split_type(WORLD, rank == 1 ? MPI_UNDEFINED : MPI_COMM_TYPE_SHARED, -rank, MPI_INFO_NULL, &comm);
     expect_and_free(comm, rank == 1 ? "" : "320");
+}
+
+CASE(ranks_that_use_only_a_network_share_none, .ranks = {2}, .env = "FERRULE_BTL=self,tcp", .ferrule_only = true)
+{
+    MPI_Comm comm;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
+    expect_and_free(comm, rank ? "1" : "0");
 }
 
 #if MPI_VERSION >= 5
@@ -59,7 +66,7 @@ static MPI_Comm guided(int type, const char *key, const char *value)
     return comm;
 }
 
-CASE(a_guided_split_follows_its_hint, .ranks = {2})
+CASE(a_guided_split_follows_its_hint, .ranks = {2}, .env = "FERRULE_BTL=self,sm")
 {
     const char *key = "mpi_hw_resource_type";
 
@@ -76,7 +83,7 @@ CASE(a_resource_may_be_a_process_set, .ranks = {2}, .ferrule_only = true)
     expect_and_free(guided(MPI_COMM_TYPE_RESOURCE_GUIDED, "mpi_pset_name", "mpi://NONE"), "");
 }
 
-CASE(hardware_splits_follow_the_affinity_mask, .ranks = {3}, .ferrule_only = true)
+CASE(hardware_splits_follow_the_affinity_mask, .ranks = {3}, .env = "FERRULE_BTL=self,sm", .ferrule_only = true)
 {
     int cpus[3], cpu = sched_getcpu();
     char beside[4] = "";

@@ -29,7 +29,8 @@ CASE(two_halves_of_a_job_meet_at_a_published_port, .ranks = {5}, .wrong_peers = 
     MPI_Comm_free(&side);
 }
 
-CASE(callers_without_a_launcher_queue_at_a_port, .ranks = {2}, .ferrule_only = true)
+CASE(callers_without_a_launcher_queue_at_a_port, .ranks = {2}, .variants = {"FERRULE_BTL=self,tcp"},
+     .ferrule_only = true)
 {
     char port[MPI_MAX_PORT_NAME] = "";
     pid_t callers[3];

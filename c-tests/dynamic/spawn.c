@@ -5,7 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-CASE(parents_and_children_talk_merge_and_part, .ranks = {2}, .variants = {"nocma", "FERRULE_BTL_SM_EAGER_LIMIT=0"})
+CASE(parents_and_children_talk_merge_and_part, .ranks = {2},
+     .variants = {"nocma", "FERRULE_BTL_SM_EAGER_LIMIT=0", "FERRULE_BTL=self,tcp"})
 {
     const bool is_child = parent() != MPI_COMM_NULL;
     int codes[3] = {-1, -1, -1}, own, length;

@@ -11,7 +11,7 @@ use crate::group::Group;
 use crate::handle::CommHandle;
 use crate::info::Info;
 use crate::world::session::ProcessSet;
-use crate::{Result, wait, with};
+use crate::{Engine, Result, wait, with};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SplitType {
@@ -66,6 +66,15 @@ pub fn by_colour(old: CommHandle, colour: Option<usize>, key: i32) -> Result<Com
 /// A way for each resource, and a last one for when no resource divides the communicator.
 const WAYS: usize = Resource::ALL.len() + 1;
 
+impl Engine {
+    /// A colour of its own, for a process that has been told to share memory with no other.
+    fn isolation(&mut self) -> Result<Option<u64>> {
+        let me = self.pml().me();
+        let offers_memory = self.pml().router.runtime.card(me)?.get("sm").is_some();
+        Ok((!offers_memory).then(|| ProcessSet::Alone.instance(self)))
+    }
+}
+
 /// Returns the resource that an unguided split chose, too.
 pub fn by_type(
     old: CommHandle,
@@ -74,7 +83,10 @@ pub fn by_type(
     info: &Info,
 ) -> Result<(CommHandle, Option<Resource>)> {
     let (resource, set) = (info.get(RESOURCE_KEY), info.get("mpi_pset_name"));
-    let colour_of = |resource| hardware::instance(resource).unwrap_or(NONE);
+    let isolation = with(|engine| engine.comm(old).map(drop).and_then(|()| engine.isolation()))?;
+    let colour_of = |resource| {
+        isolation.filter(|_| resource == Resource::Machine).or_else(|| hardware::instance(resource)).unwrap_or(NONE)
+    };
     let named = || resource.and_then(Resource::named).map_or(NONE, colour_of);
     let colours = match kind {
         None => [NONE; WAYS],
@@ -83,7 +95,6 @@ pub fn by_type(
         Some(SplitType::HardwareGuided) => [named(); WAYS],
         Some(SplitType::ResourceGuided) => {
             require!(resource.is_none() || set.is_none(), Info, "info has both {RESOURCE_KEY} and mpi_pset_name");
-            with(|engine| engine.comm(old).map(drop))?;
             let in_set = set.and_then(ProcessSet::named).map(|set| with(|engine| set.instance(engine)));
             [in_set.unwrap_or_else(named); WAYS]
         }

@@ -44,9 +44,9 @@ impl Port {
         let token = SharedFile::create("ferrule-port", 0).map_err(refused)?;
         let Locator { pid, descriptor, inode } = token.locator().map_err(refused)?;
         let mut body = format!("{:x}.{pid:x}.{descriptor:x}.{inode:x}.{introduction}", host::identity());
-        // The card's last transports give way. The whole card follows once the two processes are in touch.
+        // The card's last addresses give way. The whole card follows once the two processes are in touch.
         while seal(&body).len() > LONGEST_NAME {
-            body.truncate(body.trim_end_matches('/').rfind('/').map_or(0, |end| end + 1));
+            body.truncate(body.rfind(['/', ',']).unwrap_or_default());
         }
         let name = seal(&body);
         Ok(Self { context: Engine::meeting_context(&name), name, _token: token })
