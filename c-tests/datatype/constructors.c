@@ -82,6 +82,20 @@ CASE(a_struct_is_padded_as_in_c, .ranks = {1})
     MPI_Type_free(&type);
 }
 
+CASE(a_misaligned_part_keeps_its_padding, .ranks = {1})
+{
+    MPI_Datatype inner, outer;
+    MPI_Aint lb, inner_extent, outer_extent;
+
+    MPI_Type_create_hvector(3, 4, 6 * INT + 1, MPI_INT, &inner);
+    MPI_Type_get_extent(inner, &lb, &inner_extent);
+    MPI_Type_create_hvector(2, 3, 4 * inner_extent + 1, inner, &outer);
+    MPI_Type_get_extent(outer, &lb, &outer_extent);
+    EXPECT_GE(outer_extent, 7 * inner_extent + 1);
+    MPI_Type_free(&inner);
+    MPI_Type_free(&outer);
+}
+
 CASE(empty_types_need_no_arrays, .ranks = {1})
 {
     MPI_Datatype types[3];

@@ -1,5 +1,6 @@
 //! A type's bounds, as the standard defines them on the type map: markers alone decide a bound where there are any,
-//! and otherwise the entries do, with the extent rounded up to the strictest alignment.
+//! and otherwise the entries do, with the extent rounded up to the strictest alignment. As in MPICH and Open
+//! MPI, a part that was rounded up keeps that padding inside a larger type, even where it is placed out of alignment.
 
 /// The least and the greatest of some displacements.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +38,8 @@ pub(crate) struct Bounds {
     pub data: Option<Span>,
     pub lower: Option<Span>,
     pub upper: Option<Span>,
+    /// The ends of the parts, with their padding.
+    pub padded: Option<Span>,
     /// The strictest alignment of any entry; zero without data.
     pub alignment: usize,
 }
@@ -45,7 +48,7 @@ impl Bounds {
     /// Adds copies of `child` whose origins cover `origins`. `None` on overflow.
     pub fn include(&mut self, child: &Self, origins: Span) -> Option<()> {
         let spans = [(&mut self.data, child.data), (&mut self.lower, child.lower), (&mut self.upper, child.upper)];
-        for (ours, theirs) in spans {
+        for (ours, theirs) in spans.into_iter().chain([(&mut self.padded, child.padded)]) {
             if let Some(theirs) = theirs {
                 *ours = Span::union(*ours, Some(theirs.plus(origins)?));
             }
@@ -64,7 +67,8 @@ impl Bounds {
         let extent = match self.upper {
             Some(upper) => upper.high.checked_sub(lb)?,
             None => {
-                let unpadded = entries.high.checked_sub(lb)?.unsigned_abs();
+                let end = self.padded.map_or(entries.high, |padded| padded.high.max(entries.high));
+                let unpadded = end.checked_sub(lb)?.unsigned_abs();
                 isize::try_from(unpadded.checked_next_multiple_of(self.alignment.max(1))?).ok()?
             }
         };

@@ -121,6 +121,8 @@ impl Node {
             node.bounds.upper = Some(Span::at(lb.checked_add(extent.checked_mul(scale)?)?));
         }
         (node.lb, node.extent) = node.bounds.resolve()?;
+        node.bounds.padded =
+            node.bounds.upper.is_none().then(|| Span::at(node.lb + node.extent)).filter(|_| node.size > 0);
         node.shape = shape;
         Some(node)
     }

@@ -6,6 +6,9 @@ use proptest::sample::select;
 
 use crate::{Datatype, Distribution, Order, Predefined, Predefined::*};
 
+/// In a map, the last byte of a part's extent, which is not data. No leaf has this type.
+const PADDING: Predefined = Packed;
+
 #[derive(Clone, Debug)]
 pub struct Model {
     pub datatype: Datatype,
@@ -27,7 +30,7 @@ impl Model {
     }
 
     pub fn data(&self) -> impl Iterator<Item = (Predefined, i64)> {
-        self.map.iter().copied().filter(|entry| entry.0.size() > 0)
+        self.map.iter().copied().filter(|entry| entry.0.size() > 0 && entry.0 != PADDING)
     }
 
     pub fn lb(&self) -> i64 {
@@ -46,14 +49,22 @@ impl Model {
     /// The offset of each packed byte of `count` items.
     pub fn offsets(&self, count: usize) -> Vec<isize> {
         let entries = self.blocks([(count as i64, 0)]);
-        entries.into_iter().flat_map(|(basic, at)| at as isize..at as isize + basic.size() as isize).collect()
+        entries
+            .into_iter()
+            .filter(|entry| entry.0 != PADDING)
+            .flat_map(|(basic, at)| at as isize..at as isize + basic.size() as isize)
+            .collect()
     }
 
     /// The entries of blocks given by length and byte displacement.
     fn blocks(&self, blocks: impl IntoIterator<Item = (i64, i64)>) -> Vec<(Predefined, i64)> {
         let extent = self.extent();
         let origins = blocks.into_iter().flat_map(|(length, at)| (0..length).map(move |item| at + item * extent));
-        origins.flat_map(|origin| self.map.iter().map(move |&(basic, at)| (basic, origin + at))).collect()
+        let is_padded = self.markers(Ub).next().is_none() && self.data().next().is_some();
+        let padding = is_padded.then(|| (PADDING, self.lb() + extent - 1));
+        origins
+            .flat_map(|origin| self.map.iter().chain(&padding).map(move |&(basic, at)| (basic, origin + at)))
+            .collect()
     }
 
     fn bounded(datatype: Datatype, mut map: Vec<(Predefined, i64)>, lb: i64, extent: i64) -> Self {
