@@ -201,7 +201,14 @@ CASE(a_named_pair_is_found_by_its_parts, .ranks = {1})
     EXPECT_EQ(pair, MPI_DATATYPE_NULL);
 }
 
-CASE(any_number_pairs_with_any_integer, .ranks = {1}, .ferrule_only = true)
+CASE(a_pair_without_a_name_must_be_asked_for, .ranks = {1}, .ferrule_only = true)
+{
+    MPI_Datatype pair;
+    MPI_Type_get_value_index(MPI_FLOAT, MPI_INT64_T, &pair);
+    EXPECT_EQ(pair, MPI_DATATYPE_NULL);
+}
+
+CASE(any_number_pairs_with_any_integer, .ranks = {1}, .ferrule_only = true, .env = "FERRULE_MPI_UNNAMED_PAIR_TYPES=1")
 {
     struct { float value; int64_t index; } in[] = {{1, 1LL << 40}, {5, 2}}, best[] = {{2, 7}, {5, 1}};
     int ni, na, nd, combiner;

@@ -1,12 +1,21 @@
 //! Making, committing and freeing datatype handles. A type lives on in the types, requests and views that use it.
 
 use ferrule_datatype::{Datatype, Predefined};
+use ferrule_sys::tunable;
 
 use super::{Combiner, Derived, HeldType, Recipe};
 use crate::handle::TypeHandle;
 use crate::object::attribute;
 use crate::object::errhandler::Handler;
 use crate::{Engine, Result, with};
+
+// mpi4py 4.1 fails on such types, which no other MPI gives.
+tunable!(
+    UNNAMED_PAIRS,
+    "mpi_unnamed_pair_types",
+    tunable::Kind::Flag { default: false },
+    "Whether `MPI_Type_get_value_index` also gives pairs that have no name, of any number with any integer."
+);
 
 impl Engine {
     /// The type that `handle` names, committed or not, with its recipe.
@@ -59,10 +68,11 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
     let basic = |part: &HeldType| part.permanent_handle().and(part.datatype().uniform());
     let (value_basic, index_basic) = (basic(&value)?, basic(&index)?);
     let datatype = Datatype::value_index(value_basic, index_basic).ok()?;
-    Some(match Predefined::pair_of(value_basic, index_basic) {
-        Some(named) => TypeHandle(named as u32),
-        None => permanent(datatype, Recipe::new(Combiner::ValueIndex, false, vec![value, index])),
-    })
+    let recipe = Recipe::new(Combiner::ValueIndex, false, vec![value, index]);
+    match Predefined::pair_of(value_basic, index_basic) {
+        Some(named) => Some(TypeHandle(named as u32)),
+        None => UNNAMED_PAIRS.is_on().then(|| permanent(datatype, recipe)),
+    }
 }
 
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
