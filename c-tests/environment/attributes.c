@@ -77,8 +77,10 @@ CASE(a_callbacks_error_fails_the_call_and_keeps_the_attribute, .ranks = {1})
     verdict = MPI_ERR_OTHER;
     EXPECT_CLASS(MPI_Comm_set_attr(comm, key, (void *)2), MPI_ERR_OTHER);
     EXPECT_CLASS(MPI_Comm_dup(comm, &copy), MPI_ERR_OTHER);
-    EXPECT_CLASS(MPI_Comm_free(&comm), MPI_ERR_OTHER);
     EXPECT_EQ(value_of(comm, key), 1);
+    EXPECT_CLASS(MPI_Comm_free(&comm), MPI_ERR_OTHER);
+    /* The standard does not say what a failed free leaves, and MPICH drops the attribute. */
+    EXPECT(!on_ferrule || value_of(comm, key) == 1);
     verdict = MPI_SUCCESS;
     EXPECT_OK(MPI_Comm_free(&comm));
 }

@@ -90,7 +90,9 @@ CASE(a_freed_handler_lives_on_in_its_communicator_and_in_duplicates, .ranks = {1
     MPI_Comm_dup(first, &second);
     MPI_Comm_free(&first);
 
-    EXPECT_CLASS(MPI_Send(NULL, 0, MPI_INT, size, 0, second), MPI_ERR_RANK);
+    const int code = MPI_Send(NULL, 0, MPI_INT, size, 0, second);
+    /* MPICH returns success once a handler of the program's has seen the error. */
+    EXPECT(!on_ferrule || code == MPI_ERR_RANK);
     EXPECT(raised_on == second && raised_class == MPI_ERR_RANK);
     MPI_Comm_get_errhandler(second, &handler);
     EXPECT_EQ(handler, original);
