@@ -15,11 +15,23 @@ class Job:
     ranks: int
     limit: float
     probes: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def times_whole_job(self) -> bool:
         return self.program == "startup"
 
+
+# Each library reads its own of these, and then talks over loopback even within a host.
+OVER_TCP = {
+    "FERRULE_BTL": "self,tcp",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "MPIR_CVAR_NOLOCAL": "1",
+    "UCX_TLS": "tcp,self",
+    "I_MPI_FABRICS": "ofi",
+    "FI_PROVIDER": "tcp",
+}
 
 JOBS = (
     Job(
@@ -37,6 +49,7 @@ JOBS = (
     Job("one_sided", 2, 8, ("put-8", "get-8", "fetch-and-op")),
     Job("files", 2, 8, ("write-strided-1m",)),
     Job("messages", 16, 6, ("crowded-allreduce-8", "crowded-ring-4k", "crowded-alltoall-1k")),
+    Job("messages", 2, 6, ("tcp-pingpong-8", "tcp-pingpong-1m", "tcp-stream-8"), OVER_TCP),
     Job("startup", 2, 6, ("startup-2",)),
     Job("startup", 64, 6, ("startup-64",)),
 )

@@ -75,7 +75,7 @@ class Contest:
         command = [*library.launcher, *library.bind_flags, "-n", ranks]
         command += [self._program(job, contender), ranks, *map(str, self.cores)]
         command += [str(self.budget), *probes]
-        env = {**library.env, **contender.env, "TMPDIR": str(self.folder)}
+        env = {**library.env, **contender.env, **job.env, "TMPDIR": str(self.folder)}
         if job.ranks > len(self.cores) and not contender.is_ours:
             # Open MPI counts the machine's cores, not ours, to decide this.
             env["OMPI_MCA_mpi_yield_when_idle"] = "1"

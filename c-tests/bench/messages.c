@@ -240,5 +240,8 @@ const struct probe probes[] = {
     {"crowded-allreduce-8", allreduce, 8},
     {"crowded-ring-4k", sendrecv, 4 * KIB},
     {"crowded-alltoall-1k", alltoall, KIB},
+    {"tcp-pingpong-8", ping_pong, 8},
+    {"tcp-pingpong-1m", ping_pong, MIB},
+    {"tcp-stream-8", stream, 8},
     {NULL, NULL, 0},
 };
