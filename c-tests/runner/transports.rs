@@ -69,6 +69,11 @@ const ROWS: &[Row] = &[
     ),
     fails("no_transport_at_all_is_an_error", "--mca btl self -n 2 RING 1 1", &["cannot reach rank*the tunable btl"]),
     passes(
+        "ranks_that_call_each_other_on_different_cards_both_get_through",
+        "MX_EMULATOR_NICS=10G:00aa01,10G:00aa02,2G:00aa03,2G:00aa04 --mca btl self,mx --mca btl_mx_retries 0 --mca btl_mx_timeout 30000 -n 6 RING 8 1",
+        &["rank 5: mx to ranks 0"],
+    ),
+    passes(
         "a_put_is_split_by_bandwidth",
         "--mca btl self,mx -n 2 RING 1200000 1",
         &[

@@ -2,6 +2,8 @@
 //! can do it: passing work to the devices, and collecting what has ended.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use ferrule_rte::{Peer, ProcessName};
 use rustc_hash::FxHashMap;
@@ -138,7 +140,8 @@ impl Hub {
                 networks(&self.ports)
             ));
         }
-        let connect = |rail: &Rail| self.nics[rail.local].device.connect(&link.ports[rail.remote].address);
+        let connect =
+            |rail: &Rail| connect(&mut self.nics, rail.local, &link.ports[rail.remote].address, &mut self.events);
         link.remotes = rails.iter().map(connect).collect::<Result<_, _>>()?;
         (link.loads, link.rails) = (vec![0; rails.len()], rails);
         self.introduce(peer);
@@ -185,6 +188,26 @@ impl Hub {
     pub(super) fn is_drained(&self) -> bool {
         self.puts.is_empty() && !self.work.iter().any(|(_, purpose)| matches!(purpose, Purpose::Fragment(_, Some(_))))
     }
+}
+
+/// Connects one card. That blocks, and drives only that card, while the peer may itself be blocked in calling another.
+/// So the others are driven from a second thread meanwhile.
+fn connect(nics: &mut [Nic], index: usize, address: &[u8], events: &mut Vec<Event>) -> Result<Remote, String> {
+    let (before, [nic, after @ ..]) = nics.split_at_mut(index) else { unreachable!("a rail names a card of ours") };
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        if before.len() + after.len() > 0 {
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    before.iter_mut().chain(&mut *after).for_each(|other| other.device.poll(events));
+                    std::thread::sleep(Duration::from_micros(100));
+                }
+            });
+        }
+        let remote = nic.device.connect(address);
+        done.store(true, Relaxed);
+        remote
+    })
 }
 
 impl Nic {
