@@ -65,6 +65,8 @@ CASE(shared_parts_follow_each_other, .ranks = {2, 4}, EVERY_PATH)
     MPI_Win_fence(0, win);
     MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
     EXPECT(bytes == 1001 && unit == 2);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &part);
+    EXPECT(bytes == 0 && (part == NULL || !on_ferrule));
     for (int other = 1; other < size; before += bytes, other++) {
         MPI_Win_shared_query(win, other, &bytes, &unit, &part);
         EXPECT(bytes == other * 1001 && unit == other + 1 && part == first + before);

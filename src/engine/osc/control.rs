@@ -101,6 +101,18 @@ impl Drop for Guard<'_> {
     }
 }
 
+pub(super) struct Announcement<'a>(&'a AtomicUsize);
+
+impl Drop for Announcement<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(0, Release);
+    }
+}
+
+/// Either one lets its holder use CPU atomics.
+pub(super) type Permit<'a> = (Option<Announcement<'a>>, Option<Guard<'a>>);
+
 impl GuardLock {
     #[inline(always)]
     fn try_hold(&self) -> Option<Guard<'_>> {
@@ -155,20 +167,18 @@ impl Control {
         guard
     }
 
-    /// Runs a CPU atomic on the memory of `rank`, unless that would mean waiting. It must be called inside the engine,
+    /// Permits CPU atomics on the memory of `rank`, unless that would mean waiting. The result must not leave the engine,
     /// which keeps this process to one announcement at a time.
     #[inline(always)]
-    pub(super) fn try_atomic<T>(&self, rank: usize, atomic: impl FnOnce() -> T) -> Option<T> {
+    pub(super) fn permit(&self, rank: usize) -> Option<Permit<'_>> {
         let lock = &self.slots.get(rank)?.guard;
         self.own.unguarded.store(rank + 1, Release);
+        let announced = Announcement(&self.own.unguarded);
         fence::light();
-        let mut _guard = None;
-        if self.fences.is_none() || lock.compulsory.load(Relaxed) {
-            self.own.unguarded.store(0, Release);
-            _guard = Some(lock.try_hold()?);
+        if self.fences.is_some() && !lock.compulsory.load(Relaxed) {
+            return Some((Some(announced), None));
         }
-        let result = atomic();
-        self.own.unguarded.store(0, Release);
-        Some(result)
+        drop(announced);
+        Some((None, Some(lock.try_hold()?)))
     }
 }

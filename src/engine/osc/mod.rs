@@ -151,15 +151,16 @@ impl Engine {
         Ok(self.win(handle)?.window.group.clone())
     }
 
-    /// The address, size and displacement unit of a member's memory, which has no bytes if loads cannot reach it.
+    /// The address, size and displacement unit of a member's memory, which is null if loads reach none of it.
     /// `MPI_PROC_NULL` names the first member that has any.
     pub fn shared_part(&mut self, handle: WinHandle, rank: i32) -> Result<(usize, usize, usize)> {
         let entry = self.win(handle)?;
         let Window { flavor, members, .. } = &*entry.window;
         require!(*flavor != WinFlavor::Dynamic, RmaFlavor, "win is dynamic, and so has no shared memory");
-        let first = || members.iter().position(|member| member.memory == Memory::Mapped && member.size > 0);
+        let is_shared = |member: &Member| member.memory == Memory::Mapped && member.size > 0;
+        let first = || members.iter().position(is_shared);
         let member = members[entry.member("rank", rank)?.or_else(first).unwrap_or(0)];
-        Ok(if member.memory == Memory::Mapped { (member.base, member.size, member.unit) } else { (0, 0, member.unit) })
+        Ok(if is_shared(&member) { (member.base, member.size, member.unit) } else { (0, 0, member.unit) })
     }
 }
 

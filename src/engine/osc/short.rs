@@ -125,20 +125,23 @@ words!(AtomicU32: u32, AtomicU64: u64);
 #[inline(always)]
 fn on_word(target: &Target, narrow: impl FnOnce(&AtomicU32), wide: impl FnOnce(&AtomicU64)) -> bool {
     let Some(size @ (4 | 8)) = Predefined::dense_size(target.datatype.0) else { return false };
-    with(|engine| {
-        let entry = engine.osc.0.get_mut(target.window.0)?;
-        let address = entry.locate(target, size).filter(|address| address & (size - 1) == 0)?;
-        entry.window.control.as_ref()?.try_atomic(target.rank as usize, || {
+    // Inlining lets the caller's choice of atomic be made at compile time.
+    with(
+        #[inline(always)]
+        |engine| {
+            let entry = engine.osc.0.get_mut(target.window.0)?;
+            let address = entry.locate(target, size).filter(|address| address & (size - 1) == 0)?;
+            let _permit = entry.window.control.as_ref()?.permit(target.rank as usize)?;
             // SAFETY: the word is aligned and in the window, and every other accumulate on it now is atomic too.
             unsafe {
-                if size == 8 {
-                    wide(AtomicU64::from_ptr(address as _))
-                } else {
-                    narrow(AtomicU32::from_ptr(address as _))
+                match size {
+                    8 => wide(AtomicU64::from_ptr(address as _)),
+                    _ => narrow(AtomicU32::from_ptr(address as _)),
                 }
             }
-        })
-    })
+            Some(())
+        },
+    )
     .is_some()
 }
 
