@@ -75,6 +75,21 @@ CASE(shared_parts_follow_each_other, .ranks = {2, 4}, EVERY_PATH)
     MPI_Win_free(&win);
 }
 
+CASE(another_ranks_private_memory_is_not_shared, .ranks = {2}, .ferrule_only = true, EVERY_PATH)
+{
+    struct window w = open_window(CREATE, 10);
+    const int ranks[] = {0, MPI_PROC_NULL};
+    for (int i = 0; i < LENGTH(ranks); i++) {
+        MPI_Aint bytes;
+        void *base;
+        int unit;
+        MPI_Win_shared_query(w.win, ranks[i], &bytes, &unit, &base);
+        EXPECT_EQ(bytes, rank == 0 ? 10 : 0);
+        EXPECT_EQ(base, rank == 0 ? w.base : NULL);
+    }
+    close_window(&w);
+}
+
 CASE(one_rank_holds_a_large_shared_window, .ranks = {1, 4})
 {
     const size_t total = 128 * MIB;

@@ -152,15 +152,15 @@ impl Engine {
     }
 
     /// The address, size and displacement unit of a member's memory, which is null if loads reach none of it.
-    /// `MPI_PROC_NULL` names the first member that has any.
+    /// `MPI_PROC_NULL` names the first member that has any memory.
     pub fn shared_part(&mut self, handle: WinHandle, rank: i32) -> Result<(usize, usize, usize)> {
         let entry = self.win(handle)?;
         let Window { flavor, members, .. } = &*entry.window;
         require!(*flavor != WinFlavor::Dynamic, RmaFlavor, "win is dynamic, and so has no shared memory");
-        let is_shared = |member: &Member| member.memory == Memory::Mapped && member.size > 0;
-        let first = || members.iter().position(is_shared);
+        let first = || members.iter().position(|member| member.size > 0);
         let member = members[entry.member("rank", rank)?.or_else(first).unwrap_or(0)];
-        Ok(if is_shared(&member) { (member.base, member.size, member.unit) } else { (0, 0, member.unit) })
+        let is_shared = member.memory == Memory::Mapped && member.size > 0;
+        Ok(if is_shared { (member.base, member.size, member.unit) } else { (0, 0, member.unit) })
     }
 }
 
