@@ -35,6 +35,9 @@ pub(super) struct Memory {
     map: MmapRaw,
     /// The offset of the first lane.
     lanes: usize,
+    /// Two members trade lanes after each rotation, so each writes the lines that it read last. Those are in its own
+    /// cache, whereas taking back the lines that it wrote costs as much as the other's reading them.
+    trades_lanes: bool,
 }
 
 const NOTES_OF_ONE: usize = NOTES as usize * NOTE;
@@ -64,7 +67,7 @@ impl Memory {
         }
         let map = file.map(0, Self::file_len(size))?;
         BOARDS.fetch_add(1, Relaxed);
-        Ok(Self { map, lanes })
+        Ok(Self { map, lanes, trades_lanes: size == 2 })
     }
 
     #[inline(always)]
@@ -92,7 +95,8 @@ impl Memory {
             self.note_at(rank, step).wrapping_add(size_of::<Note>())
         } else {
             assert!(len <= LANE);
-            self.map.as_mut_ptr().wrapping_add(self.lanes + rank * LANES_OF_ONE + (step % LANES) as usize * LANE)
+            let owner = rank ^ ((step / LANES) as usize & usize::from(self.trades_lanes));
+            self.map.as_mut_ptr().wrapping_add(self.lanes + owner * LANES_OF_ONE + (step % LANES) as usize * LANE)
         };
         // SAFETY: the bytes lie within the mapping, and the order of steps keeps readers and the writer apart.
         unsafe { Span::new(start, len) }

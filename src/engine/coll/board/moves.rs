@@ -15,10 +15,10 @@ pub(in crate::coll) fn barrier(board: &mut Board) -> Result<()> {
     board.meet(0)
 }
 
-/// Between two members nothing is read twice, so the transport's own pipeline is as good.
+/// Between two members nothing is read twice, so more than one piece is left to the transport's own pipeline.
 #[inline(always)]
 fn suits_broadcast(board: &Board, len: usize) -> bool {
-    board.size > 2 || len <= LANE
+    board.size > 2 || len <= PIECE
 }
 
 #[inline(always)]

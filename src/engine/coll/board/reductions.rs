@@ -14,16 +14,24 @@ use crate::coll::{ReduceScatter, Reducer, Reduction};
 const READ_WHOLE: usize = 8 << 10;
 /// The same with more ranks than cores, where a step costs a round of the scheduler.
 const READ_WHOLE_CROWDED: usize = 64 << 10;
-/// The most of a vector that one member combines in one step.
-const SHARE: usize = 32 << 10;
+
+#[inline(always)]
+fn goes_whole(board: &Board, len: usize) -> bool {
+    let limit = match board.size {
+        // Shares would save two members no reading.
+        2 => LANE,
+        _ if board.crowded => READ_WHOLE_CROWDED,
+        _ => READ_WHOLE,
+    };
+    len <= INLINE || len.saturating_mul(board.size - 1) <= limit
+}
 
 /// Gives the result to `root`, or to all members if there is none.
 #[inline(always)]
 pub(in crate::coll) fn reduce(board: &mut Board, reduction: &Reduction, root: Option<usize>) -> Option<Result<()>> {
     let (len, terms) = (reduction.input.len(), reduction.terms());
     let is_wanted = root.is_none_or(|root| root == board.rank);
-    if len > INLINE && len.saturating_mul(board.size - 1) > if board.crowded { READ_WHOLE_CROWDED } else { READ_WHOLE }
-    {
+    if !goes_whole(board, len) {
         return in_shares(board, reduction, is_wanted);
     }
     board.draft(len).pack(&reduction.input, 0);
@@ -45,18 +53,26 @@ pub(in crate::coll) fn reduce(board: &mut Board, reduction: &Reduction, root: Op
 struct Slots {
     share: usize,
     stride: usize,
+    size: usize,
 }
 
 impl Slots {
     /// For shares of up to `longest` bytes. `None` if a slot cannot hold even one unit.
     fn new(board: &Board, reducer: &Reducer, longest: usize) -> Option<Self> {
         let room = LANE / board.size / LINE * LINE;
-        let share = reducer.whole_units(longest.min(if board.crowded { room } else { room.min(SHARE) }));
-        (share <= room).then(|| Self { share, stride: share.next_multiple_of(LINE) })
+        let share = reducer.whole_units(longest.min(room));
+        (share <= room).then(|| Self { share, stride: share.next_multiple_of(LINE), size: board.size })
     }
 
-    fn of(self, lane: Span, rank: usize, len: usize) -> Span {
-        lane.part(rank * self.stride..rank * self.stride + len)
+    /// The slot for `member` in the lane of `writer`, whose own comes first so that all lanes are used alike.
+    fn of(self, lane: Span, writer: usize, member: usize, len: usize) -> Span {
+        let start = (member + self.size - writer) % self.size * self.stride;
+        lane.part(start..start + len)
+    }
+
+    /// What `writer` has posted for `member` in the current step.
+    fn posted(self, board: &Board, writer: usize, member: usize, len: usize) -> Span {
+        self.of(board.data(writer, LANE), writer, member, len)
     }
 }
 
@@ -85,14 +101,14 @@ fn in_shares(board: &mut Board, reduction: &Reduction, is_wanted: bool) -> Optio
     let collect = |board: &Board, round: usize| {
         for other in board.others().filter(|_| is_wanted) {
             let result = output.part(share(round, other));
-            result.copy_from(slots.of(board.data(other, LANE), other, result.len()));
+            result.copy_from(slots.posted(board, other, other, result.len()));
         }
     };
     for round in 0..=rounds {
         let draft = board.draft(LANE);
         for other in board.others() {
             let operand = input.part(share(round, other));
-            slots.of(draft, other, operand.len()).copy_from(operand);
+            slots.of(draft, rank, other, operand.len()).copy_from(operand);
         }
         if let Some(previous) = round.checked_sub(1) {
             if let Err(error) = board.join(terms) {
@@ -101,9 +117,9 @@ fn in_shares(board: &mut Board, reduction: &Reduction, is_wanted: bool) -> Optio
             let own = share(previous, rank);
             let operand = |member| match member == rank {
                 true => input.part(own.clone()),
-                false => slots.of(board.data(member, LANE), rank, own.len()),
+                false => slots.posted(board, member, rank, own.len()),
             };
-            let posted = slots.of(draft, rank, own.len());
+            let posted = slots.of(draft, rank, rank, own.len());
             let result = if is_wanted { output.part(own.clone()) } else { posted };
             fold(reducer, size, operand, result);
             posted.copy_from(result);
@@ -125,10 +141,10 @@ pub(in crate::coll) fn reduce_scatter(board: &mut Board, call: &ReduceScatter) -
     let outcome = pieces(longest.max(1), slots.share).try_for_each(|piece| {
         let given = |to| packed.input.part(call.block(to)).part(call.piece_of(to, &piece));
         let draft = board.draft(LANE);
-        board.others().for_each(|to| slots.of(draft, to, given(to).len()).copy_from(given(to)));
+        board.others().for_each(|to| slots.of(draft, rank, to, given(to).len()).copy_from(given(to)));
         board.meet(terms)?;
         let own = given(rank);
-        let operand = |from| if from == rank { own } else { slots.of(board.data(from, LANE), rank, own.len()) };
+        let operand = |from| if from == rank { own } else { slots.posted(board, from, rank, own.len()) };
         fold(reducer, board.size, operand, result.part(call.piece_of(rank, &piece)));
         Ok(())
     });
