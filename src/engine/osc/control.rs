@@ -167,7 +167,7 @@ impl Control {
         guard
     }
 
-    /// Permits CPU atomics on the memory of `rank`, unless that would mean waiting. The result must not leave the engine,
+    /// Permits CPU atomics on the memory of `rank`, unless that would mean waiting. It must end inside the engine,
     /// which keeps this process to one announcement at a time.
     #[inline(always)]
     pub(super) fn permit(&self, rank: usize) -> Option<Permit<'_>> {

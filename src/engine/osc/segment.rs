@@ -57,7 +57,7 @@ impl Segment {
         Self::map(&layout.create_file()?, layout, 0)
     }
 
-    /// Collective. Rank 0 also gets the file, to keep until all have opened it. If it has none to offer, it alone gets an
+    /// Collective. Rank 0 also gets the file, to keep until all have opened it. If it has none, it alone gets an
     /// error and the others get nothing.
     pub(super) async fn shared(team: &Team, layout: Layout) -> Result<io::Result<Option<(Self, SharedFile)>>> {
         let made = (team.rank() == 0).then(|| layout.create_file().and_then(|file| Ok((file.locator()?, file))));
