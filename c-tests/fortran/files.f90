@@ -29,15 +29,18 @@ program files
   use negating
   implicit none
   integer, parameter :: ok = MPI_OFFSET_KIND
-  integer :: file, got(3), etype, filetype, handler
+  integer :: file, got(3), etype, filetype, handler, info
   integer(ok) :: bytes, displacement
-  character(MPI_MAX_DATAREP_STRING) :: representation
+  character(MPI_MAX_DATAREP_STRING) :: representation, name
   logical :: atomic, exists
   call begin()
   call MPI_Register_datarep('negated ', MPI_CONVERSION_FN_NULL, to_file, extent_in_file, 100_ak, e)
   call MPI_File_open(world, 'numbers   ', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, file, e)
   inquire (file='numbers', exist=exists)
   call expect(e == MPI_SUCCESS .and. exists, 'the name has no blanks')
+  call MPI_File_get_info(file, info, e)
+  call MPI_Info_get(info, 'filename', len(name), name, exists, e)
+  call expect(exists .and. name == 'numbers', 'the hint has the name that was given')
   call MPI_File_set_atomicity(file, .true., e)
   call MPI_File_get_atomicity(file, atomic, e)
   call MPI_File_set_view(file, 2_ok**32, MPI_INTEGER, MPI_INTEGER, 'negated', MPI_INFO_NULL, e)

@@ -14,6 +14,8 @@ use crate::{Class, Error, Result};
 pub(super) struct Descriptor {
     file: File,
     path: PathBuf,
+    /// The name as the program gave it, which may be relative.
+    pub(super) opened_as: PathBuf,
     /// The kernel's locks belong to the open file, so they do not keep our own threads apart.
     turn: Mutex<()>,
 }
@@ -53,9 +55,10 @@ impl Descriptor {
             false => Ok(file),
         });
         let file = opened.map_err(|cause| failure("open", path, &cause))?;
+        let opened_as = path.into();
         // The program may change its working directory before the file is deleted.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Ok(Self { file, path, turn: Mutex::new(()) })
+        Ok(Self { file, path, opened_as, turn: Mutex::new(()) })
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -34,7 +34,7 @@ impl File {
         /// The longest value that every face can hand out.
         const LONGEST: usize = 255;
         let mut info = self.current().hints.describe();
-        if let Some(path) = self.descriptor.path().to_str().filter(|path| path.len() <= LONGEST) {
+        if let Some(path) = self.descriptor.opened_as.to_str().filter(|path| path.len() <= LONGEST) {
             info.set("filename", path);
         }
         info.set(MEMORY_KINDS.0, with(|engine| engine.memory_kinds(self.session).to_owned()));
