@@ -26,11 +26,28 @@ fn with_profiling_name(name: &str, subroutine: &str) -> String {
     format!("interface\n{subroutine}end interface\nprocedure({name}) :: P{name}\n")
 }
 
+/// The standard's name for a dummy argument, which a program may use as a keyword. C's name is free, and may differ.
+fn keyword(routine: &Routine, parameter: &Parameter) -> String {
+    let (owner, operation) = routine.stem.split_once('_').unwrap_or_default();
+    let is_of_object = matches!(owner, "comm" | "type" | "win" | "file" | "session");
+    match parameter.c.name.as_str() {
+        "indx" => "index".into(),
+        "count" if routine.stem.ends_with("some") => "incount".into(),
+        "file" if operation == "call_errhandler" => "fh".into(),
+        "function" if is_of_object => format!("{owner}_errhandler_fn"),
+        name @ ("copy_fn" | "delete_fn") if is_of_object => format!("{owner}_{}", name.replace("_fn", "_attr_fn")),
+        name @ ("keyval" | "name") if is_of_object => format!("{owner}_{name}"),
+        name => name.into(),
+    }
+}
+
 fn interfaces(routine: &Routine) -> String {
+    let present = || routine.parameters.iter().filter(|parameter| parameter.role != Role::Absent);
+    let keywords: Vec<_> = present().map(|parameter| keyword(routine, parameter)).collect();
     let written = |name: &str, base_pointer: &str| {
-        let present = routine.parameters.iter().filter(|parameter| parameter.role != Role::Absent);
+        let dummy = |(parameter, name): (_, &'_ String)| declaration(routine, parameter, name, base_pointer);
         let mut dummies: Vec<_> =
-            present.map(|parameter| (&*parameter.c.name, declaration(routine, parameter, base_pointer))).collect();
+            keywords.iter().map(String::as_str).zip(present().zip(&keywords).map(dummy)).collect();
         dummies.extend(routine.has_ierror().then(|| ("ierror", "integer :: ierror".into())));
         subroutine(name, &dummies)
     };
@@ -60,8 +77,7 @@ fn unchecked(of: &str, name: &str) -> String {
     format!("{of} :: {name}(*)\n  !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n  !DIR$ IGNORE_TKR {name}")
 }
 
-fn declaration(routine: &Routine, parameter: &Parameter, base_pointer: &str) -> String {
-    let name = parameter.c.name.as_str();
+fn declaration(routine: &Routine, parameter: &Parameter, name: &str, base_pointer: &str) -> String {
     let number = match parameter.c.ctype.base.as_str() {
         _ if is_of_kind(parameter.argument, "Flag") || LOGICALS.contains(&name) => "logical",
         _ if routine.is_of_mpi_1() => "integer",
