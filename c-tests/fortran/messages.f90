@@ -75,6 +75,8 @@ contains
     double precision, volatile :: pair(2)
     integer(ak) :: places(2), second, addresses(2)
     integer :: both, integers(3), types(2)
+    ! MPICH 4.0's mpif.h does not declare these.
+    integer(ak), external :: MPI_Aint_add, MPI_Aint_diff
     number = rank
     pair = 2*rank
     call MPI_Get_address(number, places(1), e)

@@ -1,4 +1,4 @@
-! What only the module has: MPI_Sizeof, and arguments by keyword.
+! What every module has: MPI_Sizeof, arguments by keyword, and the functions of addresses.
 program sizes
   use check
   implicit none
@@ -19,5 +19,6 @@ program sizes
   call expect(all(found == [2, 8, 4, 8, 8, 1]), 'the sizes of one element')
   call MPI_Comm_size(size=count, ierror=e, comm=MPI_COMM_SELF)
   call expect(count == 1, 'arguments by keyword')
+  call expect(MPI_Aint_diff(MPI_Aint_add(2_ak**40, 8_ak), 3_ak) == 2_ak**40 + 5, 'functions of addresses are declared')
   call finish()
 end program

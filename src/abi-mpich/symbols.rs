@@ -20,12 +20,6 @@ static MPI_F08_STATUS_IGNORE: usize = 0;
 #[unsafe(no_mangle)]
 static MPI_F08_STATUSES_IGNORE: usize = 0;
 
-// Intel MPI exports these, though its header does not declare them.
-#[unsafe(no_mangle)]
-static MPI_F_ARGVS_NULL: usize = 0;
-#[unsafe(no_mangle)]
-static MPI_F_ERRCODES_IGNORE: usize = 0;
-
 /// `MPI_COMM_DUP_FN` and its kin.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPIR_Dup_fn(

@@ -37,7 +37,7 @@ pub fn extension_entries(exports: &[Export], extensions: &[(&str, Extension)]) -
             Extension::Alias(target) => {
                 routines.iter().find(|routine| routine.name == target).map(|routine| Entry::of(routine, &writer))
             }
-            Extension::No => None,
+            Extension::No => Some(Entry { parameters: Vec::new(), result: "c_int", body: "0".into() }),
             _ => Some(Entry { parameters: Vec::new(), result: "()", body: format!("unsupported({name:?})") }),
         };
         entry.inspect(|entry| writer.add(&[name.into()], entry));
