@@ -1,4 +1,5 @@
-//! Open MPI's constants. Those that its 5.0 header lacks have values that it leaves free.
+//! Open MPI's constants. Those that its 5.0 header lacks have values that it leaves free, except for error classes,
+//! which become the nearest that a program can name.
 
 use std::ffi::c_int;
 
@@ -73,8 +74,8 @@ impl Constants for Face {
     const MPI_ERR_PROC_ABORTED: c_int = 74;
     const MPI_ERR_VALUE_TOO_LARGE: c_int = 79;
     const MPI_ERR_SESSION: c_int = 78;
-    const MPI_ERR_ERRHANDLER: c_int = 80;
-    const MPI_ERR_ABI: c_int = 83;
+    const MPI_ERR_ERRHANDLER: c_int = Self::MPI_ERR_ARG;
+    const MPI_ERR_ABI: c_int = Self::MPI_ERR_OTHER;
 
     const MPI_T_ERR_CANNOT_INIT: c_int = 56;
     const MPI_T_ERR_NOT_ACCESSIBLE: c_int = 81;
