@@ -38,6 +38,9 @@ built = $(eval $(BUILT)/$(2): cargo-build ;)$(call copy,$(1),$(BUILT)/$(2))
 cargo-build:
 	$(CARGO) build --workspace --profile $(PROFILE)
 
+# Meson tries this name too, and takes the wrapper with the highest version, so another MPI's must not show through.
+# It comes first so that mpicc replaces it on a file system that ignores case.
+$(call link,bin/mpiCC,mpicc)
 $(foreach command,mpiexec ferrule mpicc,$(call built,bin/$(command),$(command)))
 $(call link,bin/mpirun,mpiexec)
 $(foreach command,mpicxx mpic++ mpifort mpif90 mpif77,$(call link,bin/$(command),mpicc))

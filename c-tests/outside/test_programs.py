@@ -114,7 +114,7 @@ def test_program(program, tested, launch, witness, tmp_path):
     if program.preload and tested(program.built_for) != program.built_for:
         how = Launch(program.built_for, program.ranks, how.home, how.home / program.preload)
 
-    outcome = witness.run(how, program.command, program.limit)
+    outcome = witness.run(how, program.command, program.limit, {"OMP_NUM_THREADS": "1"})
 
     reports = [(tmp_path / name).read_text() for name in program.reports]
     output = "\n".join([outcome.stdout, outcome.stderr, *reports])
