@@ -1,15 +1,13 @@
-"""Our C suite over each network transport, and a job that mixes shared memory and TCP."""
+"""Our C suite over each network transport."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from outside.jobs import succeed
-from outside.libraries import CHECKOUT, MPICH4
+from outside.libraries import CHECKOUT
 
 MX_EMULATOR = "lib/ferrule/mx-emulator/libmyriexpress.so"
-WITH_HOSTS = Path(__file__).with_name("with-hosts")
 
 TRANSPORTS = {
     "tcp": {"FERRULE_BTL": "self,tcp"},
@@ -51,15 +49,3 @@ def test_point_to_point_passes_over(name, ours, announce):
     runner = ["cargo", "run", "-q", "-p", "ferrule-c-tests", "--", "--stage", ours.home, "p2p/"]
     outcome = succeed(runner, limit=600, env=settings(name, ours), cwd=CHECKOUT)
     announce(outcome.stdout.strip().splitlines()[-1])
-
-
-def test_a_job_on_four_hosts_mixes_shared_memory_and_tcp(ring):
-    hydra = [*MPICH4.launcher, "-launcher", "rsh", "-launcher-exec", WITH_HOSTS, "-iface", "switch"]
-    job = ["-hosts", "host1:2,host2:2,host3:2,host4:2", "-n", "8", ring, "1000000", "3"]
-    # The bridge and the hosts go with this namespace.
-    command = [WITH_HOSTS.with_name("isolate"), WITH_HOSTS, "4", *hydra, *job]
-    report = succeed(command, env={"FERRULE_BTL_REPORT": "true"}).stderr
-    for rank in range(8):
-        assert f"rank {rank}: sm to ranks {rank ^ 1}\n" in report, report
-        (sent,) = re.findall(rf"rank {rank}: tcp: sent (\d+) bytes", report)
-        assert (int(sent) >= 3_000_000) == (rank % 2 == 1), report

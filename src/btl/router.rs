@@ -61,7 +61,7 @@ impl Router {
 
     fn start_networks(&mut self, selection: &Selection) -> Result<()> {
         let (name, job) = (self.runtime.processes.name(self.me), &self.runtime.job);
-        let has_other_hosts = job.local_size < job.size;
+        let has_other_hosts = job.may_meet_other_hosts();
         let needed = has_other_hosts || !self.uses_sm;
         for transport in Transport::ALL.into_iter().filter(|transport| selection.allows(*transport)) {
             let demanded = selection.demands(transport);

@@ -13,9 +13,12 @@ use crate::tree;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
+/// Tells a job that fits on one host to start its networks all the same, since its parent or child may not.
+const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
+
 /// Prefixes of the variables that describe a rank's place in some other job.
-const OUTER_JOB: [&str; 6] =
-    ["PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"];
+const OUTER_JOB: [&str; 7] =
+    [MANY_HOSTS, "PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"];
 
 /// Tells the audit module which face answers to a plain `libmpi.so`.
 const FACE_VARIABLE: &str = "MPIEXEC_FACE";
@@ -53,6 +56,9 @@ impl<'a> Environments<'a> {
         };
         let mut environment: Environment = std::env::vars_os().filter(|(name, _)| inherited(name)).collect();
         environment.extend(global.set.iter().chain(&own.set).cloned());
+        if self.plan.slots.iter().any(|slots| slots.host != self.plan.slots[0].host) {
+            environment.insert(MANY_HOSTS.into(), "1".into());
+        }
         self.substitute(&mut environment);
         environment
     }

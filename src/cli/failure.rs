@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Failure {
     pub code: u8,
     pub message: String,

@@ -8,13 +8,14 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
-use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::failure::Failure;
 use crate::options::{Plan, Tag};
 use crate::placement::Placement;
 use crate::pmi::Member;
 use crate::pmi::link::Links;
+use crate::process::Exit;
 use crate::process::groups::Groups;
 use crate::process::start::Start;
 use crate::program::Image;
@@ -27,14 +28,15 @@ const LOWEST_PMI_FD: i32 = 10;
 const SPARE_DESCRIPTORS: usize = 32;
 
 /// One rank to start.
-pub struct Rank<'a> {
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Rank {
     pub member: Member,
     pub job: usize,
     pub rank: usize,
     pub size: usize,
-    pub image: &'a Image,
-    /// Whether its output goes through the launcher; see [`Host::can_capture`].
-    pub captured: bool,
+    /// Its place among its job's ranks on its host, and their number.
+    pub local_rank: usize,
+    pub local_size: usize,
 }
 
 pub struct Host<'a> {
@@ -45,6 +47,8 @@ pub struct Host<'a> {
     pub input: Option<Relay>,
     groups: Groups,
     running: HashMap<Pid, Member>,
+    /// How many ranks have been given a seat.
+    started: usize,
     /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
     null: OwnedFd,
     /// The limit that the user set and the ranks get; the launcher raises its own.
@@ -65,6 +69,7 @@ impl<'a> Host<'a> {
             output: Output::new()?,
             input: None,
             running: HashMap::new(),
+            started: 0,
             descriptor_limit,
         })
     }
@@ -90,9 +95,10 @@ impl<'a> Host<'a> {
         self.plan.merge_stderr || (self.output.streams_meet() && self.plan.tag != Some(Tag::JobRankStream))
     }
 
-    pub fn start(&mut self, rank: &Rank<'_>) -> Result<(), Failure> {
-        self.try_start(rank).map_err(|error| {
-            let file = rank.image.words[0].to_string_lossy();
+    /// `captured` says whether its output goes through us; see [`Host::can_capture`].
+    pub fn start(&mut self, rank: &Rank, image: &Image, captured: bool) -> Result<(), Failure> {
+        self.try_start(rank, image, captured).map_err(|error| {
+            let file = image.words[0].to_string_lossy();
             // The file itself has been found already.
             let missing = error.kind() == io::ErrorKind::NotFound;
             let cause = if missing { "its interpreter is missing".into() } else { error.to_string() };
@@ -101,13 +107,12 @@ impl<'a> Host<'a> {
         })
     }
 
-    fn try_start(&mut self, rank: &Rank<'_>) -> io::Result<()> {
+    fn try_start(&mut self, rank: &Rank, image: &Image, captured: bool) -> io::Result<()> {
         let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let reads_input = rank.job == 0 && self.plan.stdin == Some(rank.rank);
         let (relay, stdin) = if reads_input { Relay::for_terminal()?.unzip() } else { (None, None) };
-        let stdout = rank.captured.then(|| self.pipe(rank, Stream::Stdout)).transpose()?;
-        let stderr =
-            (rank.captured && !self.one_pipe_will_do()).then(|| self.pipe(rank, Stream::Stderr)).transpose()?;
+        let stdout = captured.then(|| self.pipe(rank, Stream::Stdout)).transpose()?;
+        let stderr = (captured && !self.one_pipe_will_do()).then(|| self.pipe(rank, Stream::Stderr)).transpose()?;
         let stdout = stdout.as_ref().map(AsFd::as_fd);
         let joined = stdout.or(self.plan.merge_stderr.then(rustix::stdio::stdout));
         let descriptors = [
@@ -117,10 +122,10 @@ impl<'a> Host<'a> {
             (Some(theirs.as_fd()), self.null.as_raw_fd()),
         ];
         let start = Start {
-            image: rank.image,
+            image,
             variables: &self.variables(rank),
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
-            seat: self.placement.seat(rank.member.0),
+            seat: self.placement.seat(self.started),
             descriptor_limit: self.descriptor_limit,
         };
         let pid = start.run()?;
@@ -128,25 +133,26 @@ impl<'a> Host<'a> {
         self.running.insert(pid, rank.member);
         self.input = relay.or(self.input.take());
         if self.plan.report_bindings {
-            let processors = self.placement.processors(rank.member.0);
+            let processors = self.placement.processors(self.started);
             self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
         }
+        self.started += 1;
         self.links.add(rank.member, ours)
     }
 
-    fn variables(&self, rank: &Rank<'_>) -> Vec<CString> {
+    fn variables(&self, rank: &Rank) -> Vec<CString> {
         let numbers = [
             ("PMI_FD", self.null.as_raw_fd() as usize),
             ("PMI_RANK", rank.rank),
             ("PMI_SIZE", rank.size),
-            ("MPI_LOCALRANKID", rank.rank),
-            ("MPI_LOCALNRANKS", rank.size),
+            ("MPI_LOCALRANKID", rank.local_rank),
+            ("MPI_LOCALNRANKS", rank.local_size),
         ];
         let numbers = numbers.into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
         numbers.flat_map(|(name, number)| CString::new(format!("{name}={number}"))).collect()
     }
 
-    fn pipe(&mut self, rank: &Rank<'_>, stream: Stream) -> io::Result<OwnedFd> {
+    fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<OwnedFd> {
         let tag = match &self.plan.tag {
             None => String::new(),
             Some(Tag::Pattern(pattern)) => (pattern.replace("%r", &rank.rank.to_string()))
@@ -164,9 +170,9 @@ impl<'a> Host<'a> {
     }
 
     /// The ranks that have exited since the last call.
-    pub fn exits(&mut self) -> Vec<(Member, WaitStatus)> {
+    pub fn exits(&mut self) -> Vec<(Member, Exit)> {
         let exits = self.groups.reap().into_iter();
-        exits.filter_map(|(pid, status)| Some((self.running.remove(&pid)?, status))).collect()
+        exits.filter_map(|(pid, status)| Some((self.running.remove(&pid)?, status.into()))).collect()
     }
 
     /// Kills `first` and every later rank, and forgets them.

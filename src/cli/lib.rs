@@ -1,17 +1,19 @@
 //! The `mpiexec` and `ferrule` commands.
 //!
 //! `options` turns a command line into a plan. `host` starts ranks on this machine and owns their processes, sockets
-//! and pipes. `pmi::server` holds what the ranks tell each other and does no I/O. `supervisor` joins the two in one
+//! and pipes, and `remote` does so on other machines. `pmi::server` holds what the ranks tell each other and does no I/O. `supervisor` joins them in one
 //! event loop, and decides when and how the job ends.
 
 mod environment;
 mod failure;
 mod host;
+mod layout;
 mod options;
 mod placement;
 mod pmi;
 mod process;
 mod program;
+mod remote;
 mod side_effects;
 mod stdio;
 mod supervisor;
@@ -36,6 +38,7 @@ pub fn mpiexec(words: Vec<OsString>) -> ExitCode {
     conclude(options::parse(words).map_err(Failure::usage).and_then(|request| match request {
         Request::Help => print(include_str!("options/help.txt")),
         Request::Version => print(format!("mpiexec: {VERSION}\n")),
+        Request::Helper => remote::helper::run(),
         Request::Run(plan) => supervisor::run(&plan),
     }))
 }

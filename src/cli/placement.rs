@@ -7,7 +7,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 use crate::failure::Failure;
 
 /// A kind of hardware object that holds processors.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Level {
     Thread,
     Core,
@@ -18,7 +18,7 @@ pub enum Level {
 }
 
 /// What the flags ask for.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Binding {
     /// Bind each rank to objects of this kind.
     pub bind: Option<Level>,

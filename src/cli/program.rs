@@ -27,6 +27,7 @@ pub struct Program {
 }
 
 /// A program that has been found and is ready to start.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Image {
     pub count: usize,
     pub file: CString,

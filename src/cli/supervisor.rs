@@ -1,24 +1,28 @@
 //! The launcher's one event loop. It runs a job and the jobs that it spawns, and ends them all at the first failure.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use crate::environment::Environments;
 use crate::failure::{self, Failure};
 use crate::host::{Host, Rank};
+use crate::layout;
 use crate::options::Plan;
 use crate::placement::Placement;
 use crate::pmi::server::{Effect, Phase, Server};
 use crate::pmi::{Member, Spawn};
 use crate::process::groups;
 use crate::process::signals::{self, Signals};
-use crate::program::Program;
+use crate::program::{Image, Program};
+use crate::remote::{News, Remotes};
 use crate::verdict::{self, Verdict};
+use crate::watched::wait;
 
 /// The exit code after a time-out, as from `timeout`.
 const TIMED_OUT: u8 = 124;
@@ -33,6 +37,7 @@ struct Supervisor<'a> {
     signals: Signals,
     server: Server,
     host: Host<'a>,
+    remotes: Remotes<'a>,
     /// With `--serve-fd`, true until that socket closes.
     has_guest: bool,
     /// The guest's process, while a failure elsewhere must take it down too.
@@ -53,7 +58,9 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
     let environments = Environments::new(plan)?;
     let placement = Placement::new(&plan.binding)?;
     let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);
-    let universe = plan.universe.unwrap_or(placement.processor_count().max(size + 1));
+    let universe = plan
+        .universe
+        .unwrap_or(placement.processor_count().max(size + 1).max(plan.slots.iter().map(|slots| slots.count).sum()));
     let unprepared = |error| Failure::system("prepare the job", error);
     let mut supervisor = Supervisor {
         plan,
@@ -61,6 +68,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
         host: Host::new(plan, placement).map_err(unprepared)?,
+        remotes: Remotes::new(plan).map_err(unprepared)?,
         has_guest: guest.is_some(),
         guest: None,
         cause: None,
@@ -96,38 +104,62 @@ fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
     Ok((socket, pid))
 }
 
-/// Returns whether the first of `interests` is ready.
-fn wait(mut interests: Vec<PollFd<'_>>, deadline: Option<Instant>) -> bool {
-    let left =
-        deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
-    poll(&mut interests, left.as_ref()).is_ok() && !interests[0].revents().is_empty()
-}
-
-impl Supervisor<'_> {
+impl<'a> Supervisor<'a> {
     /// Starts all of a job or none of it.
     fn launch(&mut self, programs: &[Program], preput: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Failure> {
         let images = programs.iter().map(|program| program.prepare(self.environments.with(&program.variables)));
         let images = images.collect::<Result<Vec<_>, _>>()?;
         let size = images.iter().map(|image| image.count).sum();
-        let captured = self.host.can_capture(size)?;
         let first = self.server.add_job(images.iter().map(|image| image.count), preput);
-        let ranks = images.iter().flat_map(|image| std::iter::repeat_n(image, image.count));
-        for (image, member) in ranks.zip((first.0..).map(Member)) {
-            let (job, rank) = self.server.place(member);
-            let started = self.host.start(&Rank { member, job, rank, size, image, captured });
-            started.inspect_err(|_| self.host.withdraw_from(first))?;
+        let hosts = layout::hosts_of(&self.plan.slots, first, size);
+        self.server.set_mapping(first, layout::mapping(&self.plan.slots, &hosts));
+        self.start_ranks(first, &images, &hosts).inspect_err(|_| {
+            self.host.withdraw_from(first);
+            self.remotes.withdraw_from(first);
+        })
+    }
+
+    fn start_ranks(&mut self, first: Member, images: &[Image], hosts: &[Option<&'a str>]) -> Result<(), Failure> {
+        // For each host, its ranks and how many of them have been numbered.
+        let mut tally = BTreeMap::<_, (usize, usize)>::new();
+        hosts.iter().for_each(|host| tally.entry(*host).or_default().0 += 1);
+        let captured = self.host.can_capture(tally.get(&None).map_or(0, |here| here.0))?;
+        let mut members = (first.0..).map(Member).zip(hosts);
+        for image in images {
+            let mut elsewhere = BTreeMap::<_, Vec<_>>::new();
+            for (member, host) in members.by_ref().take(image.count) {
+                let ((job, rank), (local_size, numbered)) =
+                    (self.server.place(member), tally.entry(*host).or_default());
+                let rank =
+                    Rank { member, job, rank, size: hosts.len(), local_rank: *numbered, local_size: *local_size };
+                *numbered += 1;
+                match host {
+                    Some(host) => elsewhere.entry(*host).or_default().push(rank),
+                    None => self.host.start(&rank, image, captured)?,
+                }
+            }
+            elsewhere
+                .into_iter()
+                .try_for_each(|(host, ranks)| self.remotes.start(host, image, ranks, &mut self.host.output))?;
         }
         Ok(())
     }
 
+    fn is_idle(&self) -> bool {
+        self.host.is_idle() && self.remotes.is_idle() && !self.has_guest
+    }
+
     fn is_over(&self) -> bool {
-        let done = self.host.is_idle() && !self.has_guest && !self.host.output.has_writers();
+        let done = self.is_idle() && !self.host.output.has_writers();
         done || self.stop_at.is_some_and(|at| at <= Instant::now())
     }
 
     fn step(&mut self) {
-        let mut interests =
-            vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.host.links, PollFlags::IN)];
+        let mut interests = vec![
+            PollFd::new(&self.signals, PollFlags::IN),
+            PollFd::new(&self.host.links, PollFlags::IN),
+            PollFd::new(&self.remotes, PollFlags::IN),
+        ];
         interests.extend(self.host.output.interests().chain(self.host.input.iter().flat_map(|input| input.interest())));
         let paused = self.host.input.as_ref().and_then(|input| input.paused_until);
         let deadlines = [self.host.output.deadline(Instant::now()), paused, self.time_out_at, self.stop_at];
@@ -138,6 +170,7 @@ impl Supervisor<'_> {
             }
         }
         self.host.links.ready().for_each(|member| self.serve(member));
+        self.remotes.news().into_iter().for_each(|news| self.hear(news));
         if self.has_guest && !self.host.links.is_open(GUEST) {
             (self.has_guest, self.guest) = (false, None);
             self.judge(GUEST, verdict::of_hangup(&self.server, GUEST));
@@ -152,10 +185,27 @@ impl Supervisor<'_> {
                 Failure { code: TIMED_OUT, message: format!("the job timed out after {seconds} s") },
             );
         }
-        if self.host.is_idle() && !self.has_guest {
+        if self.is_idle() {
+            self.remotes.end();
             // Only a process that a rank left behind can still be writing.
             self.stop_within(self.plan.grace);
         }
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Pmi(member, line) => {
+                self.server.receive(member, &line);
+                self.apply_effects();
+            }
+            News::Exited(member, exit) => self.judge(member, verdict::of_exit(&self.server, member, exit)),
+            News::Failed(failure) => self.fail(failure, Duration::ZERO),
+        }
+    }
+
+    fn signal_ranks(&self, signal: Signal) {
+        groups::signal_all(signal);
+        self.remotes.signal(signal);
     }
 
     fn pump_output(&mut self, now: Instant) {
@@ -180,7 +230,7 @@ impl Supervisor<'_> {
             let message = format!("the job was ended by {}", signals::describe(signal.as_raw()));
             self.dismiss(signal, Failure::signal(signal.as_raw(), message));
         } else {
-            groups::signal_all(signal);
+            self.signal_ranks(signal);
             if signal == Signal::TSTP {
                 // A process may always signal itself.
                 let _ = kill_process(getpid(), Signal::STOP);
@@ -190,8 +240,8 @@ impl Supervisor<'_> {
 
     /// Asks the ranks to end; asked a second time, it does not wait for them.
     fn dismiss(&mut self, signal: Signal, failure: Failure) {
-        groups::signal_all(signal);
-        groups::signal_all(Signal::CONT);
+        self.signal_ranks(signal);
+        self.signal_ranks(Signal::CONT);
         let again = std::mem::replace(&mut self.dismissed, true);
         self.fail(failure, if again && signal == Signal::INT { Duration::ZERO } else { self.plan.grace });
     }
@@ -217,7 +267,9 @@ impl Supervisor<'_> {
         while let Some(effect) = self.server.next_effect() {
             let failure = match effect {
                 Effect::Reply(member, line) => {
-                    self.host.links.send_line(member, &line);
+                    if !self.remotes.send_line(member, &line) {
+                        self.host.links.send_line(member, &line);
+                    }
                     continue;
                 }
                 Effect::Spawn(parent, Spawn { programs, preput }) => {
@@ -252,6 +304,8 @@ impl Supervisor<'_> {
         if self.cause.is_some() || self.host.output.has_writers() {
             self.host.kill_all();
         }
+        self.remotes.end();
+        self.pump_while(|supervisor| supervisor.remotes.are_open());
         self.host.output.close_pipes();
         self.flush();
         let failure = self.cause.take().or(self.flaw.take());
@@ -266,17 +320,30 @@ impl Supervisor<'_> {
         failure.map_or(0, |failure| failure.code)
     }
 
-    /// Waits for the reader of our output, for as long as it takes unless we are told to end.
+    /// Waits for the reader of our output.
     fn flush(&mut self) {
+        self.pump_while(|supervisor| supervisor.host.output.has_backlog());
+    }
+
+    /// Moves output for as long as it takes, unless we are told to end.
+    fn pump_while(&mut self, is_needed: fn(&Self) -> bool) {
         let mut give_up_at = if self.dismissed { Some(Instant::now() + LAST_OUTPUT) } else { None };
         loop {
             let now = Instant::now();
             self.pump_output(now);
-            if !self.host.output.has_backlog() || give_up_at.is_some_and(|at| at <= now) {
+            // The job is over, so all that matters of the helpers is whether they have ended.
+            self.remotes.news();
+            if !is_needed(self) || give_up_at.is_some_and(|at| at <= now) {
                 return;
             }
             let signals = PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN);
-            wait([signals].into_iter().chain(self.host.output.interests()).collect(), give_up_at);
+            wait(
+                [signals, PollFd::new(&self.remotes, PollFlags::IN)]
+                    .into_iter()
+                    .chain(self.host.output.interests())
+                    .collect(),
+                give_up_at,
+            );
             if let Some(signal) = self.signals.take() {
                 self.signalled(signal);
                 give_up_at = give_up_at.or(self.dismissed.then_some(now));

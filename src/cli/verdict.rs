@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use rustix::process::WaitStatus;
-
 use crate::failure::Failure;
 use crate::pmi::Member;
 use crate::pmi::server::{Phase, Server};
-use crate::process::signals;
+use crate::process::{Exit, signals};
 
 /// When one rank fails before `MPI_Init` the others are often about to, and get this long to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -27,13 +25,15 @@ fn name(server: &Server, member: Member) -> String {
     }
 }
 
-pub fn of_exit(server: &Server, member: Member, status: WaitStatus) -> Verdict {
+pub fn of_exit(server: &Server, member: Member, exit: Exit) -> Verdict {
     let who = name(server, member);
-    if let Some(signal) = status.terminating_signal() {
-        let message = format!("{who} was killed by {}", signals::describe(signal));
-        return Verdict::Fatal(Failure::signal(signal, message), Duration::ZERO);
-    }
-    let code = status.exit_status().unwrap_or(1) as u8;
+    let code = match exit {
+        Exit::Code(code) => code,
+        Exit::Signal(signal) => {
+            let message = format!("{who} was killed by {}", signals::describe(signal));
+            return Verdict::Fatal(Failure::signal(signal, message), Duration::ZERO);
+        }
+    };
     let failure = |rest| Failure { code: code.max(1), message: format!("{who} exited with code {code}{rest}") };
     match server.phase(member) {
         Phase::Initialized => Verdict::Fatal(failure(" without calling MPI_Finalize"), Duration::ZERO),

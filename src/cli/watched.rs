@@ -1,12 +1,13 @@
-//! A numbered set of descriptors that can be waited for as one, at a cost that does not grow with their number.
+//! Waiting for descriptors: a few, or a numbered set as one, at a cost that does not grow with their number.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::buffer::spare_capacity;
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{PollFd, Timespec, poll};
 
 pub struct Watched<T> {
     epoll: OwnedFd,
@@ -67,4 +68,11 @@ impl<T> AsFd for Watched<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.epoll.as_fd()
     }
+}
+
+/// Returns whether the first of `interests` is ready.
+pub fn wait(mut interests: Vec<PollFd<'_>>, deadline: Option<Instant>) -> bool {
+    let left =
+        deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
+    poll(&mut interests, left.as_ref()).is_ok() && !interests[0].revents().is_empty()
 }

@@ -26,6 +26,13 @@ pub struct Job {
     pub launcher_pid: Option<NonZeroI32>,
 }
 
+impl Job {
+    /// Whether the job has several hosts, or our launcher may spawn its relatives on others.
+    pub fn may_meet_other_hosts(&self) -> bool {
+        self.local_size < self.size || self.own_launcher && std::env::var_os("MPIEXEC_MANY_HOSTS").is_some()
+    }
+}
+
 pub trait Launcher: Send {
     /// Publishes the card of `rank`, which is this process, and waits until every rank has done so.
     fn publish(&mut self, rank: u32, card: &Card) -> Result<()>;

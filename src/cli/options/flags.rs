@@ -45,7 +45,10 @@ pub enum Flag {
     Grace,
     Universe,
     Serve,
-    /// Asks for what we do anyway, or means nothing on one host.
+    RemoteShell,
+    Launcher,
+    Helper,
+    /// Asks for what we do anyway, or for something of the launcher that ours does not need.
     Needless {
         values: usize,
     },
@@ -96,11 +99,14 @@ const FLAGS: &[(&str, Flag)] = &[
     ("grace", Grace),
     ("usize", Universe),
     ("serve-fd", Serve),
-    ("oversubscribe allow-run-as-root use-hwthread-cpus q quiet bynode byslot rr noprefix", Needless { values: 0 }),
+    ("launcher-exec bootstrap-exec", RemoteShell),
+    ("launcher bootstrap", Launcher),
+    ("helper", Helper),
+    ("oversubscribe allow-run-as-root use-hwthread-cpus q quiet byslot noprefix", Needless { values: 0 }),
     ("enable-auto-cleanup disable-x disable-hostname-propagation ordered-output", Needless { values: 0 }),
-    ("launcher launcher-exec bootstrap bootstrap-exec iface localhost demux rmk prefix", Needless { values: 1 }),
+    ("iface localhost demux rmk prefix", Needless { values: 1 }),
     ("v verbose d debug display-map display-allocation print-rank-map print-all-exitcodes", Ignored { values: 0 }),
-    ("nooversubscribe nolocal pernode bycore bysocket timestamp-output xml enable-x", Ignored { values: 0 }),
+    ("bynode rr nooversubscribe nolocal pernode bycore bysocket timestamp-output xml enable-x", Ignored { values: 0 }),
     ("disable-auto-cleanup enable-recovery continuous report-state-on-timeout get-stack-traces", Ignored { values: 0 }),
     (
         "rank-by rankfile rf membind topolib output output-filename outfile-pattern errfile-pattern",
@@ -115,7 +121,7 @@ impl Flag {
     pub fn takes_value(self) -> bool {
         match self {
             Needless { values } | Ignored { values } => values > 0,
-            Help | Version | InheritAll(_) | InheritNone(_) | BindToLevel(_) => false,
+            Help | Version | Helper | InheritAll(_) | InheritNone(_) | BindToLevel(_) => false,
             Report | ReportBindings | Label | TagOutput | MergeStderr => false,
             _ => true,
         }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use ferrule_sys::tunable;
 
+use crate::layout::Slots;
 use crate::placement::{Binding, Level};
 use crate::program::{MAX_RANKS, Program};
 use crate::tree;
@@ -27,12 +28,18 @@ const MAX_CONFIG_FILES: usize = 64;
 pub enum Request {
     Help,
     Version,
+    /// Serve the launcher of a job that has ranks on this host.
+    Helper,
     Run(Box<Plan>),
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub programs: Vec<Program>,
+    /// Empty if no host was named.
+    pub slots: Vec<Slots>,
+    /// Runs a command on another host. The default is `ssh`.
+    pub remote_shell: Option<OsString>,
     pub variables: Variables,
     pub abi: Abi,
     pub binding: Binding,
@@ -69,7 +76,7 @@ pub enum Abi {
 }
 
 /// What goes before each line of output.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Tag {
     /// Hydra's form, where `%r` stands for the rank.
     Pattern(String),
@@ -85,7 +92,8 @@ struct Parser {
     program: Program,
     /// Ranks for each object of some kind, from `-ppn` and the like.
     density: Option<(usize, Level)>,
-    slots: usize,
+    /// Every host is to be taken for this machine.
+    forks: bool,
     directory: Option<PathBuf>,
     config_files: usize,
 }
@@ -104,6 +112,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
             match flag {
                 Flag::Help => return Ok(Request::Help),
                 Flag::Version => return Ok(Request::Version),
+                Flag::Helper => return Ok(Request::Helper),
                 _ => parser.take_flag(&typed, flag, attached).map_err(|why| format!("{typed}: {why}"))?,
             }
         } else if word != ":" {
@@ -112,6 +121,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
             return Err("a program's name must come before \":\"".into());
         }
     }
+    parser.take_hydra_defaults()?;
     parser.finish().map(|plan| Request::Run(Box::new(plan)))
 }
 
@@ -136,8 +146,15 @@ impl Parser {
         match flag {
             Flag::Count => self.program.count = count(text)?,
             Flag::CountPer(level) => self.density = Some((count(text)?, level)),
-            Flag::Hosts => self.slots += hosts::slots_in_list(text)?,
-            Flag::HostFile => self.slots += hosts::slots_in_file(value.as_ref())?,
+            Flag::Hosts => self.plan.slots.extend(hosts::slots_in_list(text)?),
+            Flag::HostFile => self.plan.slots.extend(hosts::slots_in_file(value.as_ref())?),
+            Flag::RemoteShell => self.plan.remote_shell = Some(value),
+            Flag::Launcher => match text {
+                "ssh" => {}
+                "fork" => self.forks = true,
+                "rsh" => drop(self.plan.remote_shell.get_or_insert(value.clone())),
+                _ => self.ignore(&format!("{typed} {text}")),
+            },
             Flag::ConfigFile => self.include(&value)?,
             Flag::Directory(Scope::Program) => self.program.directory = Some(value.into()),
             Flag::Directory(Scope::Job) => self.directory = Some(value.into()),
@@ -178,7 +195,18 @@ impl Parser {
                     self.ignore(typed);
                 }
             }
-            Flag::Help | Flag::Version => {}
+            Flag::Help | Flag::Version | Flag::Helper => {}
+        }
+        Ok(())
+    }
+
+    fn take_hydra_defaults(&mut self) -> Result<(), String> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        self.plan.remote_shell = self.plan.remote_shell.take().or_else(|| variable("HYDRA_LAUNCHER_EXEC"));
+        if let Some(file) =
+            variable("HYDRA_HOST_FILE").filter(|_| self.plan.slots.is_empty() && self.plan.serve.is_none())
+        {
+            self.plan.slots = hosts::slots_in_file(file.as_ref()).map_err(|why| format!("HYDRA_HOST_FILE: {why}"))?;
         }
         Ok(())
     }
@@ -237,7 +265,16 @@ impl Parser {
             return Err("no program to run; try `mpiexec -n 4 PROGRAM` or `mpiexec --help`".into());
         }
         let dense = self.density.map(|(ranks, level)| ranks * level.count(&plan.binding));
-        let default_count = if plan.programs.len() == 1 { dense.unwrap_or(self.slots).max(1) } else { 1 };
+        if let Some(count) = dense {
+            let mut seen = std::collections::HashSet::new();
+            plan.slots.retain(|slots| seen.insert(slots.host.clone()));
+            plan.slots.iter_mut().for_each(|slots| slots.count = count);
+        }
+        if self.forks {
+            plan.slots.iter_mut().for_each(|slots| slots.host = None);
+        }
+        let slots = plan.slots.iter().map(|slots| slots.count).sum::<usize>().max(dense.unwrap_or(1));
+        let default_count = if plan.programs.len() == 1 { slots } else { 1 };
         for program in &mut plan.programs {
             program.directory = program.directory.take().or_else(|| self.directory.clone());
             if program.count == 0 {

@@ -90,7 +90,7 @@ fn a_bad_line_is_refused_with_its_cause() {
         ("--timeout nan a", "a number of seconds"),
         ("--stdin 2 -n 2 a", "the last rank is 1"),
         ("-usize 1 -n 2 a", "the job has 2 ranks"),
-        ("-host localhost,elsewhere.invalid:2 a", "host \"elsewhere.invalid\" is not this machine"),
+        ("-host localhost,-oFlag:2 a", "expected a host name, not \"-oFlag:2\""),
         ("-f /no/such/file a", "cannot read /no/such/file"),
         ("--serve-fd 5 a", "takes no program"),
     ] {

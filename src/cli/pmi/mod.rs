@@ -10,5 +10,5 @@ mod wire;
 pub use spawn::Spawn;
 
 /// A process, numbered across all the jobs of this launcher in the order that they were added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Member(pub usize);

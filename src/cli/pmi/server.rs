@@ -8,6 +8,8 @@ use super::Member;
 use super::spawn::{Draft, Spawn};
 use super::wire::{Fields, number};
 
+const MAPPING: &str = "PMI_process_mapping";
+
 type Store = BTreeMap<Vec<u8>, Vec<u8>>;
 
 #[derive(Debug, PartialEq)]
@@ -81,9 +83,14 @@ impl Server {
         }
         let members = first..self.clients.len();
         let mut store = Store::from_iter(preput);
-        store.insert("PMI_process_mapping".into(), format!("(vector,(0,1,{}))", members.len()).into());
+        store.insert(MAPPING.into(), format!("(vector,(0,1,{}))", members.len()).into());
         self.jobs.push(Job { members, store, waiting: Vec::new(), exited: Vec::new() });
         Member(first)
+    }
+
+    /// Says where the ranks of a member's job run, if that is not on one host.
+    pub fn set_mapping(&mut self, member: Member, mapping: String) {
+        self.jobs[self.clients[member.0].job].store.insert(MAPPING.into(), mapping.into());
     }
 
     /// The number of a process's job, from 0, and its rank there.

@@ -6,6 +6,19 @@ pub mod start;
 
 use std::ffi::c_void;
 
+/// How a process ended.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(i32),
+}
+
+impl From<rustix::process::WaitStatus> for Exit {
+    fn from(status: rustix::process::WaitStatus) -> Self {
+        status.terminating_signal().map_or(Self::Code(status.exit_status().unwrap_or(1) as u8), Self::Signal)
+    }
+}
+
 /// A stack for a child that shares the launcher's memory.
 struct Stack(Vec<u128>);
 

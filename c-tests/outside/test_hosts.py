@@ -1,0 +1,142 @@
+"""Jobs on several test hosts, which are network namespaces that `with-hosts` makes."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from outside.jobs import run, succeed
+from outside.libraries import CHECKOUT, MPICH4
+
+HERE = Path(__file__).parent
+WITH_HOSTS = HERE / "with-hosts"
+FOUR = "host1:2,host2:2,host3:2,host4:2"
+SOURCES = {
+    "ring": CHECKOUT / "c-tests/runner/programs/ring.c",
+    "fault": CHECKOUT / "c-tests/runner/programs/fault.c",
+    "alltoall": HERE / "alltoall.c",
+}
+
+
+@pytest.fixture(scope="module")
+def programs(ours, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hosts")
+    for name, source in SOURCES.items():
+        succeed(ours.compile_command(folder / name, source))
+    return folder
+
+
+@pytest.fixture
+def script(ours, programs, tmp_path):
+    """Runs a shell script beside the hosts, which go when it ends. `mpiexec` in it is ours."""
+
+    def run_script(text, hosts=4, limit=120, **env):
+        path = f"PATH={shlex.quote(f'{ours.home}/bin:{programs}')}:$PATH:/usr/sbin"
+        command = [HERE / "isolate", WITH_HOSTS, str(hosts), "sh", "-c", f"{path}\n{text}"]
+        return run(command, limit, {"HYDRA_LAUNCHER_EXEC": str(WITH_HOSTS), **env}, tmp_path)
+
+    return run_script
+
+
+HYDRA = f"{MPICH4.launcher[0]} -launcher rsh -iface switch"
+
+
+@pytest.mark.parametrize("launcher", ["mpiexec", HYDRA], ids=["ours", "hydra"])
+def test_a_job_mixes_shared_memory_and_tcp(launcher, script):
+    outcome = script(f"{launcher} -hosts {FOUR} -n 8 ring 1000000 3", FERRULE_BTL_REPORT="true")
+    assert outcome.status == 0, outcome
+    for rank in range(8):
+        assert f"rank {rank}: sm to ranks {rank ^ 1}\n" in outcome.stderr, outcome
+        (sent,) = re.findall(rf"rank {rank}: tcp: sent (\d+) bytes", outcome.stderr)
+        assert (int(sent) >= 3_000_000) == (rank % 2 == 1), outcome
+
+
+def test_ranks_go_where_the_host_file_says(script, tmp_path):
+    (tmp_path / "hosts").write_text("\ufeff# ours\r\nhost2\tslots=2\r\n\r\nhost1\r\nhost2\r\n")
+    outcome = script("mpiexec -f hosts -l -n 5 sh -c 'echo $(hostname) $MPI_LOCALRANKID' | sort")
+    places = ["host2 0", "host2 1", "host1 0", "host2 2", "host2 3"]
+    assert outcome.stdout.splitlines() == [f"[{n}] {place}" for n, place in enumerate(places)]
+
+
+def test_input_and_output_pass_whole(script):
+    rank = '[ $PMI_RANK = 0 ] && exec cat; seq -f "%gx" 50000 >&2'
+    outcome = script(f"seq 300000 | mpiexec -hosts host1,host2,host3 sh -c '{rank}'")
+    assert outcome.status == 0, outcome
+    assert outcome.stdout.split() == [str(n) for n in range(1, 300_001)]
+    assert sorted(outcome.stderr.split()) == sorted(2 * [f"{n}x" for n in range(1, 50_001)])
+
+
+@pytest.mark.parametrize(("kind", "code", "cause"), [("segv", 139, "SEGV"), ("abort", 7, "code 7")])
+def test_a_failed_rank_ends_the_job(kind, code, cause, script):
+    outcome = script(f"mpiexec -hosts host1,host2,host3,host4 fault {kind}")
+    assert outcome.status == code, outcome
+    assert re.search(f"rank 1 .*{cause}", outcome.stderr.splitlines()[-1]), outcome
+
+
+def test_a_host_that_cannot_be_reached_is_named(script):
+    outcome = script("mpiexec -hosts host1,host9 ring 1 1")
+    assert outcome.status == 1, outcome
+    assert "lost host host9: no helper started" in outcome.stderr, outcome
+
+
+HARMS = {
+    "killed": ("kill -KILL $(ip netns pids host2)", 1, "lost host host2: its connection ended"),
+    "frozen": ("kill -STOP $(ip netns pids host2)", 1, "lost host host2: it has been silent"),
+    "launcher-ended": ("kill -TERM $job", 143, "signal 15"),
+    "launcher-killed": ("kill -KILL $job", 137, ""),
+}
+
+
+@pytest.mark.parametrize(("harm", "code", "says"), HARMS.values(), ids=HARMS)
+def test_no_process_is_left_on_a_reachable_host(harm, code, says, script):
+    outcome = script(f"""
+        mpiexec --mca mpiexec_host_timeout 5 -hosts host1,host2,host3 \\
+            sh -c 'touch up-$PMI_RANK; exec sleep 100' &
+        job=$!
+        until [ -e up-0 ] && [ -e up-1 ] && [ -e up-2 ]; do sleep 0.05; done
+        {harm}
+        wait $job
+        echo $?
+        until [ -z "$(ip netns pids host1)$(ip netns pids host3)" ]; do sleep 0.05; done
+        ip netns pids host2 | xargs -r kill -KILL 2>/dev/null || true
+    """, limit=60)  # fmt: skip
+    assert (outcome.status, outcome.stdout) == (0, f"{code}\n"), outcome
+    assert says in outcome.stderr, outcome
+
+
+def test_256_ranks_on_16_hosts(script):
+    hosts = ",".join(f"host{number}:16" for number in range(1, 17))
+    outcome = script(f"mpiexec -hosts {hosts} alltoall", hosts=16, limit=300)
+    assert (outcome.status, outcome.stdout) == (0, "256 ranks, 16 on the first host\n"), outcome
+
+
+def test_a_job_starts_through_sshd(script):
+    # The `ssh` on the path only adds our keys to the real one.
+    outcome = script("""
+        unset HYDRA_LAUNCHER_EXEC
+        for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done
+        mkdir -p /run/sshd bin
+        echo "* $(cat host.pub)" >known
+        printf '#!/bin/sh\\nexec %s -F none -i %s -o UserKnownHostsFile=%s "$@"\\n' \\
+            "$(command -v ssh)" "$PWD/user" "$PWD/known" >bin/ssh
+        chmod +x bin/ssh
+        for n in 1 2; do
+            $WITH_HOSTS host$n exec "$(command -v sshd)" -D -f /dev/null -h "$PWD/host" \\
+                -o "AuthorizedKeysFile=$PWD/user.pub" -o StrictModes=no -o "PidFile=$PWD/pid$n" \\
+                -o UsePAM=yes -o PasswordAuthentication=no -o KbdInteractiveAuthentication=no &
+            until [ -s pid$n ]; do sleep 0.05; done
+        done
+        trap 'kill $(cat pid1 pid2)' EXIT
+        PATH=$PWD/bin:$PATH mpiexec -hosts 10.77.0.1:2,10.77.0.2:3 alltoall
+    """, hosts=2, WITH_HOSTS=str(WITH_HOSTS))  # fmt: skip
+    assert (outcome.status, outcome.stdout) == (0, "5 ranks, 2 on the first host\n"), outcome
+
+
+def test_collectives_pass_across_hosts(script, ours, tmp_path, announce):
+    (tmp_path / "hosts").write_text("host1\nhost2:2\nhost3\nhost4:2\n")
+    runner = f"cargo run -q -p ferrule-c-tests -- --stage {shlex.quote(str(ours.home))} coll/"
+    text = f"cd {shlex.quote(str(CHECKOUT))} && {runner}"
+    outcome = script(text, limit=600, HYDRA_HOST_FILE=str(tmp_path / "hosts"))
+    assert outcome.status == 0, outcome
+    announce(outcome.stdout.strip().splitlines()[-1])

@@ -1,0 +1,171 @@
+//! The helper on another host: it runs ranks as it is told, and leaves every decision to the launcher.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::Signal;
+use rustix::stdio;
+
+use super::channel::{self, Mailbox};
+use super::message::{GREETING, Order, Report};
+use crate::failure::Failure;
+use crate::host::{Host, Rank};
+use crate::options::Plan;
+use crate::placement::Placement;
+use crate::pmi::Member;
+use crate::process::groups;
+use crate::process::signals::{self, Signals};
+use crate::program::Image;
+use crate::watched::wait;
+
+#[derive(Clone)]
+struct Launcher(Arc<Mutex<File>>);
+
+impl Launcher {
+    fn tell(&self, report: &Report) {
+        // If the launcher is gone, our input ends too.
+        let _ = channel::write(&*self.0.lock().unwrap_or_else(PoisonError::into_inner), report);
+    }
+}
+
+struct Helper<'a> {
+    host: Host<'a>,
+    launcher: Launcher,
+    signals: Signals,
+    /// `None` is the end of the launcher.
+    orders: Mailbox<Option<Order>>,
+    input: Sender<Vec<u8>>,
+}
+
+pub fn run() -> Result<u8, Failure> {
+    serve().map_err(|error| Failure::system("serve the launcher", error))
+}
+
+fn serve() -> io::Result<u8> {
+    // Before any thread, so that they all inherit the blocked signals.
+    let signals = Signals::new()?;
+    let mut from_launcher = BufReader::new(File::from(stdio::stdin().try_clone_to_owned()?));
+    let mut to_launcher = File::from(stdio::stdout().try_clone_to_owned()?);
+    to_launcher.write_all(format!("\n{GREETING}").as_bytes())?;
+    let launcher = Launcher(Arc::new(Mutex::new(to_launcher)));
+    let Order::Setup(setup) = channel::read(&mut from_launcher)? else { return Err(io::Error::other("no setup came")) };
+
+    let (orders, beating) = (Mailbox::new()?, launcher.clone());
+    let slot = orders.slot();
+    thread::spawn(move || {
+        std::iter::from_fn(|| channel::read(&mut from_launcher).ok()).for_each(|order| slot.post(Some(order)));
+        slot.post(None);
+    });
+    thread::spawn(move || {
+        loop {
+            thread::sleep(setup.heartbeat);
+            beating.tell(&Report::Alive);
+        }
+    });
+    let (input, pieces) = mpsc::channel();
+    replace_input(pieces, launcher.clone())?;
+    let output = replace_output(launcher.clone())?;
+
+    let super::message::Setup { binding, report_bindings, tag, merge_stderr, stdin, .. } = setup;
+    let plan = Plan { binding, report_bindings, tag, merge_stderr, stdin, ..Plan::default() };
+    let placement = Placement::new(&plan.binding).map_err(|failure| io::Error::other(failure.message))?;
+    let mut helper = Helper { host: Host::new(&plan, placement)?, launcher, signals, orders, input };
+    while helper.step() {}
+    helper.finish();
+    stdio::dup2_stdout(File::open("/dev/null")?)?;
+    output.join().map_err(|_| io::Error::other("the output was lost")).map(|()| 0)
+}
+
+/// Makes our standard input, which one rank may inherit, a pipe that is filled from the launcher's.
+fn replace_input(pieces: Receiver<Vec<u8>>, launcher: Launcher) -> io::Result<()> {
+    let (reader, mut writer) = io::pipe()?;
+    stdio::dup2_stdin(reader)?;
+    thread::spawn(move || {
+        for piece in pieces.iter().take_while(|piece| !piece.is_empty()) {
+            if writer.write_all(&piece).is_ok() {
+                launcher.tell(&Report::WantsInput);
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Makes our standard output a pipe that is passed on to the launcher.
+fn replace_output(launcher: Launcher) -> io::Result<JoinHandle<()>> {
+    let (mut reader, writer) = io::pipe()?;
+    stdio::dup2_stdout(writer)?;
+    Ok(thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = reader.read(&mut buffer) {
+            launcher.tell(&Report::Output(buffer[..length].to_vec()));
+        }
+    }))
+}
+
+impl Helper<'_> {
+    /// Says whether to go on.
+    fn step(&mut self) -> bool {
+        let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.orders, PollFlags::IN)];
+        interests
+            .extend([PollFd::new(&self.host.links, PollFlags::IN)].into_iter().chain(self.host.output.interests()));
+        wait(interests, self.host.output.deadline(Instant::now()));
+        while let Some(signal) = self.signals.take() {
+            if signal == Signal::CHILD {
+                self.report_exits();
+            } else if signals::ENDING.contains(&signal) {
+                return false;
+            }
+        }
+        self.host.links.ready().for_each(|member| self.forward(member));
+        self.host.output.pump(Instant::now()).is_ok()
+            && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.obey(order)))
+    }
+
+    fn report_exits(&mut self) {
+        for (member, exit) in self.host.exits() {
+            self.forward(member);
+            self.host.links.close(member);
+            self.launcher.tell(&Report::Exited(member, exit));
+        }
+    }
+
+    fn forward(&mut self, member: Member) {
+        self.host.links.receive(member, |line| self.launcher.tell(&Report::Pmi(member, line.to_vec())));
+    }
+
+    /// Says whether to go on.
+    fn obey(&mut self, order: Order) -> bool {
+        match order {
+            Order::Start(image, ranks) => {
+                if let Err(failure) = self.start(&image, &ranks) {
+                    self.launcher.tell(&Report::Failed(failure));
+                }
+            }
+            Order::Withdraw(first) => self.host.withdraw_from(first),
+            Order::Pmi(member, line) => self.host.links.send_line(member, &line),
+            Order::Signal(number) => Signal::from_named_raw(number).into_iter().for_each(groups::signal_all),
+            // The input has been closed if no one takes this.
+            Order::Input(piece) => _ = self.input.send(piece),
+            Order::End | Order::Setup(_) => return false,
+        }
+        true
+    }
+
+    fn start(&mut self, image: &Image, ranks: &[Rank]) -> Result<(), Failure> {
+        let captured = self.host.can_capture(ranks.len())?;
+        ranks.iter().try_for_each(|rank| self.host.start(rank, image, captured))
+    }
+
+    fn finish(mut self) {
+        self.host.kill_all();
+        self.host.output.close_pipes();
+        while self.host.output.pump(Instant::now()).is_ok() && self.host.output.has_backlog() {
+            wait(self.host.output.interests().collect(), None);
+        }
+    }
+}

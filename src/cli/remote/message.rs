@@ -1,0 +1,52 @@
+//! What the launcher and a helper say to each other.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::host::Rank;
+use crate::options::Tag;
+use crate::placement::Binding;
+use crate::pmi::Member;
+use crate::process::Exit;
+use crate::program::Image;
+
+/// A helper's first line. Whatever a login script prints before it is skipped.
+pub const GREETING: &str = concat!("ferrule helper ", env!("CARGO_PKG_VERSION"), "\n");
+
+/// The part of the plan that a host needs.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub binding: Binding,
+    pub report_bindings: bool,
+    pub tag: Option<Tag>,
+    pub merge_stderr: bool,
+    pub stdin: Option<usize>,
+    pub heartbeat: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Always the first.
+    Setup(Setup),
+    Start(Image, Vec<Rank>),
+    /// Kill this rank and every later one, and say nothing of them.
+    Withdraw(Member),
+    Pmi(Member, Vec<u8>),
+    Signal(i32),
+    /// The next piece of standard input, which is empty at its end. One is sent for each `Report::WantsInput`.
+    Input(Vec<u8>),
+    /// Kill what is left, pass on all its output, and exit.
+    End,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Pmi(Member, Vec<u8>),
+    Exited(Member, Exit),
+    Failed(Failure),
+    Output(Vec<u8>),
+    WantsInput,
+    Alive,
+}
