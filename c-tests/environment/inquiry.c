@@ -104,7 +104,13 @@ CASE(the_fortran_properties_can_be_confirmed_but_not_changed, .ranks = {1}, .fer
 
     errors_return();
     EXPECT_OK(MPI_Abi_get_fortran_info(&info));
+#ifdef FERRULE_HEADER
     EXPECT_EQ(number_in(info, "mpi_integer_size"), 4);
+#else
+    EXPECT_EQ(info, MPI_INFO_NULL);
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_integer_size", "4");
+#endif
     EXPECT_OK(MPI_Abi_set_fortran_info(info));
     MPI_Info_set(info, "mpi_integer_size", "8");
     EXPECT_ERROR(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI, "mpi_integer_size is 8");

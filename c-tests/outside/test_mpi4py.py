@@ -60,9 +60,6 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     elif face != "mpich":
         # The wheel has a module for each ABI, and takes the one that suits its libmpi.so.
         command = ["--abi", face, *command]
-    # The wheel has MPI_LOGICAL16 and other optional types compiled in as null, and this test
-    # expects the library to lack them. MPICH 5.0.2 fails it too.
-    command += ["-x", "testGetFortranInfo"]
 
     witness.run(how, command, limit=400, env=env)
 

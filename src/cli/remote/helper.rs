@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use rustix::stdio;
 
 use super::channel::{self, Mailbox};
-use super::message::{GREETING, Order, Report};
+use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
 use crate::host::{Host, Rank};
 use crate::options::Plan;
@@ -68,13 +68,15 @@ fn serve() -> io::Result<u8> {
         }
     });
     let (input, pieces) = mpsc::channel();
-    replace_input(pieces, launcher.clone())?;
     let output = replace_output(launcher.clone())?;
 
-    let super::message::Setup { binding, report_bindings, tag, merge_stderr, stdin, .. } = setup;
+    let Setup { binding, report_bindings, tag, merge_stderr, stdin, .. } = setup;
     let plan = Plan { binding, report_bindings, tag, merge_stderr, stdin, ..Plan::default() };
     let placement = Placement::new(&plan.binding).map_err(|failure| io::Error::other(failure.message))?;
-    let mut helper = Helper { host: Host::new(&plan, placement)?, launcher, signals, orders, input };
+    let host = Host::new(&plan, placement)?;
+    // After the host's guard has started, which would otherwise hold the pipe open.
+    replace_input(pieces, launcher.clone())?;
+    let mut helper = Helper { host, launcher, signals, orders, input };
     while helper.step() {}
     helper.finish();
     stdio::dup2_stdout(File::open("/dev/null")?)?;

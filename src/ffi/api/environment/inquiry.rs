@@ -1,5 +1,6 @@
 //! Questions about the library and the machine, the clock, and memory.
 
+use ferrule_engine::handle::Handle;
 use ferrule_engine::{Result, error, require, with, world};
 
 use crate::Abi;
@@ -52,8 +53,10 @@ pub fn abi_get_info(info: Out<Hints>) -> Result<()> {
     info.set(sizes)
 }
 
-pub fn abi_get_fortran_info(info: Out<Hints>) -> Result<()> {
-    info.set(world::fortran::describe())
+/// On another vendor's ABI, which optional types a program has was decided by that vendor's header, so we cannot say.
+pub fn abi_get_fortran_info<A: Abi>(info: Out<Info>) -> Result<()> {
+    let is_standard = A::VERSION.0 > 0;
+    info.set(if is_standard { with(|engine| engine.add_info(world::fortran::describe())) } else { Info::NULL })
 }
 
 pub fn abi_set_fortran_info(info: Hints) -> Result<()> {
