@@ -11,6 +11,7 @@ test:
 
 test-rust:
 	cargo test --workspace
+	cargo test -p ferrule-apigen --features header --lib
 
 test-loom:
 	RUSTFLAGS="--cfg loom" cargo test -p ferrule-btl --lib --target-dir target/loom loom

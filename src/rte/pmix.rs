@@ -166,8 +166,11 @@ impl Pmix {
     /// A fact that the launcher gave at the start. Asking it for one that it lacks could wait for ever.
     fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
         let held_only = [Info::flag("pmix.optional")];
-        // SAFETY: the kind says which field is set.
-        self.get(rank, key, &held_only, |value| (value.kind == UINT32).then(|| unsafe { value.data.number }))
+        self.get(rank, key, &held_only, |value| match value.kind {
+            // SAFETY: the kind says which field is set.
+            UINT32 => Some(unsafe { value.data.number }),
+            _ => None,
+        })
     }
 }
 
