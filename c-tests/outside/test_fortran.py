@@ -13,7 +13,16 @@ SOURCES = CHECKOUT / "c-tests/fortran"
 RANKS = 3
 PEERS = ["mpich", "openmpi"]
 FACES = ["standard", *PEERS]
-PROGRAMS = "messages collectives strings callbacks windows files spawning with_c".split()
+PROGRAMS = [
+    "messages",
+    "collectives",
+    "strings",
+    "callbacks",
+    "windows",
+    "files",
+    "spawning",
+    "with_c",
+]
 CASES = [
     *((face, name, "header") for face in FACES for name in PROGRAMS),
     *((face, name, "module") for face in FACES for name in [*PROGRAMS, "sizes"]),
