@@ -60,6 +60,8 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     elif face != "mpich":
         # The wheel has a module for each ABI, and takes the one that suits its libmpi.so.
         command = ["--abi", face, *command]
+        # Open MPI's header lacks this split type, so that module passes MPI_UNDEFINED for it.
+        command += ["-x", "testSplitTypeResourceGuided"]
 
     witness.run(how, command, limit=400, env=env)
 
