@@ -105,6 +105,27 @@ CASE(a_noncommutative_operation_keeps_rank_order_in_place_and_with_gaps, .ranks 
     MPI_Type_free(&spaced);
 }
 
+CASE(reduce_scatter_in_place_writes_only_the_result, .ranks = {2, 3})
+{
+    for (int block = 1; block <= 100000; block *= 10) {
+        for (int blocking = 0; blocking < 2; blocking++) {
+            context("blocks of %d, blocking %d", block, blocking);
+            int *values = zeroed(size * block, sizeof *values);
+            for (int i = 0; i < size * block; i++)
+                values[i] = i;
+            MPI_Request request = MPI_REQUEST_NULL;
+            if (blocking)
+                MPI_Reduce_scatter_block(MPI_IN_PLACE, values, block, MPI_INT, MPI_SUM, WORLD);
+            else
+                MPI_Ireduce_scatter_block(MPI_IN_PLACE, values, block, MPI_INT, MPI_SUM, WORLD, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            for (int i = 0; i < size * block; i++)
+                EXPECT_EQ(values[i], i < block ? size * (rank * block + i) : i);
+            free(values);
+        }
+    }
+}
+
 CASE(every_pair_exchanges_a_mebibyte_at_once, .ranks = {2, 6}, .variants = {"nocma"})
 {
     unsigned char (*out)[MIB] = zeroed(size, MIB), (*in)[MIB] = zeroed(size, MIB);

@@ -55,9 +55,11 @@ impl ReduceScatter {
         piece.start.min(len)..piece.end.min(len)
     }
 
-    /// Where a member builds its result. In place, the start of the input is still to be sent, so that is its own block.
-    pub(super) fn result_place(&self, rank: usize, packed: &Packed) -> Span {
-        if packed.input.start() == packed.output.start() { packed.input.part(self.block(rank)) } else { packed.output }
+    /// Room to build the result in, if the output holds input that is still to be sent. The member's own block will not
+    /// do: programs expect what lies beyond the result to stay as it was.
+    pub(super) fn room_aside(&self, rank: usize, packed: &Packed) -> Option<Scratch> {
+        let block = self.block(rank);
+        (packed.input.start() == packed.output.start() && block.start != 0).then(|| Scratch::new(block.len()))
     }
 
     async fn pairwise(&self, steps: &mut Steps<'_>, packed: &Packed) {
@@ -66,7 +68,8 @@ impl ReduceScatter {
         let step = reducer.whole_units((ROUND / size).max(THINNEST_PIECE));
         let stride = step.min(packed.output.len()).next_multiple_of(LINE);
         let collected = Scratch::new(stride * size);
-        let result = self.result_place(rank, packed);
+        let aside = self.room_aside(rank, packed);
+        let result = aside.as_ref().map_or(packed.output, Scratch::span);
         for piece in pieces(self.longest_block(), step) {
             let own = self.piece_of(rank, &piece);
             let given = |to| packed.input.part(self.block(to)).part(self.piece_of(to, &piece));

@@ -137,7 +137,8 @@ pub(in crate::coll) fn reduce_scatter(board: &mut Board, call: &ReduceScatter) -
     let (rank, reducer, terms, longest) = (board.rank, &call.reduction.reducer, call.terms(), call.longest_block());
     let Some(slots) = Slots::new(board, reducer, longest) else { return decline(board, terms) };
     let packed = call.reduction.pack();
-    let result = call.result_place(rank, &packed);
+    let aside = call.room_aside(rank, &packed);
+    let result = aside.as_ref().map_or(packed.output, |aside| aside.span());
     let outcome = pieces(longest.max(1), slots.share).try_for_each(|piece| {
         let given = |to| packed.input.part(call.block(to)).part(call.piece_of(to, &piece));
         let draft = board.draft(LANE);
