@@ -157,7 +157,9 @@ impl Server {
             b"get_appnum" => format!("cmd=appnum appnum={}", client.appnum).into(),
             b"get_my_kvsname" => format!("cmd=my_kvsname kvsname={}", self.job_name(job)).into(),
             b"get_universe_size" => {
-                format!("cmd=universe_size size={}", self.universe.max(self.jobs[job].members.len())).into()
+                // The first job is within the universe. A spawned one may outgrow it, and still wants room to spawn.
+                let least = self.jobs[job].members.len() + usize::from(job != 0);
+                format!("cmd=universe_size size={}", self.universe.max(least)).into()
             }
             b"put" => {
                 let (key, value) = (fields.get("key")?, fields.get("value")?);
