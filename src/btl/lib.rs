@@ -134,3 +134,12 @@ fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     }
     &mut table[index]
 }
+
+/// How hard [`Router::take_next`] tries.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// Only a short frame that has come, and not always that.
+    Least,
+    /// Any frame, after spinning up to so many times for it.
+    Spins(u32),
+}

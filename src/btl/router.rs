@@ -8,7 +8,9 @@ use crate::network::{Broken, Network};
 use crate::selection::Selection;
 use crate::sm::{SharedMemory, Sleep};
 use crate::tcp::Tcp;
-use crate::{Btl, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport, entry, report};
+use crate::{
+    Btl, Effort, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport, entry, report,
+};
 
 /// The version changes whenever two builds could not understand each other's frames or shared memory.
 fn dialect() -> String {
@@ -286,11 +288,11 @@ impl Router {
         any
     }
 
-    /// Shows the next frame from `peer` to `take`, spinning up to `spins` times for one to come. The frame is consumed
-    /// only if `take` returns something. A transport that cannot do this cheaply shows nothing.
+    /// Shows the next frame from `peer` to `take`. The frame is consumed only if `take` returns something. A transport
+    /// that cannot do this cheaply shows nothing.
     #[inline(always)]
-    pub fn take_next<R>(&mut self, peer: Peer, spins: u32, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
-        self.sm.take_next(peer, spins, take)
+    pub fn take_next<R>(&mut self, peer: Peer, effort: Effort, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
+        self.sm.take_next(peer, effort, take)
     }
 
     /// Copies from the memory of a connected peer without its help, if that is possible.

@@ -36,6 +36,13 @@ pub fn with<R>(body: impl FnOnce(&mut Engine) -> R) -> R {
     unsafe { ENGINE.with(body, wait::wake_sleepers) }
 }
 
+/// Like [`with`], but declines unless this thread can enter without the mutex.
+#[inline(always)]
+pub(crate) fn with_if_alone<R>(body: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+    // SAFETY: as in `with`.
+    unsafe { ENGINE.with_if_biased(body) }
+}
+
 /// Like [`with`], but gives up if the engine stays taken, as it does under a signal handler that interrupted it.
 pub(crate) fn with_unless_stuck(body: impl FnOnce(&mut Engine)) {
     const ATTEMPTS: u32 = 200;

@@ -21,6 +21,7 @@ use ferrule_rte::Peer;
 use ferrule_sys::table::Table;
 
 pub use buffer::{Buffer, Run};
+pub use ferrule_btl::Effort;
 pub use journal::{Event, Protocol, Record};
 pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
 pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};

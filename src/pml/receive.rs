@@ -6,10 +6,7 @@ use smallvec::SmallVec;
 use crate::matching::Enveloped;
 use crate::operation::{Operation, Stage};
 use crate::wire::{Offer, Packet};
-use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Run, State};
-
-/// How long a blocking receive looks at its sender's ring alone: a few microseconds.
-const SPINS: u32 = 200;
+use crate::{Buffer, Effort, Ending, Envelope, Event, OperationId, Pml, Run, State};
 
 /// A message that no receive has taken yet.
 pub struct Message {
@@ -42,14 +39,14 @@ impl Message {
 
 impl Pml {
     /// Receives straight from the ring of `peer`, with no operation and no queue, if the next frame is a whole message
-    /// that matches and fits, and returns its envelope and length. With `patient`, it spins briefly for that frame.
+    /// that matches and fits, and returns its envelope and length.
     #[inline(always)]
     pub fn receive_now(
         &mut self,
         peer: Peer,
         pattern: Envelope,
         buffer: Run,
-        patient: bool,
+        effort: Effort,
     ) -> Option<(Envelope, usize)> {
         // An earlier receive or message would come first, and other operations must not be starved of progress.
         if !self.state.operations.is_empty() || self.state.unexpected.len() != 0 || self.state.journal.is_open() {
@@ -57,7 +54,7 @@ impl Pml {
         }
         self.router.take_next(
             peer,
-            if patient { SPINS } else { 0 },
+            effort,
             #[inline(always)]
             |frame| {
                 let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope))?;

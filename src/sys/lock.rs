@@ -60,6 +60,21 @@ impl<T> BiasedLock<T> {
         result
     }
 
+    /// Like [`Self::with`], but only for the thread that has the bias, so that no call surrounds `body`.
+    ///
+    /// # Safety
+    /// As for [`Self::with`].
+    #[inline(always)]
+    pub unsafe fn with_if_biased<R>(&'static self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        if !self.enter_biased() {
+            return None;
+        }
+        // SAFETY: this thread holds the bias, and the caller does not re-enter.
+        let result = body(unsafe { (*self.value.get()).assume_init_mut() });
+        self.inside.store(false, Release);
+        result
+    }
+
     /// Whether some thread is inside, which in a signal handler may be the calling one.
     pub fn is_taken(&self) -> bool {
         self.inside.load(Relaxed) || matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock))

@@ -26,7 +26,7 @@ use ferrule_sys::{host, remote, tunable};
 use self::cells::Cells;
 use self::ring::{Consumer, Producer};
 use self::segment::{Front, Inbox, Sender};
-use crate::{Btl, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};
+use crate::{Btl, Effort, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};
 
 tunable!(
     BUFFER_BUDGET,
@@ -198,10 +198,11 @@ impl SharedMemory {
     pub(crate) fn take_next<R>(
         &mut self,
         peer: Peer,
-        spins: u32,
+        effort: Effort,
         take: impl FnOnce(Frame<'_>) -> Option<R>,
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(peer.index())?.as_mut()?;
+        let Effort::Spins(spins) = effort else { return inbound.consumer.take_short(take) };
         if !inbound.consumer.has_frame() && !inbound.spin(spins) {
             return None;
         }

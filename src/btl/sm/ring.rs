@@ -257,11 +257,32 @@ impl Consumer {
         Some(result)
     }
 
+    /// Like [`Consumer::take`], but only for a frame that lies whole in its slot and after which no room is due. That
+    /// leaves nothing to call, so the caller's values stay in registers.
+    #[inline(always)]
+    pub(super) fn take_short<R>(&mut self, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
+        let (slot, sequence) = (self.channel.slot(self.next), self.next.frames.wrapping_add(1));
+        if slot.sequence.load(Acquire) != sequence || self.slots_are_due(sequence) {
+            return None;
+        }
+        // SAFETY: the sequence number published the body, which stays put until we return the room.
+        let body = unsafe { &*slot.body.with(|body| body) };
+        let header = Header { kind: body.len_and_kind as u8, words: body.words };
+        let result = take(Frame { header, payload: body.inline.get(..(body.len_and_kind >> 8) as usize)? })?;
+        self.next.frames = sequence;
+        Some(result)
+    }
+
+    #[inline(always)]
+    fn slots_are_due(&self, frames: u32) -> bool {
+        frames.wrapping_sub(self.returned.frames) >= SLOTS.div_ceil(BATCHES)
+    }
+
     /// Returns room if a batch is due, and says whether the producer must be woken for it.
     #[inline(always)]
     #[must_use]
     pub(super) fn return_room(&mut self) -> bool {
-        let due = self.next.frames.wrapping_sub(self.returned.frames) >= SLOTS.div_ceil(BATCHES)
+        let due = self.slots_are_due(self.next.frames)
             || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.channel.lane_len / BATCHES;
         due && self.publish()
     }

@@ -1,32 +1,48 @@
 //! Receives, in every form.
 
-use ferrule_pml::{Envelope, OperationId};
+use ferrule_pml::{Effort, Envelope, OperationId};
 
 use super::{Partner, Route};
 use crate::comm::{Channel, Comm};
 use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::request::{self, Status};
+use crate::state::with_if_alone;
 use crate::{ANY_SOURCE, Buffer, Engine, Result, Run, wait, with};
 
-/// Receives straight from the sender's ring if that is possible. Any other case, errors included, is left to
-/// [`blocking`].
+/// How long a blocking receive looks at its sender's ring alone: a few microseconds.
+const SPINS: u32 = 200;
+
+/// Receives a short message that is next in the sender's ring. Any other case, errors included, is left to [`blocking`].
 #[inline(always)]
 pub fn now(buffer: Run, source: Partner) -> Option<Status> {
+    with_if_alone(
+        #[inline(always)]
+        move |engine| engine.receive_from_ring(buffer, source, Effort::Least),
+    )
+}
+
+#[inline(always)]
+fn patiently(buffer: Run, source: Partner) -> Option<Status> {
     with(
         #[inline(always)]
         move |engine| {
-            let comm = engine.comms.table.get(source.comm.0)?;
-            let peer = *comm.targets.peers().get(source.rank as u32 as usize)?;
-            let pattern =
-                Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
-            engine.receive_now(peer, pattern, buffer, true)
+            let spins = if engine.waiting.may_spin_alone() { SPINS } else { 0 };
+            engine.receive_from_ring(buffer, source, Effort::Spins(spins))
         },
     )
 }
 
 /// A truncated message gives both a status and an error.
+#[inline(always)]
 pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
+    match buffer.run().and_then(|run| patiently(run, source)) {
+        Some(status) => (status, Ok(())),
+        None => post_and_wait(buffer, source),
+    }
+}
+
+fn post_and_wait(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
     match with(|engine| Ok(engine.route_from(source, Channel::PointToPoint)?.map(|route| engine.post(route, buffer)))) {
         Ok(Some(id)) => wait_for(id),
         Ok(None) => (Status::NO_PROCESS, Ok(())),
@@ -70,9 +86,16 @@ pub fn persistent(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
 
 impl Engine {
     #[inline(always)]
-    pub(super) fn receive_now(&mut self, peer: Peer, pattern: Envelope, buffer: Run, patient: bool) -> Option<Status> {
-        let patient = patient && self.waiting.may_spin_alone();
-        let (envelope, len) = self.pml.as_mut()?.receive_now(peer, pattern, buffer, patient)?;
+    fn receive_from_ring(&mut self, buffer: Run, source: Partner, effort: Effort) -> Option<Status> {
+        let comm = self.comms.table.get(source.comm.0)?;
+        let peer = *comm.targets.peers().get(source.rank as u32 as usize)?;
+        let pattern = Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
+        self.receive_now(peer, pattern, buffer, effort)
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_now(&mut self, peer: Peer, pattern: Envelope, buffer: Run, effort: Effort) -> Option<Status> {
+        let (envelope, len) = self.pml.as_mut()?.receive_now(peer, pattern, buffer, effort)?;
         Some(Status::of_message(envelope, len))
     }
 

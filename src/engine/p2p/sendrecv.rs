@@ -41,10 +41,7 @@ impl Exchange {
         })?;
         let (data, _copy) = self.data();
         let sending = send::start(Mode::Standard, data, route, true)?;
-        let (received, outcome) = match self.incoming.run().and_then(|run| receive::now(run, self.source)) {
-            Some(status) => (status, Ok(())),
-            None => receive::blocking(self.incoming, self.source),
-        };
+        let (received, outcome) = receive::blocking(self.incoming, self.source);
         let sent = sending.map_or(Ok(()), |id| receive::wait_for(id).1);
         Ok((received, outcome.and(sent)))
     }

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use ferrule_pml::{Envelope, OperationId, SendOptions};
+use ferrule_pml::{Effort, Envelope, OperationId, SendOptions};
 
 use crate::group::Peer;
 use crate::request::Status;
@@ -46,7 +46,7 @@ impl Transfer {
     /// `peer` is the process that `pattern` names as its source.
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
-        with(|engine| match buffer.run().and_then(|run| engine.receive_now(peer, pattern, run, false)) {
+        with(|engine| match buffer.run().and_then(|run| engine.receive_now(peer, pattern, run, Effort::Spins(0))) {
             Some(status) => Self(Stage::Ended(Some(Ok(status)))),
             None => engine.pml().start_receive(pattern, buffer, 0).into(),
         })
