@@ -5,7 +5,7 @@ import re
 import pytest
 
 from outside import headers
-from outside.jobs import succeed
+from outside.jobs import run, succeed
 from outside.libraries import CHECKOUT, INTEL, MPICH4, MPICH5, OPENMPI4, OPENMPI5
 
 REFERENCE = MPICH5.home / "include/mpi_abi.h"
@@ -23,6 +23,27 @@ REAL_HEADERS = {
     "openmpi-openmpi5": ("openmpi", OPENMPI5, []),
 }
 
+# These headers leave out a `const` that the standard has, which changes nothing at run time.
+WITHOUT_CONST = {
+    MPICH4.name: "Pready_list",
+    OPENMPI5.name: "Pready_list",
+    INTEL.name: "Request_get_status_(?:all|any|some)|Status_get_(?:error|source|tag)",
+}
+
+# One face cannot agree with headers that disagree, so it follows MPICH 5. The others define these
+# types as null, except Intel's bfloat16, which we refuse. We need less than either overhead.
+DIFFERING = {
+    MPICH4.name: {"MPI_INTEGER16"},
+    INTEL.name: {
+        "MPI_INTEGER16",
+        "MPI_LOGICAL16",
+        "MPI_REAL2",
+        "MPI_COMPLEX4",
+        "MPIX_BFLOAT16",
+        "MPI_BSEND_OVERHEAD",
+    },
+}
+
 
 @pytest.mark.parametrize(("face", "peer", "flags"), REAL_HEADERS.values(), ids=REAL_HEADERS)
 def test_face_matches_real_header(face, peer, flags, tmp_path):
@@ -32,11 +53,14 @@ def test_face_matches_real_header(face, peer, flags, tmp_path):
     folder = re.search(r"(\S+)/mpi\.h\b", included)[1]
     text = succeed([*generate, *flags, f"-I{folder}"], BUILD_LIMIT, cwd=CHECKOUT).stdout
     assert "int MPI_Send(" in text
-    if peer == OPENMPI5:  # It leaves out this `const`, which changes nothing at run time.
-        text = text.replace("MPI_Pready_list(int, const int*", "MPI_Pready_list(int, int*")
+    if functions := WITHOUT_CONST.get(peer.name):
+        text = re.sub(rf"^(int MPI_(?:{functions})\(.*?)const ", r"\1", text, flags=re.MULTILINE)
     source.write_text(text)
     succeed(peer.compile_command(program, "-Wno-deprecated-declarations", *flags, source))
-    succeed([program], env=peer.env)
+    outcome = run([program], 30, env=peer.env)
+    differing = set(re.findall(r"does not hold: \(\w+\)(\w+)", outcome.stdout))
+    assert differing == DIFFERING.get(peer.name, set()), outcome
+    assert outcome.status == bool(differing), outcome
 
 
 # The tests below share nothing with the generator: what they expect comes from the reference alone.
