@@ -136,6 +136,8 @@ def test_a_job_starts_through_sshd(script):
 def test_collectives_pass_across_hosts(script, ours, tmp_path, announce):
     (tmp_path / "hosts").write_text("host1\nhost2:2\nhost3\nhost4:2\n")
     runner = f"cargo run -q -p ferrule-c-tests -- --stage {shlex.quote(str(ours.home))} coll/"
+    # These cases and variants are about the board, which only a communicator on one host has.
+    runner += " --without coll/board: --without FERRULE_COLL_SM"
     text = f"cd {shlex.quote(str(CHECKOUT))} && {runner}"
     outcome = script(text, limit=600, HYDRA_HOST_FILE=str(tmp_path / "hosts"))
     assert outcome.status == 0, outcome

@@ -62,6 +62,10 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
         command = ["--abi", face, *command]
         # Open MPI's header lacks this split type, so that module passes MPI_UNDEFINED for it.
         command += ["-x", "testSplitTypeResourceGuided"]
+    if face == "mpich" and ranks > 1:
+        # With no MPIX_Comm_iagree this starts an Iallreduce and a Barrier in different orders on
+        # different ranks, which the standard forbids and we report.
+        command += ["-x", "testIAgree"]
 
     witness.run(how, command, limit=400, env=env)
 

@@ -44,6 +44,9 @@ static bool single_copy_is_allowed(void)
     struct { pid_t process; void *address; } sender = {getpid(), &rank};
     int cell, allowed;
 
+    const char *transports = getenv("FERRULE_BTL");
+    if (transports && !strstr(transports, "sm"))
+        return false;
     MPI_Bcast(&sender, sizeof sender, MPI_BYTE, SENDER, WORLD);
     const struct iovec here = {&cell, sizeof cell}, there = {sender.address, sizeof cell};
     allowed = process_vm_readv(sender.process, &here, 1, &there, 1, 0) == sizeof cell;

@@ -40,6 +40,7 @@ fn run() -> Result<bool> {
     }
     trials.retain(|trial| options.selects(&trial.name));
     trials.extend(cases::trials(&options, &compiler, &launcher)?);
+    trials.retain(|trial| !options.without.iter().any(|text| trial.name.contains(text)));
     ensure!(!trials.is_empty(), "no test's name contains {}", options.filters.join(" or "));
     if options.list {
         trials.iter().for_each(|trial| println!("{}", trial.name));

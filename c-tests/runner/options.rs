@@ -15,6 +15,7 @@ Runs the tests whose names contain any FILTER, or all of them.
   --peer MPIEXEC   with --mpicc: run on that MPI itself, in a network namespace that has only loopback
   --ignore-marks   with --peer: also run the cases marked as ours alone, or as wrong on that peer
   --jobs N         how many tests run at once (default: 2)
+  --without TEXT   leave out the tests whose names contain TEXT
   --list           print the names and run nothing";
 
 /// What the tests run on.
@@ -30,6 +31,7 @@ pub struct Options {
     pub ignore_marks: bool,
     pub list: bool,
     pub filters: Vec<String>,
+    pub without: Vec<String>,
 }
 
 impl Options {
@@ -37,6 +39,7 @@ impl Options {
         let mut stage = repository().join("target/stage/dev");
         let (mut foreign_mpicc, mut peer, mut ignore_marks) = (None, None, false);
         let (mut jobs, mut list, mut filters) = (NonZeroUsize::MIN.saturating_add(1), false, Vec::new());
+        let mut without = Vec::new();
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
@@ -45,6 +48,7 @@ impl Options {
                 Long("peer") => peer = Some(program(parser.value()?.into())?),
                 Long("jobs") => jobs = parser.value()?.parse()?,
                 Long("ignore-marks") => ignore_marks = true,
+                Long("without") => without.push(parser.value()?.string()?),
                 Long("list") => list = true,
                 Long("help") | Short('h') => {
                     println!("{USAGE}");
@@ -63,7 +67,7 @@ impl Options {
                     .with_context(|| format!("no tree at {}; `make stage` lays it", stage.display()))?,
             ),
         };
-        Ok(Self { target, foreign_mpicc, jobs, ignore_marks, list, filters })
+        Ok(Self { target, foreign_mpicc, jobs, ignore_marks, list, filters, without })
     }
 
     pub fn stage(&self) -> Option<&Path> {
