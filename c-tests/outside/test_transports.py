@@ -48,7 +48,8 @@ def test_the_named_transport_carries_the_bytes(name, ring, ours):
 def test_point_to_point_passes_over(name, ours, announce):
     runner = ["cargo", "run", "-q", "-p", "ferrule-c-tests", "--", "--stage", ours.home, "p2p/"]
     runner += ["--without", "/nocma"]  # That variant changes only shared memory.
-    if name != "tcp":  # The software devices take minutes over a message of 4 GiB.
-        runner += ["--without", "past_4_gib"]
+    if name != "tcp":
+        # A device's sends allocate, and the software devices take minutes over 4 GiB.
+        runner += ["--without", "p2p/allocation", "--without", "past_4_gib"]
     outcome = succeed(runner, limit=600, env=settings(name, ours), cwd=CHECKOUT)
     announce(outcome.stdout.strip().splitlines()[-1])
