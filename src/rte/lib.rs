@@ -5,6 +5,7 @@ mod guest;
 mod launcher;
 mod pmi;
 mod pmix;
+mod policy;
 mod processes;
 mod services;
 mod singleton;
@@ -15,6 +16,7 @@ use rustix::process::Pid;
 
 pub use launcher::{Job, Launcher};
 pub use pmi::{Pmi, Reply};
+pub use policy::{ON_FAILURE, Policy};
 pub use processes::{Card, Peer, ProcessName, Processes};
 pub use services::Program;
 

@@ -34,7 +34,11 @@ pub enum Flag {
     MapBy,
     Processors,
     Width,
-    Report,
+    /// Turns on the tunable of this name.
+    Switch(&'static str),
+    /// Gives its value to the tunable of this name.
+    Alias(&'static str),
+    WithFt,
     ReportBindings,
     Label,
     Pattern,
@@ -88,7 +92,7 @@ const FLAGS: &[(&str, Flag)] = &[
     ("map-by", MapBy),
     ("cpu-set cpu-list", Processors),
     ("cpus-per-proc cpus-per-rank", Width),
-    ("report", Report),
+    ("report", Switch("btl_report")),
     ("report-bindings", ReportBindings),
     ("l prepend-rank", Label),
     ("prepend-pattern", Pattern),
@@ -97,6 +101,8 @@ const FLAGS: &[(&str, Flag)] = &[
     ("stdin", Stdin),
     ("timeout", Timeout),
     ("grace", Grace),
+    ("on-failure", Alias("ft_on_failure")),
+    ("with-ft", WithFt),
     ("usize", Universe),
     ("serve-fd", Serve),
     ("launcher-exec bootstrap-exec", RemoteShell),
@@ -113,7 +119,7 @@ const FLAGS: &[(&str, Flag)] = &[
         Ignored { values: 1 },
     ),
     ("arch soft file display runtime-options tune am xterm report-pid report-uri tmpdir", Ignored { values: 1 }),
-    ("nameserver ompi-server with-ft", Ignored { values: 1 }),
+    ("nameserver ompi-server", Ignored { values: 1 }),
     ("prtemca pmixmca gpmixmca", Ignored { values: 2 }),
 ];
 
@@ -122,7 +128,7 @@ impl Flag {
         match self {
             Needless { values } | Ignored { values } => values > 0,
             Help | Version | Helper | InheritAll(_) | InheritNone(_) | BindToLevel(_) => false,
-            Report | ReportBindings | Label | TagOutput | MergeStderr => false,
+            Switch(_) | ReportBindings | Label | TagOutput | MergeStderr => false,
             _ => true,
         }
     }

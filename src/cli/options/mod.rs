@@ -171,12 +171,18 @@ impl Parser {
             }
             Flag::Tunable => {
                 let (name, value) = self.pair(&value)?;
-                self.plan.variables.set.push((tunable::variable_for(&name.to_string_lossy()).into(), value));
+                self.tune(&name.to_string_lossy(), value);
             }
             Flag::Abi => self.plan.abi = abi(text)?,
             Flag::BindTo | Flag::MapBy | Flag::Processors | Flag::Width => self.take_binding(typed, flag, text)?,
             Flag::BindToLevel(level) => self.plan.binding.bind = Some(level),
-            Flag::Report => self.plan.variables.set.push((tunable::variable_for("btl_report").into(), "true".into())),
+            Flag::Switch(name) => self.tune(name, "true".into()),
+            Flag::Alias(name) => self.tune(name, value),
+            Flag::WithFt => match text {
+                "ulfm" | "mpi" | "yes" | "true" => self.tune("ft_on_failure", "continue".into()),
+                "no" | "false" | "none" => self.tune("ft_on_failure", "abort".into()),
+                _ => self.ignore(&format!("{typed} {text}")),
+            },
             Flag::ReportBindings => self.plan.report_bindings = true,
             Flag::Label => self.plan.tag = Some(Tag::Pattern("[%r] ".into())),
             Flag::Pattern => self.plan.tag = Some(Tag::Pattern(text.into())),
@@ -198,6 +204,10 @@ impl Parser {
             Flag::Help | Flag::Version | Flag::Helper => {}
         }
         Ok(())
+    }
+
+    fn tune(&mut self, name: &str, value: OsString) {
+        self.plan.variables.set.push((tunable::variable_for(name).into(), value));
     }
 
     fn take_hydra_defaults(&mut self) -> Result<(), String> {
