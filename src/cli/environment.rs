@@ -17,8 +17,16 @@ pub type Environment = BTreeMap<OsString, OsString>;
 const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
 
 /// Prefixes of the variables that describe a rank's place in some other job.
-const OUTER_JOB: [&str; 7] =
-    [MANY_HOSTS, "PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"];
+const OUTER_JOB: [&str; 8] = [
+    MANY_HOSTS,
+    ferrule_rte::LOG_VARIABLE,
+    "PMI_",
+    "PMIX_",
+    "OMPI_COMM_WORLD_",
+    "OMPI_UNIVERSE_SIZE",
+    "MPI_LOCALNRANKS",
+    "MPI_LOCALRANKID",
+];
 
 /// Tells the audit module which face answers to a plain `libmpi.so`.
 const FACE_VARIABLE: &str = "MPIEXEC_FACE";

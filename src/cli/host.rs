@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
 use crate::failure::Failure;
 use crate::options::{Plan, Tag};
@@ -19,8 +19,9 @@ use crate::process::Exit;
 use crate::process::groups::Groups;
 use crate::process::start::Start;
 use crate::program::Image;
+use crate::restart::Kept;
 use crate::stdio::input::Relay;
-use crate::stdio::output::{Output, Stream};
+use crate::stdio::output::{Output, PipeId, Stream};
 
 /// `PMI_FD` is at least this: a shell script around the program may use the single digits for itself.
 const LOWEST_PMI_FD: i32 = 10;
@@ -28,7 +29,7 @@ const LOWEST_PMI_FD: i32 = 10;
 const SPARE_DESCRIPTORS: usize = 32;
 
 /// One rank to start.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Rank {
     pub member: Member,
     pub job: usize,
@@ -37,6 +38,8 @@ pub struct Rank {
     /// Its place among its job's ranks on its host, and their number.
     pub local_rank: usize,
     pub local_size: usize,
+    /// Where its message log goes, if it may be restarted.
+    pub log_folder: Option<String>,
 }
 
 pub struct Host<'a> {
@@ -47,6 +50,8 @@ pub struct Host<'a> {
     pub input: Option<Relay>,
     groups: Groups,
     running: HashMap<Pid, Member>,
+    /// The ranks that may be restarted.
+    kept: HashMap<Member, Kept>,
     /// How many ranks have been given a seat.
     started: usize,
     /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
@@ -69,6 +74,7 @@ impl<'a> Host<'a> {
             output: Output::new()?,
             input: None,
             running: HashMap::new(),
+            kept: HashMap::new(),
             started: 0,
             descriptor_limit,
         })
@@ -97,47 +103,93 @@ impl<'a> Host<'a> {
 
     /// `captured` says whether its output goes through us; see [`Host::can_capture`].
     pub fn start(&mut self, rank: &Rank, image: &Image, captured: bool) -> Result<(), Failure> {
-        self.try_start(rank, image, captured).map_err(|error| {
-            let file = image.words[0].to_string_lossy();
-            // The file itself has been found already.
-            let missing = error.kind() == io::ErrorKind::NotFound;
-            let cause = if missing { "its interpreter is missing".into() } else { error.to_string() };
-            let message = format!("cannot run {file} as rank {}: {cause}", rank.rank);
-            Failure { code: if missing { 127 } else { 126 }, message }
-        })
+        self.try_start(rank, image, captured).map_err(|error| cannot_run(rank, image, &error))
     }
 
     fn try_start(&mut self, rank: &Rank, image: &Image, captured: bool) -> io::Result<()> {
+        let (seat, restartable) = (self.started, rank.log_folder.is_some());
+        if self.reads_input(rank) {
+            self.input = Relay::if_needed(restartable);
+        }
+        let streams = [Stream::Stdout, Stream::Stderr].into_iter().take(if self.one_pipe_will_do() { 1 } else { 2 });
+        let pipes = streams.filter(|_| captured || restartable).map(|stream| self.pipe(rank, stream));
+        let pipes = pipes.collect::<io::Result<Vec<_>>>()?;
+        if restartable {
+            self.run_kept(Kept::new(rank, image, seat, pipes)?)?;
+        } else {
+            self.run(rank, image, seat, &pipes, None)?;
+        }
+        if self.plan.report_bindings {
+            let processors = self.placement.processors(seat);
+            self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
+        }
+        self.started += 1;
+        Ok(())
+    }
+
+    /// Starts a killed rank again.
+    pub fn restart(&mut self, member: Member) -> Result<(), Failure> {
+        let Some(kept) = self.kept.remove(&member) else { return Ok(()) };
+        kept.rewind(&mut self.output);
+        let (rank, image) = (kept.rank.clone(), kept.image.clone());
+        self.run_kept(kept).map_err(|error| cannot_run(&rank, &image, &error))
+    }
+
+    /// Says that a rank will not be restarted.
+    pub fn retire(&mut self, member: Member) {
+        self.kept.remove(&member);
+    }
+
+    fn run_kept(&mut self, kept: Kept) -> io::Result<()> {
+        self.run(&kept.rank, &kept.image, kept.seat, &kept.pipes, kept.variable())?;
+        self.kept.insert(kept.rank.member, kept);
+        Ok(())
+    }
+
+    fn reads_input(&self, rank: &Rank) -> bool {
+        rank.job == 0 && self.plan.stdin == Some(rank.rank)
+    }
+
+    fn run(
+        &mut self,
+        rank: &Rank,
+        image: &Image,
+        seat: usize,
+        pipes: &[(PipeId, OwnedFd)],
+        log: Option<CString>,
+    ) -> io::Result<()> {
         let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-        let reads_input = rank.job == 0 && self.plan.stdin == Some(rank.rank);
-        let (relay, stdin) = if reads_input { Relay::for_terminal()?.unzip() } else { (None, None) };
-        let stdout = captured.then(|| self.pipe(rank, Stream::Stdout)).transpose()?;
-        let stderr = (captured && !self.one_pipe_will_do()).then(|| self.pipe(rank, Stream::Stderr)).transpose()?;
-        let stdout = stdout.as_ref().map(AsFd::as_fd);
+        let reads_input = self.reads_input(rank);
+        let stdin = self.input.as_mut().filter(|_| reads_input).map(Relay::connect).transpose()?;
+        let [stdout, stderr] = [0, 1].map(|index| pipes.get(index).map(|(_, pipe)| pipe.as_fd()));
         let joined = stdout.or(self.plan.merge_stderr.then(rustix::stdio::stdout));
         let descriptors = [
             (if reads_input { stdin.as_ref().map(AsFd::as_fd) } else { Some(self.null.as_fd()) }, 0),
             (stdout, 1),
-            (stderr.as_ref().map(AsFd::as_fd).or(joined), 2),
+            (stderr.or(joined), 2),
             (Some(theirs.as_fd()), self.null.as_raw_fd()),
         ];
         let start = Start {
             image,
-            variables: &self.variables(rank),
+            variables: &self.variables(rank).into_iter().chain(log).collect::<Vec<_>>(),
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
-            seat: self.placement.seat(self.started),
+            seat: self.placement.seat(seat),
             descriptor_limit: self.descriptor_limit,
         };
         let pid = start.run()?;
         self.groups.add(pid);
         self.running.insert(pid, rank.member);
-        self.input = relay.or(self.input.take());
-        if self.plan.report_bindings {
-            let processors = self.placement.processors(self.started);
-            self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
-        }
-        self.started += 1;
         self.links.add(rank.member, ours)
+    }
+
+    /// Hands each line that has come from a rank to `take`, but for those that this host answers itself.
+    pub fn receive(&mut self, member: Member, mut take: impl FnMut(&[u8])) {
+        let (kept, mut replies) = (self.kept.get(&member), Vec::new());
+        self.links.receive(member, |line| match kept.and_then(|kept| kept.serve(line, &mut self.output)) {
+            Some(reply) => replies.push(reply),
+            None => take(line),
+        });
+        replies.into_iter().for_each(|reply| self.links.send_line(member, reply));
     }
 
     fn variables(&self, rank: &Rank) -> Vec<CString> {
@@ -152,7 +204,7 @@ impl<'a> Host<'a> {
         numbers.flat_map(|(name, number)| CString::new(format!("{name}={number}"))).collect()
     }
 
-    fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<OwnedFd> {
+    fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<(PipeId, OwnedFd)> {
         let tag = match &self.plan.tag {
             None => String::new(),
             Some(Tag::Pattern(pattern)) => (pattern.replace("%r", &rank.rank.to_string()))
@@ -162,7 +214,11 @@ impl<'a> Host<'a> {
                 format!("[{},{}]<{}>:", rank.job + 1, rank.rank, ["stdout", "stderr"][stream as usize])
             }
         };
-        self.output.open(stream, tag)
+        let (pipe, writer) = self.output.open(stream, tag)?;
+        if rank.log_folder.is_some() {
+            self.output.drop_repeats(pipe, rank.rank, self.one_pipe_will_do() || matches!(stream, Stream::Stderr));
+        }
+        Ok((pipe, writer))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -172,7 +228,17 @@ impl<'a> Host<'a> {
     /// The ranks that have exited since the last call.
     pub fn exits(&mut self) -> Vec<(Member, Exit)> {
         let exits = self.groups.reap().into_iter();
-        exits.filter_map(|(pid, status)| Some((self.running.remove(&pid)?, status.into()))).collect()
+        let ended = |(pid, status): (Pid, WaitStatus)| {
+            let (member, exit) = (self.running.remove(&pid)?, Exit::from(status));
+            match exit {
+                Exit::Code(_) => self.retire(member),
+                // A program must not run beside its next life because only the script around it was killed.
+                Exit::Signal(_) if self.kept.contains_key(&member) => self.groups.kill(&[pid]),
+                Exit::Signal(_) => {}
+            }
+            Some((member, exit))
+        };
+        exits.filter_map(ended).collect()
     }
 
     /// Kills `first` and every later rank, and forgets them.
@@ -186,5 +252,15 @@ impl<'a> Host<'a> {
     pub fn kill_all(&mut self) {
         self.groups.kill_all();
         self.running.clear();
+        self.kept.clear();
     }
+}
+
+fn cannot_run(rank: &Rank, image: &Image, error: &io::Error) -> Failure {
+    let file = image.words[0].to_string_lossy();
+    // The file itself has been found already.
+    let missing = error.kind() == io::ErrorKind::NotFound;
+    let cause = if missing { "its interpreter is missing".into() } else { error.to_string() };
+    let message = format!("cannot run {file} as rank {}: {cause}", rank.rank);
+    Failure { code: if missing { 127 } else { 126 }, message }
 }

@@ -14,6 +14,7 @@ mod pmi;
 mod process;
 mod program;
 mod remote;
+mod restart;
 mod side_effects;
 mod stdio;
 mod supervisor;

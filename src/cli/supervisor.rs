@@ -17,10 +17,11 @@ use crate::options::Plan;
 use crate::placement::Placement;
 use crate::pmi::server::{Effect, Phase, Server};
 use crate::pmi::{Member, Spawn};
-use crate::process::groups;
 use crate::process::signals::{self, Signals};
+use crate::process::{Exit, groups};
 use crate::program::{Image, Program};
 use crate::remote::{News, Remotes};
+use crate::restart::{self, Decision, Lives};
 use crate::verdict::{self, Verdict};
 use crate::watched::wait;
 
@@ -36,6 +37,7 @@ struct Supervisor<'a> {
     environments: Environments<'a>,
     signals: Signals,
     server: Server,
+    lives: Lives,
     host: Host<'a>,
     remotes: Remotes<'a>,
     /// With `--serve-fd`, true until that socket closes.
@@ -67,6 +69,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         environments,
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
+        lives: Lives::new(if restart::log_folder().is_some() { size } else { 0 }),
         host: Host::new(plan, placement).map_err(unprepared)?,
         remotes: Remotes::new(plan).map_err(unprepared)?,
         has_guest: guest.is_some(),
@@ -130,8 +133,8 @@ impl<'a> Supervisor<'a> {
             for (member, host) in members.by_ref().take(image.count) {
                 let ((job, rank), (local_size, numbered)) =
                     (self.server.place(member), tally.entry(*host).or_default());
-                let rank =
-                    Rank { member, job, rank, size: hosts.len(), local_rank: *numbered, local_size: *local_size };
+                let (size, local_rank, local_size) = (hosts.len(), *numbered, *local_size);
+                let rank = Rank { member, job, rank, size, local_rank, local_size, log_folder: restart::log_folder() };
                 *numbered += 1;
                 match host {
                     Some(host) => elsewhere.entry(*host).or_default().push(rank),
@@ -177,7 +180,7 @@ impl<'a> Supervisor<'a> {
         }
         let now = Instant::now();
         self.pump_output(now);
-        self.host.input.take_if(|input| !input.pump(now));
+        self.host.input.iter_mut().for_each(|input| input.pump(now));
         if self.time_out_at.take_if(|at| *at <= now).is_some() {
             let seconds = self.plan.timeout.unwrap_or_default().as_secs_f64();
             self.dismiss(
@@ -195,10 +198,10 @@ impl<'a> Supervisor<'a> {
     fn hear(&mut self, news: News) {
         match news {
             News::Pmi(member, line) => {
-                self.server.receive(member, &line);
+                self.lives.receive(member, &line, &mut self.server);
                 self.apply_effects();
             }
-            News::Exited(member, exit) => self.judge(member, verdict::of_exit(&self.server, member, exit)),
+            News::Exited(member, exit) => self.exited(member, exit),
             News::Failed(failure) => self.fail(failure, Duration::ZERO),
         }
     }
@@ -223,7 +226,7 @@ impl<'a> Supervisor<'a> {
                 // It may have sent `abort` and left without waiting.
                 self.serve(member);
                 self.host.links.close(member);
-                self.judge(member, verdict::of_exit(&self.server, member, status));
+                self.exited(member, status);
             }
         } else if signals::ENDING.contains(&signal) {
             self.guest = None;
@@ -246,6 +249,21 @@ impl<'a> Supervisor<'a> {
         self.fail(failure, if again && signal == Signal::INT { Duration::ZERO } else { self.plan.grace });
     }
 
+    fn exited(&mut self, member: Member, exit: Exit) {
+        match self.lives.decide(member, exit, self.cause.is_some(), &mut self.server) {
+            Decision::Restart(how) => {
+                self.host.output.say(&verdict::of_exit(&self.server, member, exit).adding(&how).message());
+                if !self.remotes.restart(member) {
+                    self.host.restart(member).unwrap_or_else(|failure| self.fail(failure, Duration::ZERO));
+                }
+            }
+            Decision::Ended(exit, why) => {
+                self.host.retire(member);
+                self.judge(member, verdict::of_exit(&self.server, member, exit).adding(&why));
+            }
+        }
+    }
+
     fn judge(&mut self, member: Member, verdict: Verdict) {
         match verdict {
             Verdict::Fine => {}
@@ -259,7 +277,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn serve(&mut self, member: Member) {
-        self.host.links.receive(member, |line| self.server.receive(member, line));
+        self.host.receive(member, |line| self.lives.receive(member, line, &mut self.server));
         self.apply_effects();
     }
 

@@ -18,6 +18,19 @@ pub enum Verdict {
     Fatal(Failure, Duration),
 }
 
+impl Verdict {
+    pub fn adding(mut self, words: &str) -> Self {
+        if let Self::Flawed(failure) | Self::Fatal(failure, _) = &mut self {
+            failure.message.push_str(words);
+        }
+        self
+    }
+
+    pub fn message(self) -> String {
+        if let Self::Flawed(failure) | Self::Fatal(failure, _) = self { failure.message } else { String::new() }
+    }
+}
+
 fn name(server: &Server, member: Member) -> String {
     match server.place(member) {
         (0, rank) => format!("rank {rank}"),

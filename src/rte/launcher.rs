@@ -14,6 +14,8 @@ pub struct Job {
     pub id: u64,
     pub rank: u32,
     pub size: u32,
+    /// How often this rank has been started, if it can be restarted. Otherwise 0.
+    pub life: u32,
     /// The ranks on this host, this one included.
     pub local_size: u32,
     /// Which of the launcher's programs this rank runs.

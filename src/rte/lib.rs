@@ -3,22 +3,26 @@
 
 mod guest;
 mod launcher;
+mod lives;
 mod pmi;
 mod pmix;
 mod policy;
 mod processes;
 mod services;
 mod singleton;
+mod voice;
 
 use std::num::NonZeroI32;
 
 use rustix::process::Pid;
 
 pub use launcher::{Job, Launcher};
+pub use lives::LOG_VARIABLE;
 pub use pmi::{Pmi, Reply};
 pub use policy::{ON_FAILURE, Policy};
 pub use processes::{Card, Peer, ProcessName, Processes};
 pub use services::Program;
+pub use voice::warn;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -38,7 +42,12 @@ impl Runtime {
     pub fn join() -> Result<Self> {
         let (job, launcher) = launcher::detect()?;
         log::debug!("joined {job:?}");
-        Ok(Self { processes: Processes::new(job.id, job.size), job, launcher })
+        voice::set_rank(job.rank);
+        let mut runtime = Self { processes: Processes::new(job.id, job.size), job, launcher };
+        if Policy::current() == Policy::Restart {
+            runtime.job.life = runtime.life_of(runtime.job.rank)?;
+        }
+        Ok(runtime)
     }
 
     pub fn me(&self) -> Peer {
@@ -46,7 +55,10 @@ impl Runtime {
     }
 
     /// Publishes this process's card, and returns when every rank of the job has published its own.
-    pub fn exchange_cards(&mut self, card: Card) -> Result<()> {
+    pub fn exchange_cards(&mut self, mut card: Card) -> Result<()> {
+        if self.job.life > 0 {
+            card.add("life", &self.job.life.to_string());
+        }
         self.launcher.publish(self.job.rank, &card)?;
         self.processes.set_card(self.me(), card);
         Ok(())
@@ -68,7 +80,7 @@ impl Runtime {
     /// Names a process for a message to the user.
     pub fn describe(&self, peer: Peer) -> String {
         match self.processes.name(peer) {
-            ProcessName { job, rank } if job == self.job.id => format!("rank {rank}"),
+            name if name.job == self.job.id => format!("rank {}", name.rank_and_life().0),
             ProcessName { job, rank } => format!("rank {rank} of job {job:016x}"),
         }
     }

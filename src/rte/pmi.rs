@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use ferrule_sys::host;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, sockopt};
 
@@ -63,6 +64,7 @@ impl Pmi {
             id: host::digest(&pmi.space),
             rank,
             size,
+            life: 0,
             local_size: mapping.and_then(|mapping| ranks_beside(&mapping, rank, size)).unwrap_or(size),
             appnum: pmi.request("cmd=get_appnum")?.number("appnum"),
             universe_size: pmi.request("cmd=get_universe_size")?.number("size"),
@@ -97,6 +99,12 @@ impl Pmi {
             0 => Err(lost("it hung up")),
             _ => Ok(Reply(line)),
         }
+    }
+
+    /// Waits so long for a line that was asked for with `send`, or for the launcher's end.
+    pub(crate) fn has_spoken(&self, patience: Duration) -> bool {
+        let mut interest = [PollFd::new(self.socket.get_ref(), PollFlags::IN)];
+        rustix::event::poll(&mut interest, Timespec::try_from(patience).ok().as_ref()) == Ok(1)
     }
 
     pub fn request(&mut self, line: &str) -> Result<Reply> {

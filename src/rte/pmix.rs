@@ -127,6 +127,7 @@ impl Pmix {
             id: host::digest(&(me.namespace.split(|byte| *byte == 0).next(), key)),
             rank: me.rank,
             size,
+            life: 0,
             local_size: pmix.number(WHOLE_JOB, c"pmix.local.size").map_or(size, |local| local.clamp(1, size)),
             appnum: pmix.number(me.rank, c"pmix.appnum").and_then(|appnum| appnum.try_into().ok()),
             universe_size: pmix.number(WHOLE_JOB, c"pmix.univ.size").and_then(|slots| slots.max(size).try_into().ok()),

@@ -10,6 +10,7 @@ impl Singleton {
             id: ferrule_sys::host::random(),
             rank: 0,
             size: 1,
+            life: 0,
             local_size: 1,
             appnum: None,
             universe_size: None,

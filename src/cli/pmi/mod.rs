@@ -5,10 +5,10 @@ pub mod server;
 mod spawn;
 #[cfg(test)]
 mod tests;
-mod wire;
+pub mod wire;
 
 pub use spawn::Spawn;
 
 /// A process, numbered across all the jobs of this launcher in the order that they were added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Member(pub usize);

@@ -42,6 +42,8 @@ struct Client {
     appnum: usize,
     phase: Phase,
     waiting: bool,
+    /// How many barriers it has entered.
+    barriers: usize,
     draft: Draft,
 }
 
@@ -51,6 +53,8 @@ struct Job {
     store: Store,
     waiting: Vec<Member>,
     exited: Vec<Member>,
+    /// How many barriers have ended.
+    barriers: usize,
 }
 
 pub struct Server {
@@ -84,7 +88,7 @@ impl Server {
         let members = first..self.clients.len();
         let mut store = Store::from_iter(preput);
         store.insert(MAPPING.into(), format!("(vector,(0,1,{}))", members.len()).into());
-        self.jobs.push(Job { members, store, waiting: Vec::new(), exited: Vec::new() });
+        self.jobs.push(Job { members, store, waiting: Vec::new(), exited: Vec::new(), barriers: 0 });
         Member(first)
     }
 
@@ -136,6 +140,18 @@ impl Server {
         let job = self.clients[member.0].job;
         self.jobs[job].exited.push(member);
         self.check_barrier(job);
+    }
+
+    pub fn has_entered_barrier(&self, member: Member) -> bool {
+        self.clients[member.0].barriers > 0
+    }
+
+    /// Makes way for a new process in a member's place. It will pass the barriers that have ended at once.
+    pub fn forget(&mut self, member: Member) {
+        let Client { job, appnum, .. } = self.clients[member.0];
+        self.clients[member.0] = Client { job, appnum, ..Client::default() };
+        self.jobs[job].waiting.retain(|other| *other != member);
+        self.effects.retain(|effect| !matches!(effect, Effect::Reply(to, _) if *to == member));
     }
 
     fn command(&mut self, from: Member, fields: &Fields<'_>) -> Result<(), String> {
@@ -197,7 +213,7 @@ impl Server {
         Ok(())
     }
 
-    fn reply(&mut self, to: Member, line: impl Into<Vec<u8>>) {
+    pub fn reply(&mut self, to: Member, line: impl Into<Vec<u8>>) {
         self.effects.push_back(Effect::Reply(to, line.into()));
     }
 
@@ -213,10 +229,16 @@ impl Server {
 
     fn enter_barrier(&mut self, member: Member) -> Result<(), String> {
         let client = &mut self.clients[member.0];
-        if std::mem::replace(&mut client.waiting, true) {
+        if client.waiting {
             return Err("it is in the barrier already".into());
         }
         let job = client.job;
+        client.barriers += 1;
+        client.waiting = client.barriers > self.jobs[job].barriers;
+        if !client.waiting {
+            self.reply(member, "cmd=barrier_out");
+            return Ok(());
+        }
         self.jobs[job].waiting.push(member);
         self.check_barrier(job);
         Ok(())
@@ -225,6 +247,7 @@ impl Server {
     fn check_barrier(&mut self, job: usize) {
         let job = &mut self.jobs[job];
         if job.waiting.len() == job.members.len() {
+            job.barriers += 1;
             for member in std::mem::take(&mut job.waiting) {
                 self.clients[member.0].waiting = false;
                 self.reply(member, "cmd=barrier_out");

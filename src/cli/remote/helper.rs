@@ -115,6 +115,7 @@ impl Helper<'_> {
         let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.orders, PollFlags::IN)];
         interests
             .extend([PollFd::new(&self.host.links, PollFlags::IN)].into_iter().chain(self.host.output.interests()));
+        interests.extend(self.host.input.iter().flat_map(|input| input.interest()));
         wait(interests, self.host.output.deadline(Instant::now()));
         while let Some(signal) = self.signals.take() {
             if signal == Signal::CHILD {
@@ -124,6 +125,7 @@ impl Helper<'_> {
             }
         }
         self.host.links.ready().for_each(|member| self.forward(member));
+        self.host.input.iter_mut().for_each(|input| input.pump(Instant::now()));
         self.host.output.pump(Instant::now()).is_ok()
             && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.obey(order)))
     }
@@ -137,17 +139,14 @@ impl Helper<'_> {
     }
 
     fn forward(&mut self, member: Member) {
-        self.host.links.receive(member, |line| self.launcher.tell(&Report::Pmi(member, line.to_vec())));
+        self.host.receive(member, |line| self.launcher.tell(&Report::Pmi(member, line.to_vec())));
     }
 
     /// Says whether to go on.
     fn obey(&mut self, order: Order) -> bool {
         match order {
-            Order::Start(image, ranks) => {
-                if let Err(failure) = self.start(&image, &ranks) {
-                    self.launcher.tell(&Report::Failed(failure));
-                }
-            }
+            Order::Start(image, ranks) => self.attempt(|helper| helper.start(&image, &ranks)),
+            Order::Restart(member) => self.attempt(|helper| helper.host.restart(member)),
             Order::Withdraw(first) => self.host.withdraw_from(first),
             Order::Pmi(member, line) => self.host.links.send_line(member, &line),
             Order::Signal(number) => Signal::from_named_raw(number).into_iter().for_each(groups::signal_all),
@@ -156,6 +155,12 @@ impl Helper<'_> {
             Order::End | Order::Setup(_) => return false,
         }
         true
+    }
+
+    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Failure>) {
+        if let Err(failure) = work(self) {
+            self.launcher.tell(&Report::Failed(failure));
+        }
     }
 
     fn start(&mut self, image: &Image, ranks: &[Rank]) -> Result<(), Failure> {

@@ -50,6 +50,7 @@ pub struct Remotes<'a> {
     plan: &'a Plan,
     hosts: BTreeMap<&'a str, Remote>,
     running: BTreeMap<Member, &'a str>,
+    exited: BTreeMap<Member, &'a str>,
     /// An error is the end of that host's helper.
     reports: Mailbox<(String, io::Result<Report>)>,
     /// Lets the thread that reads our standard input read once more.
@@ -59,8 +60,8 @@ pub struct Remotes<'a> {
 
 impl<'a> Remotes<'a> {
     pub fn new(plan: &'a Plan) -> io::Result<Self> {
-        let (hosts, running) = Default::default();
-        Ok(Self { plan, hosts, running, reports: Mailbox::new()?, input_wanted: None, ending: false })
+        let (hosts, running, exited) = Default::default();
+        Ok(Self { plan, hosts, running, exited, reports: Mailbox::new()?, input_wanted: None, ending: false })
     }
 
     /// A rank that the host then cannot start comes back as [`News::Failed`].
@@ -97,7 +98,7 @@ impl<'a> Remotes<'a> {
         let program = std::env::current_exe()?;
         let program = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
         command.arg(host).arg(format!("{program} --helper")).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, String::new())?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, String::new())?.1);
         // SAFETY: both are plain system calls.
         unsafe {
             command.pre_exec(|| {
@@ -112,7 +113,7 @@ impl<'a> Remotes<'a> {
         let (orders, queued) = mpsc::channel();
         thread::spawn(move || queued.iter().try_for_each(|order: Order| channel::write(&to_helper, &order)));
         let (name, slot, patience) = (host.to_owned(), self.reports.slot(), Duration::from_secs(HOST_TIMEOUT.get()));
-        let stdout = File::from(output.open(Stream::Stdout, String::new())?);
+        let stdout = File::from(output.open(Stream::Stdout, String::new())?.1);
         thread::spawn(move || {
             let Err(end) =
                 listen(Impatient(from_helper, patience), stdout, |report| slot.post((name.clone(), Ok(report))));
@@ -140,6 +141,14 @@ impl<'a> Remotes<'a> {
         self.running.get(&member).map(|host| self.hosts[host].order(Order::Pmi(member, line.to_vec()))).is_some()
     }
 
+    /// Starts a killed rank again, and says whether it is one of ours.
+    pub fn restart(&mut self, member: Member) -> bool {
+        let Some(host) = self.exited.remove(&member) else { return false };
+        self.running.insert(member, host);
+        self.hosts[host].order(Order::Restart(member));
+        true
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.hosts.values().for_each(|remote| remote.order(Order::Signal(signal.as_raw())));
     }
@@ -164,7 +173,10 @@ impl<'a> Remotes<'a> {
     fn digest(&mut self, host: &str, report: io::Result<Report>) -> Option<News> {
         match report {
             Ok(Report::Pmi(member, line)) => self.running.contains_key(&member).then_some(News::Pmi(member, line)),
-            Ok(Report::Exited(member, exit)) => self.running.remove(&member).map(|_| News::Exited(member, exit)),
+            Ok(Report::Exited(member, exit)) => {
+                self.exited.insert(member, self.running.remove(&member)?);
+                Some(News::Exited(member, exit))
+            }
             Ok(Report::Failed(Failure { code, message })) => {
                 Some(News::Failed(Failure { code, message: format!("host {host}: {message}") }))
             }

@@ -31,6 +31,7 @@ pub enum Order {
     /// Always the first.
     Setup(Setup),
     Start(Image, Vec<Rank>),
+    Restart(Member),
     /// Kill this rank and every later one, and say nothing of them.
     Withdraw(Member),
     Pmi(Member, Vec<u8>),

@@ -3,6 +3,7 @@
 pub mod input;
 mod merge;
 pub mod output;
+mod repeats;
 
 use std::os::fd::BorrowedFd;
 

@@ -13,6 +13,7 @@ use rustix::termios::{self, OptionalActions};
 
 use super::is_ready;
 use super::merge::Merger;
+use super::repeats::Repeats;
 use crate::watched::Watched;
 
 /// With this much unwritten we stop reading.
@@ -35,9 +36,18 @@ struct Sink {
     merger: Merger,
 }
 
+#[derive(Clone, Copy)]
+pub struct PipeId(usize);
+
+struct Pipe {
+    /// The position of its sink.
+    sink: usize,
+    /// For a rank that may be restarted, with its number.
+    repeats: Option<(usize, Repeats)>,
+}
+
 pub struct Output {
-    /// Each pipe, with the position of its sink.
-    pipes: Watched<usize>,
+    pipes: Watched<Pipe>,
     last_pipe: usize,
     /// One sink if both streams go to the same place; else standard output, then standard error.
     sinks: Vec<Sink>,
@@ -67,15 +77,30 @@ impl Output {
         (stream as usize).min(self.sinks.len() - 1)
     }
 
-    /// Returns the writing end of a new pipe, whose lines go to `stream` with `tag` before each.
-    pub fn open(&mut self, stream: Stream, tag: String) -> io::Result<OwnedFd> {
+    /// Returns a new pipe and its writing end. Its lines go to `stream` with `tag` before each.
+    pub fn open(&mut self, stream: Stream, tag: String) -> io::Result<(PipeId, OwnedFd)> {
         let sink = self.sink_of(stream);
         let terminal = if matches!(stream, Stream::Stdout) { terminal_like(self.sinks[sink].fd).ok() } else { None };
         let (ours, theirs) = terminal.map_or_else(|| pipe_with(PipeFlags::CLOEXEC), Ok)?;
         self.last_pipe += 1;
-        self.pipes.insert(self.last_pipe, ours, sink)?;
+        self.pipes.insert(self.last_pipe, ours, Pipe { sink, repeats: None })?;
         self.sinks[sink].merger.open(self.last_pipe, tag.into());
-        Ok(theirs)
+        Ok((PipeId(self.last_pipe), theirs))
+    }
+
+    /// Makes a pipe drop what a later life of `rank` writes again.
+    pub fn drop_repeats(&mut self, PipeId(pipe): PipeId, rank: usize, carries_stderr: bool) {
+        if let Some((_, pipe)) = self.pipes.get(pipe) {
+            pipe.repeats = Some((rank, Repeats::new(carries_stderr)));
+        }
+    }
+
+    /// Takes what is in such a pipe now, and then tells its filter something.
+    pub fn after_all_written(&mut self, PipeId(pipe): PipeId, tell: impl FnOnce(&mut Repeats)) {
+        self.empty(pipe, Instant::now());
+        if let Some((_, Pipe { repeats: Some((_, repeats)), .. })) = self.pipes.get(pipe) {
+            tell(repeats);
+        }
     }
 
     /// Queues a message of the launcher's for standard error.
@@ -121,29 +146,37 @@ impl Output {
     pub fn close_pipes(&mut self) {
         let now = Instant::now();
         for pipe in self.pipes.keys() {
-            for _ in 0..LAST_READS {
-                if !self.pipes.get(pipe).is_some_and(|(fd, _)| is_ready(fd.as_fd(), PollFlags::IN)) {
-                    break;
-                }
-                self.read(pipe, now);
-            }
+            self.empty(pipe, now);
             self.close(pipe);
         }
         self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
     }
 
+    fn empty(&mut self, pipe: usize, now: Instant) {
+        for _ in 0..LAST_READS {
+            if !self.pipes.get(pipe).is_some_and(|(fd, _)| is_ready(fd.as_fd(), PollFlags::IN)) {
+                break;
+            }
+            self.read(pipe, now);
+        }
+    }
+
     /// Reads once from a pipe that is known to be ready.
     fn read(&mut self, pipe: usize, now: Instant) {
-        let Some((fd, sink)) = self.pipes.get(pipe) else { return };
+        let Some((fd, Pipe { sink, repeats })) = self.pipes.get(pipe) else { return };
         self.buffer.clear();
-        match rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)) {
-            Ok(1..) => self.sinks[*sink].merger.push(pipe, &self.buffer, now),
-            Ok(0) | Err(_) => self.close(pipe),
+        if !matches!(rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)), Ok(1..)) {
+            return self.close(pipe);
+        }
+        let changed = repeats.as_mut().and_then(|(rank, repeats)| repeats.filter(&mut self.buffer).then_some(*rank));
+        self.sinks[*sink].merger.push(pipe, &self.buffer, now);
+        if let Some(rank) = changed {
+            self.say(&format!("warning: rank {rank} printed something else in its replay; the first version stands"));
         }
     }
 
     fn close(&mut self, pipe: usize) {
-        if let Some((_, sink)) = self.pipes.get(pipe) {
+        if let Some((_, Pipe { sink, .. })) = self.pipes.get(pipe) {
             self.sinks[*sink].merger.close(pipe);
             self.pipes.remove(pipe);
         }

@@ -1,32 +1,17 @@
 //! The ways in which a process ends: by an abort, by a panic, or by exiting after its last session.
 
-use std::io::Write;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU32};
+
+pub use ferrule_rte::warn;
 
 use crate::state::{with, with_unless_stuck};
 
-/// Kept outside the engine, since a panic may come from inside it. Negative until the job is joined.
-static RANK: AtomicI64 = AtomicI64::new(-1);
 /// The process that owes the launcher a farewell when it exits, or 0. A forked child is not that process.
 static LEAVER: AtomicU32 = AtomicU32::new(0);
 
-pub(super) fn set_rank(rank: u32) {
-    RANK.store(rank.into(), Relaxed);
-}
-
 pub(super) fn set_may_leave(may: bool) {
     LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
-}
-
-/// Prints a line for the user, in one write so that it stays whole.
-pub fn warn(message: &str) {
-    let line = match RANK.load(Relaxed) {
-        ..0 => format!("ferrule: {message}\n"),
-        rank => format!("ferrule: rank {rank}: {message}\n"),
-    };
-    // There is nowhere to report a failure to report.
-    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 /// Ends the whole job with `code` as its exit status, after printing `reason`.

@@ -55,7 +55,6 @@ impl Engine {
     fn join_job(&mut self) -> Result<()> {
         let settings = read_environment();
         let runtime = Runtime::join()?;
-        exit::set_rank(runtime.job.rank);
         let warnings = settings.as_ref().map_err(|bad| error!(Other, "{bad}"))?;
         if runtime.job.rank == 0 && !runtime.job.own_launcher {
             warnings.iter().for_each(|warning| warn(warning));

@@ -1,0 +1,68 @@
+//! The lives of ranks that may be restarted. Transports know each life by a name of its own, so that nothing which one
+//! has left behind, in a ring or a socket, is taken for the next one's.
+
+use std::time::Duration;
+
+use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
+
+/// The variable in which the launcher gives a rank the path of its message log.
+pub const LOG_VARIABLE: &str = "MPIEXEC_LOG";
+
+impl ProcessName {
+    /// Lives count from 1. The name of the rank itself has 0.
+    pub fn rank_and_life(self) -> (u32, u32) {
+        (self.rank as u32, (self.rank >> 32) as u32)
+    }
+}
+
+impl Runtime {
+    fn name_of_life(&self, rank: u32, life: u32) -> ProcessName {
+        ProcessName { job: self.job.id, rank: u64::from(rank) | u64::from(life) << 32 }
+    }
+
+    /// The name by which transports know this process.
+    pub fn own_name(&self) -> ProcessName {
+        self.name_of_life(self.job.rank, self.job.life)
+    }
+
+    fn own_launcher(&mut self) -> Result<&mut Pmi> {
+        let pmi = self.launcher.pmi().filter(|_| self.job.own_launcher && std::env::var_os(LOG_VARIABLE).is_some());
+        pmi.ok_or_else(|| Error("ft_on_failure is restart, which only Ferrule's mpiexec can be asked for".into()))
+    }
+
+    /// The last life of `rank` that the launcher has started.
+    pub fn life_of(&mut self, rank: u32) -> Result<u32> {
+        let reply = self.own_launcher()?.request(&format!("cmd=ferrule_life rank={rank}"))?;
+        reply.get("life").and_then(|life| life.parse().ok()).ok_or_else(|| Error("the launcher named no life".into()))
+    }
+
+    /// The last life of `rank` that has published its card.
+    pub fn latest_life(&mut self, rank: u32) -> Result<Peer> {
+        let card = self.launcher.lookup(rank)?;
+        let life = card.get("life").and_then(|life| life.parse().ok());
+        let life = life.ok_or_else(|| Error(format!("rank {rank} does not log its messages, but this rank does")))?;
+        let peer = self.processes.intern(self.name_of_life(rank, life));
+        self.processes.set_card(peer, card);
+        Ok(peer)
+    }
+
+    /// Tells the launcher that all output so far comes before the checkpoint with this number.
+    pub fn mark_output(&mut self, checkpoint: u64) -> Result<()> {
+        self.own_launcher()?.request(&format!("cmd=ferrule_mark checkpoint={checkpoint}")).map(drop)
+    }
+
+    /// Tells the launcher that output now goes on from that mark.
+    pub fn skip_output(&mut self, checkpoint: u64) -> Result<()> {
+        self.own_launcher()?.request(&format!("cmd=ferrule_skip checkpoint={checkpoint}")).map(drop)
+    }
+
+    /// Asks to exit with `code`. See [`Runtime::may_exit`].
+    pub fn ask_to_exit(&mut self, code: u8) -> Result<()> {
+        self.own_launcher()?.send(format!("cmd=ferrule_leave code={code}\n").as_bytes())
+    }
+
+    /// Waits so long for word that every rank has asked to exit, or that the launcher is gone.
+    pub fn may_exit(&mut self, patience: Duration) -> bool {
+        self.own_launcher().map_or(true, |pmi| pmi.has_spoken(patience))
+    }
+}
