@@ -1,5 +1,7 @@
 //! The contract of a transport that reaches other hosts. Its costs dwarf a virtual call, so the router holds it as `dyn`.
 
+use std::ops::Range;
+
 use ferrule_rte::{Card, Peer, Processes};
 
 use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
@@ -35,6 +37,14 @@ pub(crate) trait Network: Send {
         None
     }
 
+    /// Whether [`Network::widen`] is due before a PUT to this connected peer.
+    fn may_widen(&self, _peer: Peer) -> bool {
+        false
+    }
+
+    /// Looks for more links to a peer. A process of another job may have no card here.
+    fn widen(&mut self, _peer: Peer, _card: Option<&Card>) {}
+
     /// Sends a transfer of the length that the peer exposed.
     ///
     /// # Safety
@@ -51,6 +61,9 @@ pub(crate) trait Network: Send {
 
     /// Makes the next arrival wake this process. Room for a frame that was refused always does.
     fn prepare_sleep(&mut self);
+
+    /// Says that no thread sleeps or is about to.
+    fn cancel_sleep(&mut self) {}
 
     /// Says that no session is open, and the process may exit. The next poll takes that back.
     fn rest(&mut self) {}
@@ -70,6 +83,20 @@ impl dyn Payload + '_ {
         unsafe { self.write(scratch.as_mut_ptr()) };
         scratch
     }
+}
+
+/// Cuts `0..len` in proportion to the bandwidths, which are not all 0.
+pub(crate) fn shares_by_bandwidth(
+    bandwidths: impl Iterator<Item = u32> + Clone,
+    len: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let total: u128 = bandwidths.clone().map(u128::from).sum();
+    let mut before = 0;
+    bandwidths.map(move |bandwidth| {
+        let start = (len as u128 * before / total) as usize;
+        before += u128::from(bandwidth);
+        start..(len as u128 * before / total) as usize
+    })
 }
 
 /// A connection has failed in a way that loses frames. A peer that merely exits is the launcher's business.

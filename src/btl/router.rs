@@ -14,7 +14,7 @@ use crate::{
 
 /// The version changes whenever two builds could not understand each other's frames or shared memory.
 fn dialect() -> String {
-    format!("1-{}", std::env::consts::ARCH)
+    format!("2-{}", std::env::consts::ARCH)
 }
 
 pub struct Router {
@@ -226,6 +226,9 @@ impl Router {
     /// The memory must stay as it is until either side's sink hears that the transfer has ended.
     pub unsafe fn put(&mut self, transfer: Transfer, key: u32) {
         let index = self.network(transfer.peer).expect("a key comes through a network");
+        if self.networks[index].may_widen(transfer.peer) {
+            self.networks[index].widen(transfer.peer, self.runtime.card(transfer.peer).ok());
+        }
         // SAFETY: passed on from the caller.
         unsafe { self.networks[index].put(transfer, key) }
     }
@@ -321,6 +324,7 @@ impl Router {
     /// Says that no thread sleeps or is about to, so that peers need not wake one.
     pub fn cancel_sleep(&mut self) {
         self.sm.cancel_sleep();
+        self.networks.iter_mut().for_each(|network| network.cancel_sleep());
     }
 
     /// Wakes the sleeping threads of this process or of a connected peer on this host, after a store to shared memory

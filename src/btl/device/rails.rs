@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::Port;
+use crate::network::shares_by_bandwidth;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Rail {
@@ -35,12 +36,8 @@ pub(super) fn pair(local: &[Port], remote: &[Port]) -> Vec<Rail> {
 
 /// Cuts `len` bytes into messages, giving each rail its share by bandwidth. Yields the index of each one's rail.
 pub(super) fn split(rails: &[Rail], len: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
-    let total: u128 = rails.iter().map(|rail| u128::from(rail.bandwidth)).sum();
-    let mut before = 0;
-    rails.iter().enumerate().flat_map(move |(index, rail)| {
-        let start = (len as u128 * before / total) as usize;
-        before += u128::from(rail.bandwidth);
-        let end = (len as u128 * before / total) as usize;
+    let shares = shares_by_bandwidth(rails.iter().map(|rail| rail.bandwidth), len);
+    rails.iter().zip(shares).enumerate().flat_map(move |(index, (rail, Range { start, end }))| {
         (start..end)
             .step_by(rail.longest_message)
             .map(move |from| (index, from..end.min(from.saturating_add(rail.longest_message))))

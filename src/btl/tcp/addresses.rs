@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
+use if_addrs::{IfAddr, Interface};
 use ipnet::IpNet;
 
 use super::greeting::Key;
@@ -17,6 +18,15 @@ tunable!(
 );
 tunable!(EXCLUDE, "btl_tcp_if_exclude", Kind::Text { default: "", check }, "The interfaces or subnets to leave out.");
 
+tunable!(
+    BANDWIDTHS,
+    "btl_tcp_if_bandwidth",
+    Kind::Text { default: "", check: |list| bandwidths(list).map(drop) },
+    "The Mb/s of interfaces, such as `eth0:10000,eth1:2500`, in place of what their drivers say."
+);
+
+/// For an interface whose driver gives none.
+const USUAL_BANDWIDTH: u32 = 1000;
 /// A card must fit in one value of the launcher's.
 const MOST_ADDRESSES: usize = 12;
 
@@ -31,6 +41,42 @@ fn check(list: &str) -> Result<(), String> {
     }
 }
 
+fn bandwidths(list: &str) -> Result<Vec<(&str, u32)>, String> {
+    let parse = |entry| {
+        let parsed = str::rsplit_once(entry, ':').and_then(|(name, number)| Some((name, number.trim().parse().ok()?)));
+        parsed
+            .filter(|(_, number)| *number > 0)
+            .ok_or_else(|| format!("\"{entry}\" is not INTERFACE:MBITS, such as eth0:10000"))
+    };
+    entries(list).map(parse).collect()
+}
+
+fn bandwidth_of(interface: &str) -> u32 {
+    let list = BANDWIDTHS.text();
+    let stated = bandwidths(&list).into_iter().flatten().find(|(name, _)| name.trim() == interface);
+    let measured = || std::fs::read_to_string(format!("/sys/class/net/{interface}/speed")).ok()?.trim().parse().ok();
+    stated.map(|(_, number)| number).or_else(measured).filter(|number| *number > 0).unwrap_or(USUAL_BANDWIDTH)
+}
+
+/// An address of this host.
+pub(super) struct Local {
+    pub(super) interface: String,
+    /// The address, with the length of its subnet's prefix.
+    pub(super) subnet: IpNet,
+    pub(super) bandwidth: u32,
+}
+
+impl Local {
+    fn of(interface: &Interface) -> Self {
+        let prefix = match &interface.addr {
+            IfAddr::V4(address) => address.prefixlen,
+            IfAddr::V6(address) => address.prefixlen,
+        };
+        let subnet = IpNet::new(interface.ip(), prefix).unwrap_or_else(|_| interface.ip().into());
+        Self { interface: interface.name.clone(), subnet, bandwidth: bandwidth_of(&interface.name) }
+    }
+}
+
 fn lists(list: &str, interface: &str, address: IpAddr) -> bool {
     entries(list).any(|entry| {
         entry == interface
@@ -40,7 +86,7 @@ fn lists(list: &str, interface: &str, address: IpAddr) -> bool {
 }
 
 /// The addresses that other hosts may try, IPv4 first.
-pub(super) fn offered() -> io::Result<Vec<IpAddr>> {
+pub(super) fn offered() -> io::Result<Vec<Local>> {
     let (include, exclude) = (INCLUDE.text(), EXCLUDE.text());
     let interfaces = if_addrs::get_if_addrs()?;
     let chosen = interfaces.iter().filter(|interface| {
@@ -55,8 +101,8 @@ pub(super) fn offered() -> io::Result<Vec<IpAddr>> {
         return Err(io::Error::other(format!("btl_tcp_if_include is \"{include}\", but this host has {present}")));
     }
     let reachable = chosen.into_iter().filter(|interface| !interface.is_loopback() && !interface.is_link_local());
-    let mut addresses: Vec<_> = reachable.map(|interface| interface.ip()).collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
+    let mut addresses: Vec<_> = reachable.map(Local::of).collect();
+    addresses.sort_by_key(|local| local.subnet.addr().is_ipv6());
     addresses.truncate(MOST_ADDRESSES);
     Ok(addresses)
 }
@@ -68,22 +114,28 @@ pub(super) struct Contact {
     /// Only the launcher sees cards, so whoever knows this belongs to the job or to one that it has met.
     pub(super) key: Key,
     pub(super) port: u16,
-    pub(super) addresses: Vec<IpAddr>,
+    /// Each with its interface's Mb/s.
+    pub(super) addresses: Vec<(IpAddr, u32)>,
 }
 
 impl Contact {
     pub(super) fn encode(&self) -> String {
-        let addresses: String = self.addresses.iter().map(|address| format!(",{address}")).collect();
+        let addresses: String =
+            self.addresses.iter().map(|(address, bandwidth)| format!(",{address}@{bandwidth}")).collect();
         format!("{:x},{:x},{}{addresses}", self.host, u128::from_be_bytes(self.key), self.port)
     }
 
     pub(super) fn decode(text: &str) -> Option<Self> {
+        let address = |field: &str| {
+            let (address, bandwidth) = field.split_once('@')?;
+            Some((address.parse().ok()?, bandwidth.parse().ok()?))
+        };
         let mut fields = text.split(',');
         Some(Self {
             host: u64::from_str_radix(fields.next()?, 16).ok()?,
             key: u128::from_str_radix(fields.next()?, 16).ok()?.to_be_bytes(),
             port: fields.next()?.parse().ok()?,
-            addresses: fields.map(|field| field.parse().ok()).collect::<Option<_>>()?,
+            addresses: fields.map(address).collect::<Option<_>>()?,
         })
     }
 }
@@ -103,8 +155,16 @@ mod tests {
     }
 
     #[test]
+    fn a_bandwidth_is_a_name_and_a_positive_number() {
+        assert_eq!(bandwidths("eth0:10000, eth0:1:25,"), Ok(vec![("eth0", 10_000), ("eth0:1", 25)]));
+        for bad in ["eth0", "eth0:0", "eth0:-1", "eth0:10G"] {
+            assert_eq!(bandwidths(bad), Err(format!("\"{bad}\" is not INTERFACE:MBITS, such as eth0:10000")));
+        }
+    }
+
+    #[test]
     fn a_contact_survives_its_card() {
-        let addresses = vec!["10.1.2.3".parse().unwrap(), "fd00::7".parse().unwrap()];
+        let addresses = vec![("10.1.2.3".parse().unwrap(), 1000), ("fd00::7".parse().unwrap(), 25_000)];
         let contact = Contact { host: 7, key: std::array::from_fn(|index| index as u8), port: 4000, addresses };
         assert_eq!(Contact::decode(&contact.encode()), Some(contact));
         assert_eq!(Contact::decode("7,1,70000"), None);

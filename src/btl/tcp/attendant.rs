@@ -1,35 +1,49 @@
 //! The thread that does for TCP what cannot wait for the program's next MPI call: it answers callers, finishes frames
-//! that a full socket cut short, and wakes the process when a frame comes while it sleeps. It otherwise sleeps itself.
+//! that a full socket cut short or that a burst left behind, and wakes the process when a frame comes while it sleeps.
+//! It otherwise sleeps itself.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
-use ferrule_rte::ProcessName;
+use ferrule_rte::{Peer, ProcessName};
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::greeting::{Key, Visitor};
-use super::stream::Wire;
+use super::greeting::{Key, Purpose, Visitor};
+use super::wire::Wire;
 use crate::sm::Waker;
 
 const LISTENER: u64 = 0;
 const ARRIVALS: u64 = 1;
 const STALLED: u64 = 2;
+const TIMER: u64 = 3;
 /// Visitors are numbered from here, in order of arrival.
-const FIRST_VISITOR: u64 = 3;
+const FIRST_VISITOR: u64 = 4;
 /// Beyond this the oldest is turned away, so that strangers who say nothing cannot use up our descriptors.
 const MOST_VISITORS: usize = 512;
+
+/// A connection that has been established away from the program's threads.
+pub(super) enum Admitted {
+    Caller(ProcessName, Purpose),
+    /// A lane of ours, with its bandwidth.
+    Lane(Peer, u32),
+}
 
 /// What the transport and its attendant share.
 pub(super) struct Desk {
     events: OwnedFd,
-    /// Callers that have proved themselves.
-    pub(super) admitted: SegQueue<(ProcessName, TcpStream)>,
+    pub(super) admitted: SegQueue<(Admitted, TcpStream)>,
     stalled: SegQueue<Arc<Wire>>,
+    timer: OwnedFd,
+    /// The wire to flush when the timer ends.
+    timed: Mutex<Option<Arc<Wire>>>,
 }
 
 impl Desk {
@@ -38,7 +52,10 @@ impl Desk {
         let events = epoll::create(CreateFlags::CLOEXEC)?;
         epoll::add(&events, &listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
         epoll::add(&events, arrivals, EventData::new_u64(ARRIVALS), EventFlags::ONESHOT)?;
-        let desk = Arc::new(Self { events, admitted: SegQueue::new(), stalled: SegQueue::new() });
+        let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+        epoll::add(&events, &timer, EventData::new_u64(TIMER), EventFlags::IN)?;
+        let (admitted, stalled, timed) = Default::default();
+        let desk = Arc::new(Self { events, admitted, stalled, timer, timed });
         let (visitors, next_visitor) = (BTreeMap::new(), FIRST_VISITOR);
         let attendant = Attendant { desk: Arc::clone(&desk), listener, key, waker, visitors, next_visitor };
         ferrule_sys::thread::spawn_quiet("ferrule-tcp", move || attendant.run())?;
@@ -51,13 +68,41 @@ impl Desk {
     }
 
     /// Has the attendant flush a wire when its socket has room.
-    pub(super) fn finish(&self, wire: Arc<Wire>) {
+    pub(super) fn finish(&self, wire: &Arc<Wire>) {
+        if wire.is_attended.swap(true, SeqCst) {
+            return;
+        }
         let (data, once) = (EventData::new_u64(STALLED), EventFlags::OUT | EventFlags::ONESHOT);
         // The wire is queued before its event can fire.
-        self.stalled.push(Arc::clone(&wire));
+        self.stalled.push(Arc::clone(wire));
         epoll::modify(&self.events, &wire.socket, data, once)
             .or_else(|_| epoll::add(&self.events, &wire.socket, data, once))
             .expect("the kernel cannot watch one more socket");
+    }
+
+    /// Has the attendant flush a wire after `delay`, which is not zero, in place of any earlier such request.
+    pub(super) fn flush_after(&self, wire: &Arc<Wire>, delay: Duration) {
+        self.replace_timed(Some(Arc::clone(wire)));
+        self.set_timer(delay);
+    }
+
+    /// Does that at once.
+    pub(super) fn flush_timed(&self) {
+        // This also clears a timer that has ended.
+        self.set_timer(Duration::ZERO);
+        if let Some(wire) = self.replace_timed(None).filter(|wire| !wire.flush()) {
+            self.finish(&wire);
+        }
+    }
+
+    fn replace_timed(&self, wire: Option<Arc<Wire>>) -> Option<Arc<Wire>> {
+        std::mem::replace(&mut self.timed.lock().unwrap_or_else(PoisonError::into_inner), wire)
+    }
+
+    fn set_timer(&self, delay: Duration) {
+        let it_value = Timespec::try_from(delay).expect("the delay is short");
+        let setting = Itimerspec { it_interval: Timespec::default(), it_value };
+        time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting).expect("the timer is open");
     }
 }
 
@@ -81,6 +126,7 @@ impl Attendant {
                     LISTENER => self.accept(),
                     ARRIVALS => self.waker.wake(),
                     STALLED => self.flush(),
+                    TIMER => self.desk.flush_timed(),
                     visitor => self.hear(visitor),
                 }
             }
@@ -100,7 +146,7 @@ impl Attendant {
             Err(error) => {
                 log::warn!("cannot accept a connection: {error}");
                 self.visitors.pop_first();
-                std::thread::sleep(std::time::Duration::from_millis(10));
+                std::thread::sleep(Duration::from_millis(10));
             }
         }
         self.next_visitor += 1;
@@ -117,8 +163,8 @@ impl Attendant {
         let visitor = self.visitors.remove(&number).expect("it has just been heard");
         epoll::delete(&self.desk.events, visitor.socket()).expect("a visitor is being watched");
         match outcome {
-            Ok(name) => {
-                self.desk.admitted.push((name, visitor.into_socket()));
+            Ok((name, purpose)) => {
+                self.desk.admitted.push((Admitted::Caller(name, purpose), visitor.into_socket()));
                 self.waker.wake();
             }
             Err(error) => log::debug!("turned a caller away: {error}"),
@@ -127,7 +173,8 @@ impl Attendant {
 
     fn flush(&self) {
         let stalled: Vec<_> = std::iter::from_fn(|| self.desk.stalled.pop()).collect();
-        stalled.into_iter().filter(|wire| !wire.flush()).for_each(|wire| self.desk.finish(wire));
+        stalled.iter().for_each(|wire| wire.is_attended.store(false, SeqCst));
+        stalled.iter().filter(|wire| !wire.flush()).for_each(|wire| self.desk.finish(wire));
         self.waker.wake();
     }
 }

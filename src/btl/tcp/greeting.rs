@@ -15,7 +15,22 @@ use socket2::{Domain, Socket, Type};
 pub(super) type Key = [u8; 16];
 type Proof = [u8; 16];
 
-const MAGIC: [u8; 8] = *b"Ferrule1";
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Frames,
+    /// The caller's PUTs over one link.
+    Lane,
+}
+
+impl Purpose {
+    fn magic(self) -> [u8; 8] {
+        match self {
+            Purpose::Frames => *b"Ferrule1",
+            Purpose::Lane => *b"FerruleL",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -69,8 +84,8 @@ impl Awaiting {
 /// The callee's side of a connection that has not proved itself yet.
 pub(super) struct Visitor {
     awaiting: Awaiting,
-    /// Who it says it is, and the proof that it owes.
-    claim: Option<(ProcessName, Proof)>,
+    /// Who it says it is, what it has come for, and the proof that it owes.
+    claim: Option<(ProcessName, Purpose, Proof)>,
 }
 
 impl Visitor {
@@ -86,20 +101,19 @@ impl Visitor {
         self.awaiting.socket
     }
 
-    /// Reads what has come, and returns the caller's name once it is proved.
-    pub(super) fn advance(&mut self, key: &Key) -> io::Result<Option<ProcessName>> {
-        if let Some((caller, owed)) = self.claim {
+    /// Reads what has come, and returns the caller's name and purpose once it is proved.
+    pub(super) fn advance(&mut self, key: &Key) -> io::Result<Option<(ProcessName, Purpose)>> {
+        if let Some((caller, purpose, owed)) = self.claim {
             return match self.awaiting.read::<Proof>()? {
                 Some(proof) if proof != owed => Err(io::Error::other("its proof is wrong")),
-                proof => Ok(proof.map(|_| caller)),
+                proof => Ok(proof.map(|_| (caller, purpose))),
             };
         }
         let Some(hello) = self.awaiting.read::<Hello>()? else { return Ok(None) };
-        if hello.magic != MAGIC {
-            return Err(io::Error::other("it does not speak our protocol"));
-        }
+        let purpose = [Purpose::Frames, Purpose::Lane].into_iter().find(|purpose| purpose.magic() == hello.magic);
+        let purpose = purpose.ok_or_else(|| io::Error::other("it does not speak our protocol"))?;
         let challenge = random_key()?;
-        self.claim = Some((hello.caller, prove(key, b"caller", hello.caller, &challenge)));
+        self.claim = Some((hello.caller, purpose, prove(key, b"caller", hello.caller, &challenge)));
         self.awaiting.write(&Answer { proof: prove(key, b"callee", hello.caller, &hello.challenge), challenge })?;
         Ok(None)
     }
@@ -137,11 +151,13 @@ impl Call {
 /// Tries all the addresses at once, so that a dead one costs no time, and keeps the first that proves to have `key`.
 pub(super) fn dial(
     me: ProcessName,
+    purpose: Purpose,
     addresses: &[SocketAddr],
     key: &Key,
     patience: Duration,
 ) -> Result<TcpStream, String> {
-    let hello = Hello { magic: MAGIC, caller: me, challenge: random_key().map_err(|error| error.to_string())? };
+    let challenge = random_key().map_err(|error| error.to_string())?;
+    let hello = Hello { magic: purpose.magic(), caller: me, challenge };
     let (deadline, mut failures) = (Instant::now() + patience, Vec::new());
     let mut fail = |address: SocketAddr, error: io::Error| failures.push(format!("{address}: {error}"));
     let start = |&address| Call::start(address).map_err(|error| fail(address, error)).ok();

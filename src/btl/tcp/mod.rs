@@ -1,34 +1,41 @@
 //! The `tcp` transport. Connections are made on first use. Each side sends on the first connection that it has to the
-//! other, and reads all of them, so two peers that call each other at once need not agree on which to keep.
+//! other, and reads all of them, so two peers that call each other at once need not agree on which to keep. The one with
+//! the higher name then moves to the other's connection, since acknowledgements that cannot ride on replies are costly.
 
 mod addresses;
 mod attendant;
+mod burst;
+mod connections;
 mod greeting;
+mod lanes;
+mod put;
 mod stream;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod wire;
 
-use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, ProcessName, Processes};
+use ferrule_rte::{Card, Peer, Policy, ProcessName, Processes};
 use ferrule_sys::tunable::Kind;
 use ferrule_sys::{host, tunable};
-use rustix::event::Timespec;
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use slab::Slab;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
-use self::addresses::Contact;
-use self::attendant::Desk;
-use self::stream::{MAX_PAYLOAD, Reader, Wire, Written};
+use self::addresses::{Contact, Local};
+use self::attendant::{Admitted, Desk};
+use self::burst::Burst;
+use self::connections::Connections;
+use self::greeting::Purpose;
+use self::lanes::Lane;
+use self::put::Puts;
+use self::stream::{Head, MAX_PAYLOAD};
+use self::wire::{Wire, Written};
 use crate::network::{Broken, Network};
 use crate::sm::Waker;
-use crate::{Full, Header, Limits, Payload, Sink, Transport, entry};
+use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport, entry};
 
 tunable!(
     EAGER_LIMIT,
@@ -49,79 +56,91 @@ tunable!(
     "How many seconds the host of an idle connection may go without answering before the job is ended."
 );
 
-/// With so few connections, reading each is cheaper than first asking which to read.
-const FEW: usize = 2;
+/// A shorter rendezvous gains nothing from being read straight into its buffer.
+const SHORTEST_PUT: usize = 32 << 10;
 
-struct Connection {
-    peer: Peer,
-    wire: Arc<Wire>,
-    reader: Reader,
+/// The ways to one peer.
+#[derive(Default)]
+struct Route {
+    frames: Option<Arc<Wire>>,
+    /// The peer's own connection, which our next frame moves to.
+    successor: Option<Arc<Wire>>,
+    /// `None` until they have been dialled.
+    lanes: Option<Vec<Lane>>,
 }
 
 pub(crate) struct Tcp {
     me: ProcessName,
     contact: Contact,
-    connections: Slab<Connection>,
+    locals: Vec<Local>,
+    connections: Connections,
     /// Indexed by peer.
-    outbound: Vec<Option<Arc<Wire>>>,
-    arrivals: OwnedFd,
-    ready: Vec<usize>,
+    routes: Vec<Route>,
+    puts: Puts,
+    burst: Burst,
     desk: Arc<Desk>,
     /// Where a payload that is not one run is packed.
     packed: Vec<u8>,
+    /// Whether a killed rank ends the job. If not, each frame goes at once, and no buffer is left in our hands.
+    dies_with_peers: bool,
     bytes_sent: u64,
 }
 
 impl Tcp {
     /// A job that has only one host listens only on loopback.
     pub(crate) fn start(me: ProcessName, has_other_hosts: bool, waker: Waker) -> io::Result<Self> {
-        let addresses = Some(addresses::offered()?).filter(|_| has_other_hosts).unwrap_or_default();
-        let listener = listen(match addresses.iter().any(IpAddr::is_ipv6) {
+        let locals = Some(addresses::offered()?).filter(|_| has_other_hosts).unwrap_or_default();
+        let addresses: Vec<_> = locals.iter().map(|local| (local.subnet.addr(), local.bandwidth)).collect();
+        let listener = listen(match addresses.iter().any(|(address, _)| address.is_ipv6()) {
             true => Ipv6Addr::UNSPECIFIED.into(),
             false if has_other_hosts => Ipv4Addr::UNSPECIFIED.into(),
             false => Ipv4Addr::LOCALHOST.into(),
         })?;
         let (key, port) = (greeting::random_key()?, listener.local_addr()?.port());
-        let arrivals = epoll::create(CreateFlags::CLOEXEC)?;
+        let (connections, dies_with_peers) = (Connections::new()?, Policy::current() == Policy::Abort);
         Ok(Self {
             me,
             contact: Contact { host: host::identity(), key, port, addresses },
-            connections: Slab::new(),
-            outbound: Vec::new(),
-            desk: Desk::open(listener, key, &arrivals, waker)?,
-            arrivals,
-            ready: Vec::new(),
+            locals,
+            desk: Desk::open(listener, key, &connections, waker)?,
+            connections,
+            routes: Vec::new(),
+            puts: Puts::default(),
+            burst: Burst::new(dies_with_peers),
             packed: Vec::new(),
+            dies_with_peers,
             bytes_sent: 0,
         })
     }
 
-    fn adopt(&mut self, peer: Peer, socket: TcpStream) -> io::Result<()> {
+    fn adopt(&mut self, peer: Peer, socket: TcpStream) -> io::Result<Arc<Wire>> {
         let quarter = Duration::from_secs(SILENCE_TIMEOUT.get() / 4);
         SockRef::from(&socket)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(quarter).with_interval(quarter).with_retries(3))?;
         socket.set_nodelay(true)?;
-        epoll::add(&self.arrivals, &socket, EventData::new_u64(self.connections.vacant_key() as u64), EventFlags::IN)?;
         let wire = Arc::new(Wire::new(socket));
-        entry(&mut self.outbound, peer.index()).get_or_insert_with(|| Arc::clone(&wire));
-        self.connections.insert(Connection { peer, wire, reader: Reader::new() });
-        Ok(())
+        self.connections.add(peer, Arc::clone(&wire)).map(|()| wire)
     }
 
-    /// Says whether anything came.
-    fn read(&mut self, key: usize, sink: &mut dyn Sink) -> Result<bool, Broken> {
-        let Connection { peer, wire, reader } = &mut self.connections[key];
-        let ending = match reader.read(&wire.socket, |frame| _ = sink.deliver(*peer, frame)) {
-            Ok(1..) => return Ok(true),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return Ok(false),
-            Ok(0) => Ok(true),
-            Err(error) if error.kind() == ErrorKind::ConnectionReset => Ok(true),
-            Err(error) => Err(Broken { peer: Some(*peer), cause: error.to_string() }),
+    fn admit(&mut self, admitted: Admitted, socket: TcpStream, processes: &mut Processes) -> Result<(), Broken> {
+        let peer = match admitted {
+            Admitted::Caller(name, _) => processes.intern(name),
+            Admitted::Lane(peer, _) => peer,
         };
-        epoll::delete(&self.arrivals, &self.connections.remove(key).wire.socket)
-            .expect("a connection is being watched");
-        ending
+        let wire = self.adopt(peer, socket).map_err(|error| Broken { peer: Some(peer), cause: error.to_string() })?;
+        let route = entry(&mut self.routes, peer.index());
+        match admitted {
+            Admitted::Caller(_, Purpose::Frames) if route.frames.is_none() => route.frames = Some(wire),
+            Admitted::Caller(name, Purpose::Frames) if name < self.me => route.successor = Some(wire),
+            Admitted::Caller(..) => {}
+            Admitted::Lane(_, bandwidth) => route.lanes.get_or_insert_default().push(Lane::new(wire, bandwidth)),
+        }
+        Ok(())
     }
+}
+
+fn patience() -> Duration {
+    Duration::from_secs(CONNECT_TIMEOUT.get())
 }
 
 fn listen(address: IpAddr) -> io::Result<TcpListener> {
@@ -151,63 +170,98 @@ impl Network for Tcp {
     }
 
     fn is_connected(&self, peer: Peer) -> bool {
-        self.outbound.get(peer.index()).is_some_and(Option::is_some)
+        self.routes.get(peer.index()).is_some_and(|route| route.frames.is_some())
     }
 
     fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
         let contact = card.get("tcp").and_then(Contact::decode).ok_or("it does not offer TCP")?;
-        let addresses =
-            if contact.host == self.contact.host { vec![Ipv4Addr::LOCALHOST.into()] } else { contact.addresses };
-        let addresses: Vec<_> = addresses.into_iter().map(|address| SocketAddr::new(address, contact.port)).collect();
+        let addresses: Vec<_> = match contact.host == self.contact.host {
+            true => vec![SocketAddr::new(Ipv4Addr::LOCALHOST.into(), contact.port)],
+            false => contact.addresses.iter().map(|&(address, _)| SocketAddr::new(address, contact.port)).collect(),
+        };
         if addresses.is_empty() {
             return Err("it runs on another host, and offers no address there".into());
         }
-        let socket = greeting::dial(self.me, &addresses, &contact.key, Duration::from_secs(CONNECT_TIMEOUT.get()))?;
-        self.adopt(peer, socket).map_err(|error| error.to_string())
+        self.burst.end(&self.desk);
+        let socket = greeting::dial(self.me, Purpose::Frames, &addresses, &contact.key, patience())?;
+        let wire = self.adopt(peer, socket).map_err(|error| error.to_string())?;
+        entry(&mut self.routes, peer.index()).frames = Some(wire);
+        Ok(())
     }
 
     fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
-        let wire = self.outbound.get(peer.index()).and_then(Option::as_ref).ok_or(Full)?;
-        let packed = &mut self.packed;
-        match wire.send(header, move || payload.in_one_run(packed)) {
+        let Some(Route { frames: Some(wire), successor, .. }) = self.routes.get_mut(peer.index()) else {
+            return Err(Full);
+        };
+        let mut hold = self.burst.admits(peer, &self.desk);
+        if let Some(successor) = successor.take_if(|_| !self.puts.uses(wire)) {
+            wire.mark(Head::MOVED);
+            if !wire.flush() {
+                self.desk.finish(wire);
+            }
+            successor.mark(Head::RESUMED);
+            (*wire, hold) = (successor, false);
+        }
+        match wire.send(Head::frame(header, payload.size()), payload, hold, &mut self.packed) {
             Written::Whole => {}
-            Written::Begun => self.desk.finish(Arc::clone(wire)),
+            Written::Held(is_first) => self.burst.hold(wire, is_first, &self.desk),
+            Written::Begun => self.desk.finish(wire),
             Written::Refused => return Err(Full),
         }
+        self.burst.note_sent();
         self.bytes_sent += payload.size() as u64;
         Ok(())
     }
 
+    unsafe fn expose(&mut self, transfer: Transfer) -> Option<u32> {
+        (self.dies_with_peers && transfer.len >= SHORTEST_PUT).then(|| self.connections.landings.expose(transfer))
+    }
+
+    fn may_widen(&self, peer: Peer) -> bool {
+        self.locals.len() > 1 && self.routes[peer.index()].lanes.is_none()
+    }
+
+    fn widen(&mut self, peer: Peer, card: Option<&Card>) {
+        self.routes[peer.index()].lanes = Some(Vec::new());
+        let contact = card.and_then(|card| card.get("tcp")).and_then(Contact::decode);
+        if let Some(contact) = contact.filter(|contact| contact.host != self.contact.host) {
+            lanes::dial(self.me, peer, &self.locals, &contact, &self.desk);
+        }
+    }
+
+    unsafe fn put(&mut self, transfer: Transfer, key: u32) {
+        let Route { frames, lanes, .. } = &mut self.routes[transfer.peer.index()];
+        let frames = frames.as_ref().expect("a key comes from a connected peer");
+        let shares = lanes::share(lanes.as_deref_mut().unwrap_or_default(), frames, transfer.len);
+        // SAFETY: passed on from the caller.
+        unsafe { self.puts.start(transfer, key, shares) };
+        self.bytes_sent += transfer.len as u64;
+    }
+
     fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken> {
-        while let Some((name, socket)) = self.desk.admitted.pop() {
-            let peer = processes.intern(name);
-            self.adopt(peer, socket).map_err(|error| Broken { peer: Some(peer), cause: error.to_string() })?;
+        self.burst.end(&self.desk);
+        while let Some((admitted, socket)) = self.desk.admitted.pop() {
+            self.admit(admitted, socket, processes)?;
         }
-        if self.connections.len() <= FEW {
-            self.ready.extend(self.connections.iter().map(|(key, _)| key));
-        } else {
-            // After a signal there are no events, which is a poll that found nothing.
-            let mut events = [const { MaybeUninit::uninit() }; 64];
-            if let Ok((events, _)) = epoll::wait(&self.arrivals, &mut events, Some(&Timespec::default())) {
-                self.ready.extend(events.iter().map(|event| event.data.u64() as usize));
-            }
-        }
-        let mut any = false;
-        while let Some(key) = self.ready.pop() {
-            any |= self.read(key, sink)?;
-        }
-        Ok(any)
+        Ok(self.puts.advance(sink) | self.connections.poll(sink)?)
     }
 
     fn is_drained(&self) -> bool {
-        self.outbound.iter().flatten().all(|wire| wire.is_flushed())
+        self.puts.wires().next().is_none() && self.connections.wires().all(|wire| wire.is_flushed())
     }
 
     fn report(&self) -> Vec<String> {
-        vec![format!("sent {} bytes", self.bytes_sent)]
+        let lanes = self.routes.iter().flat_map(|route| route.lanes.iter().flatten());
+        [format!("sent {} bytes", self.bytes_sent)].into_iter().chain(lanes::report(lanes, &self.locals)).collect()
     }
 
     fn prepare_sleep(&mut self) {
-        self.desk.wake_on(&self.arrivals);
+        self.puts.wires().for_each(|wire| self.desk.finish(wire));
+        self.connections.prepare_sleep();
+        self.desk.wake_on(&self.connections);
+    }
+
+    fn cancel_sleep(&mut self) {
+        self.connections.cancel_sleep();
     }
 }

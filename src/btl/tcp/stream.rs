@@ -1,107 +1,78 @@
-//! Frames on a byte stream: a fixed head, then the payload.
+//! What a connection carries, and how it is read: a fixed head, then the payload.
 
-use std::io::{self, IoSlice};
-use std::net::TcpStream;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::io;
 
 use bytemuck::{Pod, Zeroable};
-use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendFlags};
 
 use crate::{Frame, Header};
 
 pub(super) const MAX_PAYLOAD: usize = 128 << 10;
 
+/// Kinds of our own, above those of a [`Header`].
+const PIECE: u32 = 256;
+const MOVED: u32 = 257;
+const RESUMED: u32 = 258;
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Head {
-    len: u32,
+pub(super) struct Head {
+    pub(super) len: u32,
     kind: u32,
     words: [u64; 2],
 }
 
-/// A connection's sending side, which the attendant shares.
-pub(super) struct Wire {
-    pub(super) socket: TcpStream,
-    /// What the socket had no room for, of the last frame.
-    tail: Mutex<Vec<u8>>,
+impl Head {
+    pub(super) const MOVED: Self = Self { len: 0, kind: MOVED, words: [0; 2] };
+    pub(super) const RESUMED: Self = Self { len: 0, kind: RESUMED, words: [0; 2] };
+
+    pub(super) fn frame(header: Header, len: usize) -> Self {
+        Self { len: len as u32, kind: header.kind.into(), words: header.words }
+    }
+
+    pub(super) fn piece(key: u32, offset: usize, len: usize) -> Self {
+        Self { len: len as u32, kind: PIECE, words: [key.into(), offset as u64] }
+    }
 }
 
-/// What became of a frame.
-pub(super) enum Written {
-    Whole,
-    /// It was taken, and part of it waits for [`Wire::flush`].
-    Begun,
-    Refused,
+pub(super) enum Item<'a> {
+    Frame(Frame<'a>),
+    /// The next `len` bytes of the stream belong at `offset` in the buffer that was exposed as `key`.
+    Piece {
+        key: usize,
+        offset: usize,
+        len: usize,
+    },
+    /// The sender's frames go on in another connection.
+    Moved,
+    /// What follows comes after the connection that says `Moved`.
+    Resumed,
 }
 
-impl Wire {
-    pub(super) fn new(socket: TcpStream) -> Self {
-        Self { socket, tail: Mutex::default() }
-    }
-
-    fn tail(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.tail.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn is_flushed(&self) -> bool {
-        self.tail().is_empty()
-    }
-
-    /// How many bytes the socket took. A broken connection takes them all; its reader reports why.
-    fn write(&self, parts: [&[u8]; 2]) -> usize {
-        let slices = parts.map(IoSlice::new);
-        let send =
-            || rustix::net::sendmsg(&self.socket, &slices, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL);
-        match rustix::io::retry_on_intr(send) {
-            Ok(written) => written,
-            Err(Errno::AGAIN | Errno::NOBUFS | Errno::NOMEM) => 0,
-            Err(_) => parts[0].len() + parts[1].len(),
-        }
-    }
-
-    /// Says whether nothing is left.
-    pub(super) fn flush(&self) -> bool {
-        let mut tail = self.tail();
-        if !tail.is_empty() {
-            let written = self.write([&tail, &[]]);
-            tail.drain(..written);
-        }
-        tail.is_empty()
-    }
-
-    /// `payload` is asked for only if the frame is taken. Only one thread may send at a time.
-    pub(super) fn send<'a>(&self, header: Header, payload: impl FnOnce() -> &'a [u8]) -> Written {
-        if !self.flush() {
-            return Written::Refused;
-        }
-        let payload = payload();
-        let head = Head { len: payload.len() as u32, kind: header.kind.into(), words: header.words };
-        let head = bytemuck::bytes_of(&head);
-        let written = self.write([head, payload]);
-        if written == head.len() + payload.len() {
-            return Written::Whole;
-        }
-        *self.tail() = [&head[written.min(head.len())..], &payload[written.saturating_sub(head.len())..]].concat();
-        Written::Begun
-    }
+pub(super) fn malformed() -> io::Error {
+    io::Error::other("it sent a malformed frame")
 }
 
 /// A connection's receiving side. Its buffer starts small, and grows when a long frame comes.
 pub(super) struct Reader {
     buffer: Vec<u8>,
+    /// The bytes from `start` to `filled` have been read, and not yet taken.
+    start: usize,
     filled: usize,
 }
 
 impl Reader {
     pub(super) fn new() -> Self {
-        Self { buffer: vec![0; 8 << 10], filled: 0 }
+        Self { buffer: vec![0; 8 << 10], start: 0, filled: 0 }
     }
 
-    /// Reads once, and delivers the frames that are then whole. Returns the bytes read, which are 0 at the stream's end.
-    pub(super) fn read(&mut self, mut source: impl io::Read, mut deliver: impl FnMut(Frame<'_>)) -> io::Result<usize> {
+    /// Reads once, when [`Reader::next`] has no more. Returns the bytes read, which are 0 at the stream's end.
+    pub(super) fn fill(&mut self, mut source: impl io::Read) -> io::Result<usize> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.filled, 0);
+            (self.start, self.filled) = (0, self.filled - self.start);
+        }
         // Stopping at the end of a long frame leaves nothing to be moved to the front of the buffer.
-        let first_len = self.head_at(0)?.map(|head| size_of::<Head>() + head.len as usize);
+        let first_len = self.head().map(|head| size_of::<Head>() + head.len as usize);
         let end = match first_len.filter(|len| *len > self.buffer.len().min(16 << 10)) {
             Some(len) => len + size_of::<Head>(),
             None => self.buffer.len().min(32 << 10),
@@ -111,30 +82,37 @@ impl Reader {
         }
         let read = source.read(&mut self.buffer[self.filled..end])?;
         self.filled += read;
-
-        let mut start = 0;
-        while let Some(head) = self.head_at(start)? {
-            let Some(payload) = self.buffer[start + size_of::<Head>()..self.filled].get(..head.len as usize) else {
-                break;
-            };
-            deliver(Frame { header: Header { kind: head.kind as u8, words: head.words }, payload });
-            start += size_of::<Head>() + payload.len();
-        }
-        if start > 0 {
-            self.buffer.copy_within(start..self.filled, 0);
-            self.filled -= start;
-        }
         Ok(read)
     }
 
-    fn head_at(&self, start: usize) -> io::Result<Option<Head>> {
-        let head = self.buffer[start..self.filled].get(..size_of::<Head>()).map(bytemuck::pod_read_unaligned::<Head>);
-        match head {
-            Some(head) if head.len as usize > MAX_PAYLOAD || head.kind > u8::MAX.into() => {
-                Err(io::Error::other("it sent a malformed frame"))
+    /// The next item, if it has come. The bytes of a piece are left for [`Reader::take`].
+    pub(super) fn next(&mut self) -> io::Result<Option<Item<'_>>> {
+        let Some(Head { len, kind, words }) = self.head() else { return Ok(None) };
+        let (len, body) = (len as usize, self.start + size_of::<Head>());
+        let item = match (u8::try_from(kind), kind, len) {
+            (Ok(kind), _, ..=MAX_PAYLOAD) => {
+                let Some(payload) = self.buffer[body..self.filled].get(..len) else { return Ok(None) };
+                self.start += len;
+                Item::Frame(Frame { header: Header { kind, words }, payload })
             }
-            head => Ok(head),
-        }
+            (_, PIECE, 1..) => Item::Piece { key: words[0] as usize, offset: words[1] as usize, len },
+            (_, MOVED, 0) => Item::Moved,
+            (_, RESUMED, 0) => Item::Resumed,
+            _ => return Err(malformed()),
+        };
+        self.start += size_of::<Head>();
+        Ok(Some(item))
+    }
+
+    /// Up to `most` of the bytes that have been read.
+    pub(super) fn take(&mut self, most: usize) -> &[u8] {
+        let from = self.start;
+        self.start += most.min(self.filled - from);
+        &self.buffer[from..self.start]
+    }
+
+    fn head(&self) -> Option<Head> {
+        self.buffer[self.start..self.filled].get(..size_of::<Head>()).map(bytemuck::pod_read_unaligned)
     }
 }
 
@@ -148,10 +126,13 @@ mod tests {
     /// The frames in `bytes`, read at most `step` bytes at a time.
     fn read_all(mut bytes: &[u8], step: u64) -> io::Result<Vec<(Header, Vec<u8>)>> {
         let (mut reader, mut frames) = (Reader::new(), Vec::new());
-        while reader
-            .read(io::Read::take(&mut bytes, step), |frame| frames.push((frame.header, frame.payload.to_vec())))?
-            > 0
-        {}
+        while reader.fill(io::Read::take(&mut bytes, step))? > 0 {
+            while let Some(item) = reader.next()? {
+                if let Item::Frame(frame) = item {
+                    frames.push((frame.header, frame.payload.to_vec()));
+                }
+            }
+        }
         assert!(bytes.is_empty());
         Ok(frames)
     }
@@ -169,7 +150,7 @@ mod tests {
             };
             let frames: Vec<_> = (0..).zip(lengths).map(frame).collect();
             let encode = |(header, payload): &(Header, Vec<u8>)| {
-                [bytemuck::bytes_of(&Head { len: payload.len() as u32, kind: header.kind.into(), words: header.words }), payload].concat()
+                [bytemuck::bytes_of(&Head::frame(*header, payload.len())), payload].concat()
             };
             prop_assert!(read_all(&frames.iter().flat_map(encode).collect::<Vec<_>>(), step).unwrap() == frames);
         }

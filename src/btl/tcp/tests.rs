@@ -1,6 +1,6 @@
 //! Two transports in one process, and strangers, all on loopback.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::time::Instant;
 
 use super::*;
@@ -9,7 +9,7 @@ use crate::{Flow, Frame};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-struct Collected(Vec<(Peer, Header, Vec<u8>)>);
+struct Collected(Vec<(Peer, Header, Vec<u8>)>, Vec<u32>);
 
 impl Sink for Collected {
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
@@ -17,8 +17,8 @@ impl Sink for Collected {
         Flow::Continue
     }
 
-    fn transferred(&mut self, _: u32) {
-        unreachable!("TCP frames everything");
+    fn transferred(&mut self, token: u32) {
+        self.1.push(token);
     }
 }
 
@@ -81,11 +81,14 @@ fn the_right_address_is_found_among_wrong_and_silent_ones() {
     let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let (me, key) = (ProcessName { job: 1, rank: 0 }, callee.contact.key);
     let addresses = [silent.local_addr().unwrap(), address_of(&other), address_of(&callee)];
-    assert_eq!(greeting::dial(me, &addresses, &key, PATIENCE).unwrap().peer_addr().unwrap(), addresses[2]);
+    assert_eq!(
+        greeting::dial(me, Purpose::Frames, &addresses, &key, PATIENCE).unwrap().peer_addr().unwrap(),
+        addresses[2]
+    );
 
-    let refusal = greeting::dial(me, &addresses[1..2], &key, PATIENCE).unwrap_err();
+    let refusal = greeting::dial(me, Purpose::Frames, &addresses[1..2], &key, PATIENCE).unwrap_err();
     assert_eq!(refusal, format!("{}: another program answered", addresses[1]));
-    let refusal = greeting::dial(me, &addresses[..1], &key, Duration::from_secs(1)).unwrap_err();
+    let refusal = greeting::dial(me, Purpose::Frames, &addresses[..1], &key, Duration::from_secs(1)).unwrap_err();
     assert_eq!(refusal, format!("{}: no answer in 1 s (btl_tcp_connect_timeout)", addresses[0]));
 }
 
@@ -93,8 +96,81 @@ fn the_right_address_is_found_among_wrong_and_silent_ones() {
 fn a_malformed_frame_is_an_error_that_names_its_sender() {
     let mut callee = start(1);
     let me = ProcessName { job: 1, rank: 0 };
-    let mut socket = greeting::dial(me, &[address_of(&callee)], &callee.contact.key, PATIENCE).unwrap();
+    let mut socket =
+        greeting::dial(me, Purpose::Frames, &[address_of(&callee)], &callee.contact.key, PATIENCE).unwrap();
     socket.write_all(&[0xff; 64]).unwrap();
     let broken = receive(&mut callee, 1).err().unwrap();
     assert_eq!((broken.peer, broken.cause.as_str()), (Some(Peer(0)), "it sent a malformed frame"));
+}
+
+fn send_numbers(tcp: &mut Tcp, to: u32, numbers: std::ops::Range<u8>) {
+    numbers.for_each(|number| tcp.try_send(Peer(to), Header::default(), &&[number][..]).unwrap());
+}
+
+fn numbers(tcp: &mut Tcp, count: usize) -> Vec<u8> {
+    receive(tcp, count).ok().unwrap().0.into_iter().flat_map(|frame| frame.2).collect()
+}
+
+#[test]
+fn the_end_of_a_burst_arrives_with_no_further_call() {
+    let (mut sender, mut receiver) = (start(0), start(1));
+    connect(&mut sender, &receiver);
+    for _ in 0..20 {
+        send_numbers(&mut sender, 1, 0..200);
+        assert_eq!(numbers(&mut receiver, 200), Vec::from_iter(0..200));
+    }
+}
+
+#[test]
+fn peers_that_call_each_other_keep_one_connection_and_the_order_of_frames() {
+    let (mut lower, mut higher) = (start(0), start(1));
+    connect(&mut lower, &higher);
+    connect(&mut higher, &lower);
+    send_numbers(&mut higher, 0, 0..5);
+    send_numbers(&mut lower, 1, 0..1);
+    assert_eq!(numbers(&mut higher, 1), [0]);
+    send_numbers(&mut higher, 0, 5..10);
+    // The connection that it dialled is read first, and has the later frames.
+    assert_eq!(numbers(&mut lower, 10), Vec::from_iter(0..10));
+    assert_eq!(lower.connections.wires().count(), 1);
+    send_numbers(&mut lower, 1, 1..2);
+    assert_eq!(numbers(&mut higher, 1), [1]);
+}
+
+#[test]
+fn frames_pass_between_the_pieces_of_a_put() {
+    let (mut sender, mut receiver) = (start(0), start(1));
+    connect(&mut sender, &receiver);
+    let data: Vec<_> = (0..40_000_001u32).map(|index| (index % 251) as u8).collect();
+    let mut landed = vec![0; data.len()];
+    let transfer = |peer, start: *const u8, token| Transfer { peer, start: start as usize, len: data.len(), token };
+    // SAFETY: both vectors outlive the transfer.
+    unsafe {
+        let key = receiver.expose(transfer(Peer(0), landed.as_mut_ptr(), 7)).unwrap();
+        sender.put(transfer(Peer(1), data.as_ptr(), 8), key);
+    }
+    let (mut sent, mut received, mut processes) = (Collected::default(), Collected::default(), Processes::new(1, 2));
+    assert!(sender.poll(&mut processes, &mut sent).is_ok());
+    send_numbers(&mut sender, 1, 0..1);
+    let start = Instant::now();
+    while received.1.is_empty() || sent.1.is_empty() {
+        assert!(start.elapsed() < PATIENCE && (sent.1.is_empty() || received.0.len() == 1));
+        assert!(sender.poll(&mut processes, &mut sent).is_ok() && receiver.poll(&mut processes, &mut received).is_ok());
+    }
+    assert!((sent.1, received.1) == (vec![8], vec![7]) && landed == data && sender.is_drained());
+}
+
+#[test]
+fn a_piece_that_is_not_within_an_exposed_buffer_is_an_error() {
+    for (rank, key, offset, len) in [(0, 1, 0, 1), (0, 0, SHORTEST_PUT, 1), (0, 0, usize::MAX, 2), (2, 0, 0, 1)] {
+        let (mut callee, mut buffer) = (start(1), vec![0u8; SHORTEST_PUT]);
+        let transfer = Transfer { peer: Peer(0), start: buffer.as_mut_ptr() as usize, len: buffer.len(), token: 0 };
+        // SAFETY: the transport is not polled after the vector has gone.
+        assert_eq!(unsafe { callee.expose(transfer) }, Some(0));
+        let (me, address) = (ProcessName { job: 1, rank }, address_of(&callee));
+        let mut socket = greeting::dial(me, Purpose::Lane, &[address], &callee.contact.key, PATIENCE).unwrap();
+        socket.write_all(&[bytemuck::bytes_of(&Head::piece(key, offset, len)), &[1, 1]].concat()).unwrap();
+        assert_eq!(receive(&mut callee, 1).err().unwrap().cause, "it sent a malformed frame");
+        assert!(buffer.iter().all(|byte| *byte == 0));
+    }
 }
