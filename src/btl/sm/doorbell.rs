@@ -1,6 +1,7 @@
 //! How a process learns which rings have frames without polling them all, and how it sleeps until one has.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
 
 use super::sync::{AtomicU32, AtomicU64, fence, wait, wake_all};
 
@@ -73,7 +74,12 @@ impl Doorbell {
         ticket
     }
 
-    pub(super) fn sleep(&self, ticket: u32) {
-        wait(&self.epoch, ticket);
+    pub(super) fn sleep(&self, ticket: u32, limit: Duration) {
+        wait(&self.epoch, ticket, limit);
+    }
+
+    /// Whether nothing has woken the holder of `ticket`.
+    pub(super) fn is_armed(&self, ticket: u32) -> bool {
+        self.epoch.load(Acquire) == ticket
     }
 }

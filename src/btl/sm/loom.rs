@@ -174,7 +174,7 @@ fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
                 number += 1;
             } else {
                 active = false;
-                pair.receiver.sleep(ticket);
+                pair.receiver.sleep(ticket, std::time::Duration::MAX);
             }
             pair.receiver.disarm();
         }
@@ -195,7 +195,7 @@ fn a_sender_that_sleeps_for_room_is_woken() {
             if pair.push(&mut producer, 3, 8) {
                 break;
             }
-            pair.sender.sleep(ticket);
+            pair.sender.sleep(ticket, std::time::Duration::MAX);
         }
         receiver.join().unwrap();
     });

@@ -16,6 +16,7 @@ mod sync;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ferrule_rte::{Card, Peer, Processes, Runtime};
 use ferrule_sys::fence::AcrossProcesses;
@@ -110,8 +111,14 @@ pub struct Sleep {
 }
 
 impl Sleep {
-    pub fn sleep(self) {
-        self.front.doorbell().sleep(self.ticket);
+    /// There is always a limit, since a peer that is killed in the middle of waking this process never finishes that.
+    pub fn sleep(&self, limit: Duration) {
+        self.front.doorbell().sleep(self.ticket, limit);
+    }
+
+    /// Whether nothing has woken this process since the sleep was prepared. If so, it may be slept again.
+    pub fn is_undisturbed(&self) -> bool {
+        self.front.doorbell().is_armed(self.ticket)
     }
 }
 

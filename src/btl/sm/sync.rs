@@ -46,7 +46,8 @@ mod model {
         fence(SeqCst);
     }
 
-    pub fn wait(word: &AtomicU32, expected: u32) {
+    /// The time never runs out, so that a lost wake-up shows.
+    pub fn wait(word: &AtomicU32, expected: u32, _: std::time::Duration) {
         let guard = KERNEL.0.lock().unwrap();
         if word.load(Relaxed) == expected {
             drop(KERNEL.1.wait(guard));

@@ -2,18 +2,19 @@
 //! in between.
 //!
 //! A sleeping thread is woken by an arriving frame, by another thread that changes the PML's activity count or sends
-//! to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). A condition must not depend on anything else.
+//! to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). It also looks again a few times a second, in
+//! case its waker was killed. A condition must not depend on anything else.
 
 mod pace;
+mod sleeper;
 mod task;
 
 use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use ferrule_btl::Sleep;
-
 use self::pace::Pace;
+use self::sleeper::Sleeper;
 use self::task::Tasks;
 pub use self::task::{in_background, start};
 use crate::{Engine, tool, with};
@@ -97,8 +98,7 @@ pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
         if round.moved {
             (pace, prepared) = (Pace::default(), None);
         } else if let Some(sleeper) = prepared.take() {
-            sleeper.sleep();
-            pace = Pace::default();
+            (pace, prepared) = (Pace::default(), sleeper.sleep());
         } else if pace.pause(round.crowded) {
             prepared = Sleeper::prepare();
         }
@@ -147,51 +147,6 @@ pub fn when_stored<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Outpu
             Poll::Pending
         })
     })
-}
-
-/// A thread that has asked to be woken, and looks for work once more before it sleeps.
-struct Sleeper {
-    sleep: Option<Sleep>,
-    /// The activity count when it asked.
-    activity: u64,
-}
-
-impl Sleeper {
-    #[cold]
-    fn prepare() -> Option<Self> {
-        let sleep = with(|engine| {
-            // A thread that is polling the tasks may have missed a store that came before our request to be woken.
-            let pml = engine.pml.as_mut().filter(|_| !engine.waiting.tasks.are_being_polled())?;
-            let sleep = pml.prepare_sleep()?;
-            engine.waiting.sleepers += 1;
-            engine.waiting.seen = pml.activity();
-            Some((sleep, pml.activity()))
-        });
-        if sleep.is_none() {
-            std::thread::yield_now();
-        }
-        sleep.map(|(sleep, activity)| Self { sleep: Some(sleep), activity })
-    }
-
-    #[cold]
-    fn sleep(mut self) {
-        // The last look may itself have made progress, or queued frames for which no room has been asked.
-        if with(|engine| engine.pml().activity()) == self.activity {
-            self.sleep.take().expect("a sleeper sleeps once").sleep();
-        }
-    }
-}
-
-impl Drop for Sleeper {
-    #[cold]
-    fn drop(&mut self) {
-        with(|engine| {
-            engine.waiting.sleepers -= 1;
-            if engine.waiting.sleepers == 0 {
-                engine.pml().router.cancel_sleep();
-            }
-        });
-    }
 }
 
 /// Runs as a thread leaves the engine, if several use it: this thread may have done what a sleeper waits for.
