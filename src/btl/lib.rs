@@ -4,6 +4,7 @@
 mod device;
 mod loopback;
 mod network;
+mod pessimist;
 mod report;
 mod router;
 mod selection;
@@ -12,6 +13,7 @@ mod tcp;
 
 use ferrule_rte::{Peer, Processes};
 
+pub use pessimist::Bookmark;
 pub use router::Router;
 pub use selection::Transport;
 pub use sm::{SINGLE_COPY, Sleep};

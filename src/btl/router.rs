@@ -5,6 +5,7 @@ use ferrule_rte::{Card, Peer, Runtime};
 use crate::device::{DeviceNetwork, mx, ofi};
 use crate::loopback::Loopback;
 use crate::network::{Broken, Network};
+use crate::pessimist::Pessimist;
 use crate::selection::Selection;
 use crate::sm::{SharedMemory, Sleep};
 use crate::tcp::Tcp;
@@ -31,6 +32,8 @@ pub struct Router {
     routes: Vec<Option<usize>>,
     fault: Option<String>,
     crowded: bool,
+    /// If ranks may be restarted, frames to other ranks go through it, and it sends them to their present lives.
+    pub(crate) pessimist: Option<Box<Pessimist>>,
 }
 
 impl Router {
@@ -41,8 +44,11 @@ impl Router {
         // Every process has a segment, since that is also where it sleeps.
         let sm = SharedMemory::new(&runtime, crowded).map_err(|cause| Error(format!("no shared memory: {cause}")))?;
         let (loopback, uses_sm) = (Loopback::new(me), selection.allows(Transport::SharedMemory));
-        let (networks, missing, routes) = Default::default();
-        let mut router = Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault: None, crowded };
+        let (networks, missing, routes, fault) = Default::default();
+        let pessimist = (runtime.job.life > 0).then(|| Pessimist::open(&runtime).map(Box::new));
+        let pessimist = pessimist.transpose().map_err(Error)?;
+        let mut router =
+            Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault, crowded, pessimist };
 
         router.start_networks(&selection)?;
         router.uses_sm &= !router.networks.iter().any(|network| network.goes_before(Transport::SharedMemory));
@@ -58,11 +64,12 @@ impl Router {
             let card = router.runtime.card(me).map_err(|error| Error(error.0))?.clone();
             router.dial(me, &card).map_err(|cause| Error(format!("cannot reach itself: {cause}")))?;
         }
+        router.logging(Pessimist::announce);
         Ok(router)
     }
 
     fn start_networks(&mut self, selection: &Selection) -> Result<()> {
-        let (name, job) = (self.runtime.processes.name(self.me), &self.runtime.job);
+        let (name, job) = (self.runtime.own_name(), &self.runtime.job);
         let has_other_hosts = job.may_meet_other_hosts();
         let needed = has_other_hosts || !self.uses_sm;
         for transport in Transport::ALL.into_iter().filter(|transport| selection.allows(*transport)) {
@@ -71,6 +78,9 @@ impl Router {
                 DeviceNetwork::start(transport, name, devices, self.sm.waker()).map(|network| Box::new(network) as _)
             };
             let started: std::result::Result<Box<dyn Network>, String> = match transport {
+                Transport::Mx | Transport::Ofi if self.pessimist.is_some() => {
+                    Err("--on-failure restart works only over sm and tcp".into())
+                }
                 Transport::Mx if needed || demanded => mx::open().and_then(over),
                 Transport::Ofi if needed && ofi::is_likely() || demanded => ofi::open().and_then(over),
                 Transport::Tcp if needed => match Tcp::start(name, has_other_hosts, self.sm.waker()) {
@@ -101,7 +111,7 @@ impl Router {
 
     /// For a peer that frames have gone to or come from.
     pub fn transport(&self, peer: Peer) -> Transport {
-        match self.network(peer) {
+        match self.network(self.pessimist.as_ref().and_then(|pessimist| pessimist.life_of(peer)).unwrap_or(peer)) {
             Some(index) => self.networks[index].transport(),
             None if peer == self.me => Transport::Loopback,
             None => Transport::SharedMemory,
@@ -110,6 +120,9 @@ impl Router {
 
     /// Whether `peer` runs on this host and may be reached through shared memory.
     pub fn shares_memory(&mut self, peer: Peer) -> Result<bool> {
+        if self.is_logging() {
+            return Ok(peer == self.me);
+        }
         let card = self.runtime.card(peer).map_err(|error| Error(error.0))?;
         Ok(peer == self.me || self.uses_sm && self.sm.locate(card).is_some())
     }
@@ -122,6 +135,9 @@ impl Router {
     /// Must succeed once before frames can be sent to `peer`.
     pub fn connect(&mut self, peer: Peer) -> Result<()> {
         if peer == self.me || self.sm.is_connected(peer) || self.routes.get(peer.index()).is_some_and(Option::is_some) {
+            return Ok(());
+        }
+        if self.is_logging() {
             return Ok(());
         }
         self.find_route(peer)
@@ -175,8 +191,14 @@ impl Router {
         match self.routes.get(peer.index()) {
             Some(&Some(index)) => self.networks[index].limits(),
             _ if peer == self.me => self.loopback.limits(peer),
+            _ if self.is_logging() => self.logged_limits(),
             _ => self.sm.limits(peer),
         }
+    }
+
+    /// A replay must cut messages as before, even if their receiver is dead and cannot be asked.
+    pub(crate) fn logged_limits(&self) -> Limits {
+        self.sm.own_limits()
     }
 
     /// Sends a frame to a connected peer, copying it out before it returns.
@@ -207,7 +229,9 @@ impl Router {
         match self.routes.get(peer.index()) {
             Some(&Some(index)) => self.networks[index].try_send(peer, header, &payload),
             _ if peer == self.me => self.loopback.try_send(peer, header, payload),
-            _ => Err(Full),
+            _ => self
+                .logging(|pessimist, router| pessimist.try_send(router, peer, header, &payload))
+                .unwrap_or(Err(Full)),
         }
     }
 
@@ -235,6 +259,7 @@ impl Router {
 
     /// Says that no session is open, and the process may exit. Returns the lines to show the user, if any were asked for.
     pub fn rest(&mut self) -> Vec<String> {
+        let log = self.logging(Pessimist::rest);
         self.networks.iter_mut().for_each(|network| network.rest());
         if !report::WANTED.is_on() {
             return Vec::new();
@@ -245,22 +270,39 @@ impl Router {
                 || self.routes.get(peer.index()).is_some_and(Option::is_some)
         };
         let peers = (0..self.runtime.processes.count()).map(Peer).filter(is_used);
-        let routes: Vec<_> = peers.map(|peer| (peer, self.transport(peer))).collect();
+        let mut routes: Vec<_> =
+            peers.map(|peer| (self.runtime.processes.rank_of(peer), self.transport(peer))).collect();
+        routes.sort_by_key(|(peer, _)| *peer);
+        routes.dedup();
         let cards = self.networks.iter().flat_map(|network| {
             network.report().into_iter().map(|line| format!("{}: {line}", network.transport().name()))
         });
-        report::routes(&routes, self.runtime.job.size).chain(cards).chain(self.missing.iter().cloned()).collect()
+        report::routes(&routes, self.runtime.job.size)
+            .chain(cards)
+            .chain(self.missing.iter().cloned())
+            .chain(log)
+            .collect()
     }
 
     /// Whether the frames that were sent would still arrive if this process exited now.
     pub fn is_drained(&self) -> bool {
-        self.networks.iter().all(|network| network.is_drained())
+        // The answer would not be the same in a replay, so the pessimist waits for this by itself.
+        self.is_logging() || self.networks.iter().all(|network| network.is_drained())
     }
 
     /// What has gone wrong with a network so that frames may be lost. The job cannot go on.
     #[inline(always)]
     pub fn fault(&self) -> Option<&str> {
         self.fault.as_deref()
+    }
+
+    pub(crate) fn fail(&mut self, fault: String) {
+        self.fault.get_or_insert(fault);
+    }
+
+    /// Drops the frames from this process to itself.
+    pub(crate) fn empty_loopback(&mut self) {
+        self.loopback = Loopback::new(self.me);
     }
 
     /// Whether frames from this process to itself await a poll. They wake no one.
@@ -273,8 +315,12 @@ impl Router {
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let processes = &mut self.runtime.processes;
         (!self.loopback.is_empty() && self.loopback.poll(processes, sink))
-            | self.sm.poll(processes, sink)
-            | (!self.networks.is_empty() && self.poll_networks(sink))
+            | if self.is_logging() { self.poll_logged(sink) } else { self.poll_others(sink) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll_others(&mut self, sink: &mut impl Sink) -> bool {
+        self.sm.poll(&mut self.runtime.processes, sink) | (!self.networks.is_empty() && self.poll_networks(sink))
     }
 
     #[inline(never)]
@@ -316,7 +362,10 @@ impl Router {
     /// Asks to be woken by any frame, by room toward the `blocked` peers, and by [`Router::wake`]. What happened before
     /// this call wakes no one, so look for work once more before sleeping.
     pub fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
-        let sleep = self.sm.prepare_sleep(blocked);
+        let sleep = match &self.pessimist {
+            Some(pessimist) => self.sm.prepare_sleep(pessimist.blocked_lives(blocked)),
+            None => self.sm.prepare_sleep(blocked),
+        };
         self.networks.iter_mut().for_each(|network| network.prepare_sleep());
         sleep
     }

@@ -12,6 +12,7 @@ pub mod codes;
 pub mod coll;
 pub mod comm;
 pub mod dynamic;
+pub mod ft;
 pub mod group;
 pub mod handle;
 pub mod info;

@@ -14,6 +14,7 @@ mod pressure;
 mod receive;
 mod rendezvous;
 mod send;
+mod snapshot;
 mod wire;
 
 use ferrule_btl::{Router, Sleep};
@@ -27,6 +28,7 @@ pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
 pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};
 pub use receive::Message;
 pub use send::SendOptions;
+pub use snapshot::Snapshot;
 
 use self::journal::Journal;
 use self::link::Links;

@@ -24,7 +24,7 @@ impl Outgoing {
 }
 
 /// An eager message of several frames that is arriving.
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Incoming {
     #[default]
     Nothing,
@@ -53,6 +53,8 @@ pub(crate) struct Link {
     pub(crate) bulk: VecDeque<OperationId>,
     pub(crate) incoming: Incoming,
     pub(crate) failure: Option<String>,
+    /// A message has been sent since the last checkpoint.
+    pub(crate) has_sent: bool,
     in_backlog: bool,
 }
 
@@ -75,6 +77,10 @@ impl Links {
             self.by_peer.resize_with(peer.index() + 1, Link::default);
         }
         &mut self.by_peer[peer.index()]
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Link> {
+        self.by_peer.iter_mut()
     }
 
     pub(crate) fn enqueue(&mut self, peer: Peer, outgoing: Outgoing) {

@@ -26,7 +26,7 @@ pub(crate) fn cost_of(len: usize) -> usize {
     len + 192
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Pressure {
     held: usize,
     throttled: Vec<Peer>,

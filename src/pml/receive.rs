@@ -9,12 +9,14 @@ use crate::wire::{Offer, Packet};
 use crate::{Buffer, Effort, Ending, Envelope, Event, OperationId, Pml, Run, State};
 
 /// A message that no receive has taken yet.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Message {
     pub(crate) envelope: Envelope,
     pub(crate) from: Peer,
     pub(crate) body: Body,
 }
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Body {
     Data(SmallVec<[u8; 32]>),
     Offer(Offer),

@@ -43,8 +43,10 @@ impl Transfers {
 /// The sender's side.
 impl Pml {
     pub(crate) fn send_offer(&mut self, id: OperationId) -> Result<(), Full> {
-        let send = self.state.operation(id);
-        let address = send.buffer.start().map_or(0, |start| start as u64);
+        let (is_logging, send) = (self.router.is_logging(), self.state.operation(id));
+        // Data that is to be logged has to travel in frames.
+        let address = send.buffer.start().filter(|_| !is_logging).map_or(0, |start| start as u64);
+        send.confirmed &= address != 0;
         let offer = Offer { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
         self.router.try_send(send.peer, Packet::Offer(send.envelope).header(), bytemuck::bytes_of(&offer))?;
         send.stage = Stage::Offered;

@@ -59,6 +59,7 @@ impl Pml {
 
         let quick_below = self.fragment_size(peer, 0).min(eager_limit) + 1;
         let link = self.state.links.get(peer);
+        link.has_sent = true;
         if link.ordered.is_empty() && !link.throttled && !self.state.journal.is_open() {
             link.quick_below = quick_below;
         }

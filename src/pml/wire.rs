@@ -7,7 +7,7 @@ use ferrule_btl::{Frame, Header};
 use crate::{Context, Envelope, OperationId};
 
 /// The terms of a rendezvous.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub(crate) struct Offer {
     pub(crate) len: u64,

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 /// A process's index in this process's table. It means nothing to any other process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Peer(pub u32);
 
 impl Peer {
@@ -56,6 +56,11 @@ impl Processes {
             None => ProcessName { job: self.job, rank: peer.0.into() },
             Some(stranger) => self.strangers[stranger as usize],
         }
+    }
+
+    /// The rank that `peer` is a life of, if it is one, or else `peer`.
+    pub fn rank_of(&self, peer: Peer) -> Peer {
+        Some(self.name(peer)).filter(|name| name.job == self.job).map_or(peer, |name| Peer(name.rank_and_life().0))
     }
 
     /// Peers are numbered from 0 up to this.

@@ -154,10 +154,15 @@ impl SharedMemory {
             watched: 0,
             senders: Vec::new(),
             starved: Vec::new(),
-            me: Sender { name: runtime.processes.name(runtime.me()), locator: file.locator()? },
+            me: Sender { name: runtime.own_name(), locator: file.locator()? },
             file,
             host: host::identity(),
         })
+    }
+
+    /// The limits toward this process, and so toward every other of its job on its host.
+    pub(crate) fn own_limits(&self) -> Limits {
+        limits_of_lane(self.front.lane_len())
     }
 
     pub(crate) fn waker(&self) -> Waker {
@@ -329,12 +334,15 @@ impl Inbound {
     }
 }
 
+fn limits_of_lane(lane_len: u32) -> Limits {
+    let most = ring::max_payload(lane_len);
+    let (eager, largest_piece) = ((EAGER_LIMIT.get() as usize).min(2 * most), (LARGEST_PIECE.get() as usize).min(most));
+    Limits { eager, smallest_piece: 8 << 10, largest_piece }
+}
+
 impl Btl for SharedMemory {
     fn limits(&self, peer: Peer) -> Limits {
-        let most = self.outbound(peer).map_or(0, |outbound| outbound.producer.channel.max_payload());
-        let (eager, largest_piece) =
-            ((EAGER_LIMIT.get() as usize).min(2 * most), (LARGEST_PIECE.get() as usize).min(most));
-        Limits { eager, smallest_piece: 8 << 10, largest_piece }
+        limits_of_lane(self.outbound(peer).map_or(0, |outbound| outbound.front.lane_len()))
     }
 
     #[inline(always)]

@@ -109,8 +109,12 @@ impl Channel {
 
     #[inline(always)]
     pub(super) fn max_payload(&self) -> usize {
-        (self.lane_len / BATCHES) as usize
+        max_payload(self.lane_len)
     }
+}
+
+pub(super) fn max_payload(lane_len: u32) -> usize {
+    (lane_len / BATCHES) as usize
 }
 
 pub(super) struct Producer {

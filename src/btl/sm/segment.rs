@@ -87,6 +87,10 @@ impl Front {
         &self.page().doorbell
     }
 
+    pub(super) fn lane_len(&self) -> u32 {
+        self.page().shape.lane_len
+    }
+
     /// Claims an inbox for `sender`, and returns it with its number.
     pub(super) fn claim(&self, file: &SharedFile, sender: Sender) -> io::Result<(u32, Inbox)> {
         let number = self.doorbell().claim();

@@ -38,6 +38,8 @@ pub enum Flag {
     Switch(&'static str),
     /// Gives its value to the tunable of this name.
     Alias(&'static str),
+    /// The same for a folder, which is named from the launcher's working directory.
+    Folder(&'static str),
     WithFt,
     ReportBindings,
     Label,
@@ -102,6 +104,8 @@ const FLAGS: &[(&str, Flag)] = &[
     ("timeout", Timeout),
     ("grace", Grace),
     ("on-failure", Alias("ft_on_failure")),
+    ("checkpoint-dir", Folder("ft_checkpoint_dir")),
+    ("restart", Folder("ft_restart_dir")),
     ("with-ft", WithFt),
     ("usize", Universe),
     ("serve-fd", Serve),

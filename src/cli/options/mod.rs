@@ -178,6 +178,9 @@ impl Parser {
             Flag::BindToLevel(level) => self.plan.binding.bind = Some(level),
             Flag::Switch(name) => self.tune(name, "true".into()),
             Flag::Alias(name) => self.tune(name, value),
+            Flag::Folder(name) => {
+                self.tune(name, std::path::absolute(&value).map_err(|_| expected("a folder", text))?.into())
+            }
             Flag::WithFt => match text {
                 "ulfm" | "mpi" | "yes" | "true" => self.tune("ft_on_failure", "continue".into()),
                 "no" | "false" | "none" => self.tune("ft_on_failure", "abort".into()),

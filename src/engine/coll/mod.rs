@@ -54,3 +54,13 @@ pub(crate) struct PerComm {
     persistent: u32,
     board: board::Slot,
 }
+
+impl PerComm {
+    pub(crate) fn counts(&self) -> [u32; 2] {
+        [self.started, self.persistent]
+    }
+
+    pub(crate) fn set_counts(&mut self, counts: [u32; 2]) {
+        [self.started, self.persistent] = counts;
+    }
+}

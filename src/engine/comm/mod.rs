@@ -52,6 +52,8 @@ pub struct Comm {
     pub(crate) hints: Info,
     pub(crate) topology: Option<Arc<Topology>>,
     pub(crate) collectives: coll::PerComm,
+    /// Counts the communicators that this process has made, from 1. The predefined ones have 0.
+    birth: u64,
 }
 
 impl Comm {
@@ -76,6 +78,7 @@ impl Comm {
             hints: Info::default(),
             topology: None,
             collectives: Default::default(),
+            birth: 0,
         }
     }
 
@@ -111,12 +114,17 @@ impl Comm {
 
 pub(crate) struct Comms {
     pub(crate) table: Table<Comm>,
-    next_context: u64,
+    pub(crate) next_context: u64,
+    made: u64,
 }
 
 impl Default for Comms {
     fn default() -> Self {
-        Self { table: Kind::Comm.table().reserve(CommHandle::WORLD.0).reserve(CommHandle::SELF.0), next_context: 0 }
+        Self {
+            table: Kind::Comm.table().reserve(CommHandle::WORLD.0).reserve(CommHandle::SELF.0),
+            next_context: 0,
+            made: 0,
+        }
     }
 }
 
@@ -166,7 +174,8 @@ impl Engine {
     }
 
     pub(crate) fn add_comm(&mut self, comm: Comm, handler: Handler) -> CommHandle {
-        let handle = CommHandle(self.comms.table.insert(comm));
+        self.comms.made += 1;
+        let handle = CommHandle(self.comms.table.insert(Comm { birth: self.comms.made, ..comm }));
         self.objects.register(handle, "", handler);
         handle
     }
@@ -192,6 +201,13 @@ impl Engine {
     /// The communicators of a session, or of the world model for the null session.
     pub(crate) fn comms_of(&self, session: SessionHandle) -> Vec<CommHandle> {
         self.comms.table.iter().filter(|(_, comm)| comm.session == session).map(|(key, _)| CommHandle(key)).collect()
+    }
+
+    /// `MPI_COMM_WORLD`, `MPI_COMM_SELF`, and then the others from the oldest on.
+    pub(crate) fn comms_by_age(&self) -> Vec<CommHandle> {
+        let mut comms: Vec<_> = self.comms.table.iter().map(|(key, comm)| (comm.birth, key)).collect();
+        comms.sort_unstable();
+        comms.into_iter().map(|(_, key)| CommHandle(key)).collect()
     }
 
     pub(crate) fn remove_world_comms(&mut self) {

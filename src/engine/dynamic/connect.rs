@@ -162,6 +162,7 @@ pub(super) fn call(
 
 pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Parties> {
     with(|engine| {
+        engine.require_no_replay()?;
         let parties = engine.led_parties(comm, root, Class::Root, ["comm", "root"])?;
         // Each new connection clears away the ended processes of earlier ones.
         engine.pml().router.release_departed();
@@ -187,6 +188,7 @@ pub fn accept(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String
 /// Connects to the process at the other end of a socket, which carries only the names of a port each way.
 pub fn join(descriptor: i32) -> Result<CommHandle> {
     require!(descriptor >= 0, Arg, "fd is {descriptor}, but must be a connected socket");
+    with(|engine| engine.require_no_replay())?;
     let own = Port::open()?;
     // SAFETY: the number is only passed to the kernel, which refuses it if it is not an open socket.
     let theirs = swap_names(unsafe { BorrowedFd::borrow_raw(descriptor) }, &own.name)?;

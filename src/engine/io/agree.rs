@@ -14,6 +14,17 @@ pub(super) async fn on_outcome<T>(team: &Team, outcome: Result<T>) -> Result<T> 
 
 /// The same, and fails unless all ranks have passed the same `value` for `argument`.
 pub(super) async fn on_argument<T>(team: &Team, outcome: Result<T>, argument: &str, value: impl Hash) -> Result<T> {
+    among(team, " of the file's group", outcome, argument, value).await
+}
+
+/// `group` follows the number of a rank in messages.
+pub(crate) async fn among<T>(
+    team: &Team,
+    group: &str,
+    outcome: Result<T>,
+    argument: &str,
+    value: impl Hash,
+) -> Result<T> {
     const SUCCESS: u64 = u64::MAX;
     if team.size() == 1 {
         return outcome;
@@ -27,7 +38,7 @@ pub(super) async fn on_argument<T>(team: &Team, outcome: Result<T>, argument: &s
         let message = outcome.as_ref().err().map_or(Vec::new(), |error| error.message().into());
         let message = share::broadcast_vec(team, message, culprit).await?;
         let (class, message) = (Class::ALL[votes[culprit][0] as usize], String::from_utf8_lossy(&message));
-        return outcome.and(Err(Error::new(class, format_args!("on rank {culprit} of the file's group, {message}"))));
+        return outcome.and(Err(Error::new(class, format_args!("on rank {culprit}{group}, {message}"))));
     }
     match votes.iter().position(|[_, value]| *value != votes[0][1]) {
         Some(other) => Err(error!(NotSame, "{argument} differs between ranks 0 and {other}, but must be the same")),

@@ -21,7 +21,7 @@ pub(super) struct Descriptor {
 }
 
 /// The error for a system call that failed to `verb` the file at `path`.
-pub(super) fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
+pub(crate) fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
     let class = match cause.raw_os_error().unwrap_or(0) {
         libc::ENOENT => Class::NoSuchFile,
         libc::EEXIST => Class::FileExists,

@@ -4,7 +4,7 @@
 //! The engine holds only the table of files. Each has its own lock, so no system call runs inside [`with`].
 
 mod access;
-mod agree;
+pub(crate) mod agree;
 mod coverage;
 mod datarep;
 mod descriptor;
@@ -27,6 +27,7 @@ use ferrule_sys::table::Table;
 pub use self::access::{Access, Direction, Position};
 pub use self::datarep::{Batch, Conversion, ExtentFunction, Items, UserDatarep, register_datarep};
 use self::descriptor::Descriptor;
+pub(crate) use self::descriptor::failure;
 use self::hints::Hints;
 pub use self::open::{Amode, close, delete, open};
 pub use self::position::Whence;

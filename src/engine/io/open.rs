@@ -85,6 +85,7 @@ pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Inf
     let (team, context, session) = with(|engine| {
         let is_intra = engine.comm(comm)?.remote_group().is_none();
         require!(is_intra, Comm, "comm is an intercommunicator, but must be an intracommunicator");
+        engine.forgo_replay("it has opened an MPI file");
         Ok((Team::next(engine, comm)?, engine.mint_context(), engine.comm(comm)?.session))
     })?;
     let file = Arc::new(wait::block_on(open_on(&team, context, session, filename, amode, info))?);

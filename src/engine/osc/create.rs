@@ -118,6 +118,7 @@ pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
         let is_inter = engine.comm(comm)?.remote_group().is_some();
         require!(!is_inter, Comm, "comm is an intercommunicator, but a window needs an intracommunicator");
         wish.check()?;
+        engine.forgo_replay("it has made a window");
         let team = Team::next(engine, comm)?;
         let card = wish.card(engine, &team);
         Ok((team, card, engine.first_window_hints(engine.comm(comm)?.session, &wish.hints)))

@@ -73,6 +73,19 @@ impl Engine {
         }
     }
 
+    /// Frees the room of the buffered sends that have ended.
+    pub(crate) fn reclaim_buffers(&mut self) {
+        let pml = self.pml.as_mut().expect("a session has started");
+        self.p2p.buffers.attached.values_mut().for_each(|attached| attached.reclaim(pml));
+    }
+
+    /// For when the PML drops its operations.
+    pub(crate) fn forget_buffered_sends(&mut self) {
+        for attached in self.p2p.buffers.attached.values_mut() {
+            (attached.outgoing, attached.reclaimed_at) = Default::default();
+        }
+    }
+
     /// Says whether the message found room.
     fn try_buffered_send(&mut self, holder: Holder, data: &Buffer, route: Route) -> Result<bool> {
         let (pml, buffers) = (self.pml.as_mut().expect("a route shows a session"), &mut self.p2p.buffers);

@@ -29,6 +29,12 @@ impl Default for State {
     }
 }
 
+impl State {
+    pub(crate) fn has_no_probed_messages(&self) -> bool {
+        self.messages.is_empty()
+    }
+}
+
 /// The other end of a message, as the program names it. The rank may be [`PROC_NULL`]; in a receive, the rank and the
 /// tag may be wildcards.
 #[derive(Clone, Copy)]

@@ -68,6 +68,15 @@ impl Requests {
         self.0.get_mut(handle.0).filter(|request| !request.freed).ok_or_else(|| handle.invalid())
     }
 
+    /// How many the program has yet to complete, not counting those that stand for an operation of the PML.
+    pub(crate) fn count_active(&self) -> usize {
+        let is_active = |request: &Request| match request.body {
+            Body::Persistent { active, .. } => active == Some(RequestHandle::SENT),
+            _ => !request.freed,
+        };
+        self.0.iter().filter(|(_, request)| is_active(request)).count()
+    }
+
     /// The request of a task, which may have ended already.
     pub(crate) fn add_task(&mut self, owner: u32, outcome: Option<Result<Status>>) -> RequestHandle {
         self.add(owner, outcome.map_or(Body::Running, Body::Ended))

@@ -31,6 +31,10 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn has_no_tasks(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
     /// Whether a receive may spin on one ring inside the engine: no task and no other thread needs it meanwhile.
     #[inline(always)]
     pub(crate) fn may_spin_alone(&self) -> bool {
@@ -151,7 +155,9 @@ pub fn when_stored<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Outpu
 
 /// Runs as a thread leaves the engine, if several use it: this thread may have done what a sleeper waits for.
 pub(crate) fn wake_sleepers(engine: &mut Engine) {
-    engine.waiting.threaded = true;
+    if !std::mem::replace(&mut engine.waiting.threaded, true) {
+        engine.note_second_thread();
+    }
     if engine.waiting.sleepers > 0
         && let Some(pml) = &mut engine.pml
         && (std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()

@@ -14,10 +14,14 @@ pub(super) fn set_may_leave(may: bool) {
     LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
 }
 
-/// Ends the whole job with `code` as its exit status, after printing `reason`.
-pub fn abort(code: i32, reason: &str) -> ! {
+pub(crate) fn flush_c_streams() {
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Ends the whole job with `code` as its exit status, after printing `reason`.
+pub fn abort(code: i32, reason: &str) -> ! {
+    flush_c_streams();
     warn(reason);
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
     with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
@@ -40,6 +44,7 @@ pub(super) fn abort_on_panic() {
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn leave() {
         if LEAVER.load(Relaxed) == std::process::id() {
+            crate::ft::replay::linger();
             with(|engine| engine.pml().router.runtime.launcher.leave());
         }
     }

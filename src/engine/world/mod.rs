@@ -13,6 +13,7 @@ use ferrule_pml::Pml;
 use ferrule_rte::Runtime;
 
 pub use self::environment::{describe_environment, read_environment};
+pub(crate) use self::exit::flush_c_streams;
 pub use self::exit::{abort, warn};
 pub use self::model::{Phase, finalize, init};
 use crate::object::attribute::{Cell, PredefinedKey, Preset};
@@ -63,6 +64,7 @@ impl Engine {
         self.pml = Some(Pml::new(Router::start(runtime)?));
         self.comms.seed_contexts(&job);
         self.refresh_journal();
+        self.prepare_replay();
 
         // Without a launcher's word, leave room to spawn a process on each core.
         let cores = || std::thread::available_parallelism().map_or(1, usize::from) as i32;

@@ -79,6 +79,7 @@ pub fn finalize() -> Result<()> {
     meet_world()?;
     close_session()?;
     with(|engine| {
+        engine.warn_of_unused_checkpoint();
         engine.remove_world_comms();
         engine.world.phase = Phase::Finalized;
     });

@@ -16,6 +16,7 @@ pub mod comm;
 pub mod datatype;
 pub mod dynamic;
 pub mod environment;
+pub mod ft;
 pub mod io;
 pub mod osc;
 pub mod p2p;

@@ -18,11 +18,11 @@ pub const ANY_TAG: i32 = -2;
 const SHALLOW: usize = if cfg!(test) { 3 } else { 32 };
 
 /// A space of messages. Nothing sent in one can be received in another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Context(pub u64);
 
 /// What a message is matched by. In a receive, it may hold wildcards; otherwise source and tag are not negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Envelope {
     pub context: Context,
     /// The sender's rank in its communicator.

@@ -41,6 +41,11 @@ impl<T: Enveloped> Unexpected<T> {
         self.list.len() + self.old.len()
     }
 
+    /// Oldest first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.old.values().chain(&self.list)
+    }
+
     pub(crate) fn push(&mut self, message: T) {
         self.list.push_back(message);
     }

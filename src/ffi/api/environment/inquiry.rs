@@ -1,5 +1,6 @@
 //! Questions about the library and the machine, the clock, and memory.
 
+use ferrule_engine::ft::replay;
 use ferrule_engine::handle::Handle;
 use ferrule_engine::{Result, error, require, with, world};
 
@@ -19,11 +20,11 @@ pub fn get_processor_name(limits: Limits, name: OutText, resultlen: Out<Natural>
 }
 
 pub fn wtime() -> Seconds {
-    ferrule_sys::clock::now()
+    replay::time()
 }
 
 pub fn wtick() -> Seconds {
-    ferrule_sys::clock::resolution()
+    replay::time_resolution()
 }
 
 pub fn alloc_mem(size: Size, info: Hints, baseptr: OutAddress) -> Result<()> {

@@ -1,0 +1,215 @@
+//! Pessimistic, sender-based message logging, which lets a killed rank be started again and replayed.
+//!
+//! It stands between the PML and the transports, where it sees all that is not decided by the program: which frames a
+//! poll finds, whether a frame finds room, and what the clock says. Each such question is a *tick*, and an answer other
+//! than "nothing", "no" or "as before" is logged before anything can reveal it. Given the same answers, matching, tests,
+//! probes, cancellations and the order of nonblocking collectives all come out the same, so none of them is logged.
+//!
+//! The record of a sent frame holds the frame. It serves twice: to send the frame again when its receiver is restarted,
+//! and to check our own replay, which must come to the same frame at the same tick.
+
+mod channel;
+mod control;
+mod cut;
+mod log;
+mod replay;
+mod sent;
+mod traffic;
+
+use std::fs::OpenOptions;
+
+use ferrule_rte::{LOG_VARIABLE, Peer, Runtime};
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind as Setting;
+
+pub use self::cut::Bookmark;
+use self::log::{Kind, Log, Position};
+use self::traffic::Traffic;
+use crate::{Full, Header, Payload, Router, Sink};
+
+tunable!(
+    LOG_LIMIT,
+    "ft_log_limit",
+    Setting::Bytes { default: 16 << 30, min: 64 << 10, max: 1 << 44 },
+    "The most that one rank's message log may hold. At the limit the rank warns, and the job goes on unprotected."
+);
+tunable!(
+    COMPARE_DATA,
+    "ft_replay_compares_data",
+    Setting::Flag { default: true },
+    "Whether a replayed message must have the same bytes as the first time, and not only the same envelope and length."
+);
+
+/// Its methods that take the router get one without the pessimist, which then acts on lives and not on ranks.
+pub(crate) struct Pessimist {
+    recorder: Recorder,
+    traffic: Traffic,
+    /// The next record to replay, until the replay has caught up with the last life.
+    replay: Option<Position>,
+    /// The last checkpoint's record, until the replay has skipped to it.
+    cut: Option<Position>,
+    /// The last value that was recorded.
+    value: u64,
+    packed: Vec<u8>,
+}
+
+/// The log, as the present tick writes to it.
+struct Recorder {
+    log: Log,
+    tick: u64,
+    /// A record has found no room, so no later one may follow.
+    is_full: bool,
+}
+
+impl Recorder {
+    #[inline]
+    fn record(&mut self, kind: Kind, rank: u32, len: usize, fill: impl FnOnce(&mut [u8])) -> Option<&[u8]> {
+        if self.is_full {
+            return None;
+        }
+        match self.log.append((kind, self.tick, rank), len, fill).map(std::ptr::from_ref) {
+            // SAFETY: it is the slice that `append` returned, which the borrow checker would tie to both arms.
+            Ok(body) => Some(unsafe { &*body }),
+            Err(reason) => {
+                self.is_full = true;
+                self.forgo(&reason);
+                None
+            }
+        }
+    }
+
+    #[cold]
+    fn forgo(&mut self, reason: &str) {
+        if self.log.why_spoiled().is_none() {
+            self.log.spoil(reason);
+            ferrule_rte::warn(&format!("warning: this rank can no longer be restarted, because {reason}"));
+        }
+    }
+}
+
+impl Pessimist {
+    pub(crate) fn open(runtime: &Runtime) -> Result<Self, String> {
+        let path = std::env::var_os(LOG_VARIABLE).ok_or(format!("{LOG_VARIABLE} is not set"))?;
+        let file = OpenOptions::new().read(true).write(true).open(&path);
+        let log = file.and_then(|file| Log::open(file, LOG_LIMIT.get()));
+        let log = log.map_err(|error| format!("cannot open its message log: {error}"))?;
+        if let Some(reason) = log.why_spoiled() {
+            return Err(format!("this rank cannot be replayed, because {reason}"));
+        }
+        let mut pessimist = Self {
+            recorder: Recorder { log, tick: 0, is_full: false },
+            traffic: Traffic::new(&runtime.job),
+            replay: Some(0),
+            cut: None,
+            value: 0,
+            packed: Vec::new(),
+        };
+        pessimist.survey();
+        pessimist.end_replay_if_caught_up();
+        Ok(pessimist)
+    }
+
+    /// Once this life's card is published: tells every rank of it, unless it is the first.
+    pub(crate) fn announce(&mut self, router: &mut Router) {
+        if router.runtime.job.life > 1 {
+            let others = (0..router.runtime.job.size).filter(|rank| *rank != router.runtime.job.rank);
+            others.collect::<Vec<_>>().into_iter().for_each(|rank| self.traffic.find(rank, router));
+            self.serve(router);
+        }
+    }
+
+    /// The process that is `rank` now, as far as we know.
+    pub(crate) fn life_of(&self, rank: Peer) -> Option<Peer> {
+        self.traffic.life_of(rank)
+    }
+
+    #[inline]
+    fn finish_tick(&mut self) {
+        match self.replay {
+            None => self.recorder.log.set_clock(self.recorder.tick),
+            Some(_) => self.end_replay_if_caught_up(),
+        }
+    }
+
+    pub(crate) fn try_send(
+        &mut self,
+        router: &mut Router,
+        Peer(rank): Peer,
+        header: Header,
+        payload: &dyn Payload,
+    ) -> Result<(), Full> {
+        self.recorder.tick += 1;
+        let outcome = match self.replay {
+            None => self.send_live(router, rank, header, payload),
+            Some(_) => self.replay_send(router, rank, header, payload),
+        };
+        self.finish_tick();
+        outcome
+    }
+
+    #[inline]
+    fn send_live(&mut self, router: &mut Router, rank: u32, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        let (peer, channel) = self.traffic.way_to(rank, router).ok_or(Full)?;
+        let start = self.recorder.log.end();
+        let fill = |body: &mut [u8]| sent::write(body, channel.sent, header, payload);
+        let bytes = match self.recorder.record(Kind::Sent, rank, sent::OVERHEAD + payload.size(), fill) {
+            Some(body) => &body[sent::OVERHEAD..],
+            None => payload.in_one_run(&mut self.packed),
+        };
+        let outcome = router.try_send(peer, header, bytes).map(|()| channel.count_sent(bytes));
+        outcome.inspect_err(|Full| self.recorder.log.retract(start))
+    }
+
+    pub(crate) fn poll(&mut self, router: &mut Router, sink: &mut dyn Sink) -> bool {
+        self.recorder.tick += 1;
+        let moved = match self.replay {
+            None => self.traffic.exchange(router, &mut self.recorder, true, Some(sink)),
+            Some(_) => self.replay_poll(router, sink),
+        };
+        self.finish_tick();
+        moved
+    }
+
+    /// Serves the other ranks, and keeps their frames for later. It is no tick.
+    pub(crate) fn serve(&mut self, router: &mut Router) -> bool {
+        self.traffic.exchange(router, &mut self.recorder, self.replay.is_none(), None)
+    }
+
+    /// Serves the other ranks until `is_done`.
+    fn serve_until(&mut self, router: &mut Router, is_done: impl Fn(&Self, &Router) -> bool) {
+        const YIELDS: u32 = 200;
+        let mut idle = 0u32;
+        while !is_done(self, router) && router.fault().is_none() {
+            idle = if self.serve(router) { 0 } else { idle + 1 };
+            match idle.checked_sub(YIELDS) {
+                _ if idle == 0 => {}
+                None => std::thread::yield_now(),
+                Some(naps) => std::thread::sleep(std::time::Duration::from_micros((50 + u64::from(naps)).min(5000))),
+            }
+        }
+    }
+
+    /// `value`, or what it was the first time.
+    pub(crate) fn recorded(&mut self, router: &mut Router, value: u64) -> u64 {
+        self.recorder.tick += 1;
+        if self.replay.is_some() {
+            self.replay_value(router);
+        } else if std::mem::replace(&mut self.value, value) != value {
+            self.recorder.record(Kind::Value, 0, size_of::<u64>(), |body| body.copy_from_slice(&value.to_ne_bytes()));
+        }
+        self.finish_tick();
+        self.value
+    }
+
+    /// The lives toward which this rank waits for room, given the ranks that the PML waits for.
+    pub(crate) fn blocked_lives(&self, ranks: impl Iterator<Item = Peer>) -> impl Iterator<Item = Peer> {
+        ranks.chain(self.traffic.unserved()).filter_map(|rank| self.traffic.life_of(rank))
+    }
+
+    /// Returns once every frame has left, with a line for the user about the log.
+    pub(crate) fn rest(&mut self, router: &mut Router) -> String {
+        self.serve_until(router, |pessimist, router| pessimist.traffic.is_delivered() && router.is_drained());
+        let log = &self.recorder.log;
+        format!("message log: {} bytes, and at most {}", log.len(), log.largest.max(log.len()))
+    }
+}

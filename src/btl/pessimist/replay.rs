@@ -1,0 +1,110 @@
+//! The ticks of a restarted rank, which are answered from its log until they pass the last one of its earlier lives.
+
+use ferrule_rte::Peer;
+
+use super::log::{Kind, Record};
+use super::{COMPARE_DATA, Pessimist, sent};
+use crate::{Frame, Full, Header, Payload, Router, Sink};
+
+/// Other ranks may be replaying too, and need our frames meanwhile.
+const TICKS_BETWEEN_SERVICES: u64 = 256;
+
+fn describe(kind: Kind, rank: u32) -> String {
+    match kind {
+        Kind::Sent => format!("send to rank {rank}"),
+        Kind::Arrived => "wait or test for a message".into(),
+        Kind::Value => "call MPI_Wtime".into(),
+        Kind::Cut => "take a checkpoint".into(),
+    }
+}
+
+fn diverge(router: &mut Router, how: &str) {
+    router.fail(format!(
+        "the replay has diverged: {how}. The program depends on something that is not replayed, such as its own clock, \
+         its process id, random numbers, a changed file or bytes that it never set"
+    ));
+}
+
+impl Pessimist {
+    /// Learns from the log how many frames each rank has been sent, and where the last checkpoint is.
+    pub(super) fn survey(&mut self) {
+        let mut position = 0;
+        for record in self.recorder.log.records_from(0) {
+            if let Some((number, _)) = sent::of(record) {
+                self.traffic.channels[record.rank as usize].sent = number + 1;
+            } else if record.kind == Kind::Cut {
+                self.cut = Some(position);
+                let counts = super::cut::counts_in(record, self.traffic.channels.len());
+                self.traffic.channels.iter_mut().zip(counts).for_each(|(channel, [sent, _])| channel.sent = *sent);
+            }
+            position = record.after;
+        }
+    }
+
+    pub(super) fn end_replay_if_caught_up(&mut self) {
+        let log = &self.recorder.log;
+        if self.replay.take_if(|next| self.recorder.tick >= log.clock() && log.read(*next).is_none()).is_some() {
+            self.traffic.change_all(|_, channel| channel.go_live());
+        }
+    }
+
+    /// Takes the next record if it belongs to this tick, at which the program is about to do `kind` with `rank`.
+    fn take_record(&mut self, router: &mut Router, kind: Kind, rank: u32) -> Option<Record<'_>> {
+        let record = self.recorder.log.read(self.replay?).filter(|record| record.tick <= self.recorder.tick)?;
+        if record.kind != kind || kind == Kind::Sent && record.rank != rank {
+            let (now, before) = (describe(kind, rank), describe(record.kind, record.rank));
+            diverge(router, &format!("the rank is about to {now}, where the first time it was to {before}"));
+            return None;
+        }
+        self.replay = Some(record.after);
+        Some(record)
+    }
+
+    pub(super) fn replay_send(
+        &mut self,
+        router: &mut Router,
+        rank: u32,
+        header: Header,
+        payload: &dyn Payload,
+    ) -> Result<(), Full> {
+        let mut packed = std::mem::take(&mut self.packed);
+        let (_, first) = self.take_record(router, Kind::Sent, rank).and_then(sent::of).ok_or(Full)?;
+        if first.header != header || first.payload.len() != payload.size() {
+            diverge(router, &format!("a message to rank {rank} has another communicator, tag or length than at first"));
+        } else if COMPARE_DATA.is_on() && first.payload != payload.in_one_run(&mut packed) {
+            diverge(router, &format!("a message to rank {rank} has other data than at first"));
+        }
+        self.packed = packed;
+        if router.fault().is_some() { Err(Full) } else { Ok(()) }
+    }
+
+    /// A poll must not come back without the frames that it found the first time, so this is the one wait inside the
+    /// engine. It always says that something moved, since no one would wake a rank that slept now.
+    pub(super) fn replay_poll(&mut self, router: &mut Router, sink: &mut dyn Sink) -> bool {
+        if self.recorder.tick.is_multiple_of(TICKS_BETWEEN_SERVICES) {
+            self.serve(router);
+        }
+        while let Some(Record { rank, .. }) = self.take_record(router, Kind::Arrived, 0) {
+            self.serve_until(router, |pessimist, _| pessimist.traffic.channels[rank as usize].has_early());
+            let channel = &mut self.traffic.channels[rank as usize];
+            let Some((header, payload)) = channel.take_early() else { break };
+            channel.received += 1;
+            sink.deliver(Peer(rank), Frame { header, payload: &payload });
+            self.traffic.attend_to(rank);
+        }
+        true
+    }
+
+    pub(super) fn replay_value(&mut self, router: &mut Router) {
+        if let Some(record) = self.take_record(router, Kind::Value, 0) {
+            self.value = bytemuck::pod_read_unaligned(record.body);
+        }
+    }
+
+    /// For a process that is about to exit.
+    pub(crate) fn require_caught_up(&self, router: &mut Router) {
+        if self.replay.is_some() {
+            diverge(router, "the rank has ended sooner than the first time");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Restoring a checkpoint. All of it is checked, on every rank, before any memory is changed.
+
+use ferrule_pml::Envelope;
+use ferrule_rte::Job;
+
+use super::folder::{Folder, Stored};
+use super::format::{Contents, Identity};
+use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save};
+use crate::handle::CommHandle;
+use crate::{Engine, Result, with, world};
+
+impl Engine {
+    /// This rank's file of the checkpoint that it is to go on from, with that checkpoint's number.
+    fn open_stored(&mut self) -> Result<Option<(Stored, u64)>> {
+        let Job { id: job, rank, size, .. } = self.pml().router.runtime.job;
+        let first = self.checkpoint_to_start_from(size.into())?;
+        let at_cut = self.checkpoint_at_cut().map(|number| Identity { job, number, ranks: size.into() });
+        let chosen = folder_to_save_in().zip(at_cut).or(first);
+        chosen.map(|(folder, identity)| Ok((folder.open((identity, rank.into()))?, identity.number))).transpose()
+    }
+
+    fn checkpoint_to_start_from(&mut self, ranks: u64) -> Result<Option<(Folder, Identity)>> {
+        let Some(folder) = folder_in(&RESTART_DIR) else { return Ok(None) };
+        require!(folder.0.is_dir(), NoSuchFile, "there is no folder {:?} to restart from", folder.0);
+        let found = folder.committed()?.unwrap_or(Identity { job: 0, number: 0, ranks });
+        require!(
+            found.ranks == ranks,
+            Arg,
+            "the checkpoint in {:?} is of {} ranks, but this job has {ranks}",
+            folder.0,
+            found.ranks
+        );
+        // By the time of a replay, this job may have committed a later one.
+        let [job, number] = [found.job, found.number].map(|value| self.pml().router.recorded(value));
+        Ok((number > 0).then_some((folder, Identity { job, number, ranks })))
+    }
+
+    /// Someone who forgets `--restart` must not lose a checkpoint by it.
+    fn require_free_folder(&mut self) -> Result<()> {
+        let is_source = |folder: &_| folder_in(&RESTART_DIR).is_some_and(|source| source.is_same_as(folder));
+        let Some(folder) = folder_to_save_in().filter(|folder| !is_source(folder)) else { return Ok(()) };
+        let own = self.pml().router.runtime.job.id;
+        require!(
+            folder.committed()?.is_none_or(|found| found.job == own),
+            FileExists,
+            "{:?} holds a checkpoint of another job; go on from it with --restart, or choose another folder",
+            folder.0
+        );
+        Ok(())
+    }
+
+    fn check_regions(&self, contents: &Contents<'_>) -> Result<()> {
+        let regions = &self.checkpoints.regions;
+        for (name, data) in &contents.regions {
+            let (name, stored) = (String::from_utf8_lossy(name), data.len());
+            let len = regions.get(&*name).map(|buffer| buffer.len());
+            let len = len.ok_or_else(|| error!(Arg, "the checkpoint holds {name:?}, which is not registered"))?;
+            require!(len == stored, Count, "{name:?} has {len} bytes, but {stored} in the checkpoint");
+        }
+        let is_stored = |name: &&String| contents.regions.iter().any(|(stored, _)| *stored == name.as_bytes());
+        let missing = regions.keys().find(|name| !is_stored(name));
+        missing.map_or(Ok(()), |name| Err(error!(Arg, "{name:?} is registered, but is not in the checkpoint")))
+    }
+
+    fn fill_regions(&self, contents: &Contents<'_>) {
+        for (name, data) in &contents.regions {
+            self.checkpoints.regions[&*String::from_utf8_lossy(name)].write(0, data);
+        }
+    }
+
+    fn places_of(&self, contents: &Contents<'_>) -> Result<Vec<(CommHandle, Envelope)>> {
+        let comms = self.comms_by_age();
+        contents.messages.iter().map(|message| self.place_of(message, &comms)).collect()
+    }
+
+    fn check_restoring(&mut self) -> Result<Option<(Stored, u64)>> {
+        require!(self.checkpoints.prologue.is_none(), Other, "MPIX_Checkpoint_restore has been called already");
+        self.require_rest()?;
+        self.require_free_folder()?;
+        self.open_stored()
+    }
+}
+
+/// The bytes that `restore` would bring for `name`, if any.
+pub fn stored_size(name: &str) -> Result<Option<usize>> {
+    let stored = with(|engine| {
+        engine.require_session()?;
+        require!(engine.checkpoints.prologue.is_none(), Other, "MPIX_Checkpoint_restore has been called already");
+        engine.open_stored()
+    })?;
+    let Some((stored, _)) = stored else { return Ok(None) };
+    let contents = stored.contents()?;
+    Ok(contents.regions.iter().find(|(stored, _)| *stored == name.as_bytes()).map(|(_, data)| data.len()))
+}
+
+/// Collective over the job. Says whether there was a checkpoint.
+pub fn restore() -> Result<bool> {
+    let (opened, skips) = with(|engine| {
+        engine.require_session().map(|()| (engine.check_restoring(), engine.checkpoint_at_cut().is_some()))
+    })?;
+    let stored = opened.as_ref().map(Option::as_ref).map_err(Clone::clone);
+    let number = stored.as_ref().ok().copied().flatten().map_or(0, |(_, number)| *number);
+    let contents = stored.and_then(|stored| stored.map(|(stored, _)| stored.contents()).transpose());
+    let checked = contents.and_then(|contents| {
+        let check = |contents| with(|engine| engine.check_regions(contents).and(engine.places_of(contents)));
+        Ok(contents.as_ref().map(check).transpose()?.zip(contents))
+    });
+    if skips {
+        // The other ranks are long past this call, so there is no one to agree with.
+        let checked = checked.unwrap_or_else(|error| world::abort(1, &format!("cannot restart: {}", error.message())));
+        with(|engine| checked.inspect(|(_, contents)| engine.fill_regions(contents)));
+        cut::skip_to()?;
+        return save::clear_away().map(|()| true);
+    }
+
+    let checked = agree_on(checked, number)?;
+    let is_first = with(|engine| {
+        engine.checkpoints.prologue = Some(engine.comms_by_age());
+        (engine.checkpoints.progress.number, engine.checkpoints.progress.prologue_end) =
+            (number, engine.pml().router.bookmark());
+        engine.pml().me().0 == 0
+    });
+    let Some((places, contents)) = checked else {
+        if let Some(folder) = folder_in(&RESTART_DIR).filter(|_| is_first) {
+            world::warn(&format!("warning: {:?} holds no checkpoint, so the job starts from its beginning", folder.0));
+        }
+        return Ok(false);
+    };
+    // What the prologue has sent again was received before the checkpoint, or is in it.
+    let dropped = in_flight::take_all().map(drop);
+    with(|engine| {
+        engine.fill_regions(&contents);
+        for ((comm, envelope), message) in places.into_iter().zip(&contents.messages) {
+            engine.put_back(comm, envelope, message.data);
+        }
+    });
+    agree_on(dropped, number).map(|()| true)
+}

@@ -1,0 +1,3 @@
+//! Fault tolerance.
+
+pub mod checkpoint;
