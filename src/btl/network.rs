@@ -1,8 +1,9 @@
 //! The contract of a transport that reaches other hosts. Its costs dwarf a virtual call, so the router holds it as `dyn`.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, Processes};
+use ferrule_rte::{Card, Peer, ProcessName, Processes};
 
 use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
 
@@ -64,6 +65,12 @@ pub(crate) trait Network: Send {
 
     /// Says that no thread sleeps or is about to.
     fn cancel_sleep(&mut self) {}
+
+    /// Whether polling may still bring frames from a process that has been dead for so long.
+    fn may_hear_from(&self, peer: Peer, name: ProcessName, dead_for: Duration) -> bool;
+
+    /// Gives up the frames for a dead peer.
+    fn forget(&mut self, _peer: Peer) {}
 
     /// Says that no session is open, and the process may exit. The next poll takes that back.
     fn rest(&mut self) {}

@@ -1,6 +1,8 @@
 //! Starts the transports, publishes their addresses, and passes each frame to the one that reaches its peer.
 
-use ferrule_rte::{Card, Peer, Runtime};
+use std::time::Duration;
+
+use ferrule_rte::{Card, Peer, Policy, Runtime};
 
 use crate::device::{DeviceNetwork, mx, ofi};
 use crate::loopback::Loopback;
@@ -50,6 +52,8 @@ impl Router {
         let mut router =
             Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault, crowded, pessimist };
 
+        let waker = router.sm.waker();
+        router.runtime.watch(move || waker.rouse()).map_err(|error| Error(error.0))?;
         router.start_networks(&selection)?;
         router.uses_sm &= !router.networks.iter().any(|network| network.goes_before(Transport::SharedMemory));
 
@@ -140,8 +144,12 @@ impl Router {
         if self.is_logging() {
             return Ok(());
         }
-        self.find_route(peer)
-            .map_err(|cause| Error(format!("cannot reach {}: {cause}", self.runtime.describe(peer))))?;
+        let found = if self.runtime.has_ended(peer) { Err("it has ended".into()) } else { self.find_route(peer) };
+        if let Err(cause) = found {
+            // The caller can then tell a death from other causes, by asking whether the peer has ended.
+            self.runtime.confirms_end(Some(peer));
+            return Err(Error(format!("cannot reach {}: {cause}", self.runtime.describe(peer))));
+        }
         log::debug!("reaching {} through {}", self.runtime.describe(peer), self.transport(peer).name());
         Ok(())
     }
@@ -241,7 +249,9 @@ impl Router {
     /// # Safety
     /// The memory must be writable, and left alone, until the sink hears that the transfer has ended.
     pub unsafe fn expose(&mut self, transfer: Transfer) -> Option<u32> {
-        let index = self.routes.get(transfer.peer.index()).copied().flatten()?;
+        // A buffer cannot be taken back from a network when its sender dies.
+        let index = self.routes.get(transfer.peer.index()).copied().flatten();
+        let index = index.filter(|_| Policy::current() != Policy::Continue)?;
         // SAFETY: passed on from the caller.
         unsafe { self.networks[index].expose(transfer) }
     }
@@ -296,13 +306,29 @@ impl Router {
         self.fault.as_deref()
     }
 
-    pub(crate) fn fail(&mut self, fault: String) {
+    /// Ends the job at the next wait.
+    pub fn fail(&mut self, fault: String) {
         self.fault.get_or_insert(fault);
     }
 
     /// Drops the frames from this process to itself.
     pub(crate) fn empty_loopback(&mut self) {
         self.loopback = Loopback::new(self.me);
+    }
+
+    /// Hands over the frames of a peer that has been dead for so long, and says whether they were its last.
+    pub fn exhaust(&mut self, peer: Peer, dead_for: Duration, sink: &mut impl Sink) -> bool {
+        if self.sm.exhaust(peer, &mut self.runtime.processes, sink) || self.sm.is_connected(peer) {
+            return true;
+        }
+        self.poll_networks(sink);
+        let name = self.runtime.processes.name(peer);
+        !self.networks.iter().any(|network| network.may_hear_from(peer, name, dead_for))
+    }
+
+    /// Gives up the frames for a dead peer.
+    pub fn forget(&mut self, peer: Peer) {
+        self.networks.iter_mut().for_each(|network| network.forget(peer));
     }
 
     /// Whether frames from this process to itself await a poll. They wake no one.
@@ -328,6 +354,9 @@ impl Router {
         let mut any = false;
         for network in &mut self.networks {
             any |= network.poll(&mut self.runtime.processes, sink).unwrap_or_else(|Broken { peer, cause }| {
+                if self.runtime.confirms_end(peer) {
+                    return true;
+                }
                 let transport = network.transport().name();
                 let peer = peer.map_or_else(|| "a peer".into(), |peer| self.runtime.describe(peer));
                 self.fault.get_or_insert(format!("lost the {transport} connection to {peer}: {cause}"));

@@ -1,4 +1,5 @@
-//! The launcher's one event loop. It runs a job and the jobs that it spawns, and ends them all at the first failure.
+//! The launcher's one event loop. It runs a job and the jobs that it spawns, and ends them all at the first failure
+//! that they cannot outlive.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -47,6 +48,9 @@ struct Supervisor<'a> {
     /// The first fatal failure; later ones are its consequences.
     cause: Option<Failure>,
     flaw: Option<Failure>,
+    /// The exit code of the first rank that the others outlived. It counts only if none reaches its end.
+    loss: Option<u8>,
+    has_survivor: bool,
     time_out_at: Option<Instant>,
     stop_at: Option<Instant>,
     /// A signal or the time limit has asked us to end.
@@ -76,6 +80,8 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         guest: None,
         cause: None,
         flaw: None,
+        loss: None,
+        has_survivor: false,
         time_out_at: plan.timeout.map(|limit| Instant::now() + limit),
         stop_at: None,
         dismissed: false,
@@ -265,12 +271,21 @@ impl<'a> Supervisor<'a> {
     }
 
     fn judge(&mut self, member: Member, verdict: Verdict) {
+        let failed = matches!(verdict, Verdict::Fatal(..));
+        self.has_survivor |= !failed;
         match verdict {
+            Verdict::Fatal(failure, _) if self.cause.is_none() && self.server.can_lose(member) => {
+                self.loss.get_or_insert(failure.code);
+                self.host.output.say(&format!("{}; the job goes on without it", failure.message));
+            }
             Verdict::Fine => {}
             Verdict::Flawed(failure) => _ = self.flaw.get_or_insert(failure),
             // Ranks that were asked to end keep their time to do so when one of them has.
             Verdict::Fatal(..) if self.dismissed => {}
             Verdict::Fatal(failure, delay) => self.fail(failure, delay),
+        }
+        if self.cause.is_none() {
+            self.server.announce_end(member, failed);
         }
         self.server.exited(member);
         self.apply_effects();
@@ -326,7 +341,9 @@ impl<'a> Supervisor<'a> {
         self.pump_while(|supervisor| supervisor.remotes.are_open());
         self.host.output.close_pipes();
         self.flush();
-        let failure = self.cause.take().or(self.flaw.take());
+        let extinction = |code| Failure { code, message: "no rank survived".into() };
+        let failure =
+            self.cause.take().or(self.flaw.take()).or(self.loss.filter(|_| !self.has_survivor).map(extinction));
         if let Some(failure) = &failure {
             self.host.output.say(&failure.message);
             self.flush();

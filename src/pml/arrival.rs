@@ -70,6 +70,9 @@ impl State {
 
     #[inline(never)]
     fn on_frame(&mut self, from: Peer, kind: u8, first: u64, second: u64, payload: &[u8]) -> Flow {
+        if self.obstacles.has_buried(from) {
+            return Flow::Continue;
+        }
         match Packet::decode(Header { kind, words: [first, second] }).expect("a peer sent a frame of an unknown kind") {
             Packet::Eager(envelope) => return self.on_eager(from, envelope, payload),
             Packet::Opening(envelope) => {
@@ -84,7 +87,8 @@ impl State {
             Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),
-            Packet::Cancelled { send } => self.end(send, Ending::Cancelled),
+            Packet::Cancelled { send } => self.end_withdrawn(send),
+            Packet::Notice { last } => self.on_notice(from, last, payload),
             Packet::Throttle(on) => {
                 let link = self.links.get(from);
                 (link.throttled, link.quick_below) = (on, 0);

@@ -9,6 +9,8 @@ mod buffer;
 mod journal;
 mod link;
 mod matching;
+mod notice;
+mod obstacle;
 mod operation;
 mod pressure;
 mod receive;
@@ -25,6 +27,7 @@ pub use buffer::{Buffer, Run};
 pub use ferrule_btl::Effort;
 pub use journal::{Event, Protocol, Record};
 pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
+pub use obstacle::{ANYONE, Ban};
 pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};
 pub use receive::Message;
 pub use send::SendOptions;
@@ -33,6 +36,8 @@ pub use snapshot::Snapshot;
 use self::journal::Journal;
 use self::link::Links;
 use self::matching::{Posted, Unexpected};
+use self::notice::Notices;
+use self::obstacle::Obstacles;
 use self::operation::Operation;
 use self::pressure::Pressure;
 use self::rendezvous::Transfers;
@@ -52,6 +57,8 @@ struct State {
     transfers: Transfers,
     journal: Journal,
     activity: u64,
+    obstacles: Obstacles,
+    notices: Notices,
 }
 
 impl Pml {
@@ -65,6 +72,8 @@ impl Pml {
             transfers: Transfers::default(),
             journal: Journal::default(),
             activity: 0,
+            obstacles: Obstacles::default(),
+            notices: Notices::default(),
         };
         Self { router, state }
     }
@@ -97,7 +106,8 @@ impl Pml {
 
     /// See [`Router::prepare_sleep`]. `None` means that there will be work soon whether or not a frame comes.
     pub fn prepare_sleep(&mut self) -> Option<Sleep> {
-        self.state.transfers.is_idle().then(|| self.router.prepare_sleep(self.state.links.backlog.iter().copied()))
+        (self.state.transfers.is_idle() && !self.is_burying())
+            .then(|| self.router.prepare_sleep(self.state.links.backlog.iter().copied()))
     }
 
     /// Whether every frame has been handed to a transport, and no matched message is half received.

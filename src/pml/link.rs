@@ -12,13 +12,14 @@ pub(crate) enum Outgoing {
     Eager(OperationId),
     Offer(OperationId),
     Control(Packet),
+    Notice { last: bool },
 }
 
 impl Outgoing {
     pub(crate) fn send(self) -> Option<OperationId> {
         match self {
             Outgoing::Eager(id) | Outgoing::Offer(id) => Some(id),
-            Outgoing::Control(_) => None,
+            Outgoing::Control(_) | Outgoing::Notice { .. } => None,
         }
     }
 }

@@ -21,6 +21,11 @@ pub enum Ending {
     Cancelled,
     /// The sender of the matched message could not be reached; [`Pml::why_unreachable`] says why.
     Unreachable,
+    /// The peer is dead.
+    PeerFailed,
+    /// The operation is part of one that has been given up, because some process is dead.
+    Abandoned,
+    Revoked,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -186,13 +191,13 @@ impl Pml {
             Stage::Posted => {
                 state.posted.withdraw(envelope, id);
                 state.note(Event::RemovedFromPosted, id);
-                state.end(id, Ending::Cancelled);
+                state.end_withdrawn(id);
             }
             Stage::Queued => {
                 state.links.get(peer).ordered.retain(|outgoing| outgoing.send() != Some(id));
-                state.end(id, Ending::Cancelled);
+                state.end_withdrawn(id);
             }
-            Stage::Offered if peer == me && state.withdraw_offer(me, id) => state.end(id, Ending::Cancelled),
+            Stage::Offered if peer == me && state.withdraw_offer(me, id) => state.end_withdrawn(id),
             Stage::Offered => state.links.enqueue(peer, Outgoing::Control(Packet::Cancel { send: id })),
             Stage::Streaming | Stage::Accepted | Stage::Filling | Stage::Ended(_) => {}
         }

@@ -35,6 +35,9 @@ pub(crate) struct Pressure {
 impl State {
     /// Keeps a message until its receive comes.
     pub(crate) fn hold(&mut self, message: Message) {
+        if self.obstacles.is_stale(&message) {
+            return;
+        }
         let (from, (envelope, len)) = (message.from, message.summary());
         if let Body::Data(_) = message.body {
             self.pressure.held += cost_of(len);

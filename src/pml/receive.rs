@@ -65,10 +65,11 @@ impl Pml {
         )
     }
 
-    /// `owner` comes back in the [`Completion`](crate::Completion).
+    /// `from` is the process that `pattern` names, or [`ANYONE`](crate::ANYONE). `owner` comes back in the
+    /// [`Completion`](crate::Completion). Unless there can be no obstacle to it, [`Pml::screen`] must follow.
     #[inline(always)]
-    pub fn start_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
-        let id = self.state.new_receive(pattern, buffer, owner);
+    pub fn start_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+        let id = self.state.new_receive(from, pattern, buffer, owner);
         if self.state.unexpected.len() == 0 || !self.match_unexpected(id) {
             self.state.posted.push(pattern, id);
             self.state.note(Event::InsertedInPosted, id);
@@ -98,7 +99,7 @@ impl Pml {
     }
 
     pub fn receive_message(&mut self, message: Message, buffer: Buffer, owner: u32) -> OperationId {
-        let id = self.state.new_receive(message.envelope, buffer, owner);
+        let id = self.state.new_receive(message.from, message.envelope, buffer, owner);
         self.pair(message, id);
         id
     }
@@ -123,10 +124,10 @@ impl Pml {
 
 impl State {
     #[inline(always)]
-    fn new_receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+    fn new_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
         let id = OperationId(self.operations.insert_with(
             #[inline(always)]
-            || Operation::new(Stage::Posted, Peer(0), pattern, buffer, owner),
+            || Operation::new(Stage::Posted, from, pattern, buffer, owner),
         ));
         self.note(Event::RequestActivated, id);
         id

@@ -137,7 +137,11 @@ impl Pml {
         let receive = self.state.operation(id);
         (receive.partner, receive.confirmed) = (offer.send, offer.may_leave != 0);
         let (peer, len) = (receive.peer, receive.wanted());
-        if let Err(error) = self.router.connect(peer) {
+        let connected = self.router.connect(peer);
+        if self.state.obstacles.has_buried(peer) || connected.is_err() && self.router.runtime.has_ended(peer) {
+            return self.state.end(id, Ending::PeerFailed);
+        }
+        if let Err(error) = connected {
             self.state.links.get(peer).failure = Some(error.0);
             return self.state.end(id, Ending::Unreachable);
         }

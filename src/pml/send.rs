@@ -44,7 +44,15 @@ impl Pml {
         buffer: Buffer,
         options: SendOptions,
     ) -> Result<Option<OperationId>, Error> {
-        self.router.connect(peer)?;
+        if let Some(ending) = self.obstacle(peer, envelope) {
+            return Ok(Some(self.refuse_send(peer, envelope, options.owner, ending)));
+        }
+        match self.router.connect(peer) {
+            Err(_) if self.router.runtime.has_ended(peer) => {
+                return Ok(Some(self.refuse_send(peer, envelope, options.owner, Ending::PeerFailed)));
+            }
+            connected => connected?,
+        }
         let eager_limit = self.router.limits(peer).eager;
         let eager = !options.synchronous && buffer.len() <= eager_limit && self.may_send_eagerly(peer, buffer.len());
 
@@ -98,6 +106,9 @@ impl Pml {
     }
 
     fn flush_link(&mut self, peer: Peer) -> bool {
+        if self.state.obstacles.has_buried(peer) {
+            self.state.links.get(peer).ordered.clear();
+        }
         if let Err(error) = self.router.connect(peer) {
             // Only a reply can be queued for a peer that was never connected, and its operation has been failed.
             log::debug!("dropping replies: {error}");
@@ -119,6 +130,7 @@ impl Pml {
     fn send_frame_of(&mut self, peer: Peer, outgoing: Outgoing) -> Result<bool, Full> {
         match outgoing {
             Outgoing::Control(packet) => self.router.try_send(peer, packet.header(), &[][..]).map(|()| true),
+            Outgoing::Notice { last } => self.send_notice_frame(peer, last).map(|()| true),
             Outgoing::Offer(id) => self.send_offer(id).map(|()| true),
             Outgoing::Eager(id) => self.send_eager_frame(peer, id),
         }

@@ -56,6 +56,10 @@ pub(crate) enum Packet {
     },
     /// Whether the receiver holds too much unexpected data to take more eager messages.
     Throttle(bool),
+    /// A piece of a [notice](crate::notice), in the payload.
+    Notice {
+        last: bool,
+    },
 }
 
 const EAGER: u8 = 0;
@@ -77,6 +81,7 @@ impl Packet {
             Packet::Cancel { send } => (7, [send.0.into(), 0]),
             Packet::Cancelled { send } => (8, [send.0.into(), 0]),
             Packet::Put { send, key, len } => (10, [u64::from(send.0) | u64::from(key) << 32, len]),
+            Packet::Notice { last } => (11, [last.into(), 0]),
             Packet::Throttle(on) => (9, [on.into(), 0]),
         };
         Header { kind, words }
@@ -103,6 +108,7 @@ impl Packet {
             8 => Packet::Cancelled { send: operation },
             9 => Packet::Throttle(first != 0),
             10 => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
+            11 => Packet::Notice { last: first != 0 },
             _ => return None,
         })
     }

@@ -1,6 +1,7 @@
 //! The run-time environment: who this process is, which other processes it knows, and how it learns their addresses
 //! from whatever launched it.
 
+mod bulletin;
 mod guest;
 mod launcher;
 mod lives;
@@ -13,9 +14,11 @@ mod singleton;
 mod voice;
 
 use std::num::NonZeroI32;
+use std::sync::Arc;
 
 use rustix::process::Pid;
 
+pub use bulletin::{Bulletin, Bulletins};
 pub use launcher::{Job, Launcher};
 pub use lives::LOG_VARIABLE;
 pub use pmi::{Pmi, Reply};
@@ -35,6 +38,7 @@ pub struct Runtime {
     pub job: Job,
     pub processes: Processes,
     pub launcher: Box<dyn Launcher>,
+    pub bulletins: Arc<Bulletins>,
 }
 
 impl Runtime {
@@ -43,7 +47,8 @@ impl Runtime {
         let (job, launcher) = launcher::detect()?;
         log::debug!("joined {job:?}");
         voice::set_rank(job.rank);
-        let mut runtime = Self { processes: Processes::new(job.id, job.size), job, launcher };
+        let mut runtime =
+            Self { processes: Processes::new(job.id, job.size), job, launcher, bulletins: Arc::default() };
         if Policy::current() == Policy::Restart {
             runtime.job.life = runtime.life_of(runtime.job.rank)?;
         }

@@ -4,6 +4,7 @@
 use std::io::{BufRead, BufReader};
 use std::os::fd::{BorrowedFd, FromRawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use ferrule_sys::host;
@@ -17,7 +18,7 @@ use crate::{Card, Error, Job, Launcher, Result};
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 
 /// One line from the launcher. Launchers differ in which fields they send, and in their order.
-pub struct Reply(String);
+pub struct Reply(pub(crate) String);
 
 impl Reply {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -39,6 +40,8 @@ pub struct Pmi {
     space: String,
     /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
     restartable: bool,
+    /// Where replies come from, if a thread reads the socket.
+    diverted: Option<Receiver<Reply>>,
 }
 
 impl Pmi {
@@ -77,7 +80,7 @@ impl Pmi {
 
     /// Greets the launcher at the other end of `socket`.
     pub fn open(socket: UnixStream) -> Result<Self> {
-        let mut pmi = Self { socket: BufReader::new(socket), space: String::new(), restartable: false };
+        let mut pmi = Self { socket: BufReader::new(socket), space: String::new(), restartable: false, diverted: None };
         pmi.restartable = pmi.demand(INIT)?.get("ferrule").is_some();
         pmi.space = pmi.demand("cmd=get_my_kvsname")?.get("kvsname").unwrap_or_default().to_owned();
         Ok(pmi)
@@ -93,7 +96,18 @@ impl Pmi {
         Ok(())
     }
 
+    /// Leaves reading to another thread, which `start` gives the socket. No reply may be on its way.
+    pub(crate) fn divert(&mut self, start: impl FnOnce(UnixStream) -> std::io::Result<Receiver<Reply>>) -> Result<()> {
+        let replies = self.socket.get_ref().try_clone().and_then(start);
+        self.diverted = Some(replies.map_err(|error| Error(format!("cannot listen to the launcher: {error}")))?);
+        Ok(())
+    }
+
     pub fn receive(&mut self) -> Result<Reply> {
+        if let Some(replies) = &self.diverted {
+            let patience = self.socket.get_ref().read_timeout().ok().flatten();
+            return replies.recv_timeout(patience.unwrap_or(Duration::MAX)).map_err(|_| lost("it hung up"));
+        }
         let mut line = String::new();
         match self.socket.read_line(&mut line).map_err(lost)? {
             0 => Err(lost("it hung up")),

@@ -27,6 +27,8 @@ pub(super) struct Nic {
 pub(super) enum Purpose {
     /// A frame on its way to a peer. `None` for a credit, which may be lost if the peer has left.
     Fragment(Box<[u8]>, Option<Peer>),
+    /// A frame for a dead peer, which the device may never end.
+    Lost { _buffer: Box<[u8]> },
     /// A receive for frames on the card with this index.
     Inbox(Box<[u8]>, usize),
     /// A part of the PUT with this index.
@@ -172,6 +174,7 @@ impl Hub {
         }
         let peer = match self.work.remove(token) {
             Purpose::Inbox(..) => None,
+            Purpose::Lost { .. } => return,
             Purpose::Piece(put) => Some(self.end_piece(put, outcome.is_ok())),
             Purpose::Fragment(buffer, peer) => {
                 self.spare.push(buffer);
@@ -182,6 +185,21 @@ impl Hub {
         };
         if let Err(cause) = outcome {
             self.broken.get_or_insert(Broken { peer, cause });
+        }
+    }
+
+    /// Stops counting, and stops trying to start, the frames for a dead peer.
+    pub(super) fn forget(&mut self, peer: Peer) {
+        for (_, purpose) in &mut self.work {
+            if let Purpose::Fragment(buffer, to) = purpose
+                && *to == Some(peer)
+            {
+                *purpose = Purpose::Lost { _buffer: std::mem::take(buffer) };
+                self.fragments_in_use -= 1;
+            }
+        }
+        for nic in &mut self.nics {
+            nic.waiting.retain(|work| !matches!(self.work[work.token], Purpose::Lost { .. }));
         }
     }
 

@@ -145,6 +145,15 @@ impl Network for DeviceNetwork {
         self.hub().is_drained()
     }
 
+    /// A device has no end of stream, so the frames that were on their way are given a fixed time.
+    fn may_hear_from(&self, _: Peer, _: ProcessName, dead_for: Duration) -> bool {
+        dead_for < Duration::from_millis(20)
+    }
+
+    fn forget(&mut self, peer: Peer) {
+        self.hub().forget(peer);
+    }
+
     fn prepare_sleep(&mut self) {
         self.shared.handover.notify_one();
     }

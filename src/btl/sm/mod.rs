@@ -9,6 +9,7 @@ mod departed;
 mod doorbell;
 #[cfg(all(test, loom))]
 mod loom;
+mod mourning;
 mod ring;
 mod segment;
 mod stores;

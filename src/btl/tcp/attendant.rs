@@ -7,7 +7,7 @@ use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
@@ -40,6 +40,8 @@ pub(super) enum Admitted {
 pub(super) struct Desk {
     events: OwnedFd,
     pub(super) admitted: SegQueue<(Admitted, TcpStream)>,
+    /// Callers that have not proved themselves yet. One moves to `admitted` under this lock.
+    visitors: Mutex<BTreeMap<u64, Visitor>>,
     stalled: SegQueue<Arc<Wire>>,
     timer: OwnedFd,
     /// The wire to flush when the timer ends.
@@ -54,12 +56,20 @@ impl Desk {
         epoll::add(&events, arrivals, EventData::new_u64(ARRIVALS), EventFlags::ONESHOT)?;
         let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
         epoll::add(&events, &timer, EventData::new_u64(TIMER), EventFlags::IN)?;
-        let (admitted, stalled, timed) = Default::default();
-        let desk = Arc::new(Self { events, admitted, stalled, timer, timed });
-        let (visitors, next_visitor) = (BTreeMap::new(), FIRST_VISITOR);
-        let attendant = Attendant { desk: Arc::clone(&desk), listener, key, waker, visitors, next_visitor };
+        let (admitted, visitors, stalled, timed) = Default::default();
+        let desk = Arc::new(Self { events, admitted, visitors, stalled, timer, timed });
+        let attendant = Attendant { desk: Arc::clone(&desk), listener, key, waker, next_visitor: FIRST_VISITOR };
         ferrule_sys::thread::spawn_quiet("ferrule-tcp", move || attendant.run())?;
         Ok(desk)
+    }
+
+    fn visitors(&self) -> MutexGuard<'_, BTreeMap<u64, Visitor>> {
+        self.visitors.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the process may have sent frames on a connection that has yet to be admitted.
+    pub(super) fn is_greeting(&self, name: ProcessName) -> bool {
+        self.visitors().values().any(|visitor| visitor.claimed_name() == Some(name))
     }
 
     pub(super) fn wake_on(&self, arrivals: impl AsFd) {
@@ -111,7 +121,6 @@ struct Attendant {
     listener: TcpListener,
     key: Key,
     waker: Waker,
-    visitors: BTreeMap<u64, Visitor>,
     next_visitor: u64,
 }
 
@@ -140,27 +149,27 @@ impl Attendant {
             Ok(socket)
         });
         match accepted {
-            Ok(socket) => drop(self.visitors.insert(self.next_visitor, Visitor::new(socket))),
+            Ok(socket) => drop(self.desk.visitors().insert(self.next_visitor, Visitor::new(socket))),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             // Most likely there are no descriptors left. The caller will time out and say so.
             Err(error) => {
                 log::warn!("cannot accept a connection: {error}");
-                self.visitors.pop_first();
+                self.desk.visitors().pop_first();
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
         self.next_visitor += 1;
-        if self.visitors.len() > MOST_VISITORS {
-            self.visitors.pop_first();
+        if self.desk.visitors().len() > MOST_VISITORS {
+            self.desk.visitors().pop_first();
         }
     }
 
     fn hear(&mut self, number: u64) {
-        let Some(outcome) = self.visitors.get_mut(&number).and_then(|visitor| visitor.advance(&self.key).transpose())
-        else {
+        let mut visitors = self.desk.visitors();
+        let Some(outcome) = visitors.get_mut(&number).and_then(|visitor| visitor.advance(&self.key).transpose()) else {
             return;
         };
-        let visitor = self.visitors.remove(&number).expect("it has just been heard");
+        let visitor = visitors.remove(&number).expect("it has just been heard");
         epoll::delete(&self.desk.events, visitor.socket()).expect("a visitor is being watched");
         match outcome {
             Ok((name, purpose)) => {

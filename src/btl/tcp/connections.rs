@@ -110,6 +110,10 @@ impl Connections {
         self.open.iter().map(|(_, open)| open).chain(self.parked.values()).map(|connection| &connection.wire)
     }
 
+    pub(super) fn reach(&self, peer: Peer) -> bool {
+        self.open.iter().any(|(_, connection)| connection.peer == peer)
+    }
+
     fn insert(&mut self, connection: Connection) -> io::Result<usize> {
         self.set_watched(true)?;
         let key = self.open.insert(connection);

@@ -97,6 +97,11 @@ impl Visitor {
         &self.awaiting.socket
     }
 
+    /// Who it says it is, once it has been answered and so may have sent frames.
+    pub(super) fn claimed_name(&self) -> Option<ProcessName> {
+        self.claim.map(|(name, ..)| name)
+    }
+
     pub(super) fn into_socket(self) -> TcpStream {
         self.awaiting.socket
     }

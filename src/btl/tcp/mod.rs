@@ -250,6 +250,14 @@ impl Network for Tcp {
         self.puts.wires().next().is_none() && self.connections.wires().all(|wire| wire.is_flushed())
     }
 
+    fn may_hear_from(&self, peer: Peer, name: ProcessName, dead_for: Duration) -> bool {
+        /// The end of a stream never comes if a child of the dead process has kept the socket.
+        const LINGER: Duration = Duration::from_secs(2);
+        // A caller goes from each of these places to the next, so it is looked for in this order.
+        dead_for < LINGER
+            && (self.desk.is_greeting(name) || !self.desk.admitted.is_empty() || self.connections.reach(peer))
+    }
+
     fn report(&self) -> Vec<String> {
         let lanes = self.routes.iter().flat_map(|route| route.lanes.iter().flatten());
         [format!("sent {} bytes", self.bytes_sent)].into_iter().chain(lanes::report(lanes, &self.locals)).collect()

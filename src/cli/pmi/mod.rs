@@ -5,6 +5,7 @@ pub mod server;
 mod spawn;
 #[cfg(test)]
 mod tests;
+mod watchers;
 pub mod wire;
 
 pub use spawn::Spawn;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::Member;
 use super::spawn::{Draft, Spawn};
+use super::watchers::Watchers;
 use super::wire::{Fields, number};
 
 const MAPPING: &str = "PMI_process_mapping";
@@ -64,6 +65,7 @@ pub struct Server {
     jobs: Vec<Job>,
     clients: Vec<Client>,
     services: Store,
+    watchers: Watchers,
     effects: VecDeque<Effect>,
 }
 
@@ -75,6 +77,7 @@ impl Server {
             jobs: Vec::new(),
             clients: Vec::new(),
             services: Store::new(),
+            watchers: Watchers::default(),
             effects: VecDeque::new(),
         }
     }
@@ -134,6 +137,17 @@ impl Server {
                 self.reply(parent, format!("cmd=spawn_result rc=-1 msg={}", &word[..word.floor_char_boundary(512)]));
             }
         }
+    }
+
+    /// Whether the process has said that its job can go on without it.
+    pub fn can_lose(&self, member: Member) -> bool {
+        self.watchers.can_lose(member)
+    }
+
+    /// Tells those who watch that a process has failed, or else exited in good order.
+    pub fn announce_end(&mut self, member: Member, failed: bool) {
+        let (job, rank) = self.place(member);
+        self.effects.extend(self.watchers.end(member, &format!("kvsname={} rank={rank}", self.job_name(job)), failed));
     }
 
     pub fn exited(&mut self, member: Member) {
@@ -203,6 +217,15 @@ impl Server {
                 None => outcome("lookup", None, "service_not_found"),
             },
             b"barrier_in" => return self.enter_barrier(from),
+            b"watch" => {
+                self.effects.extend(self.watchers.watch(from));
+                return Ok(());
+            }
+            b"expendable" => {
+                self.watchers.allow_loss_of(from);
+                return Ok(());
+            }
+            b"relay" => return fields.get("words").map(|words| self.effects.extend(self.watchers.relay(words))),
             b"abort" => {
                 self.effects.push_back(Effect::Abort(from, fields.get("exitcode").and_then(number).unwrap_or(1)));
                 return Ok(());

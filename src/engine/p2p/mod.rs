@@ -82,6 +82,11 @@ impl Engine {
 
 impl Route {
     #[inline(always)]
+    fn source(&self) -> Peer {
+        self.peer.unwrap_or(ferrule_pml::ANYONE)
+    }
+
+    #[inline(always)]
     fn dest(&self) -> Peer {
         self.peer.expect("a send has one destination")
     }

@@ -1,9 +1,9 @@
 //! Receives, in every form.
 
-use ferrule_pml::{Effort, Envelope, OperationId};
+use ferrule_pml::{ANYONE, Effort, Envelope, OperationId};
 
 use super::{Partner, Route};
-use crate::comm::{Channel, Comm};
+use crate::comm::Channel;
 use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::request::{self, Status};
@@ -66,11 +66,15 @@ pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
     with(
         #[inline(always)]
         move |engine| {
-            let is_there =
-                |comm: &&Comm| (source.rank as u32 as usize) < comm.targets.size() || source.rank == ANY_SOURCE;
-            let context = engine.comms.table.get(source.comm.0).filter(is_there)?.context(Channel::PointToPoint);
-            let pattern = Envelope { context, source: source.rank, tag: source.tag };
-            Some(engine.pml.as_mut()?.start_receive(pattern, buffer.into(), source.comm.0).into())
+            let comm = engine.comms.table.get(source.comm.0)?;
+            let from = match comm.targets.peers().get(source.rank as u32 as usize) {
+                Some(&peer) => peer,
+                None if source.rank == ANY_SOURCE && comm.targets.size() > 0 => ANYONE,
+                None => return None,
+            };
+            let pattern =
+                Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
+            Some(engine.pml.as_mut()?.start_receive(from, pattern, buffer.into(), source.comm.0).into())
         },
     )
 }
@@ -100,7 +104,15 @@ impl Engine {
     }
 
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
-        self.pml().start_receive(route.envelope, buffer, route.comm.0)
+        self.post_for(route.comm.0, route.source(), route.envelope, buffer)
+    }
+
+    /// `owner` is 0 for a receive of the library's own.
+    #[inline]
+    pub(super) fn post_for(&mut self, owner: u32, from: Peer, pattern: Envelope, buffer: Buffer) -> OperationId {
+        let id = self.pml().start_receive(from, pattern, buffer, owner);
+        self.pml().screen(id);
+        id
     }
 
     fn start_receive(&mut self, route: Option<Route>, buffer: Buffer) -> RequestHandle {

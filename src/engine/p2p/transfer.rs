@@ -48,7 +48,7 @@ impl Transfer {
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
         with(|engine| match buffer.run().and_then(|run| engine.receive_now(peer, pattern, run, Effort::Spins(0))) {
             Some(status) => Self(Stage::Ended(Some(Ok(status)))),
-            None => engine.pml().start_receive(pattern, buffer, 0).into(),
+            None => engine.post_for(0, peer, pattern, buffer).into(),
         })
     }
 }
