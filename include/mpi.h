@@ -464,6 +464,18 @@ int PMPI_Pcontrol(const int level, ...);
 extern "C" {
 #endif
 
+int MPIX_Checkpoint_get_size(const char *name, MPI_Count *size);
+int PMPIX_Checkpoint_get_size(const char *name, MPI_Count *size);
+int MPIX_Checkpoint_register(const char *name, void *statebuf, int statecount, MPI_Datatype statetype);
+int PMPIX_Checkpoint_register(const char *name, void *statebuf, int statecount, MPI_Datatype statetype);
+int MPIX_Checkpoint_register_c(const char *name, void *statebuf, MPI_Count statecount, MPI_Datatype statetype);
+int PMPIX_Checkpoint_register_c(const char *name, void *statebuf, MPI_Count statecount, MPI_Datatype statetype);
+int MPIX_Checkpoint_restore(int *restored);
+int PMPIX_Checkpoint_restore(int *restored);
+int MPIX_Checkpoint_save(void);
+int PMPIX_Checkpoint_save(void);
+int MPIX_Checkpoint_unregister(const char *name);
+int PMPIX_Checkpoint_unregister(const char *name);
 int MPI_Abi_get_fortran_booleans(int logical_size, void *logical_true, void *logical_false, int *is_set);
 int PMPI_Abi_get_fortran_booleans(int logical_size, void *logical_true, void *logical_false, int *is_set);
 int MPI_Abi_get_fortran_info(MPI_Info *info);
