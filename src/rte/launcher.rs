@@ -41,6 +41,11 @@ pub trait Launcher: Send {
 
     fn lookup(&mut self, rank: u32) -> Result<Card>;
 
+    /// A number for the host of each of the job's `size` ranks, if the launcher says. Every rank gets the same answer.
+    fn hosts(&mut self, _size: u32) -> Option<Vec<u32>> {
+        None
+    }
+
     /// Says that the process has stopped using MPI and may exit. It may still `resume`.
     fn suspend(&mut self) -> Result<()>;
 

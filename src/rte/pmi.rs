@@ -40,6 +40,8 @@ pub struct Pmi {
     space: String,
     /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
     restartable: bool,
+    /// Which hosts the ranks are on, or nothing.
+    mapping: String,
     /// Where replies come from, if a thread reads the socket.
     diverted: Option<Receiver<Reply>>,
 }
@@ -62,13 +64,13 @@ impl Pmi {
         // SAFETY: the launcher opened this socket for us, and it is joined once.
         let mut pmi = Self::open(unsafe { UnixStream::from_raw_fd(descriptor) })?;
 
-        let mapping = pmi.get("PMI_process_mapping")?;
+        pmi.mapping = pmi.get("PMI_process_mapping")?.unwrap_or_default();
         let job = Job {
             id: host::digest(&pmi.space),
             rank,
             size,
             life: 0,
-            local_size: mapping.and_then(|mapping| ranks_beside(&mapping, rank, size)).unwrap_or(size),
+            local_size: ranks_beside(&pmi.mapping, rank, size).unwrap_or(size),
             appnum: pmi.request("cmd=get_appnum")?.number("appnum"),
             universe_size: pmi.request("cmd=get_universe_size")?.number("size"),
             spawned: number_in("PMI_SPAWNED")?.is_some_and(|spawned| spawned != 0),
@@ -80,7 +82,13 @@ impl Pmi {
 
     /// Greets the launcher at the other end of `socket`.
     pub fn open(socket: UnixStream) -> Result<Self> {
-        let mut pmi = Self { socket: BufReader::new(socket), space: String::new(), restartable: false, diverted: None };
+        let mut pmi = Self {
+            socket: BufReader::new(socket),
+            space: String::new(),
+            restartable: false,
+            mapping: String::new(),
+            diverted: None,
+        };
         pmi.restartable = pmi.demand(INIT)?.get("ferrule").is_some();
         pmi.space = pmi.demand("cmd=get_my_kvsname")?.get("kvsname").unwrap_or_default().to_owned();
         Ok(pmi)
@@ -157,6 +165,10 @@ impl Launcher for Pmi {
         card.ok_or_else(|| no_card(rank))
     }
 
+    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
+        hosts_in(&self.mapping, size)
+    }
+
     fn suspend(&mut self) -> Result<()> {
         if self.restartable { self.demand("cmd=finalize").map(drop) } else { Ok(()) }
     }
@@ -184,24 +196,34 @@ impl Launcher for Pmi {
     }
 }
 
-/// Counts the ranks on the host of `rank`, from a mapping like `(vector,(0,2,4),(2,1,1))`: blocks of (first host,
-/// hosts, ranks on each), which repeat until every rank has a host.
+/// Counts the ranks on the host of `rank`.
 fn ranks_beside(mapping: &str, rank: u32, size: u32) -> Option<u32> {
+    let hosts = hosts_in(mapping, size)?;
+    Some(hosts.iter().filter(|host| **host == hosts[rank as usize]).count() as u32)
+}
+
+/// The host of each rank, from a mapping like `(vector,(0,2,4),(2,1,1))`: blocks of (first host,
+/// hosts, ranks on each), which repeat until every rank has a host.
+fn hosts_in(mapping: &str, size: u32) -> Option<Vec<u32>> {
     let fields = mapping.strip_prefix("(vector,")?.split(['(', ')', ',']).filter(|field| !field.is_empty());
     let numbers: Vec<u32> = fields.map(|field| field.parse().ok()).collect::<Option<_>>()?;
     let (blocks, []) = numbers.as_chunks::<3>() else { return None };
-    if blocks.iter().any(|&[_, hosts, each]| hosts == 0 || each == 0) {
+    if blocks.iter().any(|&[first, hosts, each]| hosts == 0 || each == 0 || first.checked_add(hosts).is_none()) {
         return None;
     }
     let hosts = blocks.iter().cycle().flat_map(|&[first, hosts, each]| {
-        (first..first.saturating_add(hosts)).flat_map(move |host| std::iter::repeat_n(host, each as usize))
+        (first..first + hosts).flat_map(move |host| std::iter::repeat_n(host, each as usize))
     });
-    let mine = hosts.clone().nth(rank as usize)?;
-    Some(hosts.take(size as usize).filter(|host| *host == mine).count() as u32)
+    (!blocks.is_empty()).then(|| hosts.take(size as usize).collect())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -211,6 +233,41 @@ mod tests {
         assert_eq!(ranks_beside("(vector,(0,2,4),(2,1,1))", 9, 10), Some(5));
         for bad in ["", "(vector,)", "(vector,(0,1))", "(vector,(0,0,0))", "(vector,(a,b,c))"] {
             assert_eq!(ranks_beside(bad, 0, 2), None, "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_mapping_gives_every_rank_a_host_or_none(mapping in r"\(vector(,\(((0|1|3|4294967295|-1|x)?,){2}[0-3]\)){0,3}\)?") {
+            prop_assert!(hosts_in(&mapping, 7).is_none_or(|hosts| hosts.len() == 7));
+            prop_assert!(ranks_beside(&mapping, 6, 7).is_none_or(|count| (1..=7).contains(&count)));
+        }
+
+        #[test]
+        fn noise_from_the_launcher_gives_values_or_errors_that_blame_it(
+            noise in prop::collection::vec(
+                prop_oneof![
+                    20 => "(cmd=|rc=|rc=0|value=|kvsname=|[ =\n\0é]|-1|ab){1,6}".prop_map(String::into_bytes),
+                    1 => prop::collection::vec(any::<u8>(), 0..9),
+                ],
+                0..30,
+            ),
+        ) {
+            let (ours, mut theirs) = UnixStream::pair().unwrap();
+            theirs.write_all(&noise.concat()).unwrap();
+            theirs.shutdown(std::net::Shutdown::Write).unwrap();
+            let talk = || -> Result<()> {
+                let mut pmi = Pmi::open(ours)?;
+                pmi.publish(0, &Card::default())?;
+                loop {
+                    if let Some(value) = pmi.get("key")? {
+                        assert!(!value.contains(char::is_whitespace));
+                    }
+                }
+            };
+            prop_assert!(talk().unwrap_err().0.contains("the launcher"));
         }
     }
 

@@ -219,6 +219,10 @@ impl Launcher for Pmix {
     }
 
     // Not every launcher lets a process join twice, so it hears of the end only at exit.
+    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
+        (0..size).map(|rank| self.number(rank, c"pmix.nodeid")).collect()
+    }
+
     fn suspend(&mut self) -> Result<()> {
         Ok(())
     }

@@ -7,8 +7,8 @@ use super::board::{Board, moves};
 use super::broadcast::doublings;
 use super::form::BoardUse;
 use super::scratch::Scratch;
-use super::steps::{Batch, Steps};
-use super::{Blocks, Collective, Team};
+use super::steps::{Batch, Circle, Steps};
+use super::{Blocks, Collective, Team, hosts};
 use crate::{Buffer, Result};
 
 pub struct Allgather {
@@ -38,8 +38,11 @@ impl Collective for Allgather {
                 if let Some(own) = &self.own {
                     steps.copy(own, &self.all.get(rank));
                 }
-                if self.all.run(0..size).is_some() {
-                    disseminate(&mut steps, &self.all).await;
+                if let Some(layout) = team.layout() {
+                    hosts::allgather(&mut steps, layout, &self.all).await;
+                } else if self.all.run(0..size).is_some() {
+                    let everyone = steps.everyone();
+                    disseminate(&mut steps, everyone, &self.all).await;
                 } else {
                     self.through_scratch(&mut steps).await;
                 }
@@ -56,23 +59,25 @@ impl Allgather {
         let scratch = Scratch::new(lens().sum());
         let packed = Blocks::cut(scratch.span(), lens());
         packed.get(rank).copy_from(&self.all.get(rank));
-        disseminate(steps, &packed).await;
+        disseminate(steps, steps.everyone(), &packed).await;
         for other in (0..size).filter(|&other| other != rank && steps.is_sound()) {
             self.all.get(other).copy_from(&packed.get(other));
         }
     }
 }
 
-/// `blocks` must be adjacent. After the step at `distance`, a member has twice that many, from its own on.
-async fn disseminate(steps: &mut Steps<'_>, blocks: &Blocks) {
-    let (rank, size) = steps.position();
+/// `blocks` are those of the circle's members, and must be adjacent. After the step at `distance`, a member has twice
+/// that many, from its own on.
+pub(super) async fn disseminate(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>, blocks: &Blocks) {
+    let Circle { position, size, .. } = circle;
     let run = |ranks| blocks.run(ranks).expect("the blocks are adjacent");
     let mut batch = Batch::new();
     for distance in doublings(size) {
-        let (to, from, count) =
-            ((rank + size - distance) % size, (rank + distance) % size, distance.min(size - distance));
-        batch.extend(around(rank, count, size).map(|ranks| steps.start_send(to, run(ranks))));
-        batch.extend(around(from, count, size).map(|ranks| steps.start_receive(from, run(ranks))));
+        let (to, from, count) = (circle.behind(distance), circle.ahead(distance), distance.min(size - distance));
+        batch.extend(around(position, count, size).map(|ranks| steps.start_send(to, run(ranks))));
+        batch.extend(
+            around((position + distance) % size, count, size).map(|ranks| steps.start_receive(from, run(ranks))),
+        );
         steps.finish_all(&mut batch).await;
     }
 }

@@ -11,8 +11,8 @@ use super::reduce::{in_rank_order, reduce_side};
 use super::scratch::{Scratch, Span, pieces};
 use super::steps::{NOTICE_LEN, Steps, compare_notices, write_notice};
 use super::tree::Tree;
-use super::{Collective, Reducer, Reduction, Team};
-use crate::Result;
+use super::{Blocks, Collective, Reducer, Reduction, Team, hosts};
+use crate::{Buffer, Result};
 
 const SHORT: usize = 16 << 10;
 /// A piece of a long vector stays in the cache from its first step to its last, unless that makes the shares too thin.
@@ -42,12 +42,7 @@ impl Collective for Allreduce {
         } else if is_short(input.len()) {
             short(&mut steps, reducer, input, output).await;
         } else if agree(&mut steps, self.0.terms()).await {
-            let step = reducer.whole_units(PIECE.max(team.size() * THINNEST_SHARE));
-            let incoming = Scratch::new(step.min(input.len()));
-            for piece in pieces(input.len(), step) {
-                halve_and_double(&mut steps, reducer, input.part(piece.clone()), output.part(piece), incoming.span())
-                    .await;
-            }
+            long(&mut steps, reducer, input, output).await;
         }
         self.0.unpack(&packed, steps.outcome())
     }
@@ -64,6 +59,14 @@ pub(super) async fn short(steps: &mut Steps<'_>, reducer: &Reducer, input: Span,
         Ok(())
     })
     .await;
+}
+
+pub(super) async fn long(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span) {
+    let step = reducer.whole_units(PIECE.max(steps.team.size() * THINNEST_SHARE));
+    let incoming = Scratch::new(step.min(input.len()));
+    for piece in pieces(input.len(), step) {
+        halve_and_double(steps, reducer, input.part(piece.clone()), output.part(piece), incoming.span()).await;
+    }
 }
 
 /// Says whether all members have the same terms. It takes the steps of [`short`], so it also fails if any runs that.
@@ -95,6 +98,9 @@ fn seat(tree: Tree, rank: usize) -> Seat {
 
 /// Recursive doubling. `combine` puts its result in `output`.
 async fn butterfly(steps: &mut Steps<'_>, input: Span, output: Span, combine: impl Fn(Span, Span) -> Result<()>) {
+    if let Some(layout) = steps.team.layout() {
+        return hosts::combine(steps, layout, input, output, combine).await;
+    }
     let (rank, size) = steps.position();
     let tree = Tree::new(size);
     let is_first = match seat(tree, rank) {
@@ -128,11 +134,17 @@ async fn through_first(steps: &mut Steps<'_>, input: Span, output: Span) {
     steps.receive(first, output.buffer()).await;
 }
 
-/// Each step halves the share that a member reduces, and the same steps backward collect the shares.
+/// Each step halves the share that a member reduces, and the same steps backward collect the shares. Where those
+/// steps would carry a share into one host several times, the shares are collected by hosts.
 async fn halve_and_double(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, incoming: Span) {
     let (rank, size) = steps.position();
     let (tree, mut value) = (Tree::new(size), input);
+    let scattered = steps.team.layout().filter(|layout| !layout.suits_tree());
     match seat(tree, rank) {
+        Seat::Second if let Some(layout) = scattered => {
+            steps.send(rank - 1, input.buffer()).await;
+            return hosts::allgather(steps, layout, &shares(reducer, size, output)).await;
+        }
         Seat::Second => return through_first(steps, input, output).await,
         Seat::First => {
             steps.receive(rank + 1, incoming.first(input.len()).buffer()).await;
@@ -146,14 +158,15 @@ async fn halve_and_double(steps: &mut Steps<'_>, reducer: &Reducer, input: Span,
     let mut taken = SmallVec::<[(usize, Range<usize>, Range<usize>); 8]>::new();
     for distance in doublings(tree.leaves) {
         let partner = tree.first_rank(tree.leaf_of(rank) ^ distance);
-        let middle = share.start + share.len() / reducer.unit() / 2 * reducer.unit();
-        let (lower, upper) = (share.start..middle, middle..share.end);
-        let (kept, given) = if rank < partner { (lower, upper) } else { (upper, lower) };
+        let (kept, given) = halves(reducer, share, rank < partner);
         steps.swap(partner, value.part(given.clone()).buffer(), partner, incoming.first(kept.len()).buffer()).await;
         let (left, right) = in_rank_order(rank, value.part(kept.clone()), partner, incoming.first(kept.len()));
         reducer.apply(left, right, output.part(kept.clone()));
         (value, share) = (output, kept.clone());
         taken.push((partner, kept, given));
+    }
+    if let Some(layout) = scattered {
+        return hosts::allgather(steps, layout, &shares(reducer, size, output)).await;
     }
     for (partner, kept, given) in taken.into_iter().rev() {
         steps.swap(partner, output.part(kept).buffer(), partner, output.part(given).buffer()).await;
@@ -161,4 +174,25 @@ async fn halve_and_double(steps: &mut Steps<'_>, reducer: &Reducer, input: Span,
     if let Seat::First = seat(tree, rank) {
         steps.send(rank + 1, output.buffer()).await;
     }
+}
+
+/// The half of a share that a member keeps, and the half that it gives.
+#[inline]
+fn halves(reducer: &Reducer, share: Range<usize>, keeps_lower: bool) -> (Range<usize>, Range<usize>) {
+    let middle = share.start + share.len() / reducer.unit() / 2 * reducer.unit();
+    let (lower, upper) = (share.start..middle, middle..share.end);
+    if keeps_lower { (lower, upper) } else { (upper, lower) }
+}
+
+/// What each member has of the result when the halving is over.
+fn shares(reducer: &Reducer, size: usize, output: Span) -> Blocks {
+    let tree = Tree::new(size);
+    let share = |rank| {
+        let halve = |share, distance| halves(reducer, share, tree.leaf_of(rank) & distance == 0).0;
+        match seat(tree, rank) {
+            Seat::Second => Buffer::EMPTY,
+            Seat::First | Seat::Alone => output.part(doublings(tree.leaves).fold(0..output.len(), halve)).buffer(),
+        }
+    };
+    Blocks::listed((0..size).map(share).collect())
 }

@@ -2,8 +2,8 @@
 
 use super::board::{Board, moves};
 use super::form::BoardUse;
-use super::steps::{Batch, Steps};
-use super::{Collective, Role, Team};
+use super::steps::{Batch, Circle, Steps};
+use super::{Collective, Role, Team, hosts};
 use crate::{Buffer, Result};
 
 pub struct Barrier;
@@ -28,14 +28,21 @@ impl Collective for Barrier {
 pub async fn barrier(team: &Team) -> Result<()> {
     let side = team.own_side();
     let mut steps = Steps::new(side.as_ref().unwrap_or(team));
-    let (rank, size) = steps.position();
-    for distance in doublings(size) {
-        steps.swap((rank + distance) % size, Buffer::EMPTY, (rank + size - distance) % size, Buffer::EMPTY).await;
+    match (team.layout(), steps.everyone()) {
+        (Some(layout), _) => hosts::barrier(&mut steps, layout).await,
+        (None, everyone) => meet(&mut steps, everyone).await,
     }
     if let Some(side) = &side {
         swap_and_spread(&mut steps, team, side, Buffer::EMPTY, &Buffer::EMPTY).await;
     }
     steps.outcome()
+}
+
+/// Returns once every member of the circle has entered.
+pub(super) async fn meet(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>) {
+    for distance in doublings(circle.size) {
+        steps.swap(circle.ahead(distance), Buffer::EMPTY, circle.behind(distance), Buffer::EMPTY).await;
+    }
 }
 
 /// The powers of two below `size`.
@@ -57,7 +64,7 @@ pub(super) async fn swap_and_spread<'a>(
         steps.swap(0, outgoing, 0, incoming.clone()).await;
     }
     steps.team = side;
-    spread(steps, incoming, 0).await;
+    spread(steps, steps.everyone(), incoming, 0).await;
 }
 
 pub struct Broadcast {
@@ -88,7 +95,8 @@ impl Collective for Broadcast {
                     steps.receive(root, self.buffer.clone()).await;
                 }
                 steps.team = &side;
-                spread(&mut steps, &self.buffer, 0).await;
+                let everyone = steps.everyone();
+                spread(&mut steps, everyone, &self.buffer, 0).await;
             }
             Role::Idle => {}
         }
@@ -99,20 +107,27 @@ impl Collective for Broadcast {
 /// The team must not span two groups.
 pub async fn broadcast(team: &Team, buffer: &Buffer, root: usize) -> Result<()> {
     let mut steps = Steps::new(team);
-    spread(&mut steps, buffer, root).await;
+    match (team.layout(), steps.everyone()) {
+        (Some(layout), _) => hosts::broadcast(&mut steps, layout, buffer, root).await,
+        (None, everyone) => spread(&mut steps, everyone, buffer, root).await,
+    }
     steps.outcome()
 }
 
-/// A binomial tree.
-async fn spread(steps: &mut Steps<'_>, buffer: &Buffer, root: usize) {
-    let (rank, size) = steps.position();
-    let relative = (rank + size - root) % size;
+/// A binomial tree, from the member that is number `root` in the circle.
+pub(super) async fn spread(
+    steps: &mut Steps<'_>,
+    circle: Circle<impl Fn(usize) -> usize>,
+    buffer: &Buffer,
+    root: usize,
+) {
+    let size = circle.size;
+    let relative = (circle.position + size - root) % size;
     let reach = if relative == 0 { size } else { 1 << relative.trailing_zeros() };
     if relative != 0 {
-        steps.receive((rank + size - reach) % size, buffer.clone()).await;
+        steps.receive(circle.behind(reach), buffer.clone()).await;
     }
     let children = doublings(reach.min(size - relative)).rev();
-    let mut batch: Batch =
-        children.map(|distance| steps.start_send((rank + distance) % size, buffer.clone())).collect();
+    let mut batch: Batch = children.map(|distance| steps.start_send(circle.ahead(distance), buffer.clone())).collect();
     steps.finish_all(&mut batch).await;
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::hosts::Layout;
 use super::scratch::Scratch;
 use super::steps::{Batch, Pending, Steps};
 use super::{Blocks, Collective, Role, Team};
@@ -35,13 +36,13 @@ impl Collective for Rooted {
     async fn run(&self, team: &Team) -> Result<()> {
         let mut steps = Steps::new(team);
         let is_inter = team.own_side().is_some();
-        let through_tree = self.is_even && !is_inter && team.size() > RADIX;
+        let through_tree = self.is_even && !is_inter && (team.size() > RADIX || team.layout().is_some());
         match (self.role, &self.own, &self.all) {
             (Role::Root, own, Some(all)) => {
                 let (rank, size) = steps.position();
                 if through_tree {
                     let run = |ranks| all.run(ranks).expect("even blocks are adjacent");
-                    self.serve(&mut steps, Branch::of(rank, size, rank).children.into_iter(), run).await;
+                    self.serve(&mut steps, Branch::of(team, rank).children.into_iter(), run).await;
                 } else {
                     let others = (0..size).filter(|&other| is_inter || other != rank).map(|other| other..other + 1);
                     self.serve(&mut steps, others, |ranks| all.get(ranks.start)).await;
@@ -99,8 +100,8 @@ impl Rooted {
     }
 
     async fn relay(&self, steps: &mut Steps<'_>, own: &Buffer, root: usize) {
-        let (rank, size) = steps.position();
-        let Branch { parent, ranks, children } = Branch::of(rank, size, root);
+        let rank = steps.team.rank();
+        let Branch { parent, ranks, children } = Branch::of(steps.team, root);
         if children.is_empty() {
             return self.with_parent(steps, parent, own.clone()).await;
         }
@@ -121,7 +122,7 @@ impl Rooted {
     }
 }
 
-/// A member's part of the tree. Each node is an aligned range of ranks, led by the root if it holds that, else by its
+/// A member's part of the tree. Each node is a range of ranks, led by the root if it holds that, else by its
 /// first rank.
 struct Branch {
     parent: usize,
@@ -131,7 +132,26 @@ struct Branch {
 }
 
 impl Branch {
-    fn of(rank: usize, size: usize, root: usize) -> Self {
+    fn of(team: &Team, root: usize) -> Self {
+        match team.layout() {
+            Some(layout) => Self::by_hosts(layout, team.rank(), root),
+            None => Self::by_radix(team.rank(), team.size(), root),
+        }
+    }
+
+    /// The ranks that are in a row on one host are a node below the root, so no block crosses the network twice.
+    fn by_hosts(layout: &Layout, rank: usize, root: usize) -> Self {
+        let run = layout.runs().find(|run| run.contains(&rank)).expect("every rank has a host");
+        let leader = if run.contains(&root) { root } else { run.start };
+        if rank != leader {
+            return Self { parent: leader, ranks: rank..rank + 1, children: SmallVec::new() };
+        }
+        let far = layout.runs().filter(|other| rank == root && *other != run);
+        let near = run.clone().filter(|&other| other != rank).map(|other| other..other + 1);
+        Self { parent: root, children: far.chain(near).collect(), ranks: run }
+    }
+
+    fn by_radix(rank: usize, size: usize, root: usize) -> Self {
         let mut branch = Self { parent: root, ranks: rank..rank + 1, children: SmallVec::new() };
         let mut width = 1;
         while width < size {

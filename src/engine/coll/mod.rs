@@ -11,6 +11,7 @@ mod board;
 mod broadcast;
 mod form;
 mod gather;
+mod hosts;
 mod neighbours;
 pub mod op;
 mod place;
@@ -43,6 +44,7 @@ pub use self::team::Team;
 pub(crate) struct State {
     ops: op::Ops,
     scratch: scratch::Pool,
+    placement: hosts::Placement,
 }
 
 /// What collectives keep in each communicator.
@@ -53,6 +55,8 @@ pub(crate) struct PerComm {
     /// The same for the persistent ones that have been made.
     persistent: u32,
     board: board::Slot,
+    /// Worked out for its first collective.
+    layout: Option<Option<std::sync::Arc<hosts::Layout>>>,
 }
 
 impl PerComm {

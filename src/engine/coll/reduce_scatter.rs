@@ -1,11 +1,12 @@
-//! Reduce-scatter. A short vector is reduced everywhere; of a long one, each member collects its own block from all.
+//! Reduce-scatter. A short vector is reduced everywhere; of a long one, each member collects its own block from all,
+//! unless hosts can first reduce their own members' vectors.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
-use super::allreduce::{agree, is_short, short};
+use super::allreduce::{agree, is_short, long, short};
 use super::alltoall::exchange;
 use super::board::{Board, reductions};
 use super::form::BoardUse;
@@ -136,7 +137,13 @@ impl Collective for ReduceScatter {
             short(&mut steps, &self.reduction.reducer, input, total.span()).await;
             output.copy_from(total.span().part(self.block(team.rank())));
         } else if agree(&mut steps, self.terms()).await {
-            self.pairwise(&mut steps, &packed).await;
+            if team.layout().is_some_and(|layout| layout.suits_tree()) {
+                let total = Scratch::new(input.len());
+                long(&mut steps, &self.reduction.reducer, input, total.span()).await;
+                output.copy_from(total.span().part(self.block(team.rank())));
+            } else {
+                self.pairwise(&mut steps, &packed).await;
+            }
         }
         self.reduction.unpack(&packed, steps.outcome())
     }

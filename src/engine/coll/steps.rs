@@ -18,6 +18,27 @@ pub(super) struct Steps<'a> {
     failure: Option<Error>,
 }
 
+/// Some members of a team, numbered from 0.
+pub(super) struct Circle<F> {
+    /// This member's number.
+    pub(super) position: usize,
+    pub(super) size: usize,
+    pub(super) rank_at: F,
+}
+
+impl<F: Fn(usize) -> usize> Circle<F> {
+    /// The rank of the member that is `distance` places on, going round.
+    #[inline]
+    pub(super) fn ahead(&self, distance: usize) -> usize {
+        (self.rank_at)((self.position + distance) % self.size)
+    }
+
+    #[inline]
+    pub(super) fn behind(&self, distance: usize) -> usize {
+        self.ahead(self.size - distance)
+    }
+}
+
 /// A message under way.
 pub(super) struct Pending {
     transfer: Transfer,
@@ -37,6 +58,11 @@ impl<'a> Steps<'a> {
     #[inline]
     pub(super) fn position(&self) -> (usize, usize) {
         (self.team.rank(), self.team.size())
+    }
+
+    #[inline]
+    pub(super) fn everyone(&self) -> Circle<impl Fn(usize) -> usize + use<>> {
+        Circle { position: self.team.rank(), size: self.team.size(), rank_at: |position| position }
     }
 
     #[inline]

@@ -1,13 +1,17 @@
 //! The processes of one collective operation, and the private envelope that their messages use.
 
+use std::sync::Arc;
+
 use ferrule_pml::{Context, Envelope};
+use ferrule_rte::Policy;
 
 use super::PerComm;
+use super::hosts::Layout;
 use crate::comm::Channel;
 use crate::group::Group;
 use crate::handle::CommHandle;
 use crate::p2p::Transfer;
-use crate::{Buffer, Engine, Result};
+use crate::{Buffer, Engine, Error, Result};
 
 /// Holds all that it needs, so the operation goes on if the communicator is freed. Messages between two members keep
 /// their order, so several steps and several collectives can follow each other on one team.
@@ -19,11 +23,12 @@ pub struct Team {
     targets: Group,
     /// This process's own group, if the targets are another.
     local: Option<Group>,
+    layout: Option<Arc<Layout>>,
 }
 
 impl Team {
     pub fn new(context: Context, tag: i32, rank: usize, targets: Group) -> Self {
-        Self { envelope: Envelope { context, source: rank as i32, tag }, targets, local: None }
+        Self { envelope: Envelope { context, source: rank as i32, tag }, targets, local: None, layout: None }
     }
 
     /// The team of the next collective on a communicator. Every member must call this once for each collective.
@@ -47,13 +52,35 @@ impl Team {
         let counter = counter(&mut comm.collectives);
         *counter = counter.wrapping_add(1);
         let tag = (*counter & i32::MAX as u32) as i32;
-        Ok(Self { local: comm.local.clone(), ..Self::new(comm.context(channel), tag, comm.rank, comm.targets.clone()) })
+        let mut team = Self {
+            local: comm.local.clone(),
+            ..Self::new(comm.context(channel), tag, comm.rank, comm.targets.clone())
+        };
+        team.layout = match &comm.collectives.layout {
+            Some(layout) => layout.clone(),
+            None if team.local.is_some() => None,
+            None => team.find_layout(engine, handle)?,
+        };
+        Ok(team)
+    }
+
+    #[cold]
+    fn find_layout(&self, engine: &mut Engine, handle: CommHandle) -> Result<Option<Arc<Layout>>> {
+        let runtime = &mut engine.pml.as_mut().expect("a communicator exists").router.runtime;
+        let layout = engine.coll.placement.layout(runtime, &self.targets, self.rank())?;
+        Ok(engine.comm_mut(handle)?.collectives.layout.insert(layout).clone())
+    }
+
+    /// How the members lie on hosts, if the algorithms are to heed that.
+    #[inline]
+    pub(super) fn layout(&self) -> Option<&Layout> {
+        self.layout.as_deref()
     }
 
     /// For a team from `next` on an intercommunicator whose local group is `local`: the team of this side alone.
     pub fn local_side(&self, local: Group) -> Self {
         let context = Context(self.envelope.context.0 + 1);
-        Self { envelope: Envelope { context, ..self.envelope }, targets: local, local: None }
+        Self { envelope: Envelope { context, ..self.envelope }, targets: local, local: None, layout: None }
     }
 
     /// The team of this side alone, if this team spans two groups.
@@ -79,7 +106,20 @@ impl Team {
     /// Starts a send at once; await the result to finish it.
     #[inline]
     pub fn send(&self, to: usize, buffer: Buffer) -> Transfer {
-        Transfer::send(self.targets.peers()[to], self.envelope, buffer)
+        let transfer = Transfer::send(self.targets.peers()[to], self.envelope, buffer);
+        if let Some(error) = transfer.refusal() {
+            self.on_unreachable(error);
+        }
+        transfer
+    }
+
+    /// The members that wait for a message that cannot be sent cannot be told so either. A team of one stranger has no
+    /// such members, and under the other policies the launcher tells them of a rank that has died.
+    #[cold]
+    fn on_unreachable(&self, error: &Error) {
+        if (self.size() > 1 || self.local.is_some()) && Policy::current() == Policy::Abort {
+            crate::world::abort(1, &format!("a collective operation cannot go on: {}", error.message()));
+        }
     }
 
     /// Starts a receive at once; await the result to finish it.

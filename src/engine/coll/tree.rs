@@ -35,6 +35,11 @@ impl Tree {
         leaf + leaf.min(self.pairs)
     }
 
+    /// The ranks of so many leaves from `leaf` on.
+    pub(super) fn ranks_of(self, leaf: usize, count: usize) -> Range<usize> {
+        self.first_rank(leaf)..self.first_rank(leaf + count)
+    }
+
     /// The two children of a node of at least two ranks.
     #[inline]
     pub(super) fn split(self, Range { start, end }: Range<usize>) -> [Range<usize>; 2] {

@@ -43,6 +43,15 @@ impl Transfer {
         }
     }
 
+    /// Why a send could not start.
+    #[inline]
+    pub fn refusal(&self) -> Option<&crate::Error> {
+        match &self.0 {
+            Stage::Ended(Some(Err(error))) => Some(error),
+            _ => None,
+        }
+    }
+
     /// `peer` is the process that `pattern` names as its source.
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
