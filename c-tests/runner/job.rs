@@ -130,6 +130,18 @@ fn read_text(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
+impl Outcome {
+    /// Each pattern must be in a line of standard error. In a pattern, `*` stands for any text.
+    pub fn expect_to_say(&self, patterns: &[&str]) -> Result<()> {
+        for pattern in patterns {
+            let holds =
+                |line| pattern.split('*').try_fold(line, |rest: &str, piece| Some(rest.split_once(piece)?.1)).is_some();
+            ensure!(self.stderr.lines().any(holds), "no line says: {pattern}\n{self}");
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         const MOST_LINES: usize = 20;

@@ -1,10 +1,12 @@
 //! Finds, compiles and runs the C tests, on Ferrule or on a peer. docs/testing.md is the manual.
 
 mod cases;
+mod chaos;
 mod compile;
 mod interface;
 mod job;
 mod options;
+mod recovery;
 mod transports;
 mod trial;
 mod whole_job;
@@ -35,6 +37,8 @@ fn run() -> Result<bool> {
         trials.extend(whole_job::trials(&options, &compiler, &launcher));
         if options.foreign_mpicc.is_none() {
             trials.extend(interface::trials(stage, &compiler));
+            trials.extend(chaos::trials(&compiler, &launcher));
+            trials.extend(recovery::trials(stage, &compiler, &launcher));
             trials.extend(transports::trials(stage, &compiler, &launcher));
         }
     }

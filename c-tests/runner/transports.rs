@@ -172,11 +172,6 @@ impl Row {
 
         let outcome = launcher.run(&Job { command, settings, ..Job::default() })?;
         ensure!(outcome.status.success() == self.succeeds, "wrong exit code\n{outcome}");
-        for pattern in self.says {
-            let holds =
-                |line| pattern.split('*').try_fold(line, |rest: &str, piece| Some(rest.split_once(piece)?.1)).is_some();
-            ensure!(outcome.stderr.lines().any(holds), "no line says: {pattern}\n{outcome}");
-        }
-        Ok(())
+        outcome.expect_to_say(self.says)
     }
 }
