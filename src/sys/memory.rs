@@ -2,7 +2,10 @@
 //! instead, so whoever wants much must ask here first.
 
 use std::fs::read_to_string;
+use std::ops::Range;
 use std::path::Path;
+
+use crate::shared::page_size;
 
 /// The bytes that are free or reclaimable, on the host and within the limit of each enclosing cgroup.
 pub fn available() -> u64 {
@@ -22,6 +25,25 @@ pub fn available() -> u64 {
     in_groups.chain(host).min().unwrap_or(u64::MAX)
 }
 
+/// Whether the kernel may refuse a page of shared memory when it is first touched, which raises `SIGBUS`. It does so
+/// only under strict accounting, which is assumed if the setting cannot be read.
+pub fn is_strictly_accounted() -> bool {
+    !read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| matches!(mode.trim(), "0" | "1"))
+}
+
+/// How much of a shared mapping, which starts a page, has no memory behind it.
+pub fn absent_bytes(mapped: &Range<usize>) -> usize {
+    let mut pages = [0u8; 4096];
+    let step = pages.len() * page_size();
+    let absent_pages = |start: usize| {
+        let len = step.min(mapped.end - start);
+        // SAFETY: the call stores one byte for each page, and only looks at the range.
+        let failed = unsafe { libc::mincore(start as *mut _, len, pages.as_mut_ptr()) } != 0;
+        pages[..len.div_ceil(page_size())].iter().filter(|&&state| failed || state & 1 == 0).count()
+    };
+    mapped.clone().step_by(step).map(absent_pages).sum::<usize>() * page_size()
+}
+
 /// `None` if the cgroup has no limit.
 fn room_in(folder: &str, [limit, usage, prefix]: [&str; 3]) -> Option<u64> {
     let read = |name: &str| read_to_string(format!("{folder}/{name}")).ok();
@@ -39,6 +61,19 @@ fn field(text: &str, name: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use crate::shared::{SharedFile, page_size};
+
+    #[test]
+    fn pages_are_absent_until_they_are_touched() {
+        let len = 5000 * page_size();
+        let mapping = SharedFile::create("test", len as u64).unwrap().map(0, len).unwrap();
+        let range = mapping.as_ptr() as usize..mapping.as_ptr() as usize + len;
+        assert_eq!(super::absent_bytes(&range), len);
+        // SAFETY: the mapping is ours, and that long.
+        unsafe { mapping.as_mut_ptr().write_bytes(1, len) };
+        assert_eq!(super::absent_bytes(&range), 0);
+    }
+
     #[test]
     fn a_field_is_found_by_its_whole_name() {
         let text = "file_mapped 1\nfile 2\nMemAvailable:    3 kB\n";

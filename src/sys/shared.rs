@@ -65,7 +65,13 @@ impl SharedFile {
 
     /// Maps a range for reading and writing. The mapping outlives `self`.
     pub fn map(&self, offset: u64, len: usize) -> io::Result<MmapRaw> {
-        MmapOptions::new().offset(offset).len(len).map_raw(&self.0)
+        // A mapping takes no memory yet, so the kernel's "out of memory" would mislead.
+        MmapOptions::new().offset(offset).len(len).map_raw(&self.0).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => io::Error::other(format!(
+                "mapping {len} bytes would pass the limit on mappings (vm.max_map_count) or address space (ulimit -v)"
+            )),
+            _ => error,
+        })
     }
 
     /// Maps the first `len` bytes at a multiple of `alignment`, which is whole pages. Returns what holds the mapping, and

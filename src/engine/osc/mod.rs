@@ -15,6 +15,7 @@ mod link;
 mod memory;
 mod offer;
 pub mod passive;
+mod promise;
 pub mod regions;
 mod segment;
 mod server;

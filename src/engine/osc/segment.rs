@@ -1,5 +1,6 @@
 //! The memory that the library provides for a window: one mapping, which holds the members' control slots and then
-//! their parts. All of it is given memory at once, so a shortage is an error now and not a signal later.
+//! their parts. It is given its memory at once, or [promised](super::promise) it, so a shortage is an error now and
+//! not a signal later.
 
 use std::io;
 use std::ops::Range;
@@ -7,11 +8,14 @@ use std::ops::Range;
 use ferrule_sys::memory;
 use ferrule_sys::shared::{Locator, MmapRaw, SharedFile, page_size};
 
+use super::promise::{self, Promise};
 use crate::Result;
 use crate::coll::{Team, share};
 
 /// Asking how much memory is left costs more than making a segment of this size.
 const MODEST: usize = 1 << 20;
+/// A longer part would take a noticeable time to get its memory, and programs often use little of one.
+const LONGEST_COMMITTED: usize = 64 << 20;
 
 pub(super) struct Layout {
     /// Each member's bytes, as offsets.
@@ -37,15 +41,15 @@ impl Layout {
     }
 
     fn create_file(&self) -> io::Result<SharedFile> {
-        let available = if self.len > MODEST { memory::available() } else { u64::MAX };
-        if self.len as u64 > available.min(isize::MAX as u64) {
-            return Err(io::Error::other(format!("it needs {} bytes, but the host has {available} left", self.len)));
+        if self.len > MODEST {
+            promise::check_room(self.len)?;
         }
         SharedFile::create("ferrule-window", self.len as u64)
     }
 }
 
 pub(super) struct Segment {
+    _promise: Option<Promise>,
     _reservation: MmapRaw,
     start: usize,
     parts: Vec<Range<usize>>,
@@ -75,11 +79,15 @@ impl Segment {
     fn map(file: &SharedFile, layout: Layout, rank: usize) -> io::Result<Self> {
         let own = &layout.parts[rank];
         let from = if rank == 0 { 0 } else { own.start };
-        if own.end > from {
-            file.commit(from as u64, (own.end - from) as u64)?;
+        let is_long = |part: &Range<usize>| part.len() > LONGEST_COMMITTED;
+        let is_lazy = layout.parts.iter().any(is_long) && !memory::is_strictly_accounted();
+        let until = if is_lazy && is_long(own) { own.start } else { own.end };
+        if until > from {
+            file.commit(from as u64, (until - from) as u64)?;
         }
         let (reservation, start) = file.map_aligned(layout.len, layout.alignment)?;
-        Ok(Self { _reservation: reservation, start, parts: layout.parts })
+        let promise = is_lazy.then(|| Promise::new(start..start + layout.len));
+        Ok(Self { _promise: promise, _reservation: reservation, start, parts: layout.parts })
     }
 
     pub(super) fn header(&self) -> usize {
