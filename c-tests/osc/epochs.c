@@ -169,7 +169,7 @@ CASE(an_epoch_on_library_memory_needs_no_help_from_the_target, .ranks = {2}, .fe
     access_an_absent_target(SHARED);
 }
 
-CASE(an_epoch_on_private_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true)
+CASE(an_epoch_on_private_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true, EVERY_PATH)
 {
     access_an_absent_target(CREATE);
     access_an_absent_target(DYNAMIC);

@@ -1,7 +1,6 @@
 /* What happens while one side is outside MPI: a waiting rank rests, and a receive does not need its sender. */
 #include "message.h"
 
-#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -38,46 +37,94 @@ CASE(a_waiting_rank_uses_almost_no_processor_time, .ranks = {2, 5}, .ferrule_onl
     }
 }
 
-/* Whether the kernel lets the receiver read the sender's memory. */
-static bool single_copy_is_allowed(void)
+/* Only a rank of the same host can call on an absent sender. */
+static bool ranks_share_memory(void)
 {
-    struct { pid_t process; void *address; } sender = {getpid(), &rank};
-    int cell, allowed;
-
     const char *transports = getenv("FERRULE_BTL");
-    if (transports && !strstr(transports, "sm"))
-        return false;
-    MPI_Bcast(&sender, sizeof sender, MPI_BYTE, SENDER, WORLD);
-    const struct iovec here = {&cell, sizeof cell}, there = {sender.address, sizeof cell};
-    allowed = process_vm_readv(sender.process, &here, 1, &there, 1, 0) == sizeof cell;
-    MPI_Bcast(&allowed, 1, MPI_INT, RECEIVER, WORLD);
-    return allowed;
+    return !transports || strstr(transports, "sm");
 }
 
-/* The sender stays outside MPI until the receiver has the data, so a receive that needs it never ends. Where
- * single-copy is refused, only eager messages are promised this. */
-CASE(a_receive_completes_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true,
-     .seconds = 20)
+/* The sender stays outside MPI until the receiver has the data, so a receive that needs it never ends. */
+static void receive_from_absent_sender(enum layout layout, bool receiver_polls)
 {
-    const int longest = single_copy_is_allowed() ? 16 * MIB : KIB;
+    const int longest = ranks_share_memory() ? 16 * MIB : KIB;
 
     for (int bytes = 1; bytes <= longest; bytes *= 4) {
-        char flag[32];
+        struct message message = rank == SENDER ? message_filled(bytes, layout, bytes) : message_blank(bytes, layout);
+        MPI_Request request;
+        char flag[48];
 
-        snprintf(flag, sizeof flag, "received-%d", bytes);
+        snprintf(flag, sizeof flag, "received-%d-%d-%d", layout, receiver_polls, bytes);
         MPI_Barrier(WORLD);
         if (rank == SENDER) {
-            struct message out = message_filled(bytes, CONTIGUOUS, bytes);
-            MPI_Request request;
-            MPI_Isend(BUFFER(out), RECEIVER, 0, WORLD, &request);
+            MPI_Isend(BUFFER(message), RECEIVER, 0, WORLD, &request);
             await_flag(flag);
             MPI_Wait(&request, MPI_STATUS_IGNORE);
-            message_free(&out);
         } else {
-            expect_arrival(bytes, bytes, SENDER, 0, WORLD);
+            MPI_Irecv(BUFFER(message), SENDER, 0, WORLD, &request);
+            for (int done = !receiver_polls; !done;)
+                MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
             raise_flag(flag);
         }
+        expect_message(&message, bytes, bytes);
+        message_free(&message);
     }
+}
+
+CASE(a_receive_completes_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true)
+{
+    receive_from_absent_sender(CONTIGUOUS, false);
+    receive_from_absent_sender(CONTIGUOUS, true);
+}
+
+CASE(a_strided_receive_completes_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true)
+{
+    receive_from_absent_sender(LONG_BLOCKS, false);
+    receive_from_absent_sender(SHORT_BLOCKS, true);
+}
+
+CASE(a_buffered_message_leaves_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true)
+{
+    const int bytes = ranks_share_memory() ? 4 * MIB : KIB;
+    int room = bytes + MPI_BSEND_OVERHEAD;
+
+    MPI_Barrier(WORLD);
+    if (rank == SENDER) {
+        struct message out = message_filled(bytes, SHORT_BLOCKS, 5);
+        void *space = zeroed(room, 1);
+        MPI_Buffer_attach(space, room);
+        MPI_Bsend(BUFFER(out), RECEIVER, 0, WORLD);
+        await_flag("received");
+        MPI_Buffer_detach(&space, &room);
+    } else {
+        expect_arrival(bytes, 5, SENDER, 0, WORLD);
+        raise_flag("received");
+    }
+}
+
+/* Senders come back after pauses around the time at which the library takes over, and so meet it at every stage. */
+CASE(a_sender_may_return_at_any_moment, .ranks = {2, 5}, .variants = {"nocma"})
+{
+    enum { BYTES = 2 * MIB, ROUNDS = 60 };
+    struct message out = message_blank(BYTES, SHORT_BLOCKS);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        const int sender = round % size, receiver = (sender + 1) % size;
+        MPI_Request request;
+
+        if (rank == sender) {
+            message_write(&out, round);
+            MPI_Isend(BUFFER(out), receiver, 0, WORLD, &request);
+            for (int done = 0, pause = 0; !done; pause++) {
+                usleep(mix(round * ROUNDS + pause) % 6000);
+                MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+            }
+        } else if (rank == receiver) {
+            expect_arrival(BYTES, round, sender, 0, WORLD);
+        }
+    }
+    message_free(&out);
 }
 
 CASE(a_rank_in_a_collective_still_moves_its_messages, .ranks = {2}, .variants = {"nocma"})

@@ -16,7 +16,7 @@ use ferrule_rte::{Peer, Processes};
 pub use pessimist::Bookmark;
 pub use router::Router;
 pub use selection::Transport;
-pub use sm::{SINGLE_COPY, Sleep};
+pub use sm::{Pager, SINGLE_COPY, Sleep};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -9,7 +9,7 @@ use crate::loopback::Loopback;
 use crate::network::{Broken, Network};
 use crate::pessimist::Pessimist;
 use crate::selection::Selection;
-use crate::sm::{SharedMemory, Sleep};
+use crate::sm::{Pager, SharedMemory, Sleep};
 use crate::tcp::Tcp;
 use crate::{
     Btl, Effort, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport, entry, report,
@@ -397,6 +397,21 @@ impl Router {
         };
         self.networks.iter_mut().for_each(|network| network.prepare_sleep());
         sleep
+    }
+
+    /// Whether [`Router::pull`] can work with a peer that is connected through shared memory. `None` for any other.
+    pub fn has_single_copy_with(&self, peer: Peer) -> Option<bool> {
+        self.sm.has_single_copy_with(peer)
+    }
+
+    /// Where this process hears [`Router::page`].
+    pub fn pager(&self) -> Pager {
+        self.sm.pager()
+    }
+
+    /// Calls on a peer that may be outside MPI, if it is connected through shared memory.
+    pub fn page(&self, peer: Peer) {
+        self.sm.page(peer);
     }
 
     /// Says that no thread sleeps or is about to, so that peers need not wake one.

@@ -44,6 +44,16 @@ pub(crate) fn with_if_alone<R>(body: impl FnOnce(&mut Engine) -> Option<R>) -> O
     unsafe { ENGINE.with_if_biased(body) }
 }
 
+/// Keeps the program's threads out of the engine while `body` runs, at no lasting cost to them. It may call [`with`].
+pub(crate) fn borrow_engine<R>(body: impl FnOnce() -> R) -> R {
+    ENGINE.borrow(body)
+}
+
+/// Whether a thread waits for a borrower to finish.
+pub(crate) fn is_engine_wanted() -> bool {
+    ENGINE.is_wanted()
+}
+
 /// Like [`with`], but gives up if the engine stays taken, as it does under a signal handler that interrupted it.
 pub(crate) fn with_unless_stuck(body: impl FnOnce(&mut Engine)) {
     const ATTEMPTS: u32 = 200;

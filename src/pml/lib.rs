@@ -5,6 +5,7 @@
 //! receive has matched it. Nothing here blocks; the caller drives [`Pml::progress`].
 
 mod arrival;
+mod awaited;
 mod buffer;
 mod journal;
 mod link;
@@ -33,6 +34,7 @@ pub use receive::Message;
 pub use send::SendOptions;
 pub use snapshot::Snapshot;
 
+use self::awaited::Awaited;
 use self::journal::Journal;
 use self::link::Links;
 use self::matching::{Posted, Unexpected};
@@ -55,6 +57,7 @@ struct State {
     links: Links,
     pressure: Pressure,
     transfers: Transfers,
+    awaited: Awaited,
     journal: Journal,
     activity: u64,
     obstacles: Obstacles,
@@ -70,6 +73,7 @@ impl Pml {
             links: Links::default(),
             pressure: Pressure::default(),
             transfers: Transfers::default(),
+            awaited: Awaited::default(),
             journal: Journal::default(),
             activity: 0,
             obstacles: Obstacles::default(),
@@ -106,6 +110,7 @@ impl Pml {
 
     /// See [`Router::prepare_sleep`]. `None` means that there will be work soon whether or not a frame comes.
     pub fn prepare_sleep(&mut self) -> Option<Sleep> {
+        self.page_awaited();
         (self.state.transfers.is_idle() && !self.is_burying())
             .then(|| self.router.prepare_sleep(self.state.links.backlog.iter().copied()))
     }

@@ -161,6 +161,7 @@ impl Pml {
         }
         let accept = Packet::Accept { send: offer.send, receive: id, len: len as u64 };
         self.state.links.enqueue(peer, Outgoing::Control(accept));
+        self.state.await_data(id);
         if offer.may_leave != 0 && !pull_first {
             self.state.transfers.watched.push_back((id, offer.address));
             self.state.transfers.silent_since = None;

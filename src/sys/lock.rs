@@ -1,5 +1,5 @@
 //! A lock biased to the first thread that takes it. Until a second thread comes, taking it is two plain stores; after
-//! that it is an ordinary mutex for good.
+//! that it is an ordinary mutex for good. A thread that only *borrows* it leaves the bias as it was.
 
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -18,6 +18,10 @@ pub struct BiasedLock<T> {
     /// Whether the favoured thread is inside. Written only by that thread.
     inside: AtomicBool,
     mutex: Mutex<()>,
+    /// The thread that holds `mutex` across many calls of `with`, or `UNCLAIMED`.
+    borrower: AtomicUsize,
+    /// How many threads wait for `mutex`.
+    waiting: AtomicUsize,
     /// Whoever holds `mutex` keeps its guard here, so that the fast path has nothing to carry.
     held: UnsafeCell<Option<MutexGuard<'static, ()>>>,
     /// Made by the first thread to lock, so the fast path need not check for it.
@@ -34,6 +38,8 @@ impl<T> BiasedLock<T> {
             favourite: AtomicUsize::new(UNCLAIMED),
             inside: AtomicBool::new(false),
             mutex: Mutex::new(()),
+            borrower: AtomicUsize::new(UNCLAIMED),
+            waiting: AtomicUsize::new(0),
             held: UnsafeCell::new(None),
             value: UnsafeCell::new(MaybeUninit::uninit()),
             make,
@@ -75,6 +81,31 @@ impl<T> BiasedLock<T> {
         result
     }
 
+    /// Keeps all other threads out while `body` runs, which may call [`Self::with`]. Some thread must have taken the
+    /// lock before, and this one must not be inside.
+    pub fn borrow<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let favourite = self.favourite.load(Relaxed);
+        assert!(favourite != UNCLAIMED, "there is nothing to borrow yet");
+        if favourite != REVOKED {
+            self.revoke();
+        }
+        self.borrower.store(current_thread(), Relaxed);
+        let result = body();
+        self.borrower.store(UNCLAIMED, Relaxed);
+        if favourite != REVOKED {
+            // The favoured thread enters with relaxed loads, so only this shows it what `body` has stored.
+            fence::heavy_across_threads();
+            self.favourite.store(favourite, Relaxed);
+        }
+        result
+    }
+
+    /// Whether a thread is waiting to get in.
+    pub fn is_wanted(&self) -> bool {
+        self.waiting.load(Relaxed) != 0
+    }
+
     /// Whether some thread is inside, which in a signal handler may be the calling one.
     pub fn is_taken(&self) -> bool {
         self.inside.load(Relaxed) || matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock))
@@ -98,7 +129,17 @@ impl<T> BiasedLock<T> {
 
     #[cold]
     fn lock(&'static self) {
-        let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = match self.mutex.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) if self.is_borrower() => return,
+            Err(TryLockError::WouldBlock) => {
+                self.waiting.fetch_add(1, Relaxed);
+                let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+                self.waiting.fetch_sub(1, Relaxed);
+                guard
+            }
+        };
         match self.favourite.load(Relaxed) {
             REVOKED => {}
             UNCLAIMED => {
@@ -106,21 +147,33 @@ impl<T> BiasedLock<T> {
                 unsafe { (*self.value.get()).write((self.make)()) };
                 self.favourite.store(if fence::works_across_threads() { current_thread() } else { REVOKED }, Relaxed);
             }
-            _ => {
-                self.favourite.store(REVOKED, Relaxed);
-                // After this, the favoured thread has either shown that it is inside or will see the revocation.
-                fence::heavy_across_threads();
-                while self.inside.load(Acquire) {
-                    std::thread::yield_now();
-                }
-            }
+            // This thread has waited out a borrower.
+            favourite if favourite == current_thread() => {}
+            _ => self.revoke(),
         }
         // SAFETY: only the holder of the mutex touches `held`.
         unsafe { *self.held.get() = Some(guard) };
     }
 
+    /// Only the holder of the mutex may call this.
+    fn revoke(&self) {
+        self.favourite.store(REVOKED, Relaxed);
+        // After this, the favoured thread has either shown that it is inside or will see the revocation.
+        fence::heavy_across_threads();
+        while self.inside.load(Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
+    fn is_borrower(&self) -> bool {
+        self.borrower.load(Relaxed) == current_thread()
+    }
+
     #[cold]
     fn unlock(&self, before_sharing: fn(&mut T)) {
+        if self.is_borrower() {
+            return;
+        }
         // SAFETY: this thread holds the mutex, and `body` has returned its borrow.
         let guard = unsafe {
             if self.favourite.load(Relaxed) == REVOKED {
@@ -153,20 +206,40 @@ pub fn current_thread() -> usize {
 mod tests {
     use super::*;
 
+    fn counter() -> &'static BiasedLock<u64> {
+        Box::leak(Box::new(BiasedLock::new(|| 0)))
+    }
+
+    /// Returns the new sum.
+    fn add(lock: &'static BiasedLock<u64>, amount: u64) -> u64 {
+        // SAFETY: the closures neither lock nor panic.
+        unsafe { lock.with(|sum| (*sum = std::hint::black_box(*sum) + amount, *sum).1, |_| {}) }
+    }
+
     #[test]
     fn no_update_is_lost_when_other_threads_take_the_bias_away() {
         for _ in 0..50 {
-            let lock: &'static BiasedLock<u64> = Box::leak(Box::new(BiasedLock::new(|| 0)));
-            let add = move || {
-                // SAFETY: the closures neither lock nor panic.
-                unsafe { lock.with(|sum| *sum = std::hint::black_box(*sum) + 1, |_| {}) }
-            };
-            add();
-            let others: Vec<_> = (0..2).map(|_| std::thread::spawn(move || (0..1000).for_each(|_| add()))).collect();
-            (0..50_000).for_each(|_| add());
+            let lock = counter();
+            add(lock, 1);
+            let others = [(); 2].map(|()| std::thread::spawn(move || (0..1000).for_each(|_| _ = add(lock, 1))));
+            (0..50_000).for_each(|_| _ = add(lock, 1));
             others.into_iter().for_each(|thread| thread.join().unwrap());
-            // SAFETY: as above.
-            assert_eq!(unsafe { lock.with(|sum| *sum, |_| {}) }, 52_001);
+            assert_eq!(add(lock, 0), 52_001);
         }
+    }
+
+    #[test]
+    fn a_borrower_is_alone_and_leaves_the_bias() {
+        let (lock, mut added) = (counter(), 1);
+        add(lock, 1);
+        let favourite = lock.favourite.load(Relaxed);
+        let add_twice = move || assert_eq!(add(lock, 1) + 1, add(lock, 1));
+        let borrower = std::thread::spawn(move || (0..500).for_each(|_| lock.borrow(add_twice)));
+        while !borrower.is_finished() {
+            add(lock, 1);
+            added += 1;
+        }
+        borrower.join().unwrap();
+        assert_eq!((add(lock, 0), lock.favourite.load(Relaxed)), (added + 1000, favourite));
     }
 }

@@ -18,6 +18,14 @@ pub fn admit_descendants_of(launcher: Pid) {
     let _ = set_ptracer(PTracer::ProcessID(launcher));
 }
 
+/// Whether the kernel lets this process read the memory of process `pid`.
+pub fn is_permitted(pid: u32) -> bool {
+    // Permission is checked before the address is.
+    gather(pid, std::slice::from_ref(&(0..1)), &mut [0])
+        .err()
+        .is_none_or(|error| error.raw_os_error() == Some(libc::EFAULT))
+}
+
 /// Copies `len` bytes at `remote` in process `pid` to `local`.
 ///
 /// # Safety

@@ -2,9 +2,15 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::thread::JoinHandle;
 
 /// Starts a thread that is never joined and takes no signal, so that the program's handlers run where it expects.
 pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    spawn_joinable(name, body).map(drop)
+}
+
+/// Like [`spawn_quiet`], for a thread that will be joined.
+pub fn spawn_joinable(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled by the call that first takes it. A new thread inherits its maker's mask.
     unsafe {
@@ -12,6 +18,6 @@ pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Resu
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        spawned.map(drop)
+        spawned
     }
 }

@@ -10,6 +10,7 @@ mod doorbell;
 #[cfg(all(test, loom))]
 mod loom;
 mod mourning;
+mod pager;
 mod ring;
 mod segment;
 mod stores;
@@ -26,6 +27,7 @@ use ferrule_sys::tunable::Kind;
 use ferrule_sys::{host, remote, tunable};
 
 use self::cells::Cells;
+pub use self::pager::Pager;
 use self::ring::{Consumer, Producer};
 use self::segment::{Front, Inbox, Sender};
 use crate::{Btl, Effort, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};

@@ -11,6 +11,7 @@ use memmap2::MmapRaw;
 
 use super::cells::{self, Row};
 use super::doorbell::{Doorbell, MAX_INBOXES};
+use super::pager::Call;
 use super::ring::{Channel, Ring};
 
 /// Written by the owner before anyone else knows the segment.
@@ -25,6 +26,7 @@ struct Shape {
 struct FrontPage {
     shape: Shape,
     doorbell: Doorbell,
+    call: Call,
 }
 
 /// Who claimed an inbox. Written before the inbox's bell first rings.
@@ -89,6 +91,10 @@ impl Front {
 
     pub(super) fn lane_len(&self) -> u32 {
         self.page().shape.lane_len
+    }
+
+    pub(super) fn call(&self) -> &Call {
+        &self.page().call
     }
 
     /// Claims an inbox for `sender`, and returns it with its number.

@@ -124,7 +124,12 @@ pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
         Ok((team, card, engine.first_window_hints(engine.comm(comm)?.session, &wish.hints)))
     })?;
     let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
-    if window.is_served() {
+    if window.control.is_none() {
+        wait::as_service(server::serve(Arc::clone(&window)));
+        if team.size() > 1 && with(|engine| engine.pml().router.runtime.job.local_size > 1) {
+            with(Engine::appoint_deputy);
+        }
+    } else if window.is_served() {
         wait::in_background(server::serve(Arc::clone(&window)));
     }
     let base = window.members[window.rank].base;

@@ -12,7 +12,7 @@ use super::job::Job;
 use super::wire::{Ask, Request};
 use super::{Lane, Window, hold, regions};
 use crate::p2p::Transfer;
-use crate::{Buffer, Error, Result, wait};
+use crate::{Buffer, Error, Result, wait, with};
 
 /// A longer operand travels by itself, straight from the program's memory.
 const LONGEST_ENCLOSED: usize = 4096;
@@ -123,7 +123,11 @@ impl Window {
         poll_fn(move |_| {
             let mut queue = hold(link);
             queue.drain(rank);
-            if queue.drained < end { Poll::Pending } else { Poll::Ready(queue.failure.take().map_or(Ok(()), Err)) }
+            if queue.drained < end {
+                with(|engine| engine.pml().await_answer(self.group.peers()[rank]));
+                return Poll::Pending;
+            }
+            Poll::Ready(queue.failure.take().map_or(Ok(()), Err))
         })
     }
 

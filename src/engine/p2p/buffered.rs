@@ -110,6 +110,7 @@ impl Engine {
             let (number, range) = (buffers.next_number, offset..offset + data.len());
             attached.outgoing.insert(position, Outgoing { send, number, range, _automatic: automatic });
             buffers.next_number += 1;
+            self.leave_send(route.dest(), true);
         }
         Ok(true)
     }

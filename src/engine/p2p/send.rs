@@ -72,6 +72,11 @@ impl Engine {
             return Ok(None);
         }
         let options = SendOptions { synchronous, attended, owner: route.comm.0 };
-        Ok(pml.start_send(route.dest(), route.envelope, buffer, options)?)
+        let is_contiguous = buffer.start().is_some();
+        let send = pml.start_send(route.dest(), route.envelope, buffer, options)?;
+        if send.is_some() && !attended {
+            self.leave_send(route.dest(), is_contiguous);
+        }
+        Ok(send)
     }
 }

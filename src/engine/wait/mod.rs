@@ -5,6 +5,7 @@
 //! to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). It also looks again a few times a second, in
 //! case its waker was killed. A condition must not depend on anything else.
 
+mod deputy;
 mod pace;
 mod sleeper;
 mod task;
@@ -13,15 +14,18 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use self::deputy::Deputy;
+pub(crate) use self::deputy::dismiss_deputy;
 use self::pace::Pace;
 use self::sleeper::Sleeper;
 use self::task::Tasks;
-pub use self::task::{in_background, start};
+pub use self::task::{as_service, in_background, start};
 use crate::{Engine, tool, with};
 
 #[derive(Default)]
 pub(crate) struct State {
     tasks: Tasks,
+    deputy: Deputy,
     /// Threads that sleep or are about to.
     sleepers: u32,
     /// The activity count that the sleepers have seen.
@@ -51,6 +55,7 @@ struct Round {
 
 #[inline(always)]
 fn progress() -> Round {
+    deputy::note_poll();
     let (mut round, more) = with(
         #[inline(always)]
         |engine| {
@@ -77,6 +82,7 @@ fn abort_on_fault() {
 /// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
 pub fn poll() {
     const POLLS_BETWEEN_YIELDS: u32 = 4096;
+    const POLLS_BETWEEN_PAGES: u32 = 32;
     let round = progress();
     let idle_polls = with(|engine| {
         let idle_polls = &mut engine.waiting.idle_polls;
@@ -84,6 +90,9 @@ pub fn poll() {
         *idle_polls
     });
     if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS)) {
+        if idle_polls.is_multiple_of(POLLS_BETWEEN_PAGES) {
+            with(|engine| engine.pml.iter_mut().for_each(|pml| pml.page_awaited()));
+        }
         std::thread::yield_now();
     }
 }
@@ -158,6 +167,10 @@ pub(crate) fn wake_sleepers(engine: &mut Engine) {
     if !std::mem::replace(&mut engine.waiting.threaded, true) {
         engine.note_second_thread();
     }
+    rouse_sleepers(engine);
+}
+
+fn rouse_sleepers(engine: &mut Engine) {
     if engine.waiting.sleepers > 0
         && let Some(pml) = &mut engine.pml
         && (std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()

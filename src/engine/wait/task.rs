@@ -12,6 +12,8 @@ use crate::{Result, with};
 struct Task {
     future: Pin<Box<dyn Future<Output = Result<Status>> + Send>>,
     request: RequestHandle,
+    /// The [deputy](super::deputy) may poll it.
+    is_service: bool,
 }
 
 #[derive(Default)]
@@ -47,16 +49,20 @@ impl Tasks {
 
 /// Starts a future as a request. Its errors are raised on the communicator, window or file numbered `owner`.
 pub fn start(owner: u32, future: impl Future<Output = Result<Status>> + Send + 'static) -> RequestHandle {
-    start_boxed(owner, Box::pin(future))
+    start_boxed(owner, Box::pin(future), false)
 }
 
-fn start_boxed(owner: u32, mut future: Pin<Box<dyn Future<Output = Result<Status>> + Send>>) -> RequestHandle {
+fn start_boxed(
+    owner: u32,
+    mut future: Pin<Box<dyn Future<Output = Result<Status>> + Send>>,
+    is_service: bool,
+) -> RequestHandle {
     let outcome = poll_once(future.as_mut());
     let unfinished = outcome.is_none().then_some(future);
     with(|engine| {
         let request = engine.requests.add_task(owner, outcome);
         if let Some(future) = unfinished {
-            engine.waiting.tasks.idle.push(Task { future, request });
+            engine.waiting.tasks.idle.push(Task { future, request, is_service });
             engine.stir();
         }
         request
@@ -65,28 +71,51 @@ fn start_boxed(owner: u32, mut future: Pin<Box<dyn Future<Output = Result<Status
 
 /// Starts a future that no one will wait for. Its error, having no call to come out of, ends the job.
 pub fn in_background(future: impl Future<Output = Result<()>> + Send + 'static) {
-    let request = start(0, async move {
+    start_unwatched(future, false);
+}
+
+/// Like [`in_background`], for work that other ranks wait for and that runs none of the program's code.
+pub fn as_service(future: impl Future<Output = Result<()>> + Send + 'static) {
+    start_unwatched(future, true);
+}
+
+fn start_unwatched(future: impl Future<Output = Result<()>> + Send + 'static, is_service: bool) {
+    let future = Box::pin(async move {
         if let Err(error) = future.await {
             crate::world::abort(1, error.message());
         }
         Ok(Status::EMPTY)
     });
+    let request = start_boxed(0, future, is_service);
     with(|engine| engine.requests.forget(request));
 }
 
 /// Polls the tasks if they may be able to go on, and says whether any did anything.
 #[inline(never)]
 pub(super) fn run_due() -> bool {
-    let Some((mut tasks, before)) = with(|engine| {
+    let due = with(|engine| {
         let activity = engine.pml().activity();
         let tasks = &mut engine.waiting.tasks;
         tasks.are_due(activity).then(|| {
             (tasks.seen, tasks.restless, tasks.polls) = (activity, false, tasks.polls + 1);
             (std::mem::take(&mut tasks.idle), activity)
         })
-    }) else {
-        return false;
-    };
+    });
+    due.is_some_and(|(tasks, before)| run(tasks, before))
+}
+
+/// Polls the services alone, and leaves the other tasks due.
+pub(super) fn run_services() -> bool {
+    let (services, before) = with(|engine| {
+        let tasks = &mut engine.waiting.tasks;
+        tasks.polls += 1;
+        (tasks.idle.extract_if(.., |task| task.is_service).collect(), engine.pml().activity())
+    });
+    run(services, before)
+}
+
+/// Ends a poll that took `tasks` out when the activity count was `before`.
+fn run(mut tasks: Vec<Task>, before: u64) -> bool {
     tasks.retain_mut(|task| {
         let Some(outcome) = poll_once(task.future.as_mut()) else { return true };
         with(|engine| {

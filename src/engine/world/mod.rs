@@ -93,6 +93,9 @@ impl Engine {
 pub(crate) fn close_session() -> Result<()> {
     wait::until(|engine| (engine.world.open_sessions > 1 || engine.pml().is_drained()).then_some(()));
     crate::tool::deliver_events();
+    if with(|engine| engine.world.open_sessions == 1) {
+        wait::dismiss_deputy();
+    }
     with(|engine| {
         engine.world.open_sessions -= 1;
         if engine.world.open_sessions == 0 {
