@@ -10,6 +10,7 @@ mod router;
 mod selection;
 mod sm;
 mod tcp;
+mod traffic;
 
 use ferrule_rte::{Peer, Processes};
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ferrule_rte::diagnosis::Traffic;
 use ferrule_rte::{Card, Peer, Policy, Runtime};
 
 use crate::device::{DeviceNetwork, mx, ofi};
@@ -11,6 +12,7 @@ use crate::pessimist::Pessimist;
 use crate::selection::Selection;
 use crate::sm::{Pager, SharedMemory, Sleep};
 use crate::tcp::Tcp;
+use crate::traffic::{Counted, Tally};
 use crate::{
     Btl, Effort, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport, entry, report,
 };
@@ -34,6 +36,7 @@ pub struct Router {
     routes: Vec<Option<usize>>,
     fault: Option<String>,
     crowded: bool,
+    tally: Tally,
     /// If ranks may be restarted, frames to other ranks go through it, and it sends them to their present lives.
     pub(crate) pessimist: Option<Box<Pessimist>>,
 }
@@ -46,11 +49,11 @@ impl Router {
         // Every process has a segment, since that is also where it sleeps.
         let sm = SharedMemory::new(&runtime, crowded).map_err(|cause| Error(format!("no shared memory: {cause}")))?;
         let (loopback, uses_sm) = (Loopback::new(me), selection.allows(Transport::SharedMemory));
-        let (networks, missing, routes, fault) = Default::default();
+        let (networks, missing, routes, fault, tally) = Default::default();
         let pessimist = (runtime.job.life > 0).then(|| Pessimist::open(&runtime).map(Box::new));
         let pessimist = pessimist.transpose().map_err(Error)?;
         let mut router =
-            Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault, crowded, pessimist };
+            Self { runtime, me, loopback, sm, uses_sm, networks, missing, routes, fault, crowded, tally, pessimist };
 
         let waker = router.sm.waker();
         router.runtime.watch(move || waker.rouse()).map_err(|error| Error(error.0))?;
@@ -235,7 +238,9 @@ impl Router {
     ) -> std::result::Result<(), Full> {
         let header = Header { kind, words: [first, second] };
         match self.routes.get(peer.index()) {
-            Some(&Some(index)) => self.networks[index].try_send(peer, header, &payload),
+            Some(&Some(index)) => {
+                self.networks[index].try_send(peer, header, &payload).map(|()| self.tally.count_sent(peer))
+            }
             _ if peer == self.me => self.loopback.try_send(peer, header, payload),
             _ => self
                 .logging(|pessimist, router| pessimist.try_send(router, peer, header, &payload))
@@ -253,7 +258,7 @@ impl Router {
         let index = self.routes.get(transfer.peer.index()).copied().flatten();
         let index = index.filter(|_| Policy::current() != Policy::Continue)?;
         // SAFETY: passed on from the caller.
-        unsafe { self.networks[index].expose(transfer) }
+        unsafe { self.networks[index].expose(transfer) }.inspect(|_| _ = self.tally.exposed.insert(transfer.token))
     }
 
     /// # Safety
@@ -298,6 +303,16 @@ impl Router {
     pub fn is_drained(&self) -> bool {
         // The answer would not be the same in a replay, so the pessimist waits for this by itself.
         self.is_logging() || self.networks.iter().all(|network| network.is_drained())
+    }
+
+    /// The frames that have crossed networks, by peer.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.tally.list(&self.runtime.processes)
+    }
+
+    /// Whether a network still has data to send, or a transfer to receive.
+    pub fn is_transferring(&self) -> bool {
+        !self.is_drained() || !self.tally.exposed.is_empty()
     }
 
     /// What has gone wrong with a network so that frames may be lost. The job cannot go on.
@@ -350,8 +365,8 @@ impl Router {
     }
 
     #[inline(never)]
-    fn poll_networks(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut any = false;
+    fn poll_networks(&mut self, sink: &mut impl Sink) -> bool {
+        let (mut any, sink) = (false, &mut Counted(&mut self.tally, sink));
         for network in &mut self.networks {
             any |= network.poll(&mut self.runtime.processes, sink).unwrap_or_else(|Broken { peer, cause }| {
                 if self.runtime.confirms_end(peer) {

@@ -4,6 +4,7 @@
 //! and pipes, and `remote` does so on other machines. `pmi::server` holds what the ranks tell each other and does no I/O. `supervisor` joins them in one
 //! event loop, and decides when and how the job ends.
 
+mod diagnosis;
 mod environment;
 mod failure;
 mod host;

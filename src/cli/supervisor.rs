@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
+use crate::diagnosis::{Action, Diagnosis};
 use crate::environment::Environments;
 use crate::failure::{self, Failure};
 use crate::host::{Host, Rank};
@@ -39,6 +40,7 @@ struct Supervisor<'a> {
     signals: Signals,
     server: Server,
     lives: Lives,
+    diagnosis: Diagnosis,
     host: Host<'a>,
     remotes: Remotes<'a>,
     /// With `--serve-fd`, true until that socket closes.
@@ -74,6 +76,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
         lives: Lives::new(if restart::log_folder().is_some() { size } else { 0 }),
+        diagnosis: Diagnosis::new(&plan.programs),
         host: Host::new(plan, placement).map_err(unprepared)?,
         remotes: Remotes::new(plan).map_err(unprepared)?,
         has_guest: guest.is_some(),
@@ -125,6 +128,7 @@ impl<'a> Supervisor<'a> {
         self.start_ranks(first, &images, &hosts).inspect_err(|_| {
             self.host.withdraw_from(first);
             self.remotes.withdraw_from(first);
+            self.diagnosis.withdraw_from(&self.server, first);
         })
     }
 
@@ -170,10 +174,12 @@ impl<'a> Supervisor<'a> {
             PollFd::new(&self.remotes, PollFlags::IN),
         ];
         interests.extend(self.host.output.interests().chain(self.host.input.iter().flat_map(|input| input.interest())));
+        let diagnosis = Some(&self.diagnosis).filter(|_| self.cause.is_none());
+        interests.extend(diagnosis.and_then(Diagnosis::interest));
         let paused = self.host.input.as_ref().and_then(|input| input.paused_until);
         let deadlines = [self.host.output.deadline(Instant::now()), paused, self.time_out_at, self.stop_at];
         // Exits come first: when a rank dies and another aborts on noticing, the death is the cause.
-        if wait(interests, deadlines.into_iter().flatten().min()) {
+        if wait(interests, deadlines.into_iter().flatten().chain(diagnosis.and_then(Diagnosis::deadline)).min()) {
             while let Some(signal) = self.signals.take() {
                 self.signalled(signal);
             }
@@ -185,6 +191,9 @@ impl<'a> Supervisor<'a> {
             self.judge(GUEST, verdict::of_hangup(&self.server, GUEST));
         }
         let now = Instant::now();
+        if self.cause.is_none() {
+            self.diagnose(now);
+        }
         self.pump_output(now);
         self.host.input.iter_mut().for_each(|input| input.pump(now));
         if self.time_out_at.take_if(|at| *at <= now).is_some() {
@@ -201,8 +210,20 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn diagnose(&mut self, now: Instant) {
+        for action in self.diagnosis.step(&self.server, now) {
+            match action {
+                Action::Ask(member, line) => self.server.reply(member, line),
+                Action::Warn(message) => self.host.output.say(&message),
+                Action::Fail(failure) => self.fail(failure, Duration::ZERO),
+            }
+        }
+        self.apply_effects();
+    }
+
     fn hear(&mut self, news: News) {
         match news {
+            News::Pmi(member, line) if self.diagnosis.hear(member, &line) => {}
             News::Pmi(member, line) => {
                 self.lives.receive(member, &line, &mut self.server);
                 self.apply_effects();
@@ -256,16 +277,19 @@ impl<'a> Supervisor<'a> {
     }
 
     fn exited(&mut self, member: Member, exit: Exit) {
+        let whereabouts = self.diagnosis.exited(&self.server, member, exit);
         match self.lives.decide(member, exit, self.cause.is_some(), &mut self.server) {
             Decision::Restart(how) => {
-                self.host.output.say(&verdict::of_exit(&self.server, member, exit).adding(&how).message());
+                self.host
+                    .output
+                    .say(&verdict::of_exit(&self.server, member, exit).adding(&how).adding(&whereabouts).message());
                 if !self.remotes.restart(member) {
                     self.host.restart(member).unwrap_or_else(|failure| self.fail(failure, Duration::ZERO));
                 }
             }
             Decision::Ended(exit, why) => {
                 self.host.retire(member);
-                self.judge(member, verdict::of_exit(&self.server, member, exit).adding(&why));
+                self.judge(member, verdict::of_exit(&self.server, member, exit).adding(&why).adding(&whereabouts));
             }
         }
     }
@@ -292,7 +316,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn serve(&mut self, member: Member) {
-        self.host.receive(member, |line| self.lives.receive(member, line, &mut self.server));
+        self.host.receive(member, |line| {
+            if !self.diagnosis.hear(member, line) {
+                self.lives.receive(member, line, &mut self.server);
+            }
+        });
         self.apply_effects();
     }
 
@@ -313,7 +341,9 @@ impl<'a> Supervisor<'a> {
                 Effect::Abort(member, code) => {
                     // A guest that aborts exits by itself, with its own code.
                     self.guest.take_if(|_| member == GUEST);
-                    verdict::of_abort(&self.server, member, code)
+                    let mut failure = verdict::of_abort(&self.server, member, code);
+                    failure.message += &self.diagnosis.whereabouts(&self.server, member);
+                    failure
                 }
                 Effect::Violation(member, fault) => verdict::of_violation(&self.server, member, &fault),
                 Effect::Stranded { absent, waiting } => verdict::of_stranding(&self.server, absent, waiting),

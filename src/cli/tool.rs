@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use ferrule_sys::tunable;
 
+use crate::diagnosis::status;
 use crate::failure::{self, Failure};
 use crate::{VERSION, side_effects, tree};
 
@@ -14,6 +15,7 @@ Usage: ferrule COMMAND
   info              the version, paths, faces and tunables
   info --markdown   the tunables as a page of the manual
   env               shell commands that put every MPI program on Ferrule: eval \"$(ferrule env)\"
+  status [JOB]      where the ranks of your running jobs are; JOB is the process id of an mpiexec
   --version, --help
 ";
 
@@ -23,6 +25,8 @@ pub fn answer(words: &[OsString]) -> Result<Vec<u8>, Failure> {
         ["info"] => info().map(Vec::from),
         ["info", "--markdown"] => Ok(manual_page().into()),
         ["env"] => shell_commands(),
+        ["status"] => status::fetch(None).map(Vec::from),
+        ["status", job] if !job.starts_with('-') => status::fetch(Some(job)).map(Vec::from),
         ["--version" | "-V" | "version"] => Ok(format!("{VERSION}\n").into()),
         [] | ["help"] | [.., "--help" | "-h"] => Ok(HELP.into()),
         _ => Err(Failure::usage(format!("unknown command \"{}\"\n{}", words.join(" "), HELP.trim_end()))),

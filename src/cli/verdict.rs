@@ -31,7 +31,7 @@ impl Verdict {
     }
 }
 
-fn name(server: &Server, member: Member) -> String {
+pub fn name(server: &Server, member: Member) -> String {
     match server.place(member) {
         (0, rank) => format!("rank {rank}"),
         (job, rank) => format!("rank {rank} of spawned job {job}"),

@@ -2,6 +2,7 @@
 //! from whatever launched it.
 
 mod bulletin;
+pub mod diagnosis;
 mod guest;
 mod launcher;
 mod lives;

@@ -1,6 +1,7 @@
 //! The client side of PMI-1: lines of `key=value` fields on an inherited socket, one reply for each request. Our
 //! `mpiexec`, Hydra and `srun --mpi=pmi2` all serve it.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
 use std::os::fd::{BorrowedFd, FromRawFd};
 use std::os::unix::net::UnixStream;
@@ -12,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, sockopt};
 
+use crate::diagnosis::{self, INVITATION, Notice, Question};
 use crate::launcher::{no_card, number_in};
 use crate::{Card, Error, Job, Launcher, Result};
 
@@ -40,6 +42,11 @@ pub struct Pmi {
     space: String,
     /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
     restartable: bool,
+    takes_notices: bool,
+    /// The latest that has come. They come unasked, between replies.
+    question: Option<Question>,
+    /// Replies that have been read, and not yet received.
+    replies: VecDeque<Reply>,
     /// Which hosts the ranks are on, or nothing.
     mapping: String,
     /// Where replies come from, if a thread reads the socket.
@@ -86,10 +93,15 @@ impl Pmi {
             socket: BufReader::new(socket),
             space: String::new(),
             restartable: false,
+            takes_notices: false,
+            question: None,
+            replies: VecDeque::new(),
             mapping: String::new(),
             diverted: None,
         };
-        pmi.restartable = pmi.demand(INIT)?.get("ferrule").is_some();
+        let welcome = pmi.demand(INIT)?;
+        pmi.restartable = welcome.get("ferrule").is_some();
+        pmi.takes_notices = welcome.get(INVITATION.0) == Some(INVITATION.1);
         pmi.space = pmi.demand("cmd=get_my_kvsname")?.get("kvsname").unwrap_or_default().to_owned();
         Ok(pmi)
     }
@@ -112,6 +124,56 @@ impl Pmi {
     }
 
     pub fn receive(&mut self) -> Result<Reply> {
+        loop {
+            if let Some(reply) = self.replies.pop_front() {
+                return Ok(reply);
+            }
+            let line = self.read_line()?;
+            self.sort(line);
+        }
+    }
+
+    fn sort(&mut self, line: Reply) {
+        match diagnosis::decode(line.0.as_bytes()) {
+            Some(question) => self.question = Some(question),
+            None => self.replies.push_back(line),
+        }
+    }
+
+    /// Reads the lines that have come, after waiting so long for the first.
+    fn catch_up(&mut self, mut patience: Duration) -> Result<()> {
+        loop {
+            let line = match &self.diverted {
+                Some(lines) => lines.recv_timeout(patience).ok(),
+                None => self.is_readable(patience).then(|| self.read_line()).transpose()?,
+            };
+            let Some(line) = line else { return Ok(()) };
+            self.sort(line);
+            patience = Duration::ZERO;
+        }
+    }
+
+    fn is_readable(&self, patience: Duration) -> bool {
+        let mut interest = [PollFd::new(self.socket.get_ref(), PollFlags::IN)];
+        !self.socket.buffer().is_empty()
+            || rustix::event::poll(&mut interest, Timespec::try_from(patience).ok().as_ref()) == Ok(1)
+    }
+
+    pub fn takes_notices(&self) -> bool {
+        self.takes_notices
+    }
+
+    pub fn notify(&mut self, notice: &Notice) {
+        // A launcher that is gone takes its ranks with it.
+        let _ = self.send(format!("{}\n", diagnosis::encode(notice)).as_bytes());
+    }
+
+    /// The latest question that has come since the last call. It does not wait.
+    pub fn take_question(&mut self) -> Option<Question> {
+        self.catch_up(Duration::ZERO).ok().and(self.question.take())
+    }
+
+    fn read_line(&mut self) -> Result<Reply> {
         if let Some(replies) = &self.diverted {
             let patience = self.socket.get_ref().read_timeout().ok().flatten();
             return replies.recv_timeout(patience.unwrap_or(Duration::MAX)).map_err(|_| lost("it hung up"));
@@ -124,9 +186,8 @@ impl Pmi {
     }
 
     /// Waits so long for a line that was asked for with `send`, or for the launcher's end.
-    pub(crate) fn has_spoken(&self, patience: Duration) -> bool {
-        let mut interest = [PollFd::new(self.socket.get_ref(), PollFlags::IN)];
-        rustix::event::poll(&mut interest, Timespec::try_from(patience).ok().as_ref()) == Ok(1)
+    pub(crate) fn has_spoken(&mut self, patience: Duration) -> bool {
+        self.catch_up(patience).is_err() || !self.replies.is_empty()
     }
 
     pub fn request(&mut self, line: &str) -> Result<Reply> {

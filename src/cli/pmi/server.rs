@@ -110,6 +110,20 @@ impl Server {
         self.clients[member.0].phase
     }
 
+    pub fn member_count(&self) -> usize {
+        self.clients.len()
+    }
+
+    pub fn is_in_barrier(&self, member: Member) -> bool {
+        self.clients[member.0].waiting
+    }
+
+    /// The members of each job, by the id that its ranks know it by.
+    pub fn jobs_by_id(&self) -> BTreeMap<u64, Range<usize>> {
+        let id = |job| ferrule_sys::host::digest(&self.job_name(job));
+        self.jobs.iter().enumerate().map(|(number, job)| (id(number), job.members.clone())).collect()
+    }
+
     pub fn next_effect(&mut self) -> Option<Effect> {
         self.effects.pop_front()
     }
@@ -177,7 +191,8 @@ impl Server {
             }
             b"init" => {
                 client.phase = Phase::Initialized;
-                "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0 ferrule=1".into()
+                let (field, version) = ferrule_rte::diagnosis::INVITATION;
+                format!("cmd=response_to_init pmi_version=1 pmi_subversion=1 {field}={version} rc=0 ferrule=1").into()
             }
             b"finalize" => {
                 client.phase = Phase::Finalized;
