@@ -76,6 +76,9 @@ impl Constants for Face {
     const MPI_ERR_ERRHANDLER: c_int = 80;
     const MPI_ERR_ABI: c_int = 81;
 
+    const MPIX_ERR_PROC_FAILED: c_int = 101;
+    const MPIX_ERR_PROC_FAILED_PENDING: c_int = 102;
+    const MPIX_ERR_REVOKED: c_int = 103;
     const MPI_T_ERR_CANNOT_INIT: c_int = 61;
     const MPI_T_ERR_NOT_ACCESSIBLE: c_int = 79;
     const MPI_T_ERR_NOT_INITIALIZED: c_int = 60;
@@ -200,6 +203,7 @@ impl Constants for Face {
     const MPI_LASTUSEDCODE: c_int = 0x6440000b;
     const MPI_UNIVERSE_SIZE: c_int = 0x64400009;
 
+    const MPIX_FT: c_int = 0x644000ff;
     const MPI_WIN_BASE: c_int = 0x66000001;
     const MPI_WIN_DISP_UNIT: c_int = 0x66000005;
     const MPI_WIN_SIZE: c_int = 0x66000003;

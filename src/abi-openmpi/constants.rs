@@ -77,6 +77,9 @@ impl Constants for Face {
     const MPI_ERR_ERRHANDLER: c_int = Self::MPI_ERR_ARG;
     const MPI_ERR_ABI: c_int = Self::MPI_ERR_OTHER;
 
+    const MPIX_ERR_PROC_FAILED: c_int = 75;
+    const MPIX_ERR_PROC_FAILED_PENDING: c_int = 76;
+    const MPIX_ERR_REVOKED: c_int = 77;
     const MPI_T_ERR_CANNOT_INIT: c_int = 56;
     const MPI_T_ERR_NOT_ACCESSIBLE: c_int = 81;
     const MPI_T_ERR_NOT_INITIALIZED: c_int = 55;
@@ -201,6 +204,7 @@ impl Constants for Face {
     const MPI_LASTUSEDCODE: c_int = 5;
     const MPI_UNIVERSE_SIZE: c_int = 6;
 
+    const MPIX_FT: c_int = 12;
     const MPI_WIN_BASE: c_int = 7;
     const MPI_WIN_DISP_UNIT: c_int = 9;
     const MPI_WIN_SIZE: c_int = 8;

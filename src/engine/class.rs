@@ -1,4 +1,4 @@
-//! The standard's error classes.
+//! The standard's error classes, and those of ULFM.
 
 /// Passes every class to `$then!` as `Variant C_NAME "meaning",`, so that each table of classes is made from this list.
 #[macro_export]
@@ -67,6 +67,9 @@ macro_rules! for_each_class {
             Session MPI_ERR_SESSION "invalid session",
             Errhandler MPI_ERR_ERRHANDLER "invalid error handler",
             Abi MPI_ERR_ABI "ABI error",
+            ProcFailed MPIX_ERR_PROC_FAILED "a process has failed",
+            ProcFailedPending MPIX_ERR_PROC_FAILED_PENDING "a possible sender has failed, and the request is still active",
+            Revoked MPIX_ERR_REVOKED "revoked communicator",
             ToolCannotInit MPI_T_ERR_CANNOT_INIT "the tool interface cannot start",
             ToolNotAccessible MPI_T_ERR_NOT_ACCESSIBLE "not accessible now",
             ToolNotInitialized MPI_T_ERR_NOT_INITIALIZED "the tool interface is not initialized",

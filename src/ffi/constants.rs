@@ -72,6 +72,9 @@ pub trait Constants {
     const MPI_ERR_ERRHANDLER: c_int;
     const MPI_ERR_ABI: c_int;
 
+    const MPIX_ERR_PROC_FAILED: c_int;
+    const MPIX_ERR_PROC_FAILED_PENDING: c_int;
+    const MPIX_ERR_REVOKED: c_int;
     const MPI_T_ERR_CANNOT_INIT: c_int;
     const MPI_T_ERR_NOT_ACCESSIBLE: c_int;
     const MPI_T_ERR_NOT_INITIALIZED: c_int;
@@ -196,6 +199,7 @@ pub trait Constants {
     const MPI_LASTUSEDCODE: c_int;
     const MPI_UNIVERSE_SIZE: c_int;
 
+    const MPIX_FT: c_int;
     const MPI_WIN_BASE: c_int;
     const MPI_WIN_DISP_UNIT: c_int;
     const MPI_WIN_SIZE: c_int;

@@ -8,9 +8,8 @@ use super::role::HANDLE_KINDS;
 
 /// What the originals' `mpi_f08` has besides our routines.
 const OTHER_F08_NAMES: &str = "mpi_f_sync_reg mpi_status_f082f mpi_status_f2f08 mpi_delete_error_class \
-    mpi_delete_error_code mpi_delete_error_string mpix_comm_ack_failed mpix_comm_agree mpix_comm_failure_ack \
-    mpix_comm_failure_get_acked mpix_comm_get_failed mpix_comm_iagree mpix_comm_is_revoked mpix_comm_revoke \
-    mpix_comm_shrink mpix_gpu_query_support mpix_query_cuda_support mpix_query_hip_support mpix_query_ze_support";
+    mpi_delete_error_code mpi_delete_error_string mpix_gpu_query_support \
+    mpix_query_cuda_support mpix_query_hip_support mpix_query_ze_support";
 
 /// Lines of C, none twice.
 #[derive(Default)]

@@ -38,9 +38,12 @@ pub fn blocking(comm: CommHandle, collective: &impl Collective) -> Result<()> {
     let board_use = collective.board_use();
     if board_use != BoardUse::Never
         && let Some(mut board) = Lease::take(comm, board_use == BoardUse::SetsUp)?
-        && let Some(outcome) = collective.on_board(&mut board)
     {
-        return outcome;
+        let outcome = collective.on_board(&mut board);
+        board.require_unspoilt()?;
+        if let Some(outcome) = outcome {
+            return outcome;
+        }
     }
     by_messages(comm, collective)
 }
@@ -51,7 +54,10 @@ fn by_messages(comm: CommHandle, collective: &impl Collective) -> Result<()> {
 }
 
 pub fn nonblocking(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    let team = with(|engine| Team::next(engine, comm))?;
+    let team = match with(|engine| Team::next(engine, comm)) {
+        Err(error) if error.is_from_failure() => return Ok(request::ended(comm.0, Err(error))),
+        team => team?,
+    };
     Ok(wait::start(comm.0, async move { collective.run(&team).await.map(|()| Status::EMPTY) }))
 }
 

@@ -60,6 +60,10 @@ pub(crate) struct PerComm {
 }
 
 impl PerComm {
+    pub(crate) fn drop_board(&mut self) {
+        self.board = board::Slot::default();
+    }
+
     pub(crate) fn counts(&self) -> [u32; 2] {
         [self.started, self.persistent]
     }

@@ -48,6 +48,7 @@ impl Team {
         channel: Channel,
         counter: impl FnOnce(&mut PerComm) -> &mut u32,
     ) -> Result<Self> {
+        engine.require_collective(handle)?;
         let comm = engine.comm_mut(handle)?;
         let counter = counter(&mut comm.collectives);
         *counter = counter.wrapping_add(1);
@@ -130,7 +131,9 @@ impl Team {
 
     /// Receives a message of any length.
     pub async fn receive_vec(&self, from: usize) -> Result<Vec<u8>> {
-        Ok(crate::p2p::receive_vec(Envelope { source: from as i32, ..self.envelope }).await?.1)
+        Ok(crate::p2p::receive_vec(self.targets.peers()[from], Envelope { source: from as i32, ..self.envelope })
+            .await?
+            .1)
     }
 
     pub async fn send_slice(&self, to: usize, bytes: &[u8]) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::object::attribute;
 use crate::object::errhandler::Handler;
 use crate::p2p::buffered::{self, Holder};
 use crate::request::Status;
-use crate::{Result, wait, with};
+use crate::{Engine, Result, wait, with};
 
 /// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
 /// one. So the duplicate shows the original as it is at the call.
@@ -26,22 +26,27 @@ fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Fut
     })?;
     let agreement = async move {
         let context = parties.context().await?;
-        with(|engine| engine.comm_mut(new).map(|comm| comm.context = context))
+        with(|engine| engine.comm_mut(new).map(|comm| comm.context = context).map(|()| engine.catch_up(new)))
     };
     if let Err(error) = attribute::copy_all(old, new) {
         // The other members' callbacks may have succeeded, and they count on this process's messages.
         wait::in_background(async move { agreement.await.or(Ok(())) });
-        // The first error is the one to report.
-        let _ = attribute::delete_all(new);
-        with(|engine| engine.remove_comm(new));
+        discard(new);
         return Err(error);
     }
     Ok((new, agreement))
 }
 
+/// Frees a duplicate that the program will not get.
+fn discard(new: CommHandle) {
+    // The first error is the one to report.
+    let _ = attribute::delete_all(new);
+    with(|engine| engine.remove_comm(new));
+}
+
 pub fn duplicate(old: CommHandle, info: &Info) -> Result<CommHandle> {
     let (new, agreement) = begin_duplicate(old, info)?;
-    wait::block_on(agreement).map(|()| new)
+    wait::block_on(agreement).map(|()| new).inspect_err(|_| discard(new))
 }
 
 pub fn start_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, RequestHandle)> {
@@ -63,7 +68,11 @@ pub fn subset(old: CommHandle, group: &Group) -> Result<CommHandle> {
     let ranks = ranks_within(group, &with(|engine| engine.comm(old).map(|comm| comm.group().clone()))?)?;
     let parties = with(|engine| Parties::next(engine, old))?;
     wait::block_on(async {
-        let context = parties.context().await?;
+        let mut context = parties.context().await?;
+        // Revocation knows a communicator by its context, so disjoint groups must not share one.
+        if parties.across.is_none() && ranks.len() < parties.group().size() {
+            context = Engine::meeting_context(&(context.0, ranks.first()));
+        }
         let theirs = parties.hear_other_side(&ranks).await?;
         let remote = parties.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));
         Ok(parties.finish(context, parties.group().pick(ranks.iter().copied()), remote))

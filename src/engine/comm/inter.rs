@@ -113,13 +113,15 @@ pub fn from_groups(local: Side, remote: Side, tag: &str, info: &Info, handler: H
     let parties = with(|engine| Parties::meeting(engine, local.0, (tag, names), handler));
     let parties = parties.ok_or_else(|| error!(Group, "local_group does not hold the calling process"))?;
     let context = wait::block_on(async {
-        let mut context = parties.offer;
+        let mut context = Ok(parties.offer);
         if parties.local.rank() == local.1 as usize {
             let bridge = Bridge::to(leaders[1], Engine::meeting_context(&(tag, names)));
-            context = context.min(swap(&bridge.team, bridge.partner, &[context]).await?[0]);
+            context =
+                swap(&bridge.team, bridge.partner, &[parties.offer]).await.map(|theirs| parties.offer.min(theirs[0]));
         }
-        share::broadcast(&parties.local, context, local.1 as usize).await
+        announce(&parties.local, local.1 as usize, context.map(|context| context.to_ne_bytes().into())).await
     })?;
+    let context = bytemuck::pod_read_unaligned(&context);
     let remote = parties.group().sibling(remote.0.peers().iter().copied());
     Ok(parties.finish_with(Context(context), parties.group().clone(), Some(remote), |comm| hints::apply(comm, info)))
 }

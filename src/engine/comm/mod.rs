@@ -36,15 +36,40 @@ pub enum Channel {
     Creation,
     /// The pairing of partitioned sends and receives.
     Partitioned,
+    /// The barriers of `MPI_Finalize`. It is the last, and the only one that revocation spares.
+    Parting,
 }
 
-const CHANNELS: u64 = 8;
+pub(crate) const CHANNELS: u64 = 8;
+/// Lower contexts are those of the predefined communicators, and so are used by every job.
+pub(crate) const FIRST_SHARED_CONTEXT: u64 = 2 * CHANNELS;
+
+impl Channel {
+    pub(crate) fn of(context: Context) -> Self {
+        use Channel::*;
+        let all: [_; CHANNELS as usize] = [
+            PointToPoint,
+            Collective,
+            LocalCollective,
+            PersistentCollective,
+            LocalPersistentCollective,
+            Creation,
+            Partitioned,
+            Parting,
+        ];
+        all[(context.0 % CHANNELS) as usize]
+    }
+}
 
 pub struct Comm {
     context: Context,
     pub rank: usize,
     /// Whom ranks in point-to-point calls name: the remote group of an intercommunicator, else the only group.
     pub(crate) targets: Group,
+    /// The same for the shortcuts, which check nothing else. It is empty once it is revoked or a member has failed.
+    pub(crate) quick_targets: Group,
+    /// How many of its failed members the program has acknowledged.
+    pub(crate) acknowledged: usize,
     /// The local group, if this is an intercommunicator.
     pub(crate) local: Option<Group>,
     /// The session that it comes from, or null for the world model.
@@ -72,6 +97,8 @@ impl Comm {
         Self {
             context,
             rank,
+            quick_targets: targets.clone(),
+            acknowledged: 0,
             targets,
             local,
             session,
@@ -85,6 +112,27 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn context(&self, channel: Channel) -> Context {
         Context(self.context.0 + channel as u64)
+    }
+
+    /// Gives a communicator that has not been used other members, as [`Comm::new`] takes them.
+    pub(crate) fn regroup(&mut self, context: Context, rank: usize, local: Group, remote: Option<Group>) {
+        *self = Self { birth: self.birth, ..Self::new(context, rank, local, remote, self.session) };
+    }
+
+    pub(crate) fn close_shortcuts_if(&mut self, is_hit: bool) {
+        if is_hit {
+            self.quick_targets = Group::default();
+            self.collectives.drop_board();
+        }
+    }
+
+    /// Of both groups.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Peer> {
+        self.local.iter().chain([&self.targets]).flat_map(Group::peers).copied()
+    }
+
+    pub(crate) fn holds(&self, peer: Peer) -> bool {
+        self.members().any(|member| member == peer)
     }
 
     /// Whether a message with this context belongs to the communicator.
@@ -177,6 +225,7 @@ impl Engine {
         self.comms.made += 1;
         let handle = CommHandle(self.comms.table.insert(Comm { birth: self.comms.made, ..comm }));
         self.objects.register(handle, "", handler);
+        self.catch_up(handle);
         handle
     }
 
@@ -195,6 +244,7 @@ impl Engine {
         {
             self.comms.table.insert_at(handle.0, comm);
             self.objects.register(handle, name, Handler::initial());
+            self.catch_up(handle);
         }
     }
 

@@ -44,10 +44,10 @@ unsafe impl<const WAYS: usize> Pod for Entry<WAYS> {}
 async fn split_by<const WAYS: usize>(parties: Parties, key: i32, colours: [u64; WAYS]) -> Result<(CommHandle, usize)> {
     let ours = share::allgather(&parties.local, Entry { offer: parties.offer, key: key.into(), colours }).await?;
     let theirs = parties.hear_other_side(&ours).await?.unwrap_or_default();
-    // The new groups are disjoint, so one context serves them all.
-    let context = theirs.first().map_or(ours[0].offer, |leader| leader.offer.min(ours[0].offer));
     let differs = |way: &usize| ours.iter().chain(&theirs).any(|entry| entry.colours[*way] != colours[*way]);
     let way = (0..WAYS).find(differs).unwrap_or(WAYS - 1);
+    let fellows = ours.iter().chain(&theirs).filter(|entry| entry.colours[way] == colours[way]);
+    let context = fellows.map(|entry| entry.offer).fold(parties.offer, u64::min);
     let alike = |group: &Group, entries: &[Entry<WAYS>]| {
         let is_alike = |rank: &usize| colours[way] != NONE && entries[*rank].colours[way] == colours[way];
         let mut ranks: Vec<_> = (0..entries.len()).filter(is_alike).collect();

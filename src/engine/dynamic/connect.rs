@@ -48,7 +48,7 @@ impl Step {
     }
 
     fn await_on(self, context: Context, go_on: impl FnMut() -> Result<()>) -> Result<Vec<u8>> {
-        let mut arrival = pin!(p2p::receive_vec(self.envelope(context)));
+        let mut arrival = pin!(p2p::receive_vec(ferrule_pml::ANYONE, self.envelope(context)));
         let arrived = || match arrival.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
             Poll::Ready(message) => message.map(|(_, bytes)| Some(bytes)),
             Poll::Pending => Ok(None),

@@ -2,6 +2,8 @@
 //! free it, and connected processes finalize together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
+use std::pin::pin;
 
 use ferrule_rte::ProcessName;
 
@@ -51,8 +53,15 @@ pub(crate) fn take_leave(session: SessionHandle) -> Result<()> {
     });
     // Every process takes its circles in the same order, so none waits for another that waits for it.
     circles.iter().try_for_each(|circle| {
-        let team = with(|engine| engine.circle_team(circle, Engine::meeting_context(circle)));
-        wait::block_on(coll::barrier(&team))
+        let context = Engine::meeting_context(circle);
+        let team = with(|engine| engine.circle_team(circle, context));
+        let mut barrier = pin!(coll::barrier(&team));
+        let met = wait::block_on(poll_fn(|waker| {
+            // After a failure the members may not have the same communicators, so jobs part without waiting.
+            with(|engine| engine.has_failures().then(|| engine.abandon_here(context, 1)));
+            barrier.as_mut().poll(waker)
+        }));
+        met.or_else(|error| if error.is_from_failure() { Ok(()) } else { Err(error) })
     })
 }
 

@@ -59,6 +59,7 @@ pub enum PredefinedKey {
     UniverseSize,
     LastUsedCode,
     Appnum,
+    FaultTolerant,
     WinBase,
     WinSize,
     WinDispUnit,

@@ -18,6 +18,8 @@ use super::segment::{Layout, Segment};
 use super::wire::Ask;
 use super::{Entry, Member, Port, Window, hints, server};
 use crate::coll::{Team, share};
+use crate::comm::CHANNELS;
+use crate::ft::ulfm;
 use crate::handle::{CommHandle, WinHandle};
 use crate::info::Info;
 use crate::object::attribute::{self, PredefinedKey, Preset, WinFlavor};
@@ -83,7 +85,8 @@ impl Wish {
         let near = team.group().peers().iter().all(|&peer| router.shares_memory(peer).unwrap_or(false));
         let flags = [
             (NEAR, near),
-            (DIRECT, !FORCE_MESSAGES.is_on()),
+            // A rank could die while it holds a lock in shared memory.
+            (DIRECT, !FORCE_MESSAGES.is_on() && !ulfm::is_on()),
             (SINGLE_COPY, team.size() == 1 || ferrule_btl::SINGLE_COPY.is_on()),
             (HAS_FENCES, !self.is_private() && FENCES.is_some()),
             (SPREAD, self.flavor != WinFlavor::Shared || self.hints.is_true(hints::NONCONTIGUOUS)),
@@ -204,6 +207,17 @@ async fn share_verdicts(team: &Team, direct: bool, trouble: Option<String>) -> R
 }
 
 impl Engine {
+    fn is_crippled(&self, window: &Window) -> bool {
+        window.group.peers().iter().any(|peer| self.has_failed(*peer))
+    }
+
+    /// Ends all traffic on the windows that have lost a member, which may have held any lock.
+    pub(crate) fn fail_windows(&mut self) {
+        let windows = self.osc.0.iter().map(|(_, entry)| &entry.window);
+        let contexts: Vec<_> = windows.filter(|window| self.is_crippled(window)).map(|window| window.context).collect();
+        contexts.into_iter().for_each(|context| self.abandon_here(context, CHANNELS));
+    }
+
     fn add_window(&mut self, window: Arc<Window>, hints: Info) -> WinHandle {
         let is_mapped = |member: &Member| window.control.is_some() && member.memory == Memory::Mapped;
         let port = |member: &Member| Port {
@@ -232,24 +246,41 @@ impl Engine {
         }));
         self.objects.register(handle, "", Handler::Fatal);
         presets.into_iter().for_each(|(key, preset)| self.set_preset(handle, key, preset));
+        if self.has_failures() {
+            self.fail_windows();
+        }
         handle
     }
 }
 
-/// Collective.
+/// Collective. A window that has lost a member is freed whatever its epochs, and without an error.
 pub fn free(handle: WinHandle) -> Result<()> {
-    let window = with(|engine| engine.win(handle)?.require_no_epoch().and(engine.window(handle)))?;
-    window.require_no_exposure()?;
+    let window = with(|engine| engine.window(handle))?;
+    if !with(|engine| engine.is_crippled(&window)) {
+        with(|engine| engine.win(handle)?.require_no_epoch())?;
+        window.require_no_exposure()?;
+    }
     attribute::delete_all(handle)?;
+    let has_failed = match close(&window) {
+        Err(error) if error.is_from_failure() => true,
+        closed => closed.map(|()| false)?,
+    };
+    with(|engine| {
+        engine.objects.unregister(handle);
+        engine.osc.0.remove(handle.0);
+        has_failed.then(|| engine.abandon_here(window.context, CHANNELS));
+    });
+    // The server may be finishing a transfer, and the program is about to get its memory back.
+    wait::drive(|| (!has_failed || Arc::strong_count(&window) == 1).then_some(()));
+    Ok(())
+}
+
+fn close(window: &Window) -> Result<()> {
     window.settle_all(0..window.members.len())?;
     window.barrier()?;
     if window.is_served() {
         window.ask(window.rank, Ask::Stop);
         window.settle(window.rank)?;
     }
-    with(|engine| {
-        engine.objects.unregister(handle);
-        engine.osc.0.remove(handle.0);
-    });
     Ok(())
 }

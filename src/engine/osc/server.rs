@@ -48,7 +48,7 @@ pub(super) async fn serve(window: Arc<Window>) -> Result<()> {
     let pattern = Envelope { context: window.context(Lane::Request), source: ANY_SOURCE, tag: ANY_TAG };
     let mut server = Server { window, lock: Lock::default(), refused: FxHashSet::default() };
     loop {
-        let (envelope, bytes) = p2p::receive_vec(pattern).await?;
+        let (envelope, bytes) = p2p::receive_vec(ferrule_pml::ANYONE, pattern).await?;
         let client = Client { rank: envelope.source as usize, tag: envelope.tag };
         match Request::decode(&bytes)? {
             Request::Job(order) => server.carry_out(client, order).await?,

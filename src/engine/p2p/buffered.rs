@@ -88,6 +88,8 @@ impl Engine {
 
     /// Says whether the message found room.
     fn try_buffered_send(&mut self, holder: Holder, data: &Buffer, route: Route) -> Result<bool> {
+        self.heed_tidings();
+        self.require_way(route.dest(), route.envelope)?;
         let (pml, buffers) = (self.pml.as_mut().expect("a route shows a session"), &mut self.p2p.buffers);
         let attached = buffers.attached.get_mut(&holder).expect("the holder was chosen for its buffer");
         if attached.outgoing.len() > 2 * attached.reclaimed_at || attached.find_gap(data.len()).is_none() {

@@ -61,7 +61,7 @@ impl Engine {
         let envelope = Envelope { context: comm.context(channel), source: comm.rank as i32, tag: dest.tag };
         match comm.targets.peers().get(dest.rank as u32 as usize) {
             Some(&peer) => Ok(Some(Route { peer: Some(peer), envelope, comm: dest.comm })),
-            None if dest.rank == PROC_NULL => Ok(None),
+            None if dest.rank == PROC_NULL => self.require_unrevoked(comm).map(|()| None),
             None => Err(self.no_such_rank(dest.comm, Class::Rank, "dest", dest.rank)),
         }
     }
@@ -74,7 +74,7 @@ impl Engine {
         match comm.targets.peers().get(source.rank as u32 as usize) {
             Some(&peer) => Ok(Some(Route { peer: Some(peer), envelope, comm: source.comm })),
             None if source.rank == ANY_SOURCE => Ok(Some(Route { peer: None, envelope, comm: source.comm })),
-            None if source.rank == PROC_NULL => Ok(None),
+            None if source.rank == PROC_NULL => self.require_unrevoked(comm).map(|()| None),
             None => Err(self.no_such_rank(source.comm, Class::Rank, "source", source.rank)),
         }
     }

@@ -105,11 +105,16 @@ impl Persistent for SendRequest {
         let missing = sender.data.partitions;
         with(|_| *lock(&sender.round) = SendRound { ready: vec![false; missing], missing, sends: Vec::new() });
         Ok(wait::start(sender.route.map_or(0, |route| route.comm.0), async move {
-            let all_ready = wait::when(|_| {
+            let mut ended = 0;
+            let all_sent = wait::when(|engine| {
+                if let Some(route) = sender.route {
+                    engine.inherit_revocation(route.envelope.context, Context(sender.terms.context));
+                }
                 let mut round = lock(&sender.round);
-                (round.missing == 0).then(|| std::mem::take(&mut round.sends))
+                ended += round.sends[ended..].iter().take_while(|id| engine.pml().peek(**id).is_some()).count();
+                (round.missing == 0 && ended == round.sends.len()).then(|| std::mem::take(&mut round.sends))
             });
-            super::finish_all(all_ready.await.into_iter().map(Transfer::from)).await.map(|()| Status::EMPTY)
+            super::finish_all(all_sent.await.into_iter().map(Transfer::from)).await.map(|()| Status::EMPTY)
         }))
     }
 }
@@ -119,6 +124,7 @@ impl Sender {
         let (index, mut round) = (self.data.check(partition)?, lock(&self.round));
         require!(!round.ready[index], Arg, "partition is {partition}, which has already been marked ready");
         if let Some(route) = self.route {
+            engine.inherit_revocation(route.envelope.context, Context(self.terms.context));
             let route = Route { envelope: self.terms.envelope(index), ..route };
             let part = self.data.items(index * self.data.count, self.data.count);
             round.sends.extend(engine.start_send(route, part, false, false)?);
@@ -150,9 +156,11 @@ struct Receiver {
 
 #[derive(Default)]
 struct ReceiveProgress {
-    terms: Option<Terms>,
+    terms: Option<Result<Terms>>,
     /// The sender's partitions that have yet to arrive in this round. `None` until they are posted.
     awaited: Option<Vec<Option<OperationId>>>,
+    /// Some partition has ended without its data, so none is said to have arrived.
+    has_failed: bool,
 }
 
 /// `None` receives from `MPI_PROC_NULL`.
@@ -166,9 +174,9 @@ pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> 
             let mut terms = Terms::zeroed();
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
             let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
-            Transfer::from(with(|engine| engine.post(receiver.route, buffer))).await?;
+            let heard = Transfer::from(with(|engine| engine.post(receiver.route, buffer))).await;
             with(|engine| {
-                lock(&receiver.progress).terms = Some(terms);
+                lock(&receiver.progress).terms = Some(heard.map(|_| terms));
                 engine.stir();
             });
             Ok(())
@@ -187,7 +195,7 @@ impl Persistent for ReceiveRequest {
 
 impl Receiver {
     async fn run_round(&self) -> Result<Status> {
-        let terms = wait::when(|_| lock(&self.progress).terms).await;
+        let terms = wait::when(|_| lock(&self.progress).terms.clone()).await?;
         let whole = self.data.items(0, self.data.partitions * self.data.count);
         let len = terms.partitions * terms.part_len;
         // The sender's partitions may split our items, so any buffer but a plain one of the right size is staged.
@@ -204,6 +212,7 @@ impl Receiver {
         });
         let mut failure = None;
         wait::when(|engine| {
+            engine.inherit_revocation(self.route.envelope.context, Context(terms.context));
             let mut progress = lock(&self.progress);
             let awaited = progress.awaited.as_mut()?;
             for (index, slot) in awaited.iter_mut().enumerate() {
@@ -211,11 +220,13 @@ impl Receiver {
                 *slot = None;
                 failure = failure.take().or(engine.failure_of(&completion));
                 let part = (index * terms.part_len).min(whole.len())..((index + 1) * terms.part_len).min(whole.len());
-                if direct.is_none() {
+                if direct.is_none() && failure.is_none() {
                     whole.write(part.start, &staging[part]);
                 }
             }
-            awaited.iter().all(Option::is_none).then_some(())
+            let is_over = awaited.iter().all(Option::is_none);
+            progress.has_failed |= failure.is_some();
+            is_over.then_some(())
         })
         .await;
         require!(
@@ -229,14 +240,14 @@ impl Receiver {
 
     fn has_arrived(&self, index: usize) -> bool {
         let progress = lock(&self.progress);
-        let (Some(terms), Some(awaited)) = (progress.terms, &progress.awaited) else { return false };
+        let (Some(Ok(terms)), Some(awaited)) = (&progress.terms, &progress.awaited) else { return false };
         // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
         let (len, sent_len) = match terms.part_len {
             0 => (terms.partitions, self.data.partitions),
             sent_len => (self.data.part_len(), sent_len),
         };
         let (first, end) = (index * len / sent_len, ((index + 1) * len).div_ceil(sent_len));
-        awaited.iter().take(end).skip(first).all(Option::is_none)
+        !progress.has_failed && awaited.iter().take(end).skip(first).all(Option::is_none)
     }
 }
 

@@ -4,9 +4,11 @@ use ferrule_pml::OperationId;
 
 use super::{Partner, Route, receive};
 use crate::comm::Channel;
+use crate::ft::ulfm::failures::unacknowledged;
+use crate::ft::ulfm::revoke::revoked;
 use crate::handle::{Handle, MessageHandle, RequestHandle};
 use crate::request::{self, Status};
-use crate::{Buffer, Engine, Result, wait, with};
+use crate::{Buffer, Class, Engine, Result, wait, with};
 
 /// Looks for a message, and waits for one if `block` is set.
 pub fn probe(source: Partner, block: bool) -> Result<Option<Status>> {
@@ -33,11 +35,22 @@ fn search<T>(
     let Some(route) = with(|engine| engine.route_from(source, Channel::PointToPoint))? else {
         return Ok(Some(of_no_process));
     };
+    let look = |engine: &mut Engine| {
+        if engine.is_revoked(route.envelope.context) {
+            return Some(Err(revoked()));
+        }
+        if route.peer.is_none() && engine.has_unacknowledged_source(route.comm) {
+            // The loop would end before it had made any progress.
+            engine.pml().progress();
+            return Some(look(engine, route).ok_or_else(|| unacknowledged(Class::ProcFailed)));
+        }
+        look(engine, route).map(Ok).or_else(|| engine.require_way(route.source(), route.envelope).err().map(Err))
+    };
     if block {
-        return Ok(Some(wait::until(|engine| look(engine, route))));
+        return wait::until(look).map(Some);
     }
     wait::poll();
-    Ok(with(|engine| look(engine, route)))
+    with(look).transpose()
 }
 
 /// `None` for the message of `MPI_PROC_NULL`.

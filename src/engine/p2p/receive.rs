@@ -4,11 +4,12 @@ use ferrule_pml::{ANYONE, Effort, Envelope, OperationId};
 
 use super::{Partner, Route};
 use crate::comm::Channel;
+use crate::ft::ulfm::failures::unacknowledged;
 use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::request::{self, Status};
 use crate::state::with_if_alone;
-use crate::{ANY_SOURCE, Buffer, Engine, Result, Run, wait, with};
+use crate::{ANY_SOURCE, Buffer, Class, Engine, Result, Run, wait, with};
 
 /// How long a blocking receive looks at its sender's ring alone: a few microseconds.
 const SPINS: u32 = 200;
@@ -53,10 +54,7 @@ fn post_and_wait(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
 pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
     wait::until(
         #[inline(always)]
-        |engine| {
-            let completion = engine.pml().collect(id)?;
-            Some((Status::of(&completion), engine.failure_of(&completion).map_or(Ok(()), Err)))
-        },
+        |engine| engine.conclude(id),
     )
 }
 
@@ -67,9 +65,9 @@ pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
         #[inline(always)]
         move |engine| {
             let comm = engine.comms.table.get(source.comm.0)?;
-            let from = match comm.targets.peers().get(source.rank as u32 as usize) {
+            let from = match comm.quick_targets.peers().get(source.rank as u32 as usize) {
                 Some(&peer) => peer,
-                None if source.rank == ANY_SOURCE && comm.targets.size() > 0 => ANYONE,
+                None if source.rank == ANY_SOURCE && comm.quick_targets.size() > 0 => ANYONE,
                 None => return None,
             };
             let pattern =
@@ -89,10 +87,23 @@ pub fn persistent(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
 }
 
 impl Engine {
+    /// Collects an operation that has ended, and that the program has no handle for. A receive from any source can
+    /// therefore not be left pending when a process fails.
+    #[inline(always)]
+    pub(super) fn conclude(&mut self, id: OperationId) -> Option<(Status, Result<()>)> {
+        let Some(completion) = self.pml().collect(id) else {
+            let comm = self.stalling_comm(id)?;
+            self.pml().cancel(id);
+            self.pml().collect(id);
+            return Some((Status::EMPTY, Err(unacknowledged(Class::ProcFailed).on(comm.0))));
+        };
+        Some((Status::of(&completion), self.failure_of(&completion).map_or(Ok(()), Err)))
+    }
+
     #[inline(always)]
     fn receive_from_ring(&mut self, buffer: Run, source: Partner, effort: Effort) -> Option<Status> {
         let comm = self.comms.table.get(source.comm.0)?;
-        let peer = *comm.targets.peers().get(source.rank as u32 as usize)?;
+        let peer = *comm.quick_targets.peers().get(source.rank as u32 as usize)?;
         let pattern = Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
         self.receive_now(peer, pattern, buffer, effort)
     }

@@ -23,7 +23,7 @@ pub fn now(data: Run, dest: Partner) -> bool {
         #[inline(always)]
         move |engine| {
             let (Some(comm), Some(pml)) = (engine.comms.table.get(dest.comm.0), &mut engine.pml) else { return false };
-            let Some(&peer) = comm.targets.peers().get(dest.rank as u32 as usize) else { return false };
+            let Some(&peer) = comm.quick_targets.peers().get(dest.rank as u32 as usize) else { return false };
             let (context, source) = (comm.context(Channel::PointToPoint), comm.rank as i32);
             pml.send_now(peer, Envelope { context, source, tag: dest.tag }, data.as_slice())
         },
@@ -67,8 +67,12 @@ impl Engine {
         synchronous: bool,
         attended: bool,
     ) -> Result<Option<OperationId>> {
+        self.heed_tidings();
         let pml = self.pml();
-        if !synchronous && pml.send_now(route.dest(), route.envelope, buffer.whole()) {
+        if !synchronous
+            && pml.obstacle(route.dest(), route.envelope).is_none()
+            && pml.send_now(route.dest(), route.envelope, buffer.whole())
+        {
             return Ok(None);
         }
         let options = SendOptions { synchronous, attended, owner: route.comm.0 };

@@ -31,7 +31,7 @@ impl Transfer {
     pub fn send(peer: Peer, envelope: Envelope, buffer: Buffer) -> Self {
         let started = with(|engine| {
             let pml = engine.pml();
-            if pml.send_now(peer, envelope, buffer.whole()) {
+            if pml.obstacle(peer, envelope).is_none() && pml.send_now(peer, envelope, buffer.whole()) {
                 return Ok(None);
             }
             pml.start_send(peer, envelope, buffer, SendOptions::default())
@@ -69,10 +69,7 @@ impl Future for Transfer {
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
         let outcome = match &mut self.0 {
             Stage::Ended(outcome) => outcome.take(),
-            Stage::Running(id) => with(|engine| {
-                let completion = engine.pml().collect(*id)?;
-                Some(engine.failure_of(&completion).map_or(Ok(Status::of(&completion)), Err))
-            }),
+            Stage::Running(id) => with(|engine| engine.conclude(*id)).map(|(status, outcome)| outcome.map(|()| status)),
         };
         let Some(outcome) = outcome else { return Poll::Pending };
         self.0 = Stage::Ended(None);
@@ -103,9 +100,17 @@ pub async fn finish_all(transfers: impl IntoIterator<Item = Transfer>) -> Result
     outcome
 }
 
-/// Receives the next message that `pattern` accepts, whatever its length.
-pub async fn receive_vec(pattern: Envelope) -> Result<(Envelope, Vec<u8>)> {
-    let message = wait::when(|engine| engine.pml().take_message(pattern)).await;
+/// Receives the next message that `pattern` accepts, whatever its length. `from` is the process that it names, or
+/// [`ANYONE`](ferrule_pml::ANYONE).
+pub async fn receive_vec(from: Peer, pattern: Envelope) -> Result<(Envelope, Vec<u8>)> {
+    let message = wait::when(|engine| {
+        engine
+            .pml()
+            .take_message(pattern)
+            .map(Ok)
+            .or_else(|| engine.require_way_or_abandon(from, pattern).err().map(Err))
+    })
+    .await?;
     let (envelope, len) = message.summary();
     let mut bytes = vec![0; len];
     // SAFETY: the vector outlives the transfer.

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use ferrule_pml::{Completion, Ending};
+
 use super::{Body, Generalized, Status};
-use crate::handle::{Handle, RequestHandle};
-use crate::{Engine, Error, Result, wait, with};
+use crate::ft::ulfm::{self, failures::unacknowledged};
+use crate::handle::{CommHandle, Handle, RequestHandle};
+use crate::{Class, Code, Engine, Error, Result, wait, with};
 
 /// The program's array of requests.
 pub trait RequestList {
@@ -52,10 +55,17 @@ impl Outcome {
 enum Readiness {
     Inactive,
     Pending,
+    /// A receive from any source, which reports a failure on this communicator and stays active.
+    Stalled(CommHandle),
     Ended,
 }
 
 impl Readiness {
+    #[inline(always)]
+    fn is_reportable(self) -> bool {
+        matches!(self, Self::Ended | Self::Stalled(_))
+    }
+
     #[inline(always)]
     fn ended_if(ended: bool) -> Self {
         if ended { Self::Ended } else { Self::Pending }
@@ -71,6 +81,9 @@ pub fn complete(
     mode: Mode,
     mut report: impl FnMut(usize, Outcome),
 ) -> Result<bool> {
+    if mode == Mode::Wait && quorum == Quorum::All && list.count() > 1 && ulfm::is_on() {
+        return wait_for_all_or_a_failure(list, &mut report).map(|()| true);
+    }
     // Waiting for all needs no survey: each request is waited for in its turn.
     if mode == Mode::Wait && quorum != Quorum::All {
         wait::until(|engine| engine.has_quorum(list, quorum).map(|met| met.then_some(())).transpose())?;
@@ -80,21 +93,57 @@ pub fn complete(
             return Ok(false);
         }
     }
+    let mut is_met = true;
     for index in 0..list.count() {
         let handle = list.get(index)?;
-        if quorum != Quorum::All && with(|engine| engine.readiness(handle))? != Readiness::Ended {
+        if quorum != Quorum::All && !with(|engine| engine.readiness(handle))?.is_reportable() {
             continue;
         }
         let (outcome, is_gone) = finish(handle, mode != Mode::Inspect)?;
         if is_gone {
             list.clear(index);
         }
+        if mode != Mode::Wait && outcome.error.as_ref().is_some_and(|error| error.code() == STALLED) {
+            is_met = false;
+        }
         report(index, outcome);
         if quorum == Quorum::Any {
             break;
         }
     }
-    Ok(true)
+    Ok(is_met)
+}
+
+const STALLED: Code = Code::Class(Class::ProcFailedPending);
+
+/// Once a process has failed, the other requests may never end: their peers may have gone off to recover. So the first
+/// request that a failure has hit ends the wait, and those that are still active report that.
+#[inline(never)]
+fn wait_for_all_or_a_failure(list: &mut dyn RequestList, report: &mut dyn FnMut(usize, Outcome)) -> Result<()> {
+    let mut first_pending = 0;
+    let mut is_over = |engine: &mut Engine| {
+        while first_pending < list.count() && engine.readiness(list.get(first_pending)?)? != Readiness::Pending {
+            first_pending += 1;
+        }
+        let mut is_over = first_pending == list.count();
+        for index in 0..if engine.has_failures() { list.count() } else { 0 } {
+            is_over |= engine.is_hit_by_failure(list.get(index)?)?;
+        }
+        Result::Ok(is_over)
+    };
+    wait::until(|engine| is_over(engine).map(|is_over| is_over.then_some(())).transpose())?;
+    for index in 0..list.count() {
+        let handle = list.get(index)?;
+        let (outcome, is_gone) = match with(|engine| engine.readiness(handle))? {
+            Readiness::Pending => (Outcome::of(Status::EMPTY, Some(error!(Pending, "it is still active"))), false),
+            _ => finish(handle, true)?,
+        };
+        if is_gone {
+            list.clear(index);
+        }
+        report(index, outcome);
+    }
+    Ok(())
 }
 
 /// Waits for a request, and returns its outcome and whether its handle is gone.
@@ -121,6 +170,10 @@ fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)
         |engine| match engine.readiness(handle) {
             Ok(Readiness::Pending) => None,
             Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
+            Ok(Readiness::Stalled(comm)) => {
+                let error = unacknowledged(Class::ProcFailedPending).on(comm.0);
+                Some(Ok(Harvest::Ready(Outcome::of(Status::EMPTY, Some(error)), false)))
+            }
             Ok(Readiness::Ended) => Some(Ok(engine.harvest(handle, consume))),
             Err(error) => Some(Err(error)),
         },
@@ -146,7 +199,7 @@ impl Engine {
         for index in 0..list.count() {
             match self.readiness(list.get(index)?)? {
                 Readiness::Pending if quorum == Quorum::All => return Ok(false),
-                Readiness::Ended if quorum != Quorum::All => return Ok(true),
+                readiness if readiness.is_reportable() && quorum != Quorum::All => return Ok(true),
                 readiness => pending |= readiness == Readiness::Pending,
             }
         }
@@ -156,8 +209,23 @@ impl Engine {
     #[inline(always)]
     fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
         match self.live_operation(handle)? {
-            Some(id) => Ok(Readiness::ended_if(self.pml().peek(id).is_some())),
+            Some(id) => Ok(match self.stalling_comm(id) {
+                Some(comm) => Readiness::Stalled(comm),
+                None => Readiness::ended_if(self.pml().peek(id).is_some()),
+            }),
             None => self.readiness_of_other(handle),
+        }
+    }
+
+    fn is_hit_by_failure(&mut self, handle: RequestHandle) -> Result<bool> {
+        if let Some(id) = self.live_operation(handle)? {
+            let has_failed = |completion: Completion| completion.ending == Ending::PeerFailed;
+            return Ok(self.stalling_comm(id).is_some() || self.pml().peek(id).is_some_and(has_failed));
+        }
+        match self.requests.0.get(handle.0).map(|request| &request.body) {
+            Some(Body::Ended(Err(error))) => Ok(error.is_from_failure()),
+            Some(&Body::Persistent { active: Some(inner), .. }) => self.is_hit_by_failure(inner),
+            _ => Ok(false),
         }
     }
 

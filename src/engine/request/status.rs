@@ -1,6 +1,6 @@
 //! What a program learns of an operation that has ended.
 
-use ferrule_pml::{Completion, Ending, Envelope};
+use ferrule_pml::{Completion, Context, Ending, Envelope};
 
 use crate::group::Peer;
 use crate::{ANY_SOURCE, ANY_TAG, Engine, Error, PROC_NULL};
@@ -39,7 +39,9 @@ impl Engine {
         let Completion { ending, envelope, peer, len, capacity, owner } = *completion;
         // Only scalars are passed, so that the completion need not be stored when nothing is wrong.
         let error = match ending {
-            Ending::Unreachable => self.unreachable(peer),
+            Ending::Unreachable | Ending::PeerFailed | Ending::Abandoned | Ending::Revoked => {
+                self.cut_short(ending, peer, envelope.context, envelope.tag, owner)
+            }
             _ if len > capacity => truncated(envelope.source, len, capacity),
             _ => return None,
         };
@@ -47,8 +49,15 @@ impl Engine {
     }
 
     #[cold]
-    fn unreachable(&mut self, peer: Peer) -> Error {
-        error!(Other, "{}", self.pml().why_unreachable(peer))
+    fn cut_short(&mut self, ending: Ending, peer: Peer, context: Context, tag: i32, owner: u32) -> Error {
+        if ending == Ending::Unreachable {
+            return error!(Other, "{}", self.pml().why_unreachable(peer));
+        }
+        // A message of the library's own is a step of something that others wait for.
+        if ending == Ending::PeerFailed && owner == 0 {
+            self.abandon(Envelope { context, source: 0, tag });
+        }
+        self.obstructed(ending, peer)
     }
 }
 

@@ -61,11 +61,18 @@ fn progress() -> Round {
         |engine| {
             let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
             let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
-            (round, pml.has_records() || pml.router.fault().is_some() || engine.waiting.tasks.are_due(pml.activity()))
+            (
+                round,
+                pml.has_records()
+                    || pml.has_tidings()
+                    || pml.router.fault().is_some()
+                    || engine.waiting.tasks.are_due(pml.activity()),
+            )
         },
     );
     if more {
         abort_on_fault();
+        with(Engine::heed_tidings);
         round.moved |= task::run_due();
         tool::deliver_events();
     }

@@ -69,7 +69,8 @@ fn start_boxed(
     })
 }
 
-/// Starts a future that no one will wait for. Its error, having no call to come out of, ends the job.
+/// Starts a future that no one will wait for. Its error, having no call to come out of, ends the job, unless it is a
+/// failure or revocation, which the calls that depend on the future meet for themselves.
 pub fn in_background(future: impl Future<Output = Result<()>> + Send + 'static) {
     start_unwatched(future, false);
 }
@@ -81,7 +82,9 @@ pub fn as_service(future: impl Future<Output = Result<()>> + Send + 'static) {
 
 fn start_unwatched(future: impl Future<Output = Result<()>> + Send + 'static, is_service: bool) {
     let future = Box::pin(async move {
-        if let Err(error) = future.await {
+        if let Err(error) = future.await
+            && !error.is_from_failure()
+        {
             crate::world::abort(1, error.message());
         }
         Ok(Status::EMPTY)

@@ -50,6 +50,7 @@ impl Engine {
         }
         self.world.open_sessions += 1;
         exit::set_may_leave(false);
+        self.pml().router.runtime.bulletins.set_resting(false);
         Ok(())
     }
 
@@ -75,6 +76,7 @@ impl Engine {
             (PredefinedKey::Io, Preset::Rank(ANY_SOURCE)),
             (PredefinedKey::WtimeIsGlobal, Preset::Int((job.local_size == job.size).into())),
             (PredefinedKey::UniverseSize, Preset::Int(universe_size)),
+            (PredefinedKey::FaultTolerant, Preset::Int(crate::ft::ulfm::is_on().into())),
             (PredefinedKey::LastUsedCode, Preset::LastUsedCode),
         ];
         let appnum = job.appnum.map(|appnum| (PredefinedKey::Appnum, Preset::Int(appnum)));
@@ -101,6 +103,7 @@ pub(crate) fn close_session() -> Result<()> {
         if engine.world.open_sessions == 0 {
             engine.pml().router.rest().iter().for_each(|line| warn(line));
             engine.pml().router.runtime.launcher.suspend()?;
+            engine.pml().router.runtime.bulletins.set_resting(true);
             exit::set_may_leave(true);
         }
         Ok(())

@@ -4,6 +4,8 @@ use ferrule_sys::lock::current_thread;
 
 use super::{ThreadLevel, close_session};
 use crate::coll::{self, Team};
+use crate::comm::{Channel, Comm};
+use crate::ft::ulfm;
 use crate::handle::CommHandle;
 use crate::object::attribute;
 use crate::{Engine, Error, Result, dynamic, p2p, wait, with};
@@ -56,11 +58,16 @@ pub fn init(level: ThreadLevel) -> Result<()> {
         engine.infos.forget_environment();
         Ok(())
     })?;
-    dynamic::after_init()
+    dynamic::after_init()?;
+    ulfm::become_expendable()
 }
 
 fn meet_world() -> Result<()> {
-    let team = with(|engine| Team::next(engine, CommHandle::WORLD))?;
+    if ulfm::is_on() {
+        return ulfm::agree::meet(CommHandle::WORLD);
+    }
+    let team = |world: &Comm| Team::new(world.context(Channel::Parting), 0, world.rank, world.group().clone());
+    let team = with(|engine| engine.comm(CommHandle::WORLD).map(team))?;
     wait::block_on(coll::barrier(&team))
 }
 

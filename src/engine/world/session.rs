@@ -85,6 +85,7 @@ pub fn init(info: &Info, handler: Handler) -> Result<SessionHandle> {
     hints.set(MEMORY_KINDS.0, [MEMORY_KINDS.1].into_iter().chain(restricted).collect::<Vec<_>>().join(","));
     with(|engine| {
         engine.open_session()?;
+        engine.pml().router.runtime.become_expendable()?;
         let handle = SessionHandle(engine.world.sessions.0.insert(hints));
         engine.objects.register(handle, "", handler);
         Ok(handle)

@@ -101,6 +101,7 @@ enumeration!(PredefinedKey, Keyval, {
     UniverseSize = MPI_UNIVERSE_SIZE,
     LastUsedCode = MPI_LASTUSEDCODE,
     Appnum = MPI_APPNUM,
+    FaultTolerant = MPIX_FT,
     WinBase = MPI_WIN_BASE,
     WinSize = MPI_WIN_SIZE,
     WinDispUnit = MPI_WIN_DISP_UNIT,

@@ -4,6 +4,7 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 
+use ferrule_pml::Context;
 use ferrule_sys::shared::{Locator, SharedFile};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
@@ -11,6 +12,8 @@ use ferrule_sys::tunable::Kind;
 use super::Board;
 use super::memory::{MOST_MEMBERS, Memory};
 use crate::coll::{Team, share};
+use crate::comm::Channel;
+use crate::ft::ulfm;
 use crate::handle::CommHandle;
 use crate::{Result, wait, with};
 
@@ -79,7 +82,8 @@ impl Drop for Lease {
     #[inline(always)]
     fn drop(&mut self) {
         with(|engine| {
-            if let Some(comm) = engine.comms.table.get_mut(self.comm.0) {
+            // A revoked communicator loses its board.
+            if let Some(comm) = engine.comms.table.get_mut(self.comm.0).filter(|comm| comm.quick_targets.size() > 0) {
                 std::mem::swap(&mut comm.collectives.board.board, &mut self.board);
             }
         });
@@ -88,9 +92,12 @@ impl Drop for Lease {
 
 #[inline(never)]
 fn set_up_if_due(handle: CommHandle, may_set_up: bool) -> Result<Option<Box<Board>>> {
-    let team = with(|engine| {
+    let due = with(|engine| {
+        engine.require_collective(handle)?;
         let comm = engine.comm_mut(handle)?;
-        let fits = comm.local.is_none() && (2..=MOST_MEMBERS).contains(&comm.targets.size());
+        let context = comm.context(Channel::PointToPoint);
+        // Members would wait on the board for one that has died.
+        let fits = !ulfm::is_on() && comm.local.is_none() && (2..=MOST_MEMBERS).contains(&comm.targets.size());
         let slot = &mut comm.collectives.board;
         require!(!slot.is_set_up, Other, "comm is in use by another blocking collective in this process");
         slot.calls += 1;
@@ -98,15 +105,15 @@ fn set_up_if_due(handle: CommHandle, may_set_up: bool) -> Result<Option<Box<Boar
             return Ok(None);
         }
         slot.next_attempt = slot.calls * BACKOFF;
-        Team::next(engine, handle).map(Some)
+        Team::next(engine, handle).map(|team| Some((team, context)))
     })?;
-    let Some(team) = team else { return Ok(None) };
-    let board = wait::block_on(set_up(&team))?;
+    let Some((team, context)) = due else { return Ok(None) };
+    let board = wait::block_on(set_up(&team, context))?;
     with(|engine| engine.comm_mut(handle).map(|comm| comm.collectives.board.is_set_up = board.is_some()))?;
     Ok(board)
 }
 
-async fn set_up(team: &Team) -> Result<Option<Box<Board>>> {
+async fn set_up(team: &Team, context: Context) -> Result<Option<Box<Board>>> {
     const MAPPED: u8 = 1;
     const CROWDED: u8 = 2;
     let (rank, size) = (team.rank(), team.size());
@@ -123,8 +130,9 @@ async fn set_up(team: &Team) -> Result<Option<Box<Board>>> {
     let votes = share::allgather(team, u8::from(memory.is_some()) * MAPPED + u8::from(crowded) * CROWDED).await?;
     let crowded = votes.iter().any(|vote| vote & CROWDED != 0);
     let memory = memory.filter(|_| votes.iter().all(|vote| vote & MAPPED != 0));
-    Ok(memory
-        .map(|memory| Box::new(Board { memory, group: team.group().clone(), rank, size, crowded, step: 0, floor: 0 })))
+    Ok(memory.map(|memory| {
+        Box::new(Board { memory, context, group: team.group().clone(), rank, size, crowded, step: 0, floor: 0 })
+    }))
 }
 
 /// Whether all members share memory with this one, and it can wake them.

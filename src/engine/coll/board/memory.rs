@@ -2,7 +2,7 @@
 //! picks its note and its lane, in rotation.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ferrule_sys::shared::SharedFile;
 use memmap2::MmapRaw;
@@ -74,6 +74,12 @@ impl Memory {
     pub(super) fn dozing(&self) -> &Dozing {
         // SAFETY: the mapping begins with these, and any bits are valid.
         unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    #[inline(always)]
+    pub(super) fn spoilt(&self) -> &AtomicBool {
+        // SAFETY: it lies in the first page, clear of the lines of the dozers' bits, and is only ever 0 or 1.
+        unsafe { &*self.map.as_ptr().add(FIRST_NOTE / 2).cast() }
     }
 
     #[inline(always)]

@@ -4,6 +4,9 @@
 //! the parts of those it waits for. Posting also says that it has finished reading all earlier steps, which is how a
 //! writer knows that a place may be used again. Every collective takes its first step whatever its lengths are, so
 //! members that disagree find that out and stay in step.
+//!
+//! A member that hears of a revocation while it waits marks the board as *spoilt*, and then runs through its steps out of
+//! turn. Every member looks at that mark after its last read, so none returns what it read of such a member.
 
 mod lease;
 mod memory;
@@ -29,6 +32,8 @@ const STEPS_BETWEEN_POLLS: u64 = 64;
 pub struct Board {
     memory: Memory,
     group: Group,
+    /// The communicator's first.
+    context: ferrule_pml::Context,
     rank: usize,
     size: usize,
     /// Whether there are more ranks than cores. All members have the same value.
@@ -43,6 +48,34 @@ impl Board {
     #[inline(always)]
     pub(super) fn rank(&self) -> usize {
         self.rank
+    }
+
+    /// Whether what has been read so far may be wrong.
+    #[inline(always)]
+    fn is_spoilt(&self) -> bool {
+        fence(Acquire);
+        self.memory.spoilt().load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn require_unspoilt(&self) -> Result<()> {
+        if self.is_spoilt() { Err(self.learn_of_revocation()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn learn_of_revocation(&self) -> crate::Error {
+        with(|engine| engine.revoke_here(self.context));
+        crate::ft::ulfm::revoke::revoked()
+    }
+
+    /// Says whether the communicator is revoked.
+    fn spoil_if_revoked(&self) -> bool {
+        let is_revoked = with(|engine| engine.is_revoked(self.context));
+        if is_revoked {
+            self.memory.spoilt().store(true, Relaxed);
+            fence(SeqCst);
+        }
+        is_revoked
     }
 
     #[inline(always)]
@@ -150,7 +183,7 @@ impl Board {
         let (word, bit) = (&self.memory.dozing()[self.rank / 64], 1 << (self.rank % 64));
         word.fetch_or(bit, Relaxed);
         fence(SeqCst);
-        wait::drive(|| self.have_posted(step, &mut ranks).then_some(()));
+        wait::drive(|| (self.have_posted(step, &mut ranks) || self.spoil_if_revoked()).then_some(()));
         word.fetch_and(!bit, Relaxed);
     }
 

@@ -56,7 +56,7 @@ fn take(board: &mut Board, buffer: &Buffer, root: usize) -> Option<Result<()>> {
         board.post(0);
         board.await_posts(root..root + 1);
         let given = board.terms(root) as usize;
-        if !suits_broadcast(board, given) {
+        if board.is_spoilt() || !suits_broadcast(board, given) {
             return None;
         }
         let len = (given - offset).min(broadcast_piece(board));

@@ -51,7 +51,7 @@ pub(super) fn take_all() -> Result<Vec<(CommHandle, Envelope, Vec<u8>)>> {
         let context = with(|engine| engine.comm(comm).map(|comm| comm.context(Channel::PointToPoint)))?;
         let pattern = Envelope { context, source: ANY_SOURCE, tag: ANY_TAG };
         while with(|engine| engine.pml().probe(pattern)).is_some() {
-            let (envelope, data) = wait::block_on(p2p::receive_vec(pattern))?;
+            let (envelope, data) = wait::block_on(p2p::receive_vec(ferrule_pml::ANYONE, pattern))?;
             messages.push((comm, envelope, data));
         }
     }

@@ -1,3 +1,4 @@
 //! Fault tolerance.
 
 pub mod checkpoint;
+pub mod ulfm;
