@@ -139,7 +139,7 @@ impl Buffer {
         assert!(offset + bytes.len() <= self.len);
         match &self.layout {
             // SAFETY: the range lies within the buffer.
-            None => unsafe { copy::bytes(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()) },
+            None => unsafe { copy::from_afar(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()) },
             Some(layout) => self.unpack(layout, offset, bytes),
         }
     }

@@ -50,8 +50,46 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe { if len <= SHORT { short(from, to, len) } else { from.copy_to_nonoverlapping(to, len) } }
 }
 
-/// Whether [`past_cache`] does better than a plain copy on this processor.
-pub fn can_bypass_cache() -> bool {
+/// Like [`bytes`], for data that another core may have just written.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub unsafe fn from_afar(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
+        unsafe {
+            let done = if len >= STREAMS * PAGE && has_wide_vectors() { page_by_page(from, to, len) } else { 0 };
+            from.add(done).copy_to_nonoverlapping(to.add(done), len - done);
+        }
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
+}
+
+const PAGE: usize = 4096;
+const STREAMS: usize = 4;
+
+/// Copies whole groups of pages, those of a group in turn, and returns how many bytes that was. A prefetcher follows each
+/// page apart, so several pages keep more lines on their way from a distant cache than one does.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+unsafe fn page_by_page(from: *const u8, to: *mut u8, len: usize) -> usize {
+    const STEP: usize = 128;
+    let whole = len - len % (STREAMS * PAGE);
+    for group in (0..whole).step_by(STREAMS * PAGE) {
+        for step in (group..group + PAGE).step_by(STEP) {
+            for offset in (0..STREAMS).map(|stream| step + stream * PAGE) {
+                // SAFETY: the step lies within `len`.
+                unsafe { from.add(offset).copy_to_nonoverlapping(to.add(offset), STEP) };
+            }
+        }
+    }
+    whole
+}
+
+/// Whether this processor has the vectors with which [`past_cache`] and [`from_afar`] beat a plain copy.
+pub fn has_wide_vectors() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx2");
     #[cfg(not(target_arch = "x86_64"))]
@@ -62,7 +100,7 @@ pub fn can_bypass_cache() -> bool {
 /// read it last. They are complete when this returns.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`]. `to` must be aligned to 64 bytes, and [`can_bypass_cache`] must hold.
+/// As for [`std::ptr::copy_nonoverlapping`]. `to` must be aligned to 64 bytes, and [`has_wide_vectors`] must hold.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
 pub unsafe fn past_cache(from: *const u8, to: *mut u8, len: usize) {
     let whole_lines = if cfg!(target_arch = "x86_64") { len & !63 } else { 0 };
@@ -106,11 +144,22 @@ mod tests {
     }
 
     #[test]
+    fn a_copy_from_afar_is_exact_around_whole_groups_of_pages() {
+        let from: Vec<u8> = (0..60_000).map(|index| (index % 251 + 1) as u8).collect();
+        for (start, len) in [(0, 49), (1, 16_383), (0, 16_384), (3, 16_385), (7, 50_001)] {
+            let mut to = vec![0; from.len()];
+            // SAFETY: both vectors are long enough.
+            unsafe { super::from_afar(from[start..].as_ptr(), to.as_mut_ptr(), len) };
+            assert!(to[..len] == from[start..][..len] && to[len..].iter().all(|&byte| byte == 0), "{len} bytes");
+        }
+    }
+
+    #[test]
     fn a_copy_past_the_cache_is_exact_from_any_alignment() {
         #[repr(align(64))]
         struct Lines([u8; 256]);
         let from: Vec<u8> = (1..=255).collect();
-        let copy = if super::can_bypass_cache() { super::past_cache } else { super::bytes };
+        let copy = if super::has_wide_vectors() { super::past_cache } else { super::bytes };
         for (start, len) in (0..5).flat_map(|start| (0..250).map(move |len| (start, len))) {
             let mut to = Lines([0; 256]);
             // SAFETY: both are long enough, and the destination is aligned.

@@ -50,7 +50,7 @@ impl Stores {
                 to.copy_from_nonoverlapping(from.as_ptr(), from.len())
             }
         };
-        if from.len() < SHORTEST || !copy::can_bypass_cache() {
+        if from.len() < SHORTEST || !copy::has_wide_vectors() {
             return copy(false);
         }
         let class = &mut self.0[((from.len() / SHORTEST).ilog2() as usize).min(CLASSES - 1)];
