@@ -16,10 +16,16 @@ class Job:
     limit: float
     probes: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
+    is_for_peers: bool = True
 
     @property
     def times_whole_job(self) -> bool:
         return self.program == "startup"
+
+    @property
+    def runs_once(self) -> bool:
+        """Its figures are memory, or times that differ by far more than noise or placement."""
+        return self.program == "limits"
 
 
 # Each library reads its own of these, and then talks over loopback even within a host.
@@ -52,6 +58,20 @@ JOBS = (
     Job("messages", 2, 6, ("tcp-pingpong-8", "tcp-pingpong-1m", "tcp-stream-8"), OVER_TCP),
     Job("startup", 2, 6, ("startup-2",)),
     Job("startup", 64, 6, ("startup-64",)),
+    Job("limits", 2, 3, ("flood-1m-kib",)),
+    # A library that holds no sender back would take gibibytes.
+    Job("limits", 2, 15, ("flood-10m-kib",), is_for_peers=False),
+    Job(
+        "limits",
+        ranks=2,
+        limit=2.5,
+        probes=(
+            *("busy-strided-16m", "busy-window"),
+            *("posted-20k", "unexpected-20k", "posted-200k", "unexpected-200k"),
+        ),
+    ),
+    Job("limits", 2, 2, ("dup-free-kib", "dup-max-kib")),
+    Job("limits", 64, 4, ("init-64-kib",)),
 )
 
 

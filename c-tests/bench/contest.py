@@ -14,6 +14,8 @@ from outside.jobs import TOOL_LIMIT, Outcome, run, succeed
 SOURCES = Path(__file__).resolve().parent
 OVERTIME_SHARE = 0.5
 LEAST_OVERTIME = 20
+# As in harness.h.
+REFUSED = -1
 
 
 @dataclass
@@ -30,7 +32,9 @@ class Contest:
     we_failed: bool = False
 
     def __post_init__(self) -> None:
-        self.results = {probe: ProbeResults() for job in self.jobs for probe in job.probes}
+        self.results = {
+            probe: ProbeResults(job.runs_once) for job in self.jobs for probe in job.probes
+        }
 
     def build(self) -> None:
         succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"])
@@ -64,7 +68,7 @@ class Contest:
         for job in self.jobs:
             for contender in self.contenders:
                 probes = [p for p in job.probes if self.results[p].needs(contender.name, rounds)]
-                if probes:
+                if probes and (job.is_for_peers or contender.is_ours):
                     self._run(job, contender, probes)
                     ran = True
         return ran
@@ -74,16 +78,18 @@ class Contest:
         ranks = str(job.ranks)
         command = [*library.launcher, *library.bind_flags, "-n", ranks]
         command += [self._program(job, contender), ranks, *map(str, self.cores)]
-        command += [str(self.budget), *probes]
+        command += ["once" if job.runs_once else str(self.budget), *probes]
         env = {**library.env, **contender.env, **job.env, "TMPDIR": str(self.folder)}
         if job.ranks > len(self.cores) and not contender.is_ours:
             # Open MPI counts the machine's cores, not ours, to decide this.
             env["OMPI_MCA_mpi_yield_when_idle"] = "1"
-        limit = (job.limit + 2 * self.budget * len(probes)) * self.patience
+        timed = 0 if job.runs_once else 2 * self.budget * len(probes)
+        limit = (job.limit + timed) * self.patience
 
-        before = self._hop()
+        hop = (lambda: 0.0) if job.runs_once else self._hop
+        before = hop()
         outcome = run(command, limit, env, self.folder)
-        hops = (before, self._hop())
+        hops = (before, hop())
 
         if outcome.status is not None and (
             outcome.status != 0 or ("library Ferrule MPI" in outcome.stdout) != contender.is_ours
@@ -96,7 +102,9 @@ class Contest:
             times = {probes[0]: outcome.seconds * 1e6}
         for probe in probes:
             result = self.results[probe]
-            if probe in times:
+            if times.get(probe) == REFUSED:
+                result.dropouts[contender.name] = Dropout("refused")
+            elif probe in times:
                 result.samples[contender.name].append(Sample(times[probe], hops))
             else:
                 at_least = limit * 1e6 if job.times_whole_job else None

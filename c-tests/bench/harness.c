@@ -1,5 +1,5 @@
-/* Runs the probes named on the command line, fitting each one's iterations to a time budget.
- * Prints the library's version, then a line of name and microseconds for each probe. */
+/* Runs the probes named on the command line, fitting each one's iterations to a time budget, or
+ * running each once. Prints the library's version, then a line of name and figure for each probe. */
 #define _GNU_SOURCE
 #include "harness.h"
 
@@ -17,7 +17,7 @@ static const char *running = "start";
 static uint64_t batch;
 static double started, elapsed;
 
-static double now(void)
+double now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -129,21 +129,22 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    require(argc > FIRST_PROBE_ARGUMENT, "usage: PROGRAM RANKS CORE CORE SECONDS PROBE...");
+    require(argc > FIRST_PROBE_ARGUMENT, "usage: PROGRAM RANKS CORE CORE SECONDS|once PROBE...");
     require(ranks == atoi(argv[1]), "the world has the wrong size");
     move_to(atoi(argv[2 + rank % 2]));
     double budget = atof(argv[4]);
-    require(budget > 0, "SECONDS must be above 0");
+    int once = strcmp(argv[4], "once") == 0;
+    require(once || budget > 0, "SECONDS must be above 0");
 
     MPI_Get_library_version(version, &length);
     if (rank == 0)
         printf("library %.*s\n", (int)strcspn(version, "\n"), version);
     for (int i = FIRST_PROBE_ARGUMENT; i < argc; i++) {
         running = argv[i];
-        double seconds = measure(find(running), budget);
+        double figure = once ? run_batch(find(running), 1) : measure(find(running), budget) * 1e6;
         MPI_Barrier(MPI_COMM_WORLD); /* No figure is printed before every rank has checked its data. */
         if (rank == 0) {
-            printf("probe %s %.6g\n", running, seconds * 1e6);
+            printf("probe %s %.6g\n", running, figure);
             fflush(stdout);
         }
     }

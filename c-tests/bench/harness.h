@@ -10,17 +10,23 @@
 #define MIB ((size_t)1 << 20)
 
 /* `run` prepares its data, repeats its operation `iterations` times between start_clock and
- * stop_clock, checks the data, and returns the seconds that one operation took. */
+ * stop_clock, checks the data, and returns the seconds that one operation took. In a job that runs
+ * each probe once, it returns the figure to show, or REFUSED if the library would not do the work. */
 struct probe {
     const char *name;
     double (*run)(size_t bytes, long iterations);
     size_t bytes;
 };
 
+enum { REFUSED = -1 };
+
 /* Each program defines this table, ended by a null name. */
 extern const struct probe probes[];
 
 extern int rank, ranks;
+
+/* Seconds, from a clock that does not call MPI. */
+double now(void);
 
 /* Both are collective. stop_clock returns the slowest rank's seconds. */
 void start_clock(void);

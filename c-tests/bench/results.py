@@ -29,12 +29,15 @@ class Dropout:
 class ProbeResults:
     """All that is known of one probe, by contender."""
 
-    def __init__(self) -> None:
+    def __init__(self, runs_once: bool) -> None:
+        self.runs_once = runs_once
         self.samples: dict[str, list[Sample]] = defaultdict(list)
         self.dropouts: dict[str, Dropout] = {}
 
     def comparable(self) -> dict[str, list[Sample]]:
         """The samples of the placement in which the worst-served contender has the most."""
+        if self.runs_once:
+            return self.samples
         placements = [
             self._within(min(sample.hops))
             for samples in self.samples.values()
@@ -43,7 +46,8 @@ class ProbeResults:
         return max(placements, key=self._coverage, default={})
 
     def needs(self, contender: str, rounds: int) -> bool:
-        return contender not in self.dropouts and len(self.comparable().get(contender, [])) < rounds
+        wanted = 1 if self.runs_once else rounds
+        return contender not in self.dropouts and len(self.comparable().get(contender, [])) < wanted
 
     def _within(self, least: float) -> dict[str, list[Sample]]:
         most = least * PLACEMENT_SPREAD

@@ -6,7 +6,8 @@ from bench.catalogue import Contender
 from bench.results import ProbeResults, median_hop, median_time
 
 LEGEND = """\
-Median microseconds per operation. A ratio is our time over the best peer's: below 1 we are faster.
+Median microseconds per operation, or KiB of memory for a probe whose name ends in -kib.
+A ratio is our figure over the best peer's: below 1 we are faster or smaller.
 'runs' is the fewest behind any median of the row, all from the placement whose hop is shown.
 'cut off' and '>' mark a job that passed its time limit, '-' one with no run in that placement."""
 
@@ -40,7 +41,7 @@ def _cells(result: ProbeResults, ours: list[str], peers: list[str]) -> list[str]
         return result.dropouts[name].label if name in result.dropouts else "-"
 
     def ratio(name: str) -> str:
-        if name in medians and best:
+        if name in medians and best and medians[best] > 0:
             return _figure(medians[name] / medians[best])
         if name in medians and peers and all(peer in bounds for peer in peers):
             return f"<{_figure(medians[name] / min(bounds[peer] for peer in peers))}"
@@ -51,7 +52,7 @@ def _cells(result: ProbeResults, ours: list[str], peers: list[str]) -> list[str]
         *map(time, ours + peers),
         *map(ratio, ours),
         best or "-",
-        f"{median_hop(everyone):.0f}" if everyone else "-",
+        f"{median_hop(everyone):.0f}" if everyone and not result.runs_once else "-",
         str(min(map(len, samples.values()), default=0)),
     ]
 
