@@ -1,0 +1,36 @@
+/* Work that is heavy on shared memory and descriptors. outside/test_cramped.py runs it where those are short. */
+#include "check.h"
+
+static void exchange(int bytes, int rounds)
+{
+    char *out = zeroed(size, bytes), *in = zeroed(size, bytes);
+
+    for (int round = 0; round < rounds; round++) {
+        for (int other = 0; other < size; other++)
+            fill(out + (size_t)other * bytes, bytes, (round * size + rank) * size + other);
+        MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
+        for (int other = 0; other < size; other++)
+            EXPECT_FILLED(in + (size_t)other * bytes, bytes, (round * size + other) * size + rank);
+    }
+    free(out);
+    free(in);
+}
+
+CASE(every_pair_exchanges_a_mebibyte, .ranks = {4})
+{
+    exchange(MIB, 3);
+}
+
+CASE(every_rank_reaches_the_first, .ranks = {4})
+{
+    for (int other = 1, word; other < size; other++) {
+        if (rank == 0) {
+            MPI_Sendrecv(&other, 1, MPI_INT, other, 0, &word, 1, MPI_INT, other, 0, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQ(word, -other);
+        } else if (rank == other) {
+            MPI_Sendrecv(&(int){-rank}, 1, MPI_INT, 0, 0, &word, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQ(word, rank);
+        }
+    }
+    expect_usable(WORLD);
+}
