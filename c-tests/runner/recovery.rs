@@ -29,6 +29,7 @@ const RESTARTS: &[Row] = &[
     ("a_restart_is_one_line", "replayed plain 2>err; wc -l <err; cat err >&2", "done: 0\ncode 0\n1\n", &["rank 1 was killed by*SIGKILL*restarting it"]),
     ("input_is_given_again", "seq 100000 | replayed input --stdin 1", "done: 450000\ncode 0\n", &["restarting"]),
     ("restarts_are_capped", "replayed always --mca ft_max_restarts 2", "code 137\n", &["(2 of at most 2)", "after 2 restarts (ft_max_restarts)"]),
+    ("a_forked_child_leaves_the_log_alone", "replayed fork", "done: 0\ncode 0\n", &["restarting"]),
     ("an_abort_is_final", "replayed abort 2>err; grep -c restart err", "code 5\n0\n", &[]),
     ("other_data_stops_the_job", "replayed pid", "code 1\n", &["rank 1: the replay has diverged*other data"]),
     ("data_need_not_be_compared", "replayed pid --mca ft_replay_compares_data 0", "done: 0\ncode 0\n", &["restarting"]),

@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *scene;
@@ -53,6 +55,13 @@ int main(int argc, char **argv)
             word += number % 10;
     } else if (is("other-call") && rank == 1 && !is_first_life) {
         MPI_Wtime();
+    } else if (is("fork") && rank == 1) {
+        if (fork() == 0)
+            exit(MPI_Wtime() < 0);
+        wait(NULL);
+        close(creat("killed", 0600));
+        if (is_first_life)
+            raise(SIGKILL);
     } else if (is("abort") && rank == 1) {
         MPI_Abort(MPI_COMM_WORLD, 5);
     }

@@ -28,10 +28,17 @@ impl Engine {
         extern "C" fn note_code(code: c_int, _: *mut c_void) {
             EXIT_CODE.store(code, Relaxed);
         }
+        /// A forked child shares the log's mapping, and must not write to it.
+        extern "C" fn leave_log_alone() {
+            TIMED_THREAD.store(0, Relaxed);
+        }
         if self.pml().router.is_logging() {
             TIMED_THREAD.store(current_thread(), Relaxed);
-            // SAFETY: the library is never unloaded, so the handler stays.
-            unsafe { on_exit(note_code, std::ptr::null_mut()) };
+            // SAFETY: the library is never unloaded, so the handlers stay.
+            unsafe {
+                on_exit(note_code, std::ptr::null_mut());
+                libc::pthread_atfork(None, None, Some(leave_log_alone));
+            }
         }
     }
 
