@@ -3,6 +3,7 @@
 mod cases;
 mod chaos;
 mod compile;
+mod diagnosis;
 mod interface;
 mod job;
 mod options;
@@ -35,6 +36,7 @@ fn run() -> Result<bool> {
     let mut trials = Vec::new();
     if let Some(stage) = options.stage() {
         trials.extend(whole_job::trials(&options, &compiler, &launcher));
+        trials.extend(diagnosis::trials(&options, &compiler, &launcher));
         if options.foreign_mpicc.is_none() {
             trials.extend(interface::trials(stage, &compiler));
             trials.extend(chaos::trials(&compiler, &launcher));

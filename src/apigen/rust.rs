@@ -20,7 +20,20 @@ pub fn module(exports: &[Export]) -> String {
     let named: BTreeSet<_> = types.map(|ctype| ctype.base.as_str()).filter(|base| base.starts_with("MPI")).collect();
     let aliases = named.into_iter().map(|name| format!("type {name} = {};\n", definition(name)));
     let functions = exports.iter().flat_map(|export| [body(export), entries(export)]);
-    PRELUDE.to_owned() + &aliases.chain(functions).collect::<String>()
+    PRELUDE.to_owned() + &aliases.chain(functions).collect::<String>() + &namer(exports)
+}
+
+/// The function by which a report of a long wait finds the call among a stack's frames. A table would cost every process
+/// its relocations.
+fn namer(exports: &[Export]) -> String {
+    let case = |export: &Export| {
+        let (name, role) = (&export.names[0], if export.shortcut.is_some() { "general" } else { "body" });
+        format!("    if start == {role}_{name} as *const () as usize {{ return Some({name:?}); }}\n")
+    };
+    let cases: String = exports.iter().map(case).collect();
+    format!(
+        "fn call_at(start: usize) -> Option<&'static str> {{\n{cases}    None\n}}\nferrule_ffi::name_calls!(call_at);\n"
+    )
 }
 
 fn definition(name: &str) -> &'static str {

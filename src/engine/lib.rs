@@ -11,6 +11,7 @@ mod class;
 pub mod codes;
 pub mod coll;
 pub mod comm;
+pub mod diagnosis;
 pub mod dynamic;
 pub mod ft;
 pub mod group;

@@ -3,7 +3,9 @@
 use ferrule_pml::Pml;
 use ferrule_sys::lock::BiasedLock;
 
-use crate::{codes, coll, comm, dynamic, ft, group, info, io, object, osc, p2p, request, tool, types, wait, world};
+use crate::{
+    codes, coll, comm, diagnosis, dynamic, ft, group, info, io, object, osc, p2p, request, tool, types, wait, world,
+};
 
 static ENGINE: BiasedLock<Engine> = BiasedLock::new(Engine::default);
 
@@ -26,6 +28,7 @@ pub struct Engine {
     pub(crate) io: io::State,
     pub(crate) dynamic: dynamic::State,
     pub(crate) tool: tool::State,
+    pub(crate) diagnosis: diagnosis::State,
     pub(crate) ulfm: ft::ulfm::State,
     pub(crate) checkpoints: ft::checkpoint::State,
 }

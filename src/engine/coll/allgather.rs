@@ -8,7 +8,7 @@ use super::broadcast::doublings;
 use super::form::BoardUse;
 use super::scratch::Scratch;
 use super::steps::{Batch, Circle, Steps};
-use super::{Blocks, Collective, Team, hosts};
+use super::{Blocks, Collective, Family, Team, hosts};
 use crate::{Buffer, Result};
 
 pub struct Allgather {
@@ -18,6 +18,10 @@ pub struct Allgather {
 }
 
 impl Collective for Allgather {
+    fn family(&self) -> Family {
+        Family::Allgather
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         self.all.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)

@@ -11,7 +11,7 @@ use super::reduce::{in_rank_order, reduce_side};
 use super::scratch::{Scratch, Span, pieces};
 use super::steps::{NOTICE_LEN, Steps, compare_notices, write_notice};
 use super::tree::Tree;
-use super::{Blocks, Collective, Reducer, Reduction, Team, hosts};
+use super::{Blocks, Collective, Family, Reducer, Reduction, Team, hosts};
 use crate::{Buffer, Result};
 
 const SHORT: usize = 16 << 10;
@@ -22,6 +22,10 @@ const THINNEST_SHARE: usize = 16 << 10;
 pub struct Allreduce(pub Reduction);
 
 impl Collective for Allreduce {
+    fn family(&self) -> Family {
+        Family::Allreduce
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::SetsUp

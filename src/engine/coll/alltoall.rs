@@ -5,7 +5,7 @@ use super::broadcast::doublings;
 use super::form::BoardUse;
 use super::scratch::Scratch;
 use super::steps::{Batch, NOTICE_LEN, Steps, compare_notices, write_notice};
-use super::{Blocks, Collective, Team};
+use super::{Blocks, Collective, Family, Team};
 use crate::Result;
 
 /// With how many partners a member has messages under way at once.
@@ -20,6 +20,10 @@ pub struct Alltoall {
 }
 
 impl Collective for Alltoall {
+    fn family(&self) -> Family {
+        Family::Alltoall
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         self.incoming.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)

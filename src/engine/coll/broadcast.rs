@@ -3,12 +3,16 @@
 use super::board::{Board, moves};
 use super::form::BoardUse;
 use super::steps::{Batch, Circle, Steps};
-use super::{Collective, Role, Team, hosts};
+use super::{Collective, Family, Role, Team, hosts};
 use crate::{Buffer, Result};
 
 pub struct Barrier;
 
 impl Collective for Barrier {
+    fn family(&self) -> Family {
+        Family::Barrier
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::SetsUp
@@ -73,6 +77,10 @@ pub struct Broadcast {
 }
 
 impl Collective for Broadcast {
+    fn family(&self) -> Family {
+        Family::Broadcast
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::IfPresent

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Team;
 use super::board::{Board, Lease};
+use super::{Family, Team};
 use crate::handle::{CommHandle, RequestHandle};
 use crate::request::{self, Status};
 use crate::{Result, wait, with};
@@ -19,6 +19,8 @@ pub enum BoardUse {
 
 /// A collective with checked arguments. It holds all that it needs, so the program may free the handles meanwhile.
 pub trait Collective: Send + Sync + 'static {
+    fn family(&self) -> Family;
+
     fn run(&self, team: &Team) -> impl Future<Output = Result<()>> + Send;
 
     /// The answer must follow from which call this is, and from nothing that may differ between members.
@@ -50,19 +52,20 @@ pub fn blocking(comm: CommHandle, collective: &impl Collective) -> Result<()> {
 
 #[inline(never)]
 fn by_messages(comm: CommHandle, collective: &impl Collective) -> Result<()> {
-    wait::block_on(collective.run(&with(|engine| Team::next(engine, comm))?))
+    wait::block_on(collective.run(&with(|engine| Team::next(engine, comm))?.of(collective.family())))
 }
 
 pub fn nonblocking(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
     let team = match with(|engine| Team::next(engine, comm)) {
         Err(error) if error.is_from_failure() => return Ok(request::ended(comm.0, Err(error))),
-        team => team?,
+        team => team?.of(collective.family()),
     };
     Ok(wait::start(comm.0, async move { collective.run(&team).await.map(|()| Status::EMPTY) }))
 }
 
 pub fn persistent(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    let parts = Arc::new((collective, with(|engine| Team::next_persistent(engine, comm))?));
+    let team = with(|engine| Team::next_persistent(engine, comm))?.of(collective.family());
+    let parts = Arc::new((collective, team));
     Ok(request::persistent(comm.0, move || {
         let parts = Arc::clone(&parts);
         Ok(wait::start(comm.0, async move { parts.0.run(&parts.1).await.map(|()| Status::EMPTY) }))

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::hosts::Layout;
 use super::scratch::Scratch;
 use super::steps::{Batch, Pending, Steps};
-use super::{Blocks, Collective, Role, Team};
+use super::{Blocks, Collective, Family, Role, Team};
 use crate::{Buffer, Result};
 
 /// Blocks of one length travel along a tree with this many branches, so in a small team they all go directly.
@@ -33,6 +33,10 @@ pub struct Rooted {
 }
 
 impl Collective for Rooted {
+    fn family(&self) -> Family {
+        if self.direction == Direction::Gather { Family::Gather } else { Family::Scatter }
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let mut steps = Steps::new(team);
         let is_inter = team.own_side().is_some();

@@ -9,6 +9,7 @@ mod alltoall;
 mod blocks;
 mod board;
 mod broadcast;
+mod family;
 mod form;
 mod gather;
 mod hosts;
@@ -30,6 +31,7 @@ pub use self::allreduce::Allreduce;
 pub use self::alltoall::Alltoall;
 pub use self::blocks::{Blocks, refuse_alias};
 pub use self::broadcast::{Barrier, Broadcast, barrier, broadcast};
+pub use self::family::Family;
 pub use self::form::{Collective, blocking, nonblocking, persistent};
 pub use self::gather::{Direction, Rooted};
 pub use self::neighbours::{NeighbourExchange, topology_of};
@@ -70,5 +72,12 @@ impl PerComm {
 
     pub(crate) fn set_counts(&mut self, counts: [u32; 2]) {
         [self.started, self.persistent] = counts;
+    }
+}
+
+impl PerComm {
+    /// Whether a thread is in a collective on the communicator's board.
+    pub(crate) fn is_on_board(&self) -> bool {
+        self.board.is_on_lease()
     }
 }

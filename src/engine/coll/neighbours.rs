@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::steps::{Batch, Steps};
-use super::{Blocks, Collective, Team};
+use super::{Blocks, Collective, Family, Team};
 use crate::comm::topology::Topology;
 use crate::handle::CommHandle;
 use crate::{Result, with};
@@ -20,6 +20,10 @@ pub fn topology_of(comm: CommHandle) -> Result<Arc<Topology>> {
 }
 
 impl Collective for NeighbourExchange {
+    fn family(&self) -> Family {
+        Family::Neighbours
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let neighbours = &self.topology.neighbours;
         let mut steps = Steps::new(team);

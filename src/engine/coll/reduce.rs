@@ -9,7 +9,7 @@ use super::form::BoardUse;
 use super::scratch::{Scratch, Span};
 use super::steps::Steps;
 use super::tree::Tree;
-use super::{Collective, Reducer, Role, Team};
+use super::{Collective, Family, Reducer, Role, Team};
 use crate::{Buffer, Result};
 
 /// A buffer that this process does not have is empty. In place, both begin at the same address.
@@ -79,6 +79,10 @@ pub struct Reduce {
 }
 
 impl Collective for Reduce {
+    fn family(&self) -> Family {
+        Family::Reduce
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::IfPresent

@@ -14,7 +14,7 @@ use super::reduce::{Packed, reduce_side};
 use super::scratch::{LINE, Scratch, Span, pieces};
 use super::steps::{Batch, Steps};
 use super::tree::fold;
-use super::{Blocks, Collective, Reduction, Team};
+use super::{Blocks, Collective, Family, Reduction, Team};
 use crate::{Buffer, Result};
 
 /// How much of its block a member collects from all the others in one round, unless that makes the pieces too thin.
@@ -117,6 +117,10 @@ impl ReduceScatter {
 }
 
 impl Collective for ReduceScatter {
+    fn family(&self) -> Family {
+        Family::ReduceScatter
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::SetsUp

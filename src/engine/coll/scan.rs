@@ -3,7 +3,7 @@
 use super::broadcast::doublings;
 use super::scratch::{Scratch, Span};
 use super::steps::Steps;
-use super::{Collective, Reduction, Team};
+use super::{Collective, Family, Reduction, Team};
 use crate::Result;
 
 pub struct Scan {
@@ -13,6 +13,10 @@ pub struct Scan {
 }
 
 impl Collective for Scan {
+    fn family(&self) -> Family {
+        Family::Scan
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let packed = self.reduction.pack();
         let (mut value, output) = (packed.input, packed.output);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ferrule_pml::{Context, Envelope};
 use ferrule_rte::Policy;
 
-use super::PerComm;
 use super::hosts::Layout;
+use super::{Family, PerComm};
 use crate::comm::Channel;
 use crate::group::Group;
 use crate::handle::CommHandle;
@@ -52,7 +52,7 @@ impl Team {
         let comm = engine.comm_mut(handle)?;
         let counter = counter(&mut comm.collectives);
         *counter = counter.wrapping_add(1);
-        let tag = (*counter & i32::MAX as u32) as i32;
+        let tag = (*counter << Family::BITS & i32::MAX as u32) as i32;
         let mut team = Self {
             local: comm.local.clone(),
             ..Self::new(comm.context(channel), tag, comm.rank, comm.targets.clone())
@@ -76,6 +76,13 @@ impl Team {
     #[inline]
     pub(super) fn layout(&self) -> Option<&Layout> {
         self.layout.as_deref()
+    }
+
+    /// For a team from `next` or `next_persistent`, which is otherwise of [`Family::Creation`].
+    #[inline(always)]
+    pub(crate) fn of(mut self, family: Family) -> Self {
+        self.envelope.tag |= family as i32;
+        self
     }
 
     /// For a team from `next` on an intercommunicator whose local group is `local`: the team of this side alone.

@@ -26,6 +26,12 @@ pub(crate) struct State {
     services: FxHashMap<String, String>,
 }
 
+impl State {
+    pub(crate) fn has_open_port(&self) -> bool {
+        !self.ports.is_empty()
+    }
+}
+
 /// Runs at the end of `MPI_Init`.
 pub(crate) fn after_init() -> Result<()> {
     spawn::meet_parents()

@@ -34,6 +34,7 @@ pub use self::position::Whence;
 use self::shared_pointer::SharedPointer;
 use self::view::View;
 use crate::coll::Team;
+use crate::diagnosis::Scope;
 use crate::group::Group;
 use crate::handle::{FileHandle, Handle, Kind, SessionHandle};
 use crate::request::Status;
@@ -83,6 +84,14 @@ pub fn file(handle: FileHandle) -> Result<Arc<File>> {
         let file = engine.io.files.get(handle.0).ok_or_else(|| handle.invalid())?;
         engine.require_session().map(|()| Arc::clone(file))
     })
+}
+
+impl crate::Engine {
+    /// The file whose messages have this context.
+    pub(crate) fn file_scope(&self, context: Context) -> Option<Scope<'_>> {
+        let (_, file) = self.io.files.iter().find(|(_, file)| file.context == context)?;
+        Some(Scope { name: "a file".into(), members: file.group.peers() })
+    }
 }
 
 impl File {

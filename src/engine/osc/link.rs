@@ -11,6 +11,7 @@ use super::epoch::outcome_of;
 use super::job::Job;
 use super::wire::{Ask, Request};
 use super::{Lane, Window, hold, regions};
+use crate::diagnosis::Scope;
 use crate::p2p::Transfer;
 use crate::{Buffer, Error, Result, wait, with};
 
@@ -148,5 +149,15 @@ impl Window {
         };
         ranks.clone().filter(is_unconfirmed).for_each(|rank| self.ask(rank, Ask::Flush));
         self.settle_all(ranks)
+    }
+}
+
+impl crate::Engine {
+    /// The window whose messages have this context.
+    pub(crate) fn window_scope(&self, context: ferrule_pml::Context) -> Option<Scope<'_>> {
+        let owns = |window: &Window| (window.context..=window.context(Lane::Completed)).contains(&context);
+        let (key, entry) = self.osc.0.iter().find(|(_, entry)| owns(&entry.window))?;
+        let name = self.label(crate::handle::WinHandle(key), "an unnamed window");
+        Some(Scope { name, members: entry.window.group.peers() })
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::fence;
 use super::epoch::{Claim, Epoch};
 use super::wire::Ask;
 use super::{Entry, Window};
+use crate::diagnosis::Subject;
 use crate::handle::WinHandle;
 use crate::{Result, wait, with};
 
@@ -46,7 +47,7 @@ impl Window {
         if !is_ours() {
             let counts = [&control.own().waiting, &lock.waiters];
             counts.iter().for_each(|count| _ = count.fetch_add(1, SeqCst));
-            wait::block_on(wait::when_stored(|| is_ours().then_some(())));
+            wait::drive_for(Subject::Lock(self.context, rank), || is_ours().then_some(()));
             counts.iter().for_each(|count| _ = count.fetch_sub(1, SeqCst));
         }
         Ok(())

@@ -4,6 +4,7 @@ use ferrule_pml::OperationId;
 
 use super::{Partner, Route, receive};
 use crate::comm::Channel;
+use crate::diagnosis::Subject;
 use crate::ft::ulfm::failures::unacknowledged;
 use crate::ft::ulfm::revoke::revoked;
 use crate::handle::{Handle, MessageHandle, RequestHandle};
@@ -47,7 +48,7 @@ fn search<T>(
         look(engine, route).map(Ok).or_else(|| engine.require_way(route.source(), route.envelope).err().map(Err))
     };
     if block {
-        return wait::until(look).map(Some);
+        return wait::until_for(Subject::Message(route.envelope), look).map(Some);
     }
     wait::poll();
     with(look).transpose()

@@ -4,6 +4,7 @@ use ferrule_pml::{ANYONE, Effort, Envelope, OperationId};
 
 use super::{Partner, Route};
 use crate::comm::Channel;
+use crate::diagnosis::Subject;
 use crate::ft::ulfm::failures::unacknowledged;
 use crate::group::Peer;
 use crate::handle::RequestHandle;
@@ -52,7 +53,8 @@ fn post_and_wait(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
 }
 
 pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
-    wait::until(
+    wait::until_for(
+        Subject::Operation(id),
         #[inline(always)]
         |engine| engine.conclude(id),
     )

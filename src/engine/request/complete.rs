@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ferrule_pml::{Completion, Ending};
 
 use super::{Body, Generalized, Status};
+use crate::diagnosis::Subject;
 use crate::ft::ulfm::{self, failures::unacknowledged};
 use crate::handle::{CommHandle, Handle, RequestHandle};
 use crate::{Class, Code, Engine, Error, Result, wait, with};
@@ -165,7 +166,8 @@ fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
 
 #[inline(never)]
 fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
-    let harvest = wait::until(
+    let harvest = wait::until_for(
+        Subject::Request(handle),
         #[inline(always)]
         |engine| match engine.readiness(handle) {
             Ok(Readiness::Pending) => None,

@@ -114,6 +114,14 @@ impl RequestHandle {
 }
 
 impl Engine {
+    /// The PML operation that a request waits for now, if there is one.
+    pub(crate) fn operation_behind(&self, handle: RequestHandle) -> Option<OperationId> {
+        handle.operation().or_else(|| match self.requests.0.get(handle.0)?.body {
+            Body::Persistent { active, .. } => active?.operation(),
+            _ => None,
+        })
+    }
+
     /// The PML operation behind a request, if it is of that kind.
     #[inline(always)]
     fn live_operation(&self, handle: RequestHandle) -> Result<Option<OperationId>> {

@@ -20,6 +20,7 @@ use self::pace::Pace;
 use self::sleeper::Sleeper;
 use self::task::Tasks;
 pub use self::task::{as_service, in_background, start};
+use crate::diagnosis::{self, Subject};
 use crate::{Engine, tool, with};
 
 #[derive(Default)]
@@ -88,15 +89,27 @@ fn abort_on_fault() {
 
 /// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
 pub fn poll() {
-    const POLLS_BETWEEN_YIELDS: u32 = 4096;
-    const POLLS_BETWEEN_PAGES: u32 = 32;
     let round = progress();
     let idle_polls = with(|engine| {
         let idle_polls = &mut engine.waiting.idle_polls;
         *idle_polls = if round.moved { 0 } else { idle_polls.wrapping_add(1) };
         *idle_polls
     });
-    if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS)) {
+    if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
+        pause_polling(idle_polls, round.crowded);
+    }
+}
+
+const POLLS_BETWEEN_LOOKS: u32 = 128;
+
+#[cold]
+fn pause_polling(idle_polls: u32, crowded: bool) {
+    const POLLS_BETWEEN_YIELDS: u32 = 4096;
+    const POLLS_BETWEEN_PAGES: u32 = 32;
+    if idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS) {
+        diagnosis::polled_in_vain(POLLS_BETWEEN_LOOKS);
+    }
+    if crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS) {
         if idle_polls.is_multiple_of(POLLS_BETWEEN_PAGES) {
             with(|engine| engine.pml.iter_mut().for_each(|pml| pml.page_awaited()));
         }
@@ -106,9 +119,15 @@ pub fn poll() {
 
 /// Drives progress until `check` returns something. It runs outside the engine.
 #[inline(always)]
-pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
+pub fn drive<T>(check: impl FnMut() -> Option<T>) -> T {
+    drive_for(Subject::Any, check)
+}
+
+/// Like [`drive`]. If the wait grows long, its report names `subject`.
+#[inline(always)]
+pub(crate) fn drive_for<T>(subject: Subject, mut check: impl FnMut() -> Option<T>) -> T {
     let mut pace = Pace::default();
-    let mut prepared: Option<Sleeper> = None;
+    let mut prepared: Option<Box<Sleeper>> = None;
     loop {
         if let Some(value) = check() {
             return value;
@@ -120,15 +139,21 @@ pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
         } else if let Some(sleeper) = prepared.take() {
             (pace, prepared) = (Pace::default(), sleeper.sleep());
         } else if pace.pause(round.crowded) {
-            prepared = Sleeper::prepare();
+            prepared = Sleeper::prepare(subject);
         }
     }
 }
 
 /// Like [`drive`], with `check` inside the engine.
 #[inline(always)]
-pub fn until<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
-    drive(
+pub fn until<T>(check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    until_for(Subject::Any, check)
+}
+
+#[inline(always)]
+pub(crate) fn until_for<T>(subject: Subject, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    drive_for(
+        subject,
         #[inline(always)]
         || {
             with(

@@ -1,10 +1,11 @@
 //! A thread's sleep in the wait loop. It is cut into naps, between which the loop checks its condition and makes one
-//! round of progress, with no spinning.
+//! round of progress, with no spinning. A sleep that outlasts its first nap is reported.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferrule_btl::Sleep;
 
+use crate::diagnosis::{Subject, Vigil};
 use crate::with;
 
 const NAP: Duration = Duration::from_millis(250);
@@ -14,33 +15,51 @@ pub(super) struct Sleeper {
     sleep: Sleep,
     /// The activity count when it asked.
     activity: u64,
+    subject: Subject,
+    /// When to report the wait, or to attend to the report.
+    due: Instant,
+    vigil: Option<Vigil>,
 }
 
 impl Sleeper {
     #[cold]
-    pub(super) fn prepare() -> Option<Self> {
-        let sleep = with(|engine| {
+    pub(super) fn prepare(subject: Subject) -> Option<Box<Self>> {
+        let sleeper = with(|engine| {
             // A thread that is polling the tasks may have missed a store that came before our request to be woken.
             let pml = engine.pml.as_mut().filter(|_| !engine.waiting.tasks.are_being_polled())?;
-            let sleep = pml.prepare_sleep()?;
+            let (sleep, activity) = (pml.prepare_sleep()?, pml.activity());
             engine.waiting.sleepers += 1;
-            engine.waiting.seen = pml.activity();
-            Some((sleep, pml.activity()))
+            engine.waiting.seen = activity;
+            Some(Box::new(Self {
+                sleep,
+                activity,
+                subject,
+                due: Instant::now() + engine.time_to_report(),
+                vigil: None,
+            }))
         });
-        if sleep.is_none() {
+        if sleeper.is_none() {
             std::thread::yield_now();
         }
-        sleep.map(|(sleep, activity)| Self { sleep, activity })
+        sleeper
     }
 
     /// Takes one nap. The sleeper comes back if nothing has happened, and is then still prepared.
     #[cold]
-    pub(super) fn sleep(self) -> Option<Self> {
+    pub(super) fn sleep(mut self: Box<Self>) -> Option<Box<Self>> {
         // The last look may itself have made progress, or queued frames for which no room has been asked.
-        if with(|engine| engine.pml().activity()) != self.activity {
+        if with(|engine| engine.pml().activity()) != self.activity || !self.sleep.is_undisturbed() {
             return None;
         }
-        self.sleep.sleep(NAP);
+        let now = Instant::now();
+        if now >= self.due {
+            self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject));
+            if self.vigil.as_ref().is_some_and(Vigil::tend) {
+                return Some(self);
+            }
+            self.due = now + NAP;
+        }
+        self.sleep.sleep(NAP.min(self.due - now));
         self.sleep.is_undisturbed().then_some(self)
     }
 }

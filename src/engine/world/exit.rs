@@ -9,6 +9,18 @@ use crate::state::{with, with_unless_stuck};
 
 /// The process that owes the launcher a farewell when it exits, or 0. A forked child is not that process.
 static LEAVER: AtomicU32 = AtomicU32::new(0);
+/// The process that has joined the job, or 0.
+static MEMBER: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn note_joined() {
+    MEMBER.store(std::process::id(), Relaxed);
+}
+
+fn report_dying() {
+    if MEMBER.load(Relaxed) == std::process::id() {
+        crate::diagnosis::report_dying();
+    }
+}
 
 pub(super) fn set_may_leave(may: bool) {
     LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
@@ -23,6 +35,7 @@ pub(crate) fn flush_c_streams() {
 pub fn abort(code: i32, reason: &str) -> ! {
     flush_c_streams();
     warn(reason);
+    report_dying();
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
     with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
     // Only a status's low byte survives, and a failure must not look like success.
@@ -46,6 +59,8 @@ static AT_EXIT: extern "C" fn() = {
         if LEAVER.load(Relaxed) == std::process::id() {
             crate::ft::replay::linger();
             with(|engine| engine.pml().router.runtime.launcher.leave());
+        } else {
+            report_dying();
         }
     }
     leave

@@ -65,6 +65,8 @@ impl Engine {
         self.pml = Some(Pml::new(Router::start(runtime)?));
         self.comms.seed_contexts(&job);
         self.refresh_journal();
+        self.report_waits();
+        exit::note_joined();
         self.prepare_replay();
 
         // Without a launcher's word, leave room to spawn a process on each core.
@@ -102,6 +104,7 @@ pub(crate) fn close_session() -> Result<()> {
         engine.world.open_sessions -= 1;
         if engine.world.open_sessions == 0 {
             engine.pml().router.rest().iter().for_each(|line| warn(line));
+            engine.report_parting();
             engine.pml().router.runtime.launcher.suspend()?;
             engine.pml().router.runtime.bulletins.set_resting(true);
             exit::set_may_leave(true);

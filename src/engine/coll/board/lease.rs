@@ -43,6 +43,12 @@ pub(in crate::coll) struct Slot {
     next_attempt: u64,
 }
 
+impl Slot {
+    pub(in crate::coll) fn is_on_lease(&self) -> bool {
+        self.is_set_up && self.board.is_none()
+    }
+}
+
 /// A board that is out of the engine, and goes back when this is dropped.
 pub(in crate::coll) struct Lease {
     comm: CommHandle,

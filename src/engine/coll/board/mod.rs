@@ -209,5 +209,7 @@ impl Board {
 #[cold]
 #[inline(never)]
 fn poll() {
+    // Steps on a board are no messages, but must not pass for idleness.
+    with(crate::Engine::stir);
     wait::poll();
 }

@@ -1,0 +1,160 @@
+//! Puts into words what a wait needs, and which messages lie unreceived.
+
+use ferrule_pml::{Context, Envelope, OperationId};
+use ferrule_rte::diagnosis::{Party, Phrase};
+
+use crate::coll::Family;
+use crate::comm::{Channel, Comm};
+use crate::group::Peer;
+use crate::handle::{CommHandle, RequestHandle};
+use crate::{ANY_TAG, Engine};
+
+const MOST_PHRASES: usize = 3;
+/// Queues may hold millions. Only so many entries are looked at.
+const MOST_EXAMINED: usize = 256;
+
+/// What a wait is for, as far as its caller can say at no cost.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject {
+    /// Whatever is pending.
+    Any,
+    Operation(OperationId),
+    Request(RequestHandle),
+    /// A message that this pattern accepts.
+    Message(Envelope),
+    /// The lock of a member of the window with this context.
+    Lock(Context, usize),
+}
+
+/// The communicator, window or file that a context belongs to.
+pub(crate) struct Scope<'a> {
+    pub(crate) name: String,
+    /// Whom ranks name.
+    pub(crate) members: &'a [Peer],
+}
+
+fn plain(words: String) -> Phrase {
+    Phrase { before: words, peer: None, after: String::new() }
+}
+
+/// The first few that differ.
+fn select(phrases: impl Iterator<Item = Phrase>) -> Vec<Phrase> {
+    let mut chosen = Vec::new();
+    for phrase in phrases {
+        if chosen.len() < MOST_PHRASES && !chosen.contains(&phrase) {
+            chosen.push(phrase);
+        }
+    }
+    chosen
+}
+
+impl Engine {
+    pub(super) fn needs(&self, subject: Subject) -> Vec<Phrase> {
+        let Some(pml) = &self.pml else { return Vec::new() };
+        let awaited = match subject {
+            Subject::Any => None,
+            Subject::Operation(id) => pml.pending(id).map(|pending| self.need(pending)),
+            Subject::Request(handle) => {
+                self.operation_behind(handle).and_then(|id| pml.pending(id)).map(|pending| self.need(pending))
+            }
+            Subject::Message(envelope) => Some(self.need((envelope, None))),
+            Subject::Lock(context, rank) => self.window_scope(context).map(|scope| Phrase {
+                before: "the lock of ".into(),
+                peer: self.party(&scope, rank),
+                after: format!(" on {}", scope.name),
+            }),
+        };
+        let boards = self.comms.table.iter().filter(|(_, comm)| comm.collectives.is_on_board());
+        let boards = boards.map(|(key, comm)| plain(format!("the other ranks of {}", self.scope_of(key, comm).name)));
+        let mut pending: Vec<_> = pml.all_pending().take(MOST_EXAMINED).collect();
+        // A blocking collective has no subject, so its operations go first.
+        pending.sort_by_cached_key(|(envelope, _)| self.is_programs(envelope.context));
+        pending.dedup();
+        select(awaited.into_iter().chain(boards).chain(pending.into_iter().map(|pending| self.need(pending))))
+    }
+
+    fn need(&self, (envelope, dest): (Envelope, Option<Peer>)) -> Phrase {
+        let Some(scope) = self.scope(envelope.context) else {
+            return plain("the other ranks of a group that has no communicator".into());
+        };
+        if !self.is_programs(envelope.context) {
+            return plain(format!("the other ranks of {}", scope.name));
+        }
+        let tag = if envelope.tag == ANY_TAG { "any tag".into() } else { format!("tag {}", envelope.tag) };
+        let after = format!(" with {tag} on {}", scope.name);
+        match (dest, usize::try_from(envelope.source)) {
+            (Some(dest), _) => {
+                let rank = scope.members.iter().position(|member| *member == dest);
+                let peer = rank.and_then(|rank| self.party(&scope, rank));
+                Phrase { before: "the receipt of a message to ".into(), peer, after }
+            }
+            (None, Ok(source)) => Phrase { before: "a message from ".into(), peer: self.party(&scope, source), after },
+            (None, Err(_)) => plain(format!("a message from any rank{after}")),
+        }
+    }
+
+    /// Unreceived messages, with those first that a pending receive misses in the fewest ways.
+    pub(super) fn near_misses(&self) -> Vec<Phrase> {
+        let Some(pml) = &self.pml else { return Vec::new() };
+        let receives = pml.all_pending().filter_map(|(pattern, dest)| dest.is_none().then_some(pattern));
+        let wanted: Vec<_> = receives.take(MOST_EXAMINED).collect();
+        let distance = |held: &Envelope| {
+            let misses = |pattern: &Envelope| {
+                let differs = |wanted, held| u8::from(wanted >= 0 && wanted != held);
+                u8::from(pattern.context != held.context)
+                    + differs(pattern.source, held.source)
+                    + differs(pattern.tag, held.tag)
+            };
+            wanted.iter().map(misses).min()
+        };
+        // A collective's messages for its own later steps are no sign of a mistake.
+        let is_early = |held: &Envelope| {
+            let is_same_call = |pattern: &Envelope| Envelope { source: held.source, ..*pattern } == *held;
+            !self.is_programs(held.context) && wanted.iter().any(is_same_call)
+        };
+        let mut held: Vec<_> = pml.unreceived().take(MOST_EXAMINED).filter(|(held, _)| !is_early(held)).collect();
+        held.sort_by_cached_key(|(held, _)| (!self.is_programs(held.context), distance(held)));
+        select(held.into_iter().filter_map(|(envelope, from)| self.unreceived(envelope, from)))
+    }
+
+    fn unreceived(&self, envelope: Envelope, from: Peer) -> Option<Phrase> {
+        let (key, comm) = self.comm_owning(envelope.context)?;
+        let name = self.scope_of(key, comm).name;
+        if envelope.context == comm.context(Channel::Collective) {
+            return Some(plain(format!("an unreceived message of {} on {name}", Family::name_in(envelope.tag))));
+        }
+        let process = self.pml.as_ref()?.router.runtime.processes.name(from);
+        (envelope.context == comm.context(Channel::PointToPoint)).then(|| Phrase {
+            before: "an unreceived message from ".into(),
+            peer: Some(Party { rank: envelope.source as u64, process }),
+            after: format!(" with tag {} on {name}", envelope.tag),
+        })
+    }
+
+    fn party(&self, scope: &Scope, rank: usize) -> Option<Party> {
+        let process = self.pml.as_ref()?.router.runtime.processes.name(*scope.members.get(rank)?);
+        Some(Party { rank: rank as u64, process })
+    }
+
+    /// Whether the program's own sends and receives use this context.
+    fn is_programs(&self, context: Context) -> bool {
+        self.comm_owning(context).is_some_and(|(_, comm)| comm.context(Channel::PointToPoint) == context)
+    }
+
+    fn comm_owning(&self, context: Context) -> Option<(u32, &Comm)> {
+        self.comms.table.iter().find(|(_, comm)| comm.owns(context))
+    }
+
+    fn scope(&self, context: Context) -> Option<Scope<'_>> {
+        let of_comm = self.comm_owning(context).map(|(key, comm)| self.scope_of(key, comm));
+        of_comm.or_else(|| self.window_scope(context)).or_else(|| self.file_scope(context))
+    }
+
+    fn scope_of<'a>(&self, key: u32, comm: &'a Comm) -> Scope<'a> {
+        let unnamed = match comm.remote_group() {
+            Some(_) => "an unnamed intercommunicator".into(),
+            None => format!("an unnamed communicator of size {}", comm.targets.size()),
+        };
+        Scope { name: self.label(CommHandle(key), &unnamed), members: comm.targets.peers() }
+    }
+}
