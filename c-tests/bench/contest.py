@@ -86,10 +86,9 @@ class Contest:
         timed = 0 if job.runs_once else 2 * self.budget * len(probes)
         limit = (job.limit + timed) * self.patience
 
-        hop = (lambda: 0.0) if job.runs_once else self._hop
-        before = hop()
+        before = self._hop(job)
         outcome = run(command, limit, env, self.folder)
-        hops = (before, hop())
+        hops = (before, self._hop(job))
 
         if outcome.status is not None and (
             outcome.status != 0 or ("library Ferrule MPI" in outcome.stdout) != contender.is_ours
@@ -122,6 +121,8 @@ class Contest:
     def _program(self, job: Job, contender: Contender) -> Path:
         return self.folder / f"{job.program}-{contender.built_for.name}"
 
-    def _hop(self) -> float:
+    def _hop(self, job: Job) -> float:
+        if job.runs_once:
+            return 0
         batches = succeed([self.folder / "hop", *map(str, self.cores)]).stdout
         return statistics.median(map(float, batches.split()))
