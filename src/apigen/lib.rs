@@ -9,6 +9,7 @@ pub mod fortran;
 #[cfg(feature = "header")]
 pub mod header;
 mod kinds;
+mod observed;
 mod rust;
 mod signatures;
 mod values;

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 
 use crate::export::{Argument, Export};
 use crate::kinds::CType;
+use crate::observed;
 
 const PRELUDE: &str = "\
 use std::ffi::{c_char, c_int, c_void};
 use ferrule_ffi::arg::{self, FromC, ToC};
-use ferrule_ffi::{Abi, Kind, api};
+use ferrule_ffi::{Abi, Kind, api, observe};
 use crate::Face;
 ";
 
@@ -20,14 +21,14 @@ pub fn module(exports: &[Export]) -> String {
     let named: BTreeSet<_> = types.map(|ctype| ctype.base.as_str()).filter(|base| base.starts_with("MPI")).collect();
     let aliases = named.into_iter().map(|name| format!("type {name} = {};\n", definition(name)));
     let functions = exports.iter().flat_map(|export| [body(export), entries(export)]);
-    PRELUDE.to_owned() + &aliases.chain(functions).collect::<String>() + &namer(exports)
+    PRELUDE.to_owned() + observed::PRELUDE + &aliases.chain(functions).collect::<String>() + &namer(exports)
 }
 
 /// The function by which a report of a long wait finds the call among a stack's frames. A table would cost every process
 /// its relocations.
 fn namer(exports: &[Export]) -> String {
     let case = |export: &Export| {
-        let (name, role) = (&export.names[0], if export.shortcut.is_some() { "general" } else { "body" });
+        let (name, role) = (&export.names[0], if observed::is_observed(export) { "plain" } else { "body" });
         format!("    if start == {role}_{name} as *const () as usize {{ return Some({name:?}); }}\n")
     };
     let cases: String = exports.iter().map(case).collect();
@@ -102,13 +103,28 @@ fn body(export: &Export) -> String {
         None => (call, format!("match result {{ Ok(()) => 0, Err(error) => {} }}", failure(export))),
     };
     let general = format!("    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n");
-    let Some(shortcut) = &export.shortcut else { return private(export, "body", &general) };
+    let Some(shortcut) = &export.shortcut else { return general_way(export, "body", &general) };
     let arguments: String = export.arguments.iter().map(decode).collect();
     let first = format!(
         "    let done = 'call: {{\n        Ok(ferrule_ffi::shortcut::{shortcut}(\n{arguments}        ))\n    }};\n    if let Ok(true) = done {{ 0 }} else {{ general_{name}({}) }}\n",
         passed(export)
     );
-    private(export, "body", &first) + &private(export, "general", &general)
+    private(export, "body", &first) + &general_way(export, "general", &general)
+}
+
+/// The function of this role, which runs `statements` either at once or under observation.
+fn general_way(export: &Export, role: &str, statements: &str) -> String {
+    if !observed::is_observed(export) {
+        return private(export, role, statements);
+    }
+    let (name, signature, passed) = (&export.names[0], signature(export), passed(export));
+    // Behind a shortcut, the test must stay out of the shortcut's code.
+    let inline = if export.shortcut.is_some() { "never" } else { "always" };
+    let choice = format!("if observe::is_on() {{ observed_{name}({passed}) }} else {{ plain_{name}({passed}) }}");
+    format!("#[inline({inline})]\nunsafe extern \"C-unwind\" fn {role}_{name}{signature} {{ unsafe {{ {choice} }} }}\n")
+        + &private(export, "plain", statements)
+        + "#[cold]\n"
+        + &private(export, "observed", &observed::statements(export, &format!("plain_{name}")))
 }
 
 fn private(export: &Export, role: &str, statements: &str) -> String {

@@ -15,6 +15,7 @@ use crate::environment::Environments;
 use crate::failure::{self, Failure};
 use crate::host::{Host, Rank};
 use crate::layout;
+use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
 use crate::placement::Placement;
 use crate::pmi::server::{Effect, Phase, Server};
@@ -40,6 +41,7 @@ struct Supervisor<'a> {
     signals: Signals,
     server: Server,
     lives: Lives,
+    observer: Observer,
     diagnosis: Diagnosis,
     host: Host<'a>,
     remotes: Remotes<'a>,
@@ -75,6 +77,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         environments,
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
+        observer: Observer::new()?,
         lives: Lives::new(if restart::log_folder().is_some() { size } else { 0 }),
         diagnosis: Diagnosis::new(&plan.programs),
         host: Host::new(plan, placement).map_err(unprepared)?,
@@ -224,6 +227,7 @@ impl<'a> Supervisor<'a> {
     fn hear(&mut self, news: News) {
         match news {
             News::Pmi(member, line) if self.diagnosis.hear(member, &line) => {}
+            News::Pmi(member, line) if self.observer.receive(member, &line, &mut self.server) => self.apply_effects(),
             News::Pmi(member, line) => {
                 self.lives.receive(member, &line, &mut self.server);
                 self.apply_effects();
@@ -317,14 +321,37 @@ impl<'a> Supervisor<'a> {
 
     fn serve(&mut self, member: Member) {
         self.host.receive(member, |line| {
-            if !self.diagnosis.hear(member, line) {
+            if !self.diagnosis.hear(member, line) && !self.observer.receive(member, line, &mut self.server) {
                 self.lives.receive(member, line, &mut self.server);
             }
         });
         self.apply_effects();
     }
 
+    fn react_to_findings(&mut self) {
+        for reaction in self.observer.take_reactions() {
+            match reaction {
+                Reaction::Say(finding) => self.host.output.say(&finding),
+                // The mistake may have made a rank fail before we heard of its other side.
+                Reaction::Fail(failure) if self.cause.is_some() => self.host.output.say(&failure.message),
+                Reaction::Fail(failure) => self.fail(failure, Duration::ZERO),
+            }
+        }
+    }
+
+    /// Hears the last events of ranks that were killed, and reports what has been observed.
+    fn finish_observing(&mut self) {
+        for member in self.host.links.ready() {
+            self.host.links.receive(member, |line| _ = self.observer.receive(member, line, &mut self.server));
+        }
+        self.react_to_findings();
+        let (lines, flaw) = self.observer.finish(self.cause.is_none(), &self.server);
+        lines.iter().for_each(|line| self.host.output.say(line));
+        self.flaw = self.flaw.take().or(flaw);
+    }
+
     fn apply_effects(&mut self) {
+        self.react_to_findings();
         while let Some(effect) = self.server.next_effect() {
             let failure = match effect {
                 Effect::Reply(member, line) => {
@@ -370,6 +397,7 @@ impl<'a> Supervisor<'a> {
         self.remotes.end();
         self.pump_while(|supervisor| supervisor.remotes.are_open());
         self.host.output.close_pipes();
+        self.finish_observing();
         self.flush();
         let extinction = |code| Failure { code, message: "no rank survived".into() };
         let failure =
@@ -396,8 +424,12 @@ impl<'a> Supervisor<'a> {
         loop {
             let now = Instant::now();
             self.pump_output(now);
-            // The job is over, so all that matters of the helpers is whether they have ended.
-            self.remotes.news();
+            // The job is over, so all that matters of the helpers is whether they have ended, and what they observed.
+            for news in self.remotes.news() {
+                if let News::Pmi(member, line) = news {
+                    self.observer.receive(member, &line, &mut self.server);
+                }
+            }
             if !is_needed(self) || give_up_at.is_some_and(|at| at <= now) {
                 return;
             }

@@ -19,6 +19,7 @@ pub mod handle;
 pub mod info;
 pub mod io;
 pub mod object;
+pub mod observe;
 pub mod osc;
 pub mod p2p;
 pub mod request;

@@ -28,6 +28,7 @@ pub struct Engine {
     pub(crate) io: io::State,
     pub(crate) dynamic: dynamic::State,
     pub(crate) tool: tool::State,
+    pub(crate) observer: Option<Box<crate::observe::Observer>>,
     pub(crate) diagnosis: diagnosis::State,
     pub(crate) ulfm: ft::ulfm::State,
     pub(crate) checkpoints: ft::checkpoint::State,

@@ -6,6 +6,7 @@ pub mod api;
 pub mod arg;
 mod constants;
 pub mod fortran;
+pub mod observe;
 pub mod predefined;
 mod raise;
 pub mod shortcut;

@@ -3,6 +3,7 @@
 
 use ferrule_rte::Peer;
 use ferrule_sys::clock;
+use ferrule_sys::lock::current_thread;
 
 use crate::operation::Operation;
 use crate::{Envelope, OperationId, Pml, State};
@@ -37,6 +38,8 @@ pub struct Record {
     pub event: Event,
     /// In [`clock::nanoseconds`].
     pub time: u64,
+    /// The [`current_thread`] in which it happened.
+    pub thread: usize,
     /// `None` for an event of a message alone.
     pub operation: Option<OperationId>,
     /// Whether the operation is a send.
@@ -68,8 +71,8 @@ impl Journal {
 
     #[cold]
     fn push(&mut self, event: Event, peer: Peer, envelope: Envelope, len: usize) {
-        let time = clock::nanoseconds();
-        self.records.push(Record { event, time, operation: None, outgoing: false, peer, envelope, len });
+        let (time, thread) = (clock::nanoseconds(), current_thread());
+        self.records.push(Record { event, time, thread, operation: None, outgoing: false, peer, envelope, len });
     }
 }
 
@@ -84,8 +87,8 @@ impl State {
     #[cold]
     fn record(&mut self, event: Event, id: OperationId) {
         let Operation { outgoing, peer, envelope, len, .. } = *self.operation(id);
-        let time = clock::nanoseconds();
-        self.journal.records.push(Record { event, time, operation: Some(id), outgoing, peer, envelope, len });
+        let (time, thread) = (clock::nanoseconds(), current_thread());
+        self.journal.records.push(Record { event, time, thread, operation: Some(id), outgoing, peer, envelope, len });
     }
 }
 

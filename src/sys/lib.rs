@@ -7,6 +7,7 @@ pub mod fence;
 pub mod futex;
 pub mod host;
 pub mod lock;
+pub mod memcheck;
 pub mod memory;
 pub mod remote;
 pub mod shared;

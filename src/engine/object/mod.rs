@@ -43,6 +43,10 @@ impl Objects {
             .insert(handle.number(), Object { name: name.into(), handler, attributes: Attributes::default() });
     }
 
+    pub(crate) fn forget_all(&mut self) {
+        self.by_number = FxHashMap::default();
+    }
+
     /// Its attributes should have been deleted, with [`attribute::delete_all`].
     pub(crate) fn unregister(&mut self, handle: impl Handle) {
         self.by_number.remove(&handle.number());

@@ -60,9 +60,12 @@ pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
     )
 }
 
-/// Like [`nonblocking`], to which it leaves every error and `MPI_PROC_NULL`.
+/// Like [`nonblocking`], to which it leaves every error, `MPI_PROC_NULL`, and a call that is observed.
 #[inline(always)]
 pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
+    if crate::observe::is_on() {
+        return None;
+    }
     with(
         #[inline(always)]
         move |engine| {

@@ -196,6 +196,14 @@ enum Harvest {
 }
 
 impl Engine {
+    pub(crate) fn is_pending_request(&mut self, number: u32) -> bool {
+        matches!(self.readiness(RequestHandle(number)), Ok(Readiness::Pending))
+    }
+
+    pub(crate) fn is_inactive_request(&mut self, number: u32) -> bool {
+        matches!(self.readiness(RequestHandle(number)), Ok(Readiness::Inactive))
+    }
+
     fn has_quorum(&mut self, list: &impl RequestList, quorum: Quorum) -> Result<bool> {
         let mut pending = false;
         for index in 0..list.count() {

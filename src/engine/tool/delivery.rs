@@ -30,23 +30,24 @@ pub(super) struct Queue {
 }
 
 impl Engine {
-    /// Keeps the journal open exactly while a counter is started or an event has a callback.
+    /// Keeps the journal open exactly while a counter is started, an event has a callback, or calls are observed.
     pub(crate) fn refresh_journal(&mut self) {
         self.absorb_records();
         let State { items, delivery, .. } = &mut self.tool;
         let listens = |item: &Item| matches!(item, Item::Registration(it) if it.callback().is_some());
         delivery.listeners = items.iter().filter(|(_, item)| listens(item)).map(|(key, _)| ToolHandle(key)).collect();
         let counting = items.iter().any(|(_, item)| matches!(item, Item::Performance(gauge) if gauge.is_counting()));
-        let open = counting || !delivery.listeners.is_empty();
+        let open = counting || self.observer.is_some() || !delivery.listeners.is_empty();
         LISTENING.store(open, Relaxed);
         if let Some(pml) = &mut self.pml {
             pml.keep_journal(open);
         }
     }
 
-    pub(super) fn absorb_records(&mut self) {
+    pub(crate) fn absorb_records(&mut self) {
         let (Some(pml), tool) = (&mut self.pml, &mut self.tool) else { return };
         for record in pml.take_records() {
+            self.observer.iter_mut().for_each(|observer| observer.absorb(&record, &pml.router.runtime));
             tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
             for index in 0..tool.delivery.listeners.len() {
                 tool.raise(tool.delivery.listeners[index], &record);

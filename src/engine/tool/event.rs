@@ -93,7 +93,7 @@ impl Registration {
 
     /// The event that `record` raises here, if any.
     pub(super) fn instance(&self, record: &Record) -> Option<Instance> {
-        let Record { event, time, operation, outgoing, peer, envelope, len } = *record;
+        let Record { event, time, operation, outgoing, peer, envelope, len, .. } = *record;
         if envelope.context != self.context || !self.trigger.0.contains(&event) {
             return None;
         }

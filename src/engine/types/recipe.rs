@@ -122,7 +122,7 @@ impl HeldType {
     }
 
     /// The handle of a predefined type, with or without a name.
-    pub(super) fn permanent_handle(&self) -> Option<TypeHandle> {
+    pub(crate) fn permanent_handle(&self) -> Option<TypeHandle> {
         match &self.0 {
             Held::Named(predefined) => Some(TypeHandle(*predefined as u32)),
             Held::Derived(definition) => definition.permanent.get().copied(),

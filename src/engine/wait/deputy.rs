@@ -91,10 +91,13 @@ fn serve(pager: &Pager) {
         if IS_DISMISSED.load(Relaxed) {
             return;
         }
+        // It fills buffers that memcheck has been told no one may touch.
+        ferrule_sys::memcheck::mute(true);
         // The call that interrupted the work may have been one that makes no progress.
         while is_program_away() && state::borrow_engine(stand_in) == Stint::Interrupted {
             std::thread::sleep(ABSENCE);
         }
+        ferrule_sys::memcheck::mute(false);
     }
 }
 

@@ -47,6 +47,9 @@ impl Sleeper {
     /// Takes one nap. The sleeper comes back if nothing has happened, and is then still prepared.
     #[cold]
     pub(super) fn sleep(mut self: Box<Self>) -> Option<Box<Self>> {
+        if crate::observe::has_started() {
+            with(crate::observe::flush);
+        }
         // The last look may itself have made progress, or queued frames for which no room has been asked.
         if with(|engine| engine.pml().activity()) != self.activity || !self.sleep.is_undisturbed() {
             return None;

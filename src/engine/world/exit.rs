@@ -35,6 +35,9 @@ pub(crate) fn flush_c_streams() {
 pub fn abort(code: i32, reason: &str) -> ! {
     flush_c_streams();
     warn(reason);
+    if crate::observe::has_started() {
+        with_unless_stuck(crate::observe::flush);
+    }
     report_dying();
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
     with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
@@ -56,12 +59,14 @@ pub(super) fn abort_on_panic() {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn leave() {
-        if LEAVER.load(Relaxed) == std::process::id() {
+        let has_finalized = LEAVER.load(Relaxed) == std::process::id();
+        if has_finalized {
             crate::ft::replay::linger();
             with(|engine| engine.pml().router.runtime.launcher.leave());
         } else {
             report_dying();
         }
+        crate::observe::at_exit(has_finalized);
     }
     leave
 };

@@ -64,6 +64,7 @@ impl Engine {
         let job = runtime.job.clone();
         self.pml = Some(Pml::new(Router::start(runtime)?));
         self.comms.seed_contexts(&job);
+        self.start_observer();
         self.refresh_journal();
         self.report_waits();
         exit::note_joined();
@@ -85,6 +86,17 @@ impl Engine {
         self.world.presets =
             presets.into_iter().chain(appnum).map(|(key, value)| (key, value, Cell::default())).collect();
         Ok(())
+    }
+
+    /// Gives up all its memory for the caller to drop, at exit: Valgrind takes a live hash table for a possible leak.
+    /// Does nothing if the program has left work unfinished, since dropping that would wait for it.
+    pub(crate) fn retire(&mut self) -> Option<Self> {
+        self.waiting.is_without_tasks().then(|| {
+            let old = std::mem::take(self);
+            self.world.phase = old.world.phase;
+            self.objects.forget_all();
+            old
+        })
     }
 
     /// Fails unless `MPI_Init` or a session is in force.

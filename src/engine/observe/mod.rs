@@ -1,0 +1,209 @@
+//! Observes the program's calls for `mpiexec --check`, `--profile` and `--trace`, and for Valgrind's memcheck.
+//!
+//! While [`is_on`], every export describes its call to [`enter`]. The PML's journal is then open, which also makes the
+//! shortcuts decline. Whatever needs two ranks' views is worked out by the launcher, from [`event`]s.
+
+mod call;
+mod collectives;
+pub mod event;
+mod guard;
+mod ledger;
+mod messages;
+mod outbox;
+mod totals;
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ferrule_rte::{Peer, ProcessName, Runtime};
+use ferrule_sys::tunable::Kind;
+use ferrule_sys::{clock, memcheck, tunable};
+use rustc_hash::FxHashMap;
+
+use self::call::{Frame, Plan, Started};
+pub use self::call::{Visit, enter};
+use self::event::{Event, Process};
+pub use self::work::{Call, Items, Nature, Outcome, Role, Terms, Work};
+use crate::state::with_unless_stuck;
+use crate::{Engine, with, world};
+
+tunable!(
+    pub CHECK,
+    "mpi_check",
+    Kind::Flag { default: false },
+    "Whether `mpiexec` looks for collectives and messages whose sides disagree, and for leaked handles."
+);
+tunable!(
+    pub PROFILE,
+    "mpi_profile",
+    Kind::Flag { default: false },
+    "Whether `mpiexec` prints the time, calls and bytes of each MPI function, and the busiest pairs of ranks."
+);
+tunable!(
+    pub TRACE,
+    "mpi_trace",
+    Kind::Text { default: "", check: |_| Ok(()) },
+    "A file to which `mpiexec` writes a timeline of the job's calls and messages, for Perfetto."
+);
+
+/// A rank that is killed loses at most about this many nanoseconds of events.
+const FLUSH_INTERVAL: u64 = 100_000_000;
+
+const OFF: u8 = 0;
+const ON: u8 = 1;
+/// The tunables count only from the call that joins the job, which must itself be observed.
+const UNDECIDED: u8 = 2;
+
+static SWITCH: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// Whether calls must take the observed way.
+#[inline(always)]
+pub fn is_on() -> bool {
+    SWITCH.load(Relaxed) != OFF
+}
+
+/// Whether there is an observer to describe them to.
+pub fn has_started() -> bool {
+    SWITCH.load(Relaxed) == ON
+}
+
+#[derive(Clone, Copy, Default)]
+struct Modes {
+    check: bool,
+    profile: bool,
+    trace: bool,
+    memcheck: bool,
+}
+
+impl Modes {
+    fn need_launcher(self) -> bool {
+        self.check || self.profile || self.trace
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Observer {
+    modes: Modes,
+    /// A forked child has a copy of all this, and must leave the launcher's connection alone.
+    pid: u32,
+    threads: FxHashMap<usize, Thread>,
+    /// The plans of persistent requests, by their handles.
+    persistent: FxHashMap<u32, Arc<Plan>>,
+    messages: messages::Messages,
+    sequences: collectives::Sequences,
+    ledger: ledger::Ledger,
+    guards: guard::Guards,
+    totals: totals::Totals,
+    outbox: outbox::Outbox,
+    flushed_at: u64,
+    /// Up to when the elapsed time has been counted, while a session is open.
+    counted_until: Option<u64>,
+}
+
+struct Thread {
+    number: u32,
+    frames: Vec<Frame>,
+}
+
+impl Observer {
+    fn thread(&mut self, id: usize) -> &mut Thread {
+        let number = self.threads.len() as u32;
+        self.threads.entry(id).or_insert(Thread { number, frames: Vec::new() })
+    }
+
+    fn pairs_messages(&self) -> bool {
+        self.modes.check || self.modes.trace
+    }
+
+    /// Counts the time up to `now`, at the end of a call that began at `began`.
+    fn count_elapsed(&mut self, began: u64, now: u64, engine: &Engine) {
+        self.totals.elapsed += now.saturating_sub(self.counted_until.unwrap_or(began));
+        self.counted_until = engine.require_session().is_ok().then_some(now);
+    }
+
+    fn flush_if_due(&mut self, now: u64, engine: &mut Engine) {
+        // A check must hear of a mistake before the program can crash of it.
+        let is_urgent = self.modes.check && !self.outbox.is_empty() || self.counted_until.is_none();
+        if is_urgent || self.outbox.is_full() || now >= self.flushed_at + FLUSH_INTERVAL {
+            self.flush(engine);
+        }
+    }
+
+    fn flush(&mut self, engine: &mut Engine) {
+        self.flushed_at = clock::nanoseconds();
+        if let Some(totals) = self.totals.take().filter(|_| self.modes.profile) {
+            self.outbox.push(&totals);
+        }
+        if self.modes.need_launcher() && self.pid == std::process::id() {
+            self.outbox.flush(&mut engine.pml().router.runtime);
+        } else {
+            self.outbox = Default::default();
+        }
+    }
+}
+
+fn process_of(runtime: &Runtime, peer: Peer) -> Process {
+    let ProcessName { job, rank } = runtime.processes.name(peer);
+    Process { job, rank }
+}
+
+impl Engine {
+    /// Decides what is observed, when the job has been joined.
+    pub(crate) fn start_observer(&mut self) {
+        let runtime = &mut self.pml().router.runtime;
+        let memcheck = memcheck::is_running();
+        let mut modes =
+            Modes { check: CHECK.is_on(), profile: PROFILE.is_on(), trace: !TRACE.text().is_empty(), memcheck };
+        if modes.need_launcher() && !runtime.job.own_launcher {
+            if runtime.job.rank == 0 {
+                world::warn("mpi_check, mpi_profile and mpi_trace do nothing unless Ferrule's mpiexec starts the job");
+            }
+            modes = Modes { memcheck, ..Modes::default() };
+        }
+        if !modes.need_launcher() && !memcheck {
+            return SWITCH.store(OFF, Relaxed);
+        }
+        let mut observer = Box::new(Observer { modes, pid: std::process::id(), ..Observer::default() });
+        observer.outbox.push(&Event::Joined { process: process_of(runtime, runtime.me()), job_size: runtime.job.size });
+        if modes.trace {
+            observer.outbox.compare_clocks(runtime);
+        }
+        self.observer = Some(observer);
+        SWITCH.store(ON, Relaxed);
+    }
+
+    /// Runs `body` if there is an observer, which has then seen all that the journal holds.
+    fn observing<R>(&mut self, body: impl FnOnce(&mut Observer, &mut Self) -> R) -> Option<R> {
+        self.absorb_records();
+        let mut observer = self.observer.take()?;
+        let result = body(&mut observer, self);
+        self.observer = Some(observer);
+        Some(result)
+    }
+}
+
+/// Passes on what has been observed, because the process may be killed before its next call ends.
+pub(crate) fn flush(engine: &mut Engine) {
+    engine.observing(Observer::flush);
+}
+
+/// Handles may be freed after the last session has ended, so only now is it known which are leaked.
+pub(crate) fn at_exit(has_finalized: bool) {
+    if !has_started() {
+        return;
+    }
+    with_unless_stuck(|engine| {
+        engine.observing(|observer, engine| {
+            if has_finalized && observer.modes.check {
+                observer.outbox.push(&Event::Leaked(observer.ledger.leaks(engine)));
+            }
+            observer.flush(engine);
+        });
+    });
+    if has_finalized && memcheck::is_running() {
+        SWITCH.store(OFF, Relaxed);
+        drop(with(Engine::retire));
+    }
+}
