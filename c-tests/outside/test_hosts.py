@@ -1,5 +1,6 @@
 """Jobs on several test hosts, which are network namespaces that `with-hosts` makes."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from outside.jobs import run, succeed
-from outside.libraries import CHECKOUT, MPICH4
+from outside.libraries import CACHE, CHECKOUT, MPICH4
 
 HERE = Path(__file__).parent
 WITH_HOSTS = HERE / "with-hosts"
@@ -15,6 +16,8 @@ FOUR = "host1:2,host2:2,host3:2,host4:2"
 SOURCES = {
     "ring": CHECKOUT / "c-tests/runner/programs/ring.c",
     "fault": CHECKOUT / "c-tests/runner/programs/fault.c",
+    "collective": CHECKOUT / "c-tests/runner/programs/collective.c",
+    "linger": HERE / "inputs/linger.c",
     "alltoall": HERE / "alltoall.c",
 }
 
@@ -111,26 +114,138 @@ def test_256_ranks_on_16_hosts(script):
     assert (outcome.status, outcome.stdout) == (0, "256 ranks, 16 on the first host\n"), outcome
 
 
+# Starts sshd on two hosts. The `ssh` on the path only adds our keys to the real one.
+SSHD = """
+    unset HYDRA_LAUNCHER_EXEC
+    for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done
+    mkdir -p /run/sshd bin
+    echo "* $(cat host.pub)" >known
+    printf '#!/bin/sh\\nexec %s -F none -i %s -o UserKnownHostsFile=%s "$@"\\n' \\
+        "$(command -v ssh)" "$PWD/user" "$PWD/known" >bin/ssh
+    chmod +x bin/ssh
+    for n in 1 2; do
+        $WITH_HOSTS host$n exec "$(command -v sshd)" -D -f /dev/null -h "$PWD/host" \\
+            -o "AuthorizedKeysFile=$PWD/user.pub" -o StrictModes=no -o "PidFile=$PWD/pid$n" \\
+            -o UsePAM=yes -o PasswordAuthentication=no -o KbdInteractiveAuthentication=no &
+        until [ -s pid$n ]; do sleep 0.05; done
+    done
+    trap 'kill $(cat pid1 pid2)' EXIT
+    PATH=$PWD/bin:$PATH
+"""
+
+
 def test_a_job_starts_through_sshd(script):
-    # The `ssh` on the path only adds our keys to the real one.
-    outcome = script("""
-        unset HYDRA_LAUNCHER_EXEC
-        for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done
-        mkdir -p /run/sshd bin
-        echo "* $(cat host.pub)" >known
-        printf '#!/bin/sh\\nexec %s -F none -i %s -o UserKnownHostsFile=%s "$@"\\n' \\
-            "$(command -v ssh)" "$PWD/user" "$PWD/known" >bin/ssh
-        chmod +x bin/ssh
-        for n in 1 2; do
-            $WITH_HOSTS host$n exec "$(command -v sshd)" -D -f /dev/null -h "$PWD/host" \\
-                -o "AuthorizedKeysFile=$PWD/user.pub" -o StrictModes=no -o "PidFile=$PWD/pid$n" \\
-                -o UsePAM=yes -o PasswordAuthentication=no -o KbdInteractiveAuthentication=no &
-            until [ -s pid$n ]; do sleep 0.05; done
-        done
-        trap 'kill $(cat pid1 pid2)' EXIT
-        PATH=$PWD/bin:$PATH mpiexec -hosts 10.77.0.1:2,10.77.0.2:3 alltoall
-    """, hosts=2, WITH_HOSTS=str(WITH_HOSTS))  # fmt: skip
+    job = "mpiexec -hosts 10.77.0.1:2,10.77.0.2:3 alltoall"
+    outcome = script(SSHD + job, hosts=2, WITH_HOSTS=str(WITH_HOSTS))
     assert (outcome.status, outcome.stdout) == (0, "5 ranks, 2 on the first host\n"), outcome
+
+
+def test_a_host_that_is_cut_off_is_named(script):
+    outcome = script(SSHD + """
+        mpiexec --mca mpiexec_host_timeout 8 -hosts 10.77.0.1,10.77.0.2 \\
+            sh -c 'echo $$ >up-$PMI_RANK; exec sleep 100' &
+        until [ -s up-0 ] && [ -s up-1 ]; do sleep 0.05; done
+        ip link set host2 down
+        wait $!
+        echo $?
+        while ip netns pids host1 | grep -qx "$(cat up-0)"; do sleep 0.05; done
+        ip netns pids host2 | grep -vx "$(cat pid2)" | xargs -r kill -KILL
+    """, hosts=2, limit=60, WITH_HOSTS=str(WITH_HOSTS))  # fmt: skip
+    assert outcome.stdout == "1\n", outcome
+    assert "lost host 10.77.0.2: it has been silent for 8 s" in outcome.stderr, outcome
+
+
+def test_a_link_that_fails_ends_the_job(script):
+    # The launcher does not use the link, so only the ranks can notice.
+    outcome = script("""
+        mpiexec --mca btl_tcp_silence_timeout 4 -hosts host1,host2 linger >said &
+        until [ -s said ]; do sleep 0.05; done
+        ip link set host2 down
+        wait $!
+    """, hosts=2, limit=60)  # fmt: skip
+    assert outcome.status == 1, outcome
+    assert re.search("lost the tcp connection to rank [01]", outcome.stderr), outcome
+
+
+def test_long_messages_are_striped_by_bandwidth(script):
+    speeds = {"LINKS": "2", "FERRULE_BTL_TCP_IF_BANDWIDTH": "eth0:10000,eth1:2500"}
+    count = "cat /sys/class/net/eth[01]/statistics/tx_bytes"
+    job = f"mpiexec --report -hosts host1,host2 ring 1000000 100 && {WITH_HOSTS} host1 '{count}'"
+    outcome = script(job, hosts=2, **speeds)
+    assert outcome.status == 0, outcome
+    fast, slow = map(int, re.findall(r"rank 0: tcp: eth.* carried (\d+) bytes", outcome.stderr))
+    # The first messages go whole, while the links are being dialled.
+    assert fast == 4 * slow > 0, outcome
+    seen_fast, seen_slow = map(int, outcome.stdout.split())
+    assert seen_fast >= fast, outcome
+    assert seen_slow >= slow, outcome
+
+
+def test_mpiexec_fills_a_slurm_allocation_of_two_nodes(script, tmp_path):
+    (tmp_path / "batch").write_text(
+        "#!/bin/sh -e\n"
+        "mpiexec -l sh -c 'echo $(hostname) ${SLURM_STEP_ID:-no} step' | sort\n"
+        "mpiexec alltoall\n"
+        "srun --mpi=pmi2 alltoall\n"
+        "srun --mpi=pmix collective allgather 1000\n"
+        "mpiexec -hosts host2 -n 2 fault abort 2>/dev/null || echo $?\n"
+    )
+    submit = "sbatch --quiet --wait --nodes 2 --ntasks-per-node 2 --output out batch; cat out"
+    job = f"unset HYDRA_LAUNCHER_EXEC; {HERE}/with-slurm sh -c '{submit}'"
+    outcome = script(job, hosts=2, limit=180)
+    places = ["[0] host1 no step", "[1] host1 no step", "[2] host2 0 step", "[3] host2 0 step"]
+    expected = [*places, *2 * ["4 ranks, 2 on the first host"], "7"]
+    assert outcome.stdout.splitlines() == expected, outcome
+
+
+IN_BLOCKS, IN_TURN = "host1:4,host2:4,host3:4,host4:4", "host1,host2,host3,host4"
+# How many times a block of so many ints crosses the network, among 16 ranks on 4 hosts. With ranks
+# in turn, 12 of the 15 joins in a reduction's tree have their two sides on different hosts.
+CROSSINGS = {
+    IN_BLOCKS: {
+        "bcast 50000": 3,
+        "allgather 5000": 3 * 16,
+        "gather 5000": 12,
+        "reduce 50000": 3,
+        "allreduce 2000": 8,
+        "allreduce 200000": 6,
+        "reduce_scatter 5000": 6 * 16,
+    },
+    IN_TURN: {
+        "bcast 50000": 3,
+        "allgather 5000": 3 * 16,
+        "gather 5000": 12,
+        "allreduce 2000": 12 + 3,
+        "allreduce 200000": 12 + 3,
+    },
+    # Ranks that share no memory take no notice of hosts.
+    f"{IN_BLOCKS} --mca btl self,tcp": {"allreduce 2000": 16 * 4},
+    f"{IN_BLOCKS} --mca coll_hosts_enable false": {"allreduce 2000": 16 * 2},
+}
+
+
+@pytest.mark.parametrize("hosts", CROSSINGS, ids=["blocks", "turn", "no-sm", "disabled"])
+def test_collectives_cross_the_network_seldom(hosts, script):
+    job = f"mpiexec --report -n 16 -hosts {hosts} collective"
+    outcome = script("\n".join(f"{job} {call} 2>&1 && echo end" for call in CROSSINGS[hosts]))
+    found = {}
+    for call, report in zip(CROSSINGS[hosts], outcome.stdout.split("end\n")[:-1], strict=True):
+        sent = sum(map(int, re.findall(r"tcp: sent (\d+) bytes", report)))
+        found[call] = round(sent / (4 * int(call.split()[1])))
+    assert found == CROSSINGS[hosts], outcome
+
+
+def test_mpi4py_passes_across_hosts(script, tmp_path, announce):
+    command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", "--failfast"]
+    command += ["--no-builddir", "-i^test_p2p_", "-i^test_cco_"]
+    job = f"mpiexec --report -hosts host1:2,host2,host3,host4 {shlex.join(map(str, command))}"
+    outcome = script(job, limit=900, PYTHONPATH=str(CACHE / "mpi4py-tests/test"))
+    assert outcome.status == 0, outcome
+    for route in ["rank 0: sm to ranks 1\n", "rank 0: tcp to ranks 2-4\n"]:
+        assert route in outcome.stderr, outcome
+    records = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(5)]
+    assert all(record["tests"] > 0 and not record["skips"] for record in records), records
+    announce(f"{records[0]['tests']} tests")
 
 
 def test_collectives_pass_across_hosts(script, ours, tmp_path, announce):

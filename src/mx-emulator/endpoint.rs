@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::c_void;
+use std::io;
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
@@ -9,15 +10,24 @@ use slab::Slab;
 
 use crate::config::Config;
 use crate::types::*;
-use crate::wire::{self, Inbound, Outbound};
+use crate::wire::{self, Inbound, Outbound, Segments};
 
 /// A longer message would take several packets, and the unexpected handler is then shown no data.
 const ONE_PACKET: usize = 8192;
+/// Room for so many requests is made at the start, since MX allocates nothing for one.
+const READY_REQUESTS: usize = 64;
 
 struct Posted {
     request: usize,
     mask: u64,
-    segments: Vec<Segment>,
+    segments: Segments,
+}
+
+/// Where the packet that is arriving on a connection goes.
+enum Landing {
+    Receive(Posted),
+    /// No receive with room for it was waiting when it began.
+    Aside(Vec<u8>),
 }
 
 struct Message {
@@ -32,7 +42,7 @@ pub struct Endpoint {
     key: u32,
     config: &'static Config,
     listener: UnixListener,
-    inbound: Vec<Inbound>,
+    inbound: Vec<(Inbound, Option<Landing>)>,
     outbound: HashMap<Address, Outbound>,
     requests: Slab<Status>,
     posted: VecDeque<Posted>,
@@ -55,7 +65,7 @@ impl Endpoint {
     ) -> Option<Self> {
         let (address, listener) = numbers
             .find_map(|endpoint| Some((Address { nic, endpoint }, wire::listen(Address { nic, endpoint }).ok()?)))?;
-        let (inbound, outbound, requests, posted, unexpected, late, ended) = Default::default();
+        let (inbound, outbound, posted, unexpected) = Default::default();
         let random = config.reorder.unwrap_or(0);
         Some(Self {
             address,
@@ -65,11 +75,11 @@ impl Endpoint {
             listener,
             inbound,
             outbound,
-            requests,
+            requests: Slab::with_capacity(READY_REQUESTS),
             posted,
             unexpected,
-            late,
-            ended,
+            late: Vec::with_capacity(READY_REQUESTS),
+            ended: VecDeque::with_capacity(READY_REQUESTS),
             random,
             connects: 0,
             sends: 0,
@@ -98,21 +108,15 @@ impl Endpoint {
     }
 
     /// # Safety
-    /// The segments must be readable.
+    /// The segments must be readable until the request ends.
     pub(crate) unsafe fn send(&mut self, segments: &[Segment], to: Address, bits: u64, context: usize) -> usize {
-        let len = segments.iter().map(|segment| segment.len).sum();
+        let len = wire::length_of(segments) as u32;
         let request =
             self.requests.insert(Status { source: to, bits, message_len: len, transferred_len: len, context, code: 0 });
-        let mut packet = wire::head([bits, 0], len as usize);
-        for segment in segments.iter().filter(|segment| segment.len > 0) {
-            // SAFETY: passed on from the caller.
-            packet.extend_from_slice(unsafe {
-                std::slice::from_raw_parts(segment.start as *const u8, segment.len as usize)
-            });
-        }
         self.sends += 1;
         match self.outbound.get_mut(&to).filter(|_| Some(self.sends) != self.config.failing_send) {
-            Some(outbound) => outbound.push(packet, request),
+            // SAFETY: passed on from the caller.
+            Some(outbound) => unsafe { outbound.push(bits, segments, request) },
             None => {
                 self.requests[request].code = STATUS_UNREACHABLE;
                 self.late.push(request);
@@ -126,7 +130,7 @@ impl Endpoint {
     /// The segments must be writable until the request ends.
     pub(crate) unsafe fn receive(&mut self, segments: &[Segment], bits: u64, mask: u64, context: usize) -> usize {
         let request = self.requests.insert(Status { bits, context, ..Status::default() });
-        let posted = Posted { request, mask, segments: segments.to_vec() };
+        let posted = Posted { request, mask, segments: segments.into() };
         let waiting = self.unexpected.iter().position(|message| message.bits & mask == bits);
         match waiting.and_then(|position| self.unexpected.remove(position)) {
             Some(message) => self.fill(&posted, &message),
@@ -143,18 +147,23 @@ impl Endpoint {
             unsafe { (segment.start as *mut u8).copy_from(part.as_ptr(), part.len()) };
             rest = after;
         }
-        let status = &mut self.requests[posted.request];
-        (status.source, status.bits, status.code) =
-            (message.source, message.bits, if rest.is_empty() { 0 } else { STATUS_TRUNCATED });
-        (status.message_len, status.transferred_len) =
-            (message.data.len() as u32, (message.data.len() - rest.len()) as u32);
+        self.end_receive(posted, message.source, message.bits, message.data.len());
+    }
+
+    fn end_receive(&mut self, posted: &Posted, source: Address, bits: u64, len: usize) {
+        let (status, taken) = (&mut self.requests[posted.request], len.min(wire::length_of(&posted.segments)));
+        (status.source, status.bits, status.code) = (source, bits, if taken == len { 0 } else { STATUS_TRUNCATED });
+        (status.message_len, status.transferred_len) = (len as u32, taken as u32);
         self.late.push(posted.request);
     }
 
+    /// The position of the first receive that takes `bits`.
+    fn matching(&self, bits: u64) -> Option<usize> {
+        self.posted.iter().position(|posted| bits & posted.mask == self.requests[posted.request].bits)
+    }
+
     fn arrive(&mut self, mut message: Message) {
-        let matching =
-            self.posted.iter().position(|posted| message.bits & posted.mask == self.requests[posted.request].bits);
-        if let Some(posted) = matching.and_then(|position| self.posted.remove(position)) {
+        if let Some(posted) = self.matching(message.bits).and_then(|position| self.posted.remove(position)) {
             return self.fill(&posted, &message);
         }
         let len = message.data.len();
@@ -177,30 +186,51 @@ impl Endpoint {
         }
     }
 
-    /// Says whether the connection is still open.
-    fn read(&mut self, inbound: &mut Inbound) -> bool {
-        loop {
-            match (inbound.next(), inbound.source) {
-                (Err(_), _) => return false,
-                (Ok(None), _) => return true,
-                (Ok(Some(([bits, _], data))), Some(source)) => self.arrive(Message { source, bits, data }),
-                (Ok(Some(([nic, endpoint], key))), None) => {
+    /// Takes the packets that have come. An error means that the connection has ended.
+    fn read(&mut self, inbound: &mut Inbound, landing: &mut Option<Landing>) -> io::Result<()> {
+        while let Some(([first, second], len)) = inbound.head()? {
+            let place = landing.get_or_insert_with(|| {
+                let has_room =
+                    |at: &usize| self.posted[*at].segments.first().is_some_and(|first| len <= first.len as usize);
+                let position = inbound.source.and_then(|_| self.matching(first)).filter(has_room);
+                position
+                    .and_then(|at| self.posted.remove(at))
+                    .map_or_else(|| Landing::Aside(vec![0; len]), Landing::Receive)
+            });
+            let start = match place {
+                Landing::Receive(posted) => posted.segments[0].start,
+                Landing::Aside(data) => data.as_mut_ptr() as usize,
+            };
+            // SAFETY: either place has room for the packet, and is kept until it has come.
+            if !unsafe { inbound.body(&[Segment { start, len: len as u32 }]) }? {
+                break;
+            }
+            match (landing.take().expect("it has been chosen"), inbound.source) {
+                (Landing::Receive(posted), source) => self.end_receive(&posted, source.unwrap_or_default(), first, len),
+                (Landing::Aside(data), Some(source)) => self.arrive(Message { source, bits: first, data }),
+                (Landing::Aside(key), None) => {
                     let is_right = key == self.key.to_ne_bytes();
                     inbound.answer(is_right);
-                    if !is_right {
-                        return false;
-                    }
-                    inbound.source = Some(Address { nic, endpoint });
+                    inbound.source = Some(Address { nic: first, endpoint: second });
+                    is_right.then_some(()).ok_or(io::ErrorKind::PermissionDenied)?;
                 }
             }
         }
+        Ok(())
     }
 
     pub(crate) fn progress(&mut self) {
         self.flush();
         let mut inbound = std::mem::take(&mut self.inbound);
-        inbound.extend(std::iter::from_fn(|| Inbound::accept(&self.listener)));
-        inbound.retain_mut(|inbound| self.read(inbound));
+        inbound.extend(std::iter::from_fn(|| Inbound::accept(&self.listener)).map(|inbound| (inbound, None)));
+        inbound.retain_mut(|(inbound, landing)| {
+            let is_open = self.read(inbound, landing).is_ok();
+            // A receive whose sender has gone halfway waits for another message.
+            if let Some(Landing::Receive(posted)) = landing.take_if(|_| !is_open) {
+                self.posted.push_front(posted);
+            }
+            is_open
+        });
         self.inbound = inbound;
         if self.config.reorder.is_none() {
             return self.ended.extend(self.late.drain(..));

@@ -2,17 +2,22 @@
 //! answer to its first packet the other way.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
-use rustix::net::SendFlags;
+use rustix::net::{SendAncillaryBuffer, SendFlags};
+use smallvec::SmallVec;
 
-use crate::types::Address;
+use crate::types::{Address, Segment};
 
 /// A packet is two words, its length, and that many bytes. The first on a connection holds the caller's address and
 /// key; any other holds a message's bits and data.
 const HEAD: usize = 24;
+/// As much of this as the kernel allows.
+const SOCKET_BUFFER: usize = 1 << 20;
+
+pub(crate) type Segments = SmallVec<[Segment; 2]>;
 
 fn name(address: Address) -> io::Result<SocketAddr> {
     let user = rustix::process::getuid().as_raw();
@@ -24,20 +29,41 @@ pub(crate) fn listen(address: Address) -> io::Result<UnixListener> {
     listener.set_nonblocking(true).map(|()| listener)
 }
 
-pub(crate) fn head(words: [u64; 2], len: usize) -> Vec<u8> {
-    [words[0], words[1], len as u64].iter().flat_map(|word| word.to_ne_bytes()).collect()
+fn head(words: [u64; 2], len: usize) -> [u8; HEAD] {
+    bytemuck::cast([words[0], words[1], len as u64])
+}
+
+/// The memory of `segments` after its first `skip` bytes.
+fn runs(segments: &[Segment], mut skip: usize) -> impl Iterator<Item = (usize, usize)> {
+    segments.iter().filter_map(move |segment| {
+        let skipped = skip.min(segment.len as usize);
+        skip -= skipped;
+        Some((segment.start + skipped, segment.len as usize - skipped)).filter(|(_, len)| *len > 0)
+    })
+}
+
+pub(crate) fn length_of(segments: &[Segment]) -> usize {
+    segments.iter().map(|segment| segment.len as usize).sum()
+}
+
+/// A message that is sent from the program's own memory.
+struct Packet {
+    head: [u8; HEAD],
+    segments: Segments,
+    gone: usize,
+    request: usize,
 }
 
 pub(crate) struct Outbound {
     socket: UnixStream,
-    /// Each packet, with how much of it has gone and the request that it ends.
-    queue: VecDeque<(Vec<u8>, usize, usize)>,
+    queue: VecDeque<Packet>,
 }
 
 impl Outbound {
     pub(crate) fn call(from: Address, to: Address, key: u32) -> io::Result<Self> {
         let mut socket = UnixStream::connect_addr(&name(to)?)?;
-        socket.write_all(&[head([from.nic, from.endpoint], 4), key.to_ne_bytes().into()].concat())?;
+        socket.write_all(&[&head([from.nic, from.endpoint], 4)[..], &key.to_ne_bytes()].concat())?;
+        rustix::net::sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
         socket.set_nonblocking(true)?;
         Ok(Self { socket, queue: VecDeque::new() })
     }
@@ -51,15 +77,26 @@ impl Outbound {
         }
     }
 
-    pub(crate) fn push(&mut self, packet: Vec<u8>, request: usize) {
-        self.queue.push_back((packet, 0, request));
+    /// # Safety
+    /// The segments must be readable until `flush` has ended the request.
+    pub(crate) unsafe fn push(&mut self, bits: u64, segments: &[Segment], request: usize) {
+        self.queue.push_back(Packet {
+            head: head([bits, 0], length_of(segments)),
+            segments: segments.into(),
+            gone: 0,
+            request,
+        });
     }
 
     /// Writes what fits. Passes `ended` each request whose packet has gone or never will, and which of the two.
     pub(crate) fn flush(&mut self, mut ended: impl FnMut(usize, bool)) {
-        while let Some((packet, gone, request)) = self.queue.front_mut() {
-            match rustix::net::send(&self.socket, &packet[*gone..], SendFlags::NOSIGNAL) {
-                Ok(written) if *gone + written < packet.len() => *gone += written,
+        while let Some(Packet { head, segments, gone, request }) = self.queue.front_mut() {
+            // SAFETY: `push` requires the segments to be readable.
+            let as_slice = |(start, len)| unsafe { std::slice::from_raw_parts(start as *const u8, len) };
+            let body = runs(segments, gone.saturating_sub(HEAD)).next().map_or(&[][..], as_slice);
+            let parts = [&head[HEAD.min(*gone)..], body].map(IoSlice::new);
+            match rustix::net::sendmsg(&self.socket, &parts, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL) {
+                Ok(written) if *gone + written < HEAD + length_of(segments) => *gone += written,
                 Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => return,
                 result => {
                     ended(*request, result.is_ok());
@@ -74,7 +111,9 @@ pub(crate) struct Inbound {
     socket: UnixStream,
     /// Known once the first packet has been accepted.
     pub(crate) source: Option<Address>,
-    packet: Vec<u8>,
+    head: [u8; HEAD],
+    /// How much of the current packet has been read.
+    filled: usize,
 }
 
 impl Inbound {
@@ -84,7 +123,8 @@ impl Inbound {
         socket.set_nonblocking(true).ok().filter(|()| is_ours).map(|()| Self {
             socket,
             source: None,
-            packet: Vec::new(),
+            head: [0; HEAD],
+            filled: 0,
         })
     }
 
@@ -93,25 +133,36 @@ impl Inbound {
         let _ = rustix::net::send(&self.socket, &[is_key_right.into()], SendFlags::NOSIGNAL);
     }
 
-    fn word(&self, index: usize) -> u64 {
-        self.packet.as_chunks().0.get(index).map_or(0, |word| u64::from_ne_bytes(*word))
+    /// The current packet's words and length, once they have come. An error means that the connection has ended.
+    pub(crate) fn head(&mut self) -> io::Result<Option<([u64; 2], usize)>> {
+        while self.filled < HEAD {
+            let Some(read) = read_some(&self.socket, &mut self.head[self.filled..])? else { return Ok(None) };
+            self.filled += read;
+        }
+        let [first, second, len]: [u64; 3] = bytemuck::cast(self.head);
+        Ok(Some(([first, second], len.min(u32::MAX.into()) as usize)))
     }
 
-    /// The next packet's words and bytes, if it is whole. An error means that the connection has ended.
-    pub(crate) fn next(&mut self) -> io::Result<Option<([u64; 2], Vec<u8>)>> {
-        loop {
-            let missing = HEAD as u64 + self.word(2).min(u32::MAX.into()) - self.packet.len() as u64;
-            if missing == 0 {
-                let whole = ([self.word(0), self.word(1)], self.packet.split_off(HEAD));
-                self.packet = Vec::new();
-                return Ok(Some(whole));
-            }
-            match (&self.socket).take(missing).read_to_end(&mut self.packet) {
-                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
-                Err(error) => return Err(error),
-            }
+    /// Reads the current packet's bytes, and says whether they have all come. The next packet is then the current one.
+    ///
+    /// # Safety
+    /// The segments must be writable, as long as the packet, and the same until then.
+    pub(crate) unsafe fn body(&mut self, segments: &[Segment]) -> io::Result<bool> {
+        while let Some((start, len)) = runs(segments, self.filled - HEAD).next() {
+            // SAFETY: passed on from the caller.
+            let place = unsafe { std::slice::from_raw_parts_mut(start as *mut u8, len) };
+            let Some(read) = read_some(&self.socket, place)? else { return Ok(false) };
+            self.filled += read;
         }
+        self.filled = 0;
+        Ok(true)
+    }
+}
+
+fn read_some(mut socket: &UnixStream, place: &mut [u8]) -> io::Result<Option<usize>> {
+    match socket.read(place) {
+        Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
+        read => read.map(Some),
     }
 }

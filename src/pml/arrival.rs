@@ -73,7 +73,14 @@ impl State {
         if self.obstacles.has_buried(from) {
             return Flow::Continue;
         }
-        match Packet::decode(Header { kind, words: [first, second] }).expect("a peer sent a frame of an unknown kind") {
+        let packet = match self.vet(from, Header { kind, words: [first, second] }, payload) {
+            Ok(packet) => packet,
+            Err(fault) => {
+                self.links.refuse(from, fault);
+                return Flow::Continue;
+            }
+        };
+        match packet {
             Packet::Eager(envelope) => return self.on_eager(from, envelope, payload),
             Packet::Opening(envelope) => {
                 let len = bytemuck::pod_read_unaligned::<u64>(payload) as usize;
@@ -100,7 +107,7 @@ impl State {
     /// Matching is tried again for each piece, so a receive that is posted late still saves the copies of the rest.
     fn on_continuation(&mut self, from: Peer, data: &[u8]) -> Flow {
         let id = match std::mem::take(&mut self.links.get(from).incoming) {
-            Incoming::Nothing => panic!("a peer continued a message that it had not opened"),
+            Incoming::Nothing => unreachable!("the frame has been vetted"),
             Incoming::Matched(id) => id,
             Incoming::Unmatched { envelope, len, mut bytes } => {
                 let Some(id) = self.match_posted(from, envelope, len) else {

@@ -18,6 +18,7 @@ mod receive;
 mod rendezvous;
 mod send;
 mod snapshot;
+mod vet;
 mod wire;
 
 use ferrule_btl::{Router, Sleep};
@@ -64,9 +65,9 @@ struct State {
     notices: Notices,
 }
 
-impl Pml {
-    pub fn new(router: Router) -> Self {
-        let state = State {
+impl State {
+    fn new() -> Self {
+        Self {
             operations: Table::new(OPERATION_KIND),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -78,8 +79,13 @@ impl Pml {
             activity: 0,
             obstacles: Obstacles::default(),
             notices: Notices::default(),
-        };
-        Self { router, state }
+        }
+    }
+}
+
+impl Pml {
+    pub fn new(router: Router) -> Self {
+        Self { router, state: State::new() }
     }
 
     /// Takes what has arrived and sends what is queued. Says whether anything moved.

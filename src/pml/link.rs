@@ -56,6 +56,8 @@ pub(crate) struct Link {
     pub(crate) failure: Option<String>,
     /// A message has been sent since the last checkpoint.
     pub(crate) has_sent: bool,
+    /// What was wrong with a frame from the peer, until the job has been ended for it.
+    pub(crate) malformed: Option<&'static str>,
     in_backlog: bool,
 }
 
@@ -92,6 +94,11 @@ impl Links {
 
     pub(crate) fn enqueue_bulk(&mut self, peer: Peer, send: OperationId) {
         self.backlogged(peer).bulk.push_back(send);
+    }
+
+    #[cold]
+    pub(crate) fn refuse(&mut self, peer: Peer, fault: &'static str) {
+        self.backlogged(peer).malformed.get_or_insert(fault);
     }
 
     fn backlogged(&mut self, peer: Peer) -> &mut Link {

@@ -142,6 +142,8 @@ impl Pml {
             return self.state.end(id, Ending::PeerFailed);
         }
         if let Err(error) = connected {
+            // The sender would wait for our answer for ever.
+            self.router.fail(format!("cannot answer a message: {error}"));
             self.state.links.get(peer).failure = Some(error.0);
             return self.state.end(id, Ending::Unreachable);
         }

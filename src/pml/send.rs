@@ -106,11 +106,14 @@ impl Pml {
     }
 
     fn flush_link(&mut self, peer: Peer) -> bool {
+        if let Some(fault) = self.state.links.get(peer).malformed {
+            self.router.fail(format!("{} sent a malformed frame: {fault}", self.router.runtime.describe(peer)));
+        }
         if self.state.obstacles.has_buried(peer) {
             self.state.links.get(peer).ordered.clear();
         }
         if let Err(error) = self.router.connect(peer) {
-            // Only a reply can be queued for a peer that was never connected, and its operation has been failed.
+            // Only a reply can be queued for a peer that was never connected.
             log::debug!("dropping replies: {error}");
             self.state.links.get(peer).ordered.clear();
             return true;

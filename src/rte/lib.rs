@@ -77,6 +77,7 @@ impl Runtime {
             if name.job != self.job.id {
                 return Err(Error(format!("the address of {} is unknown", self.describe(peer))));
             }
+            log::debug!("asking the launcher for the address of rank {}", name.rank);
             let card = self.launcher.lookup(name.rank as u32)?;
             self.processes.set_card(peer, card);
         }

@@ -4,10 +4,10 @@
 use bytemuck::{Pod, Zeroable};
 use ferrule_rte::{Peer, ProcessName, Processes};
 
-use super::hub::{Arrival, Hub, Purpose};
+use super::hub::{Arrival, Hub, Purpose, SHELVES};
 use super::{Action, FRAME, Work, rails};
 use crate::network::Broken;
-use crate::{Frame, Full, Header, Payload, Sink};
+use crate::{Flow, Frame, Full, Header, Payload, Sink};
 
 pub(super) const HEAD_LEN: usize = size_of::<Head>();
 const WINDOW: u64 = 128;
@@ -75,56 +75,86 @@ impl Hub {
         self.submit(nic, Work { token, start, len, bits: FRAME, action });
     }
 
-    /// Hands over all that has arrived, and says whether there was anything.
+    /// Hands over what has arrived until the sink asks for a pause, and says whether there was anything.
     pub(super) fn deliver(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> bool {
         let any = !self.arrivals.is_empty();
         while let Some(arrival) = self.arrivals.pop_front() {
-            match arrival {
-                Arrival::Transferred(token) => sink.transferred(token),
+            let flow = match arrival {
+                Arrival::Transferred(token) => {
+                    sink.transferred(token);
+                    Flow::Continue
+                }
                 Arrival::Loose(bytes) => self.sort(&bytes, processes, sink),
+                Arrival::Due(peer) => self.accept_early(peer, sink),
                 Arrival::InInbox(token, len) => {
                     let Purpose::Inbox(buffer, nic) = &mut self.work[token] else {
                         unreachable!("it came in an inbox")
                     };
                     let (buffer, nic) = (std::mem::take(buffer), *nic);
-                    self.sort(&buffer[..len.min(buffer.len())], processes, sink);
+                    let flow = self.sort(&buffer[..len.min(buffer.len())], processes, sink);
                     self.work[token] = Purpose::Inbox(buffer, nic);
                     self.post_inbox(token);
+                    flow
                 }
+            };
+            if flow == Flow::Pause {
+                break;
             }
         }
         any
     }
 
-    /// Delivers a frame if it is the next from its sender, and then those that waited for it.
-    fn sort(&mut self, bytes: &[u8], processes: &mut Processes, sink: &mut dyn Sink) {
-        let Some((head, _)) = parse(bytes) else { return log::warn!("dropped a malformed frame") };
+    /// Delivers a frame if it is the next from its sender.
+    fn sort(&mut self, bytes: &[u8], processes: &mut Processes, sink: &mut dyn Sink) -> Flow {
+        let Some((head, _)) = parse(bytes) else {
+            log::warn!("dropped a malformed frame");
+            return Flow::Continue;
+        };
         let peer = processes.intern(head.sender);
         let link = self.links.entry(peer).or_default();
         match head.number.wrapping_sub(link.received) {
             _ if head.kind == CREDIT => link.acknowledged = link.acknowledged.max(head.number.min(link.sent)),
-            0 => {
-                self.accept(peer, bytes, sink);
-                while let Some(bytes) = self.links.get_mut(&peer).and_then(|link| link.early.remove(&link.received)) {
-                    self.accept(peer, &bytes, sink);
-                }
+            0 => return self.accept(peer, bytes, sink),
+            1..=WINDOW => {
+                let mut shelf = self.shelves.pop().unwrap_or_default();
+                shelf.extend_from_slice(bytes);
+                link.early.insert(head.number, shelf);
             }
-            1..=WINDOW => drop(link.early.insert(head.number, bytes.to_vec())),
             _ => log::warn!("dropped a frame that is outside its sender's window"),
         }
+        Flow::Continue
     }
 
-    fn accept(&mut self, peer: Peer, bytes: &[u8], sink: &mut dyn Sink) {
+    fn accept_early(&mut self, peer: Peer, sink: &mut dyn Sink) -> Flow {
+        let next = self.links.get_mut(&peer).and_then(|link| link.early.remove(&link.received));
+        let mut shelf = next.expect("a frame that is due has come");
+        let flow = self.accept(peer, &shelf, sink);
+        if shelf.capacity() == HEAD_LEN + self.settings.longest_payload && self.shelves.len() < SHELVES {
+            shelf.clear();
+            self.shelves.push(shelf);
+        }
+        flow
+    }
+
+    fn accept(&mut self, peer: Peer, bytes: &[u8], sink: &mut dyn Sink) -> Flow {
         let (head, payload) = parse(bytes).expect("it was parsed on arrival");
         let link = self.links.get_mut(&peer).expect("its link was made on arrival");
+        let mut flow = Flow::Continue;
         match u8::try_from(head.kind) {
-            Ok(kind) => _ = sink.deliver(peer, Frame { header: Header { kind, words: head.words }, payload }),
-            Err(_) => link.ports = str::from_utf8(payload).ok().and_then(rails::decode).unwrap_or_default(),
+            Ok(kind) => flow = sink.deliver(peer, Frame { header: Header { kind, words: head.words }, payload }),
+            Err(_) => {
+                link.ports = str::from_utf8(payload).ok().and_then(rails::decode).unwrap_or_default();
+                link.early.reserve(2 * SHELVES);
+            }
         }
         link.received += 1;
+        if link.early.contains_key(&link.received) {
+            self.arrivals.push_front(Arrival::Due(peer));
+        }
         // A peer that cannot be reached now has left, and needs no credit.
         if link.received.is_multiple_of(WINDOW / 4) && self.join(peer).is_ok() {
             self.send(peer, CREDIT, [0; 2], &&[][..]);
         }
+        flow
     }
 }

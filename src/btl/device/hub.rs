@@ -1,7 +1,7 @@
 //! The state of the transport over devices, and the part of its work that needs no sink, so that a background thread
 //! can do it: passing work to the devices, and collecting what has ended.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -14,6 +14,11 @@ use super::put::Put;
 use super::rails::{self, Rail};
 use super::{Action, CLASS_MASK, Device, Event, FRAME, Port, Remote, Settings, Work};
 use crate::network::Broken;
+
+/// Memory for so many frames on their way out is set aside at the start, so that sends need allocate none.
+const READY_FRAGMENTS: usize = 16;
+/// The same for frames that come out of order.
+pub(super) const SHELVES: usize = 4;
 
 pub(super) struct Nic {
     device: Box<dyn Device>,
@@ -39,6 +44,8 @@ pub(super) enum Arrival {
     /// The token of an inbox, which is not posted again until the frame has been read, and the frame's length.
     InInbox(usize, usize),
     Loose(Vec<u8>),
+    /// A frame that came early from this peer is now the next.
+    Due(Peer),
     /// A PUT has ended, and this is the PML's token for it.
     Transferred(u32),
 }
@@ -56,7 +63,7 @@ pub(super) struct Link {
     pub(super) acknowledged: u64,
     pub(super) received: u64,
     /// Frames that overtook an earlier one, by number.
-    pub(super) early: BTreeMap<u64, Vec<u8>>,
+    pub(super) early: FxHashMap<u64, Vec<u8>>,
 }
 
 pub(super) struct Hub {
@@ -71,6 +78,8 @@ pub(super) struct Hub {
     pub(super) next_key: u32,
     pub(super) arrivals: VecDeque<Arrival>,
     pub(super) spare: Vec<Box<[u8]>>,
+    /// Empty vectors with room for any frame, to keep one that came early.
+    pub(super) shelves: Vec<Vec<u8>>,
     pub(super) fragments_in_use: usize,
     pub(super) broken: Option<Broken>,
     events: Vec<Event>,
@@ -82,7 +91,9 @@ impl Hub {
         let nic = |device| Nic { device, waiting: VecDeque::new(), frame_bytes: 0, put_bytes: 0 };
         let (links, work, puts, arrivals, spare, events) = Default::default();
         let nics = devices.into_iter().map(nic).collect();
+        let shelves = (0..SHELVES).map(|_| Vec::with_capacity(HEAD_LEN + settings.longest_payload)).collect();
         let mut hub = Self {
+            shelves,
             nics,
             me,
             settings,
@@ -104,6 +115,10 @@ impl Hub {
                 hub.post_inbox(token);
             }
         }
+        hub.spare = (0..READY_FRAGMENTS).map(|_| hub.new_buffer()).collect();
+        hub.work.reserve(READY_FRAGMENTS);
+        hub.events.reserve(hub.work.capacity());
+        hub.arrivals.reserve(hub.work.capacity());
         hub
     }
 

@@ -1,7 +1,8 @@
 //! The transport over devices, as the router sees it.
 //!
 //! A device moves only while it is polled, and has nothing to sleep on. So while the program is away or asleep, a
-//! thread polls for it, ever more rarely as nothing happens, and wakes it when something does.
+//! thread polls for it, ever more rarely as nothing happens, and wakes it when something does. A PUT shows no sign of
+//! life until it ends, so it is polled often throughout.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -73,8 +74,9 @@ fn attend(shared: &Shared, waker: &Waker) {
         if happened {
             waker.wake();
         }
+        let is_busy = happened || !hub.puts.is_empty();
         let (guard, waited) = shared.handover.wait_timeout(hub, nap).unwrap_or_else(PoisonError::into_inner);
-        (hub, nap) = (guard, if happened || !waited.timed_out() { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 3 / 2) });
+        (hub, nap) = (guard, if is_busy || !waited.timed_out() { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 3 / 2) });
     }
 }
 
@@ -147,7 +149,7 @@ impl Network for DeviceNetwork {
 
     /// A device has no end of stream, so the frames that were on their way are given a fixed time.
     fn may_hear_from(&self, _: Peer, _: ProcessName, dead_for: Duration) -> bool {
-        dead_for < Duration::from_millis(20)
+        dead_for < Duration::from_millis(20) || !self.hub().arrivals.is_empty()
     }
 
     fn forget(&mut self, peer: Peer) {

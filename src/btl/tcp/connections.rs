@@ -15,8 +15,8 @@ use slab::Slab;
 use super::put::{Landing, Landings};
 use super::stream::{Item, Reader};
 use super::wire::Wire;
-use crate::Sink;
 use crate::network::Broken;
+use crate::{Flow, Sink};
 
 /// With so few connections, reading each is cheaper than first asking which to read.
 const FEW: usize = 2;
@@ -28,11 +28,14 @@ struct Connection {
     wire: Arc<Wire>,
     reader: Reader,
     landing: Option<Landing>,
+    /// Whether the reader holds frames that the sink did not want yet.
+    is_paused: bool,
 }
 
 /// Why a connection has nothing more to give.
 enum Stop {
     Empty,
+    Paused,
     Ended,
     Moved,
     Resumed,
@@ -60,7 +63,11 @@ impl Connection {
                 None => return Ok(Stop::Empty),
                 Some(Item::Moved) => return Ok(Stop::Moved),
                 Some(Item::Resumed) => return Ok(Stop::Resumed),
-                Some(Item::Frame(frame)) => _ = sink.deliver(self.peer, frame),
+                Some(Item::Frame(frame)) => {
+                    if sink.deliver(self.peer, frame) == Flow::Pause && self.reader.has_more() {
+                        return Ok(Stop::Paused);
+                    }
+                }
                 Some(Item::Piece { key, offset, len }) => {
                     let landing = self.landing.insert(landings.claim(self.peer, key, offset, len)?);
                     let bytes = self.reader.take(len);
@@ -86,6 +93,7 @@ pub(super) struct Connections {
     /// `None` while a thread may be asleep.
     polls_awake: Option<u32>,
     ready: Vec<usize>,
+    paused: Vec<usize>,
 }
 
 /// Readable whenever a connection is, from `prepare_sleep` to `cancel_sleep`.
@@ -97,13 +105,13 @@ impl AsFd for Connections {
 
 impl Connections {
     pub(super) fn new() -> io::Result<Self> {
-        let (landings, open, parked, moved, ready) = Default::default();
+        let (landings, open, parked, moved, ready, paused) = Default::default();
         let arrivals = epoll::create(CreateFlags::CLOEXEC)?;
-        Ok(Self { landings, open, parked, moved, arrivals, are_watched: false, polls_awake: Some(0), ready })
+        Ok(Self { landings, open, parked, moved, arrivals, are_watched: false, polls_awake: Some(0), ready, paused })
     }
 
     pub(super) fn add(&mut self, peer: Peer, wire: Arc<Wire>) -> io::Result<()> {
-        self.insert(Connection { peer, wire, reader: Reader::new(), landing: None }).map(drop)
+        self.insert(Connection { peer, wire, reader: Reader::new(), landing: None, is_paused: false }).map(drop)
     }
 
     pub(super) fn wires(&self) -> impl Iterator<Item = &Arc<Wire>> {
@@ -116,6 +124,7 @@ impl Connections {
 
     fn insert(&mut self, connection: Connection) -> io::Result<usize> {
         self.set_watched(true)?;
+        self.paused.reserve(1);
         let key = self.open.insert(connection);
         self.watch(key, true).map(|()| key)
     }
@@ -166,6 +175,8 @@ impl Connections {
                 self.ready.extend(events.iter().map(|event| event.data.u64() as usize));
             }
         }
+        self.ready.retain(|key| !self.open[*key].is_paused);
+        self.ready.append(&mut self.paused);
         let mut any = false;
         while let Some(key) = self.ready.pop() {
             let peer = Some(self.open[key].peer);
@@ -176,7 +187,9 @@ impl Connections {
 
     fn read(&mut self, key: usize, sink: &mut dyn Sink) -> io::Result<bool> {
         let connection = &mut self.open[key];
-        let stop = match connection.read(&mut self.landings, sink) {
+        let read =
+            if std::mem::take(&mut connection.is_paused) { Ok(1) } else { connection.read(&mut self.landings, sink) };
+        let stop = match read {
             Ok(1..) => connection.digest(&mut self.landings, sink),
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return Ok(false),
             Err(error) if error.kind() != ErrorKind::ConnectionReset => Err(error),
@@ -189,6 +202,11 @@ impl Connections {
         let peer = self.open[key].peer;
         let next = match stop {
             Ok(Stop::Empty) => return Ok(()),
+            Ok(Stop::Paused) => {
+                self.open[key].is_paused = true;
+                self.paused.push(key);
+                return Ok(());
+            }
             Ok(Stop::Resumed) if self.moved.remove(&peer) => key,
             Ok(Stop::Resumed) => {
                 let connection = self.remove(key);

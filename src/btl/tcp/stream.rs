@@ -104,6 +104,10 @@ impl Reader {
         Ok(Some(item))
     }
 
+    pub(super) fn has_more(&self) -> bool {
+        self.start < self.filled
+    }
+
     /// Up to `most` of the bytes that have been read.
     pub(super) fn take(&mut self, most: usize) -> &[u8] {
         let from = self.start;

@@ -44,7 +44,7 @@ fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
     Ok(slots)
 }
 
-fn slots_of_host(word: &str) -> Result<Slots, String> {
+pub fn slots_of_host(word: &str) -> Result<Slots, String> {
     let (user, word) = word.split_at(word.find('@').map_or(0, |at| at + 1));
     let (host, slots) = match word.rsplit_once(':') {
         Some((host, slots)) if word.parse::<IpAddr>().is_err() && !word.ends_with(']') => (host, count(slots)?),

@@ -4,6 +4,7 @@ mod binding;
 mod files;
 mod flags;
 mod hosts;
+mod slurm;
 #[cfg(test)]
 mod tests;
 
@@ -40,6 +41,8 @@ pub struct Plan {
     pub slots: Vec<Slots>,
     /// Runs a command on another host. The default is `ssh`.
     pub remote_shell: Option<OsString>,
+    /// Whether `srun` takes the place of that command.
+    pub through_srun: bool,
     pub variables: Variables,
     pub abi: Abi,
     pub binding: Binding,
@@ -94,6 +97,8 @@ struct Parser {
     density: Option<(usize, Level)>,
     /// Every host is to be taken for this machine.
     forks: bool,
+    /// `ssh` was asked for by name.
+    prefers_ssh: bool,
     directory: Option<PathBuf>,
     config_files: usize,
 }
@@ -122,6 +127,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
         }
     }
     parser.take_hydra_defaults()?;
+    parser.take_allocation()?;
     parser.finish().map(|plan| Request::Run(Box::new(plan)))
 }
 
@@ -150,7 +156,8 @@ impl Parser {
             Flag::HostFile => self.plan.slots.extend(hosts::slots_in_file(value.as_ref())?),
             Flag::RemoteShell => self.plan.remote_shell = Some(value),
             Flag::Launcher => match text {
-                "ssh" => {}
+                "ssh" => self.prefers_ssh = true,
+                "slurm" => self.plan.through_srun = true,
                 "fork" => self.forks = true,
                 "rsh" => drop(self.plan.remote_shell.get_or_insert(value.clone())),
                 _ => self.ignore(&format!("{typed} {text}")),
@@ -221,6 +228,28 @@ impl Parser {
         {
             self.plan.slots = hosts::slots_in_file(file.as_ref()).map_err(|why| format!("HYDRA_HOST_FILE: {why}"))?;
         }
+        Ok(())
+    }
+
+    /// In a Slurm allocation, its nodes are the default hosts, and `srun` reaches them.
+    fn take_allocation(&mut self) -> Result<(), String> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let allocation = if self.plan.serve.is_none() { slurm::allocation(variable)? } else { None };
+        let Some(slurm::Allocation { nodes, here }) = allocation else { return Ok(()) };
+        let plan = &mut self.plan;
+        if plan.slots.is_empty() {
+            let slots =
+                |(name, count): &(String, _)| hosts::slots_of_host(name).map(|slots| Slots { count: *count, ..slots });
+            plan.slots = nodes
+                .iter()
+                .map(slots)
+                .collect::<Result<_, _>>()
+                .map_err(|why| format!("SLURM_JOB_NODELIST: {why}"))?;
+        }
+        plan.slots.iter_mut().for_each(|slots| drop(slots.host.take_if(|host| Some(&*host) == here.as_ref())));
+        let names: std::collections::HashSet<_> = nodes.iter().map(|(name, _)| name).collect();
+        let are_ours = plan.slots.iter().flat_map(|slots| &slots.host).all(|host| names.contains(host));
+        plan.through_srun |= are_ours && plan.remote_shell.is_none() && !self.prefers_ssh;
         Ok(())
     }
 

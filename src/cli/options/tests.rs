@@ -142,6 +142,20 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
+    fn any_host_file_gives_plain_hosts_or_an_error_that_names_it(
+        text in r"(a|b\.c|::1|slots|user|[0-9]|99999999999999999999|[-:=,@#\[\] \t\r\n\x00\u{feff}\u{a0}İ;$']){0,14}",
+    ) {
+        let hosts = file(&text);
+        match hosts::slots_in_file(hosts.path()) {
+            Ok(slots) => {
+                let is_plain = |host: &String| !host.starts_with('-') && !host.contains([' ', ';', '$', '\'']);
+                prop_assert!(!slots.is_empty() && slots.iter().all(|slots| slots.count > 0 && slots.host.iter().all(is_plain)));
+            }
+            Err(message) => prop_assert!(message.contains(&*hosts.path().to_string_lossy())),
+        }
+    }
+
+    #[test]
     fn any_line_gives_a_runnable_plan_or_an_error(
         words in prop::collection::vec("-n|-N|-x|-genv|-H|--map-by|--bind-to|:|--|-|[0-9]|ppr:[0-9]?:?|[-=:é0a]{0,4}", 0..8),
     ) {

@@ -1,6 +1,7 @@
 //! The launcher's side of its helpers. Threads do all the blocking, so a host that is cut off cannot stall the launcher.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -32,6 +33,16 @@ tunable!(
     Kind::Number { default: 30, min: 1, max: 1 << 30 },
     "How many seconds another host may stay silent, at its start or later, before `mpiexec` ends the job."
 );
+
+/// Settings that are meant for the user's own steps, and would garble a helper's stream or narrow its processors.
+const SRUN_DEFAULTS: [&str; 6] = [
+    "SLURM_LABELIO",
+    "SLURM_UNBUFFEREDIO",
+    "SLURM_STDOUTMODE",
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_EXACT",
+];
 
 /// What the supervisor must act on.
 pub enum News {
@@ -73,7 +84,7 @@ impl<'a> Remotes<'a> {
         output: &mut Output,
     ) -> Result<(), Failure> {
         if !self.hosts.contains_key(host) {
-            let command = self.plan.remote_shell.as_deref().unwrap_or("ssh".as_ref()).display();
+            let command = self.starter().display();
             let remote = self
                 .call(host, output)
                 .map_err(|error| Failure::system(&format!("run {command} for host {host}"), error))?;
@@ -89,15 +100,33 @@ impl<'a> Remotes<'a> {
         Ok(())
     }
 
-    fn call(&self, host: &str, output: &mut Output) -> io::Result<Remote> {
-        let mut command = Command::new(self.plan.remote_shell.as_deref().unwrap_or("ssh".as_ref()));
+    fn starter(&self) -> &'a OsStr {
+        self.plan.remote_shell.as_deref().unwrap_or(if self.plan.through_srun { "srun" } else { "ssh" }.as_ref())
+    }
+
+    /// The command that runs a helper on `host`.
+    fn command(&self, host: &str) -> io::Result<Command> {
+        let (mut command, program) = (Command::new(self.starter()), std::env::current_exe()?);
+        if self.plan.through_srun {
+            // The step has all of the job's share of the node, and its streams pass unchanged.
+            command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--cpu-bind=none"]);
+            command.args(["--mpi=none", "--quiet", "--input=all", "--job-name=mpiexec", "--nodelist", host]);
+            SRUN_DEFAULTS.iter().for_each(|name| _ = command.env_remove(name));
+            command.arg(program).arg("--helper");
+            return Ok(command);
+        }
         if self.plan.remote_shell.is_none() {
             // It runs in the background, where it could not ask for a password.
             command.args(["-x", "-o", "BatchMode=yes"]);
         }
-        let program = std::env::current_exe()?;
         let program = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-        command.arg(host).arg(format!("{program} --helper")).process_group(0);
+        command.arg(host).arg(format!("{program} --helper"));
+        Ok(command)
+    }
+
+    fn call(&self, host: &str, output: &mut Output) -> io::Result<Remote> {
+        let mut command = self.command(host)?;
+        command.process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, String::new())?.1);
         // SAFETY: both are plain system calls.
         unsafe {

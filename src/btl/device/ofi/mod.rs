@@ -39,6 +39,9 @@ tunable!(
 /// With our head, this is within what the common providers send without a rendezvous of their own.
 const LONGEST_PAYLOAD: usize = (16 << 10) - 256;
 
+const POSTED_RECEIVES: usize = 64;
+const READY_CONTEXTS: usize = 2 * POSTED_RECEIVES;
+
 /// Whether libfabric is worth loading unasked, which is slow: there is a fabric's card, or the user named a provider.
 pub(crate) fn is_likely() -> bool {
     let has_cards =
@@ -82,11 +85,12 @@ impl<T> Drop for Owned<T> {
 type OwnedRegion = Owned<*mut c_void>;
 
 /// The context of a piece of work. The provider may use the front of it until the work ends.
+#[derive(Default)]
 #[repr(C)]
 struct Context {
     scratch: [usize; 8],
     token: usize,
-    _region: Option<OwnedRegion>,
+    region: Option<OwnedRegion>,
 }
 
 /// The objects are in the order in which they must be closed.
@@ -102,6 +106,8 @@ struct Ofi {
     port: Port,
     mr_mode: i32,
     next_key: u64,
+    #[expect(clippy::vec_box, reason = "the provider holds the address of one that is in use")]
+    spare_contexts: Vec<Box<Context>>,
 }
 
 // SAFETY: the domain was opened for calls from any thread, one at a time.
@@ -117,7 +123,7 @@ pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
         eager_limit: EAGER_LIMIT.get() as usize,
         longest_payload: LONGEST_PAYLOAD.min(device.port.longest_message / 2),
         shortest_put: LONGEST_PAYLOAD + 1,
-        posted_receives: 64,
+        posted_receives: POSTED_RECEIVES,
         most_fragments: 256,
         for_self: false,
         for_host: false,
@@ -194,6 +200,7 @@ impl Ofi {
                 port,
                 mr_mode,
                 next_key: 0,
+                spare_contexts: std::iter::repeat_with(Box::default).take(READY_CONTEXTS).collect(),
             })
         }
     }
@@ -218,9 +225,11 @@ impl Ofi {
     }
 
     /// The token of work that has ended.
-    fn release(context: usize) -> usize {
+    fn release(&mut self, context: usize) -> usize {
         // SAFETY: the provider returns each context that `post` leaked once.
-        unsafe { Box::from_raw(context as *mut Context) }.token
+        let mut context = unsafe { Box::from_raw(context as *mut Context) };
+        context.region = None;
+        self.spare_contexts.push_mut(context).token
     }
 }
 
@@ -252,7 +261,9 @@ impl Device for Ofi {
         let access = if matches!(action, Action::Send(_)) { api::SEND } else { api::RECV };
         let region = if self.regions.contains_key(&start) { None } else { self.register(start, len, access)? };
         let descriptor = region.as_ref().or(self.regions.get(&start)).map_or(null_mut(), |region| region.get().own);
-        let context = Box::into_raw(Box::new(Context { scratch: [0; 8], token, _region: region }));
+        let mut context = self.spare_contexts.pop().unwrap_or_default();
+        *context = Context { scratch: [0; 8], token, region };
+        let context = Box::into_raw(context);
         let (endpoint, tagged) = (self.endpoint.0, self.endpoint.get().own.tagged);
         // SAFETY: the caller keeps the memory, and the context lives until the work ends.
         let (call, code) = unsafe {
@@ -279,7 +290,7 @@ impl Device for Ofi {
             }
         };
         if code != 0 {
-            Self::release(context as usize);
+            self.release(context as usize);
         }
         if code == api::EAGAIN { Ok(false) } else { self.api.check(call, code as i32).map(|()| true) }
     }
@@ -289,14 +300,14 @@ impl Device for Ofi {
             (self.queue.get().own, [api::Entry::default(); 32], api::ErrorEntry::default());
         // SAFETY: the queue is open, and there is room for that many entries.
         let read = unsafe { (ops.read)(self.queue.0, entries.as_mut_ptr(), entries.len()) };
-        let ended = |entry: &api::Entry| Event::Ended { token: Self::release(entry.context), outcome: Ok(entry.len) };
+        let ended = |entry: &api::Entry| Event::Ended { token: self.release(entry.context), outcome: Ok(entry.len) };
         events.extend(entries[..read.max(0) as usize].iter().map(ended));
         // SAFETY: as above.
         let has_failure = read == api::EAVAIL && unsafe { (ops.read_error)(self.queue.0, &mut failure, 0) } == 1;
         // An error that belongs to no work has no context.
         if has_failure && failure.context != 0 {
             let outcome = self.api.check("a message failed", -failure.error.abs().max(1)).map(|()| 0);
-            events.push(Event::Ended { token: Self::release(failure.context), outcome });
+            events.push(Event::Ended { token: self.release(failure.context), outcome });
         }
     }
 }

@@ -1,0 +1,145 @@
+//! The Slurm allocation that `mpiexec` runs in, from the variables that `sbatch` and `salloc` set.
+
+use super::{count, expected};
+use crate::program::MAX_RANKS;
+
+#[derive(Debug, PartialEq)]
+pub struct Allocation {
+    /// Each node, and how many tasks it was given.
+    pub nodes: Vec<(String, usize)>,
+    /// Slurm's name for this machine, which need not be its host name.
+    pub here: Option<String>,
+}
+
+/// A task of a job step has no allocation to itself, so an `mpiexec` that `srun` started stays on its node.
+pub fn allocation(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
+    /// Steps from this number up are Slurm's own, such as the shell of `salloc`.
+    const SPECIAL_STEPS: u32 = 0xffff_fff0;
+    let is_step = |id: String| id.parse().is_ok_and(|id: u32| id < SPECIAL_STEPS);
+    let is_task = variable("SLURM_STEP_ID").is_some_and(is_step) && variable("SLURM_PTY_PORT").is_none();
+    let Some(list) = variable("SLURM_JOB_NODELIST").filter(|_| variable("SLURM_JOB_ID").is_some() && !is_task) else {
+        return Ok(None);
+    };
+    let names = node_names(&list).map_err(|why| format!("SLURM_JOB_NODELIST: {why}"))?;
+    let given =
+        ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter().find_map(|name| Some((name, variable(name)?)));
+    let counts = match given {
+        None => vec![1; names.len()],
+        Some((name, text)) => match repeated_counts(&text).map_err(|why| format!("{name}: {why}"))? {
+            counts if counts.len() == names.len() => counts,
+            counts => {
+                return Err(format!("{name} has {} nodes, but SLURM_JOB_NODELIST has {}", counts.len(), names.len()));
+            }
+        },
+    };
+    Ok(Some(Allocation { nodes: names.into_iter().zip(counts).collect(), here: variable("SLURMD_NODENAME") }))
+}
+
+/// Expands `a[01-03,7],rack[1-2]n[1-2],b`.
+fn node_names(list: &str) -> Result<Vec<String>, String> {
+    let mut is_inside = false;
+    let is_separator = move |letter| {
+        is_inside = letter == '[' || is_inside && letter != ']';
+        letter == ',' && !is_inside
+    };
+    let mut names = Vec::new();
+    for mut rest in list.trim().split(is_separator) {
+        let mut stems = vec![String::new()];
+        while let Some((text, after)) = rest.split_once('[') {
+            let (ranges, after) = after.split_once(']').ok_or_else(|| expected("a closing ]", list))?;
+            let numbers = numbers(ranges, MAX_RANKS.saturating_sub(names.len()) / stems.len())?;
+            stems = stems
+                .iter()
+                .flat_map(|stem| numbers.iter().map(move |number| format!("{stem}{text}{number}")))
+                .collect();
+            rest = after;
+        }
+        names.extend(stems.into_iter().map(|stem| stem + rest));
+    }
+    if names.iter().any(String::is_empty) { Err(expected("a list of nodes", list)) } else { Ok(names) }
+}
+
+/// Expands `01-03,7` to at most `most` numbers, each as wide as the first of its range.
+fn numbers(ranges: &str, most: usize) -> Result<Vec<String>, String> {
+    let mut numbers = Vec::new();
+    for range in ranges.split(',') {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let bounds = low.parse::<usize>().ok().zip(high.parse().ok()).filter(|(low, high)| low <= high);
+        let (first, last) = bounds.ok_or_else(|| expected("a range such as 01-16", range))?;
+        if last - first >= most - numbers.len() {
+            return Err(format!("there are more than {MAX_RANKS} nodes"));
+        }
+        numbers.extend(
+            (first..=last)
+                .map(|number| "0".repeat(low.len().saturating_sub(number.to_string().len())) + &number.to_string()),
+        );
+    }
+    Ok(numbers)
+}
+
+/// Expands `2(x3),1`.
+fn repeated_counts(list: &str) -> Result<Vec<usize>, String> {
+    let mut counts = Vec::new();
+    for entry in list.trim().split(',') {
+        let (each, times) = entry.strip_suffix(')').and_then(|entry| entry.split_once("(x")).unwrap_or((entry, "1"));
+        counts.extend(std::iter::repeat_n(count(each)?, count(times)?));
+    }
+    Ok(counts)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// `variables` are `NAME=VALUE` words, less the prefix `SLURM_`.
+    fn nodes(variables: &str) -> Result<Option<String>, String> {
+        let value = |name: &str| variables.split(' ').find_map(|word| word.strip_prefix(&name[6..])?.strip_prefix('='));
+        let show = |found: Allocation| found.nodes.iter().map(|(name, tasks)| format!("{name}:{tasks} ")).collect();
+        allocation(|name| value(name).map(String::from)).map(|found| found.map(show))
+    }
+
+    #[test]
+    fn lists_and_counts_are_expanded() {
+        let found =
+            nodes("JOB_ID=1 JOB_NODELIST=a[08-10,7],r[1-2]n[3]x,b TASKS_PER_NODE=2(x3),1,4(x3) JOB_CPUS_PER_NODE=9");
+        assert_eq!(found.unwrap().unwrap(), "a08:2 a09:2 a10:2 a7:1 r1n3x:4 r2n3x:4 b:4 ");
+        assert_eq!(nodes("JOB_ID=1 JOB_NODELIST=a,b JOB_CPUS_PER_NODE=8(x2)").unwrap().unwrap(), "a:8 b:8 ");
+    }
+
+    #[test]
+    fn only_a_script_or_a_shell_has_the_allocation() {
+        for (step, has_it) in [("STEP_ID=0", false), ("STEP_ID=0 PTY_PORT=9", true), ("STEP_ID=4294967290", true)] {
+            assert_eq!(nodes(&format!("JOB_ID=1 JOB_NODELIST=a {step}")).unwrap().is_some(), has_it, "{step}");
+        }
+        assert_eq!(nodes("JOB_NODELIST=a"), Ok(None));
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        for (variables, cause) in [
+            ("a[1-2", "SLURM_JOB_NODELIST: expected a closing ]"),
+            ("a[3-1]", "not \"3-1\""),
+            ("a,,b", "expected a list of nodes"),
+            ("a[1-999999999999]", "there are more than"),
+            ("a TASKS_PER_NODE=2(x)", "SLURM_TASKS_PER_NODE: expected a number"),
+            ("a,b TASKS_PER_NODE=2", "SLURM_TASKS_PER_NODE has 1 nodes, but SLURM_JOB_NODELIST has 2"),
+        ] {
+            let message = nodes(&format!("JOB_ID=1 JOB_NODELIST={variables}")).unwrap_err();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn noise_gives_names_or_an_error(list in r"([aé,\[\]-]|[0-9],|\[[0-9]-[0-9]\]|18446744073709551615){0,6}") {
+            if let Ok(names) = node_names(&list) {
+                prop_assert!(!names.is_empty() && names.iter().all(|name| !name.is_empty()));
+            }
+        }
+    }
+}
