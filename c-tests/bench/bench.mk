@@ -3,5 +3,5 @@
 .PHONY: bench
 bench:
 	$(MAKE) stage PROFILE=release
-	-c-tests/outside/install namespaces peers
-	c-tests/bench/run $(BENCH)
+	-c-tests/outside/install namespaces peers lammps hpcc scalapack
+	c-tests/bench/run --plot target/pingpong.svg $(BENCH)

@@ -17,6 +17,7 @@ class Job:
     probes: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     is_for_peers: bool = True
+    budget_share: float = 1
 
     @property
     def times_whole_job(self) -> bool:
@@ -39,23 +40,38 @@ OVER_TCP = {
     "FI_PROVIDER": "tcp",
 }
 
+MESSAGES = (
+    *(f"pingpong-{size}" for size in ("8", "256", "4k", "64k", "1m", "16m")),
+    *(f"stream-{size}" for size in ("8", "4k", "1m")),
+    *("sendrecv-64k", "match-reverse", "barrier", "bcast-1m", "alltoall-16k"),
+    *(f"allreduce-{size}" for size in ("8", "16k", "4m")),
+    *("vector", "comm-dup"),
+)
+CROWDED = ("crowded-allreduce-8", "crowded-ring-4k", "crowded-alltoall-1k")
+TCP = ("tcp-pingpong-8", "tcp-pingpong-1m", "tcp-stream-8")
+THREADS = ("multiple-pingpong-8", "threads-pingpong-8")
+
+# Powers of two, sizes between them, and the first sizes past those where a library may switch.
+_SIZES = [8 << power for power in range(22)]
+_SIZES += [size * 3 // 2 for size in _SIZES[1:-1]] + [size + 8 for size in _SIZES[7:16]] + [40]
+SWEEP = {f"sweep={size}": size for size in sorted(_SIZES)}
+
+GROUPS = {
+    "two ranks": (*MESSAGES, "fetch-and-op"),
+    "crowded": CROWDED,
+    "TCP": TCP,
+    "threads": THREADS,
+    "sweep": tuple(SWEEP),
+}
+
 JOBS = (
-    Job(
-        "messages",
-        ranks=2,
-        limit=20,
-        probes=(
-            *(f"pingpong-{size}" for size in ("8", "256", "4k", "64k", "1m", "16m")),
-            *(f"stream-{size}" for size in ("8", "4k", "1m")),
-            *("sendrecv-64k", "match-reverse", "barrier", "bcast-1m", "alltoall-16k"),
-            *(f"allreduce-{size}" for size in ("8", "16k", "4m")),
-            *("vector", "comm-dup"),
-        ),
-    ),
+    Job("messages", ranks=2, limit=20, probes=MESSAGES),
+    Job("messages", 2, 10, tuple(SWEEP), budget_share=0.15),
     Job("one_sided", 2, 8, ("put-8", "get-8", "fetch-and-op")),
     Job("files", 2, 8, ("write-strided-1m",)),
-    Job("messages", 16, 6, ("crowded-allreduce-8", "crowded-ring-4k", "crowded-alltoall-1k")),
-    Job("messages", 2, 6, ("tcp-pingpong-8", "tcp-pingpong-1m", "tcp-stream-8"), OVER_TCP),
+    Job("messages", 16, 6, CROWDED),
+    Job("messages", 2, 6, TCP, OVER_TCP),
+    Job("messages", 2, 4, THREADS, {"BENCH_THREADS": "1"}),
     Job("startup", 2, 6, ("startup-2",)),
     Job("startup", 64, 6, ("startup-64",)),
     Job("limits", 2, 3, ("flood-1m-kib",)),
@@ -73,6 +89,11 @@ JOBS = (
     Job("limits", 2, 2, ("dup-free-kib", "dup-max-kib")),
     Job("limits", 64, 4, ("init-64-kib",)),
 )
+
+
+# We run these against ourselves, with and without --on-failure restart.
+LOGGED = Job("messages", 2, 10, ("pingpong-8", "stream-8", "pingpong-1m"))
+LOGGING = {"FERRULE_FT_ON_FAILURE": "restart"}
 
 
 @dataclass(frozen=True)

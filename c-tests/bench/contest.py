@@ -78,12 +78,13 @@ class Contest:
         ranks = str(job.ranks)
         command = [*library.launcher, *library.bind_flags, "-n", ranks]
         command += [self._program(job, contender), ranks, *map(str, self.cores)]
-        command += ["once" if job.runs_once else str(self.budget), *probes]
+        budget = self.budget * job.budget_share
+        command += ["once" if job.runs_once else str(budget), *probes]
         env = {**library.env, **contender.env, **job.env, "TMPDIR": str(self.folder)}
         if job.ranks > len(self.cores) and not contender.is_ours:
             # Open MPI counts the machine's cores, not ours, to decide this.
             env["OMPI_MCA_mpi_yield_when_idle"] = "1"
-        timed = 0 if job.runs_once else 2 * self.budget * len(probes)
+        timed = 0 if job.runs_once else 2 * budget * len(probes)
         limit = (job.limit + timed) * self.patience
 
         before = self._hop(job)

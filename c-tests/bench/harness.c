@@ -104,13 +104,15 @@ static double measure(const struct probe *probe, double budget)
     return seconds[BATCHES / 2];
 }
 
-static const struct probe *find(const char *name)
+/* NAME=BYTES is the probe NAME with another size. */
+static struct probe find(const char *word)
 {
+    size_t length = strcspn(word, "=");
     const struct probe *probe = probes;
-    while (probe->name && strcmp(probe->name, name) != 0)
+    while (probe->name && (strncmp(probe->name, word, length) != 0 || probe->name[length] != 0))
         probe++;
     require(probe->name != NULL, "no such probe");
-    return probe;
+    return (struct probe){word, probe->run, word[length] ? (size_t)atol(word + length + 1) : probe->bytes};
 }
 
 /* Launchers choose cores differently; the ranks must sit on the two whose hop is timed. */
@@ -125,8 +127,12 @@ static void move_to(int core)
 int main(int argc, char **argv)
 {
     static char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length;
-    MPI_Init(&argc, &argv);
+    int length, provided = MPI_THREAD_MULTIPLE;
+    if (getenv("BENCH_THREADS"))
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    else
+        MPI_Init(&argc, &argv);
+    require(provided == MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE is not provided");
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     require(argc > FIRST_PROBE_ARGUMENT, "usage: PROGRAM RANKS CORE CORE SECONDS|once PROBE...");
@@ -141,7 +147,8 @@ int main(int argc, char **argv)
         printf("library %.*s\n", (int)strcspn(version, "\n"), version);
     for (int i = FIRST_PROBE_ARGUMENT; i < argc; i++) {
         running = argv[i];
-        double figure = once ? run_batch(find(running), 1) : measure(find(running), budget) * 1e6;
+        struct probe probe = find(running);
+        double figure = once ? run_batch(&probe, 1) : measure(&probe, budget) * 1e6;
         MPI_Barrier(MPI_COMM_WORLD); /* No figure is printed before every rank has checked its data. */
         if (rank == 0) {
             printf("probe %s %.6g\n", running, figure);

@@ -1,6 +1,8 @@
 /* Probes of point-to-point messages, collectives and communicators. */
 #include "harness.h"
 
+#include <pthread.h>
+
 enum { WINDOW = 64, POSTED = 4096, VECTOR_STRIDE = 4, SUMS_PER_FILL = 64 };
 
 static struct message block(uint64_t *base, size_t bytes, int index)
@@ -8,23 +10,54 @@ static struct message block(uint64_t *base, size_t bytes, int index)
     return (struct message){base + (size_t)index * (bytes / 8), bytes / 8, 1};
 }
 
-/* One way. */
+struct rally {
+    struct message message;
+    int tag;
+    long iterations;
+};
+
+static void *play(void *argument)
+{
+    struct rally rally = *(struct rally *)argument;
+    int bytes = (int)(8 * rally.message.words);
+    for (long i = 0; i < rally.iterations; i++) {
+        if (rank == 0)
+            MPI_Send(rally.message.data, bytes, MPI_BYTE, 1, rally.tag, MPI_COMM_WORLD);
+        MPI_Recv(rally.message.data, bytes, MPI_BYTE, 1 - rank, rally.tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        count_hop(rally.message);
+        if (rank == 1)
+            MPI_Send(rally.message.data, bytes, MPI_BYTE, 0, rally.tag, MPI_COMM_WORLD);
+    }
+    return NULL;
+}
+
+/* One way, per message, with a rally for each of one or two threads. */
+static double ping_pong_in(int threads, size_t bytes, long iterations)
+{
+    struct rally rallies[2];
+    pthread_t second;
+    for (int tag = 0; tag < threads; tag++) {
+        rallies[tag] = (struct rally){block(buffer(tag, bytes), bytes, 0), tag, iterations};
+        fill(rallies[tag].message, rank == 0 ? tag : NOTHING_YET);
+    }
+    start_clock();
+    require(threads == 1 || pthread_create(&second, NULL, play, &rallies[1]) == 0, "no thread");
+    play(&rallies[0]);
+    require(threads == 1 || pthread_join(second, NULL) == 0, "the thread is lost");
+    double seconds = stop_clock();
+    for (int tag = 0; tag < threads; tag++)
+        verify(rallies[tag].message, tag, 2 * iterations - rank);
+    return seconds / (2.0 * threads * iterations);
+}
+
 static double ping_pong(size_t bytes, long iterations)
 {
-    struct message message = block(buffer(0, bytes), bytes, 0);
-    fill(message, rank == 0 ? 0 : NOTHING_YET);
-    start_clock();
-    for (long i = 0; i < iterations; i++) {
-        if (rank == 0)
-            MPI_Send(message.data, (int)bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-        MPI_Recv(message.data, (int)bytes, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        count_hop(message);
-        if (rank == 1)
-            MPI_Send(message.data, (int)bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-    }
-    double seconds = stop_clock();
-    verify(message, 0, 2 * iterations - rank);
-    return seconds / (2.0 * iterations);
+    return ping_pong_in(1, bytes, iterations);
+}
+
+static double ping_pong_twice(size_t bytes, long iterations)
+{
+    return ping_pong_in(2, bytes, iterations);
 }
 
 /* Per message. Each window comes back as the next one, which also acknowledges it. */
@@ -243,5 +276,8 @@ const struct probe probes[] = {
     {"tcp-pingpong-8", ping_pong, 8},
     {"tcp-pingpong-1m", ping_pong, MIB},
     {"tcp-stream-8", stream, 8},
+    {"multiple-pingpong-8", ping_pong, 8},
+    {"threads-pingpong-8", ping_pong_twice, 8},
+    {"sweep", ping_pong, 0},
     {NULL, NULL, 0},
 };

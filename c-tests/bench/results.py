@@ -45,6 +45,9 @@ class ProbeResults:
         ]
         return max(placements, key=self._coverage, default={})
 
+    def medians(self) -> dict[str, float]:
+        return {name: median_time(found) for name, found in self.comparable().items() if found}
+
     def needs(self, contender: str, rounds: int) -> bool:
         wanted = 1 if self.runs_once else rounds
         return contender not in self.dropouts and len(self.comparable().get(contender, [])) < wanted

@@ -1,0 +1,61 @@
+"""Condenses the results: each group's mean and worst ratio, and the sweep's steepest step."""
+
+import itertools
+import statistics
+from collections.abc import Mapping, Sequence
+
+from bench.catalogue import GROUPS, SWEEP, Contender
+from bench.plot import Curves
+from bench.results import ProbeResults
+
+# One probe that we win by a hundredfold must not hide the rest.
+LEAST_RATIO = 0.2
+
+
+def curves(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> Curves:
+    sweep = {size: results[probe].medians() for probe, size in SWEEP.items() if probe in results}
+    found = {
+        name: {size: medians[name] for size, medians in sweep.items() if name in medians}
+        for name in (contender.name for contender in contenders)
+    }
+    return {name: curve for name, curve in found.items() if len(curve) > 1}
+
+
+def _ratios(results: Mapping[str, ProbeResults], name: str, peers: list[str]) -> dict[str, float]:
+    timed = {probe: result.medians() for probe, result in results.items() if not result.runs_once}
+    return {
+        probe: medians[name] / min(rivals)
+        for probe, medians in timed.items()
+        if name in medians and (rivals := [medians[peer] for peer in peers if peer in medians])
+    }
+
+
+def _steepest_step(curve: Mapping[int, float]) -> str:
+    steps = {
+        (size, larger): curve[larger] / curve[size] / (larger / size)
+        for size, larger in itertools.pairwise(sorted(curve))
+    }
+    size, larger = max(steps, key=steps.__getitem__)
+    growth = steps[size, larger]
+    return (
+        f"steepest step of the sweep: {size} to {larger} bytes, {growth:.2f} times the time a byte"
+    )
+
+
+def render(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> str:
+    peers = [contender.name for contender in contenders if not contender.is_ours]
+    lines = []
+    for name in (contender.name for contender in contenders if contender.is_ours):
+        ratios = _ratios(results, name, peers)
+        for group, probes in GROUPS.items():
+            found = {probe: ratios[probe] for probe in probes if probe in ratios}
+            if found:
+                mean = statistics.geometric_mean(max(LEAST_RATIO, it) for it in found.values())
+                worst = max(found, key=found.__getitem__)
+                lines.append(
+                    f"{name}: {group}, {len(found)} of {len(probes)} probes: "
+                    f"geometric mean {mean:.2f}, worst {found[worst]:.2f} ({worst})"
+                )
+        if curve := curves(results, contenders).get(name):
+            lines.append(f"{name}: {_steepest_step(curve)}")
+    return "\n".join(lines)
