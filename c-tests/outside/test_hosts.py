@@ -184,16 +184,19 @@ def test_long_messages_are_striped_by_bandwidth(script):
 def test_mpiexec_fills_a_slurm_allocation_of_two_nodes(script, tmp_path):
     (tmp_path / "batch").write_text(
         "#!/bin/sh -e\n"
-        "mpiexec -l sh -c 'echo $(hostname) ${SLURM_STEP_ID:-no} step' | sort\n"
+        "mpiexec -l hostname | sort\n"
+        "head -c 3000000 /dev/urandom >noise\n"
+        "mpiexec -hosts host2 cat <noise | cmp - noise\n"
         "mpiexec alltoall\n"
         "srun --mpi=pmi2 alltoall\n"
         "srun --mpi=pmix collective allgather 1000\n"
         "mpiexec -hosts host2 -n 2 fault abort 2>/dev/null || echo $?\n"
     )
+    # No sshd runs, so only srun can start the helper.
     submit = "sbatch --quiet --wait --nodes 2 --ntasks-per-node 2 --output out batch; cat out"
     job = f"unset HYDRA_LAUNCHER_EXEC; {HERE}/with-slurm sh -c '{submit}'"
     outcome = script(job, hosts=2, limit=180)
-    places = ["[0] host1 no step", "[1] host1 no step", "[2] host2 0 step", "[3] host2 0 step"]
+    places = ["[0] host1", "[1] host1", "[2] host2", "[3] host2"]
     expected = [*places, *2 * ["4 ranks, 2 on the first host"], "7"]
     assert outcome.stdout.splitlines() == expected, outcome
 

@@ -37,7 +37,7 @@ tunable!(
 /// Settings that are meant for the user's own steps, and would garble a helper's stream or narrow its processors.
 const SRUN_DEFAULTS: [&str; 6] = [
     "SLURM_LABELIO",
-    "SLURM_UNBUFFEREDIO",
+    "SLURM_CPU_BIND",
     "SLURM_STDOUTMODE",
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
@@ -108,8 +108,8 @@ impl<'a> Remotes<'a> {
     fn command(&self, host: &str) -> io::Result<Command> {
         let (mut command, program) = (Command::new(self.starter()), std::env::current_exe()?);
         if self.plan.through_srun {
-            // The step has all of the job's share of the node, and its streams pass unchanged.
-            command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--cpu-bind=none"]);
+            // The step has all of the job's share of the node, and its streams pass unchanged and not by lines.
+            command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--unbuffered"]);
             command.args(["--mpi=none", "--quiet", "--input=all", "--job-name=mpiexec", "--nodelist", host]);
             SRUN_DEFAULTS.iter().for_each(|name| _ = command.env_remove(name));
             command.arg(program).arg("--helper");
