@@ -7,6 +7,7 @@ mod diagnosis;
 mod interface;
 mod job;
 mod options;
+mod plumbing;
 mod recovery;
 mod transports;
 mod trial;
@@ -38,6 +39,7 @@ fn run() -> Result<bool> {
         trials.extend(whole_job::trials(&options, &compiler, &launcher));
         trials.extend(diagnosis::trials(&options, &compiler, &launcher));
         if options.foreign_mpicc.is_none() {
+            trials.extend(plumbing::trials(&compiler, &launcher));
             trials.extend(interface::trials(stage, &compiler));
             trials.extend(chaos::trials(&compiler, &launcher));
             trials.extend(recovery::trials(stage, &compiler, &launcher));

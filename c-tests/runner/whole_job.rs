@@ -17,9 +17,15 @@ type Test = fn(Jobs) -> Result<()>;
 
 pub fn trials<'a>(options: &Options, compiler: &'a Compiler, launcher: &'a Launcher) -> Vec<Trial<'a>> {
     let mut tests: Vec<(&str, Test)> = vec![
-        ("a_crash_exits_139_and_names_the_rank", |jobs| jobs.fault("segv", |code| code == 139, &["rank 1", "SEGV"])),
-        ("an_abort_exits_with_its_code", |jobs| jobs.fault("abort", |code| code == 7, &["rank 1", "abort", "7"])),
-        ("an_exit_without_finalize_fails", |jobs| jobs.fault("exit", |code| code != 0, &["rank 1", "MPI_Finalize"])),
+        ("a_crash_exits_139_and_names_the_rank", |jobs| {
+            jobs.fault("segv", |code| code == 139, &["rank 1", "SEGV", "not blocked in MPI"])
+        }),
+        ("an_abort_exits_with_its_code", |jobs| {
+            jobs.fault("abort", |code| code == 7, &["rank 1", "abort", "7", "in MPI_Abort at go_wrong (fault.c:"])
+        }),
+        ("an_exit_without_finalize_fails", |jobs| {
+            jobs.fault("exit", |code| code != 0, &["rank 1", "MPI_Finalize", "at go_wrong (fault.c:"])
+        }),
         ("a_fatal_error_names_rank_call_and_value", |jobs| {
             let line = "ferrule: rank 1: MPI_Send: dest is 4, but MPI_COMM_WORLD has ranks 0 to 3";
             jobs.fault("bad-rank", |code| code != 0, &[line])

@@ -128,6 +128,7 @@ impl<'a> Supervisor<'a> {
         let first = self.server.add_job(images.iter().map(|image| image.count), preput);
         let hosts = layout::hosts_of(&self.plan.slots, first, size);
         self.server.set_mapping(first, layout::mapping(&self.plan.slots, &hosts));
+        self.diagnosis.note_hosts(first, &hosts);
         self.start_ranks(first, &images, &hosts).inspect_err(|_| {
             self.host.withdraw_from(first);
             self.remotes.withdraw_from(first);

@@ -8,6 +8,7 @@ mod symbols;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use ferrule_rte::diagnosis::{self, OnDeadlock, Question, WARN_TIME};
@@ -39,6 +40,8 @@ pub struct Diagnosis {
     ledger: Ledger,
     desk: Desk,
     symbols: Symbols,
+    /// Of the ranks that are not on the launcher's.
+    hosts: HashMap<Member, String>,
     /// When to ask next. It is `None` unless all ranks wait.
     ask_at: Option<Instant>,
     /// The ledger's count of changes when `ask_at` was set.
@@ -53,8 +56,13 @@ impl Diagnosis {
     pub fn new(programs: &[Program]) -> Self {
         let title = |program: &Program| format!("-n {} {}", program.count, program.words[0].display());
         let title = programs.iter().map(title).collect::<Vec<_>>().join(" : ");
-        let (ledger, symbols, ask_at, changes, rounds, has_warned, has_proved) = Default::default();
-        Self { ledger, desk: Desk::open(title), symbols, ask_at, changes, rounds, has_warned, has_proved }
+        let (ledger, symbols, hosts, ask_at, changes, rounds, has_warned, has_proved) = Default::default();
+        Self { ledger, desk: Desk::open(title), symbols, hosts, ask_at, changes, rounds, has_warned, has_proved }
+    }
+
+    pub fn note_hosts(&mut self, first: Member, hosts: &[Option<&str>]) {
+        let members = (first.0..).map(Member).zip(hosts);
+        self.hosts.extend(members.filter_map(|(member, host)| Some((member, (*host)?.to_owned()))));
     }
 
     /// Takes a rank's line if it is one of ours, and says whether it was.
@@ -77,7 +85,8 @@ impl Diagnosis {
     /// Where a rank was, to follow the message about its end. It is empty if that is not known.
     pub fn whereabouts(&mut self, server: &Server, member: Member) -> String {
         let reporter = Reporter { server, ledger: &self.ledger, symbols: &mut self.symbols };
-        reporter.whereabouts(member).map(|words| format!("; {words}")).unwrap_or_default()
+        let host = self.hosts.get(&member).map(|host| format!(" (on host {host})"));
+        reporter.whereabouts(member).map(|words| format!("; {words}")).into_iter().chain(host).collect()
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
