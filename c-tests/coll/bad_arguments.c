@@ -114,14 +114,15 @@ static void try_mismatches(const int lengths[], int count, int first_call)
     free(receive);
 }
 
-CASE(lengths_that_differ_are_an_error_and_never_a_hang, .ranks = {2, 3, 5}, .ferrule_only = true, PATHS)
+CASE(lengths_that_differ_are_an_error_and_never_a_hang, .ranks = {2, 3, 5}, .ferrule_only = true, PATHS,
+     .env = "FERRULE_MPI_CHECK=0")
 {
     const int lengths[] = {0, 8, 9, 600, 20000, 40000, 300000};
 
     try_mismatches(lengths, LENGTH(lengths), 0);
 }
 
-CASE(lengths_that_differ_are_found_by_relaying_ranks, .ranks = {34}, .env = "FERRULE_COLL_SM_ENABLE=0",
+CASE(lengths_that_differ_are_found_by_relaying_ranks, .ranks = {34}, .env = "FERRULE_MPI_CHECK=0 FERRULE_COLL_SM_ENABLE=0",
      .ferrule_only = true)
 {
     const int lengths[] = {1, 256, 257, 600};

@@ -71,6 +71,8 @@ CASE(a_copy_callback_that_fails_in_one_rank_strands_no_other, .ranks = {3}, .fer
     MPI_Comm_set_attr(WORLD, key, NULL);
     EXPECT_CLASS(MPI_Comm_dup(WORLD, &copy), rank == 0 ? MPI_ERR_OTHER : MPI_SUCCESS);
     EXPECT_EQ(copy == MPI_COMM_NULL, rank == 0);
+    if (rank != 0)
+        MPI_Comm_free(&copy);
     MPI_Comm_delete_attr(WORLD, key);
     MPI_Comm_dup(WORLD, &copy);
     expect_and_free(copy, "012");

@@ -110,11 +110,13 @@ CASE(hardware_splits_follow_the_affinity_mask, .ranks = {3}, .env = "FERRULE_BTL
         MPI_Comm same = guided(MPI_COMM_TYPE_HW_GUIDED, "mpi_hw_resource_type", hint_of(comm, "mpi_hw_resource_type"));
         EXPECT_EQ(comparison_of(comm, WORLD), MPI_UNEQUAL);
         EXPECT_EQ(comparison_of(comm, same), MPI_CONGRUENT);
+        MPI_Comm_free(&same);
+        MPI_Comm_free(&comm);
     }
 }
 #endif
 
-CASE(a_refused_call_leaves_the_communicator_usable, .ranks = {2}, .ferrule_only = true)
+CASE(a_refused_call_leaves_the_communicator_usable, .ranks = {2}, .ferrule_only = true, .env = "FERRULE_MPI_CHECK=0")
 {
     MPI_Group both = part_of(WORLD, 2, (int[]){0, 1});
     MPI_Comm comm = WORLD;

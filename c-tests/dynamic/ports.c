@@ -107,6 +107,8 @@ CASE(a_caller_that_timed_out_is_not_accepted_later, .ranks = {3}, .ferrule_only 
         EXPECT_OK((rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter));
         expect_and_free(inter, rank ? "0" : "2");
     }
+    MPI_Info_free(&brief);
+    MPI_Info_free(&bad);
 }
 
 CASE(a_name_is_published_once_with_or_without_a_launcher, .ranks = {1}, .ferrule_only = true)

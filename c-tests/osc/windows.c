@@ -122,7 +122,8 @@ CASE(a_window_that_cannot_be_had_is_an_error_on_every_rank, .ranks = {1, 3}, .fe
     on_every_flavor(24, describe);
 }
 
-CASE(a_window_that_is_never_freed_does_not_hold_up_the_end, .ranks = {2}, .ferrule_only = true, EVERY_PATH)
+CASE(a_window_that_is_never_freed_does_not_hold_up_the_end, .ranks = {2}, .ferrule_only = true, EVERY_PATH,
+     .env = "FERRULE_MPI_CHECK=0")
 {
     struct window w = open_window(CREATE, sizeof size);
     MPI_Win_fence(0, w.win);

@@ -53,7 +53,8 @@ static void ping_pong(int bytes, int rounds)
     }
 }
 
-CASE(eager_sends_and_blocking_receives_allocate_nothing, .ranks = {2}, .ferrule_only = true)
+CASE(eager_sends_and_blocking_receives_allocate_nothing, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_MPI_CHECK=0")
 {
     const int lengths[] = {0, 8, 100, KIB};
 

@@ -114,6 +114,7 @@ CASE(a_null_or_uncommitted_datatype, .ranks = {1})
     MPI_Type_contiguous(2, MPI_INT, &pair);
     EXPECT_ERROR(isend(1, pair, WORLD), MPI_ERR_TYPE, "MPI_Isend: datatype", "commit");
     expect_no_harm();
+    MPI_Type_free(&pair);
 }
 
 CASE(an_empty_message_needs_no_datatype, .ranks = {1}, .ferrule_only = true)
@@ -155,6 +156,7 @@ CASE(a_freed_communicator_even_if_its_place_is_reused, .ranks = {1}, .ferrule_on
     MPI_Comm_dup(WORLD, &comm);
     EXPECT_ERROR(isend(1, MPI_INT, stale), MPI_ERR_COMM, "MPI_Isend: comm");
     expect_usable(comm);
+    MPI_Comm_free(&comm);
 }
 
 CASE(a_freed_datatype, .ranks = {1}, .ferrule_only = true)

@@ -309,6 +309,12 @@ static void fail_the_second(void)
     await_without_freeing(THIRD);
 }
 
+static void finish_the_others(void)
+{
+    EXPECT_OK(MPI_Waitall(REQUESTS, requests, MPI_STATUSES_IGNORE));
+    MPI_Request_free(&requests[INACTIVE_ONE]);
+}
+
 /* A call may stop at the failure, and leave other requests pending. */
 static void expect_error_field(int index, MPI_Status *status)
 {
@@ -338,6 +344,7 @@ CASE(calls_on_all_put_each_error_in_its_status, .ranks = {2})
         EXPECT_EQ(statuses[NULL_ONE].MPI_ERROR, MPI_SUCCESS);
         for (int i = FIRST; i <= THIRD; i++)
             expect_error_field(i, &statuses[i]);
+        MPI_Request_free(&requests[INACTIVE_ONE]);
     }
 }
 
@@ -352,6 +359,7 @@ CASE(calls_on_some_put_each_error_in_its_status, .ranks = {2})
         EXPECT_EQ(completed, 3);
         for (int i = 0; i < completed; i++)
             expect_error_field(indices[i], &statuses[i]);
+        MPI_Request_free(&requests[INACTIVE_ONE]);
     }
 }
 
@@ -362,12 +370,15 @@ CASE(calls_on_one_or_any_return_the_error_itself, .ranks = {2})
     fail_the_second();
     EXPECT_CLASS(MPI_Waitany(1, &requests[SECOND], &index, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     EXPECT_EQ(index, 0);
+    finish_the_others();
     fail_the_second();
     EXPECT_CLASS(MPI_Testany(1, &requests[SECOND], &index, &flag, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     EXPECT(flag);
+    finish_the_others();
     fail_the_second();
     EXPECT_CLASS(MPI_Test(&requests[SECOND], &flag, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     EXPECT_EQ(requests[SECOND], MPI_REQUEST_NULL);
+    finish_the_others();
 }
 
 /* Open MPI returns success. */
@@ -375,6 +386,7 @@ CASE(an_error_is_reported_even_if_statuses_are_ignored, .ranks = {2}, .wrong_pee
 {
     fail_the_second();
     EXPECT_CLASS(MPI_Waitall(REQUESTS, requests, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    MPI_Request_free(&requests[INACTIVE_ONE]);
 }
 
 CASE(a_requests_error_goes_to_its_own_communicators_handler, .ranks = {2})

@@ -59,12 +59,14 @@ static void receive_and_check(void)
     EXPECT_FILLED(buffer + BYTES - WINDOW, WINDOW, TAIL_SEED);
 }
 
+/* Frees the type. */
 static void fill_and_send(unsigned char *buffer, size_t tail, MPI_Datatype type)
 {
     fill(buffer, WINDOW, HEAD_SEED);
     fill(buffer + WINDOW, WINDOW, BODY_SEED);
     fill(buffer + tail, WINDOW, TAIL_SEED);
     MPI_Send(buffer, 1, type, RECEIVER, 0, WORLD);
+    MPI_Type_free(&type);
 }
 
 CASE(a_contiguous_message_arrives_whole, .ranks = {2}, .variants = {"nocma"}, .seconds = 180)
@@ -82,8 +84,11 @@ CASE(a_repeating_layout_arrives_whole, .ranks = {2}, .seconds = 180)
     MPI_Datatype parts[] = {MPI_BYTE, windows_apart(WINDOWS - 2, 0), MPI_BYTE}, whole;
 
     MPI_Type_create_struct(3, lengths, places, parts, &whole);
-    if (rank == SENDER)
+    MPI_Type_free(&parts[1]);
+    if (rank == SENDER) {
         fill_and_send(zeroed(3, WINDOW), 2 * WINDOW, committed(whole));
-    else
+    } else {
+        MPI_Type_free(&whole);
         receive_and_check();
+    }
 }

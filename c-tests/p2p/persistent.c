@@ -120,6 +120,7 @@ CASE(finalize_completes_a_freed_send, .ranks = {2}, .variants = {"nocma"}, .wron
         MPI_Request request;
         MPI_Isend(BUFFER(out), RECEIVER, 0, WORLD, &request);
         MPI_Request_free(&request);
+        MPI_Type_free(&out.type);
         raise_flag("finalizing");
     } else {
         await_flag("finalizing");

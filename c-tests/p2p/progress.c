@@ -97,6 +97,7 @@ CASE(a_buffered_message_leaves_while_its_sender_is_away, .ranks = {2}, .variants
         MPI_Bsend(BUFFER(out), RECEIVER, 0, WORLD);
         await_flag("received");
         MPI_Buffer_detach(&space, &room);
+        message_free(&out);
     } else {
         expect_arrival(bytes, 5, SENDER, 0, WORLD);
         raise_flag("received");
@@ -141,4 +142,5 @@ CASE(a_rank_in_a_collective_still_moves_its_messages, .ranks = {2}, .variants = 
     MPI_Barrier(WORLD);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     expect_message(&message, message.bytes, 3);
+    message_free(&message);
 }

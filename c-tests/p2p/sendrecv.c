@@ -60,6 +60,7 @@ CASE(an_open_chain_leaves_its_first_buffer_alone, .ranks = {3})
     MPI_Sendrecv_replace(BUFFER(both), dest, 0, source, 0, WORLD, dirty(&status));
     EXPECT_EQ(status.MPI_SOURCE, source);
     expect_message(&both, both.bytes, rank == 0 ? 0 : rank - 1);
+    message_free(&both);
 }
 
 CASE(a_shorter_reply_replaces_only_the_start, .ranks = {2})

@@ -33,6 +33,7 @@ CASE(a_partial_item_has_elements_but_no_count, .ranks = {1})
         MPI_Get_elements_x(&status, five, &elements);
         EXPECT_EQ(elements, count);
     }
+    MPI_Type_free(&five);
 }
 
 CASE(an_empty_datatype_counts_zero, .ranks = {1})
@@ -42,6 +43,7 @@ CASE(an_empty_datatype_counts_zero, .ranks = {1})
 
     EXPECT_EQ(count_of(&status, empty), 0);
     EXPECT_EQ(elements_of(&status, empty), 0);
+    MPI_Type_free(&empty);
 }
 
 CASE(set_elements_counts_basic_elements, .ranks = {1})
@@ -55,6 +57,7 @@ CASE(set_elements_counts_basic_elements, .ranks = {1})
     MPI_Status_set_elements(dirty(&status), five, 7);
     EXPECT_EQ(elements_of(&status, five), 7);
     EXPECT_EQ(count_of(&status, five), MPI_UNDEFINED);
+    MPI_Type_free(&five);
 }
 
 CASE(a_huge_count_and_the_cancelled_flag_keep_apart, .ranks = {1})
@@ -87,13 +90,15 @@ CASE(a_receive_leaves_the_error_field_alone, .ranks = {1})
 CASE(large_count_accessors_hold_more_than_32_bits, .ranks = {1})
 {
     MPI_Count count = -1, elements = -1;
+    MPI_Datatype five = ints(5);
     MPI_Status status;
 
     MPI_Status_set_elements_c(dirty(&status), MPI_INT, 5 * HUGE_COUNT);
-    MPI_Get_count_c(&status, ints(5), &count);
-    MPI_Get_elements_c(&status, ints(5), &elements);
+    MPI_Get_count_c(&status, five, &count);
+    MPI_Get_elements_c(&status, five, &elements);
     EXPECT_EQ(count, HUGE_COUNT);
     EXPECT_EQ(elements, 5 * HUGE_COUNT);
+    MPI_Type_free(&five);
 }
 
 CASE(accessors_read_and_write_the_public_fields, .ranks = {1})
