@@ -39,6 +39,8 @@ struct check_case {
     bool own_init;           /* the case starts and ends MPI itself, so `rank` is -1 until it sets it */
     bool ferrule_only;       /* the standard does not demand this behaviour, so peers leave the case out */
     int wrong_peers;         /* PEER_ bits: these break the standard here, and a comment says how */
+    int victims;             /* so many ranks die, each with one line from the launcher, and the job succeeds */
+    int spawned_victims;     /* the same for the ranks of spawned jobs */
     const char *dies_saying; /* the job must fail, with this text on its standard error */
 
     const char *name;

@@ -37,6 +37,7 @@ static void print_table(void)
             printf("env %s\n", row->env);
         if (row->seconds)
             printf("seconds %d\n", row->seconds);
+        printf("victims %d\nspawned-victims %d\n", row->victims, row->spawned_victims);
         if (row->dies_saying)
             printf("dies-saying %s\n", row->dies_saying);
         if (row->ferrule_only)

@@ -17,6 +17,17 @@ class Job:
     probes: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     is_for_peers: bool = True
+    launcher_flags: tuple[str, ...] = ()
+
+    def admits(self, contender: "Contender") -> bool:
+        if self.program == "recovery":
+            # Of the peers, only Open MPI 5 outlives a rank.
+            return contender.is_ours or contender.runs_on == OPENMPI5
+        return self.is_for_peers or contender.is_ours
+
+    @property
+    def has_own_main(self) -> bool:
+        return self.program in ("startup", "recovery")
     budget_share: float = 1
 
     @property
@@ -74,6 +85,7 @@ JOBS = (
     Job("messages", 2, 4, THREADS, {"BENCH_THREADS": "1"}),
     Job("startup", 2, 6, ("startup-2",)),
     Job("startup", 64, 6, ("startup-64",)),
+    Job("recovery", 4, 10, ("recovery-4",), launcher_flags=("--with-ft", "ulfm")),
     Job("limits", 2, 3, ("flood-1m-kib",)),
     # A library that holds no sender back would take gibibytes.
     Job("limits", 2, 15, ("flood-10m-kib",), is_for_peers=False),

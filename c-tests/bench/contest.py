@@ -40,9 +40,9 @@ class Contest:
         succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"])
         for job in self.jobs:
             sources = [SOURCES / f"{job.program}.c"]
-            if not job.times_whole_job:
+            if not job.has_own_main:
                 sources.append(SOURCES / "harness.c")
-            for contender in self.contenders:
+            for contender in filter(job.admits, self.contenders):
                 program = self._program(job, contender)
                 if program.exists():
                     continue
@@ -68,7 +68,7 @@ class Contest:
         for job in self.jobs:
             for contender in self.contenders:
                 probes = [p for p in job.probes if self.results[p].needs(contender.name, rounds)]
-                if probes and (job.is_for_peers or contender.is_ours):
+                if probes and job.admits(contender):
                     self._run(job, contender, probes)
                     ran = True
         return ran
@@ -76,7 +76,7 @@ class Contest:
     def _run(self, job: Job, contender: Contender, probes: list[str]) -> None:
         library = contender.runs_on
         ranks = str(job.ranks)
-        command = [*library.launcher, *library.bind_flags, "-n", ranks]
+        command = [*library.launcher, *library.bind_flags, *job.launcher_flags, "-n", ranks]
         command += [self._program(job, contender), ranks, *map(str, self.cores)]
         budget = self.budget * job.budget_share
         command += ["once" if job.runs_once else str(budget), *probes]

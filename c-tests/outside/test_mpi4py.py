@@ -28,6 +28,7 @@ PEERS = {"mpich": MPICH5, "openmpi": OPENMPI5}
 JOBS = [("mpich", "messages", ranks) for ranks in (1, 2, 3)]
 JOBS += [("mpich", part, ranks) for part in PARTS for ranks in (1, 2)]
 JOBS += [("openmpi", part, 2) for part in ("messages", *PARTS)]
+JOBS += [("openmpi", "fault_tolerance", 3)]
 
 
 def selection(part):
@@ -36,11 +37,12 @@ def selection(part):
     return [f"-e^test_{module}.py" for modules in PARTS.values() for module in modules]
 
 
-def is_allowed(test, reason, ranks):
+def is_allowed(test, reason, ranks, face):
     return any(
         any(fnmatchcase(test, pattern) for pattern in skip["tests"])
         and reason in skip["says"]
         and ranks in skip.get("ranks", [ranks])
+        and face in skip.get("faces", [face])
         for skip in ALLOWED_SKIPS
     )
 
@@ -63,8 +65,8 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
         # Open MPI's header lacks this split type, so that module passes MPI_UNDEFINED for it.
         command += ["-x", "testSplitTypeResourceGuided"]
     if face == "mpich" and ranks > 1:
-        # With no MPIX_Comm_iagree this starts an Iallreduce and a Barrier in different orders on
-        # different ranks, which the standard forbids and we report.
+        # That module never calls MPIX_Comm_iagree, so this starts an Iallreduce and a Barrier in
+        # different orders on different ranks, which the standard forbids and we report.
         command += ["-x", "testIAgree"]
 
     witness.run(how, command, limit=400, env=env)
@@ -74,6 +76,6 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     announce(f"{records[0]['tests']} tests, {len(skips)} skipped")
     assert all(record["tests"] > 0 and f".{face}." in record["module"] for record in records)
     unexpected = [
-        f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks)
+        f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks, face)
     ]
     assert not unexpected, "skips that mpi4py_skips.toml does not allow:\n" + "\n".join(unexpected)

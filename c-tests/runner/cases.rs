@@ -29,6 +29,8 @@ struct Case {
     env: String,
     variants: Vec<String>,
     seconds: Option<u32>,
+    victims: u32,
+    spawned_victims: u32,
     dies_saying: Option<String>,
     not_on_peer: Option<String>,
 }
@@ -116,6 +118,8 @@ fn parse_table(text: &str) -> Result<Vec<Case>> {
             ("env", Some(case)) => case.env = value.into(),
             ("variant", Some(case)) => case.variants.push(value.into()),
             ("seconds", Some(case)) => case.seconds = Some(value.parse()?),
+            ("victims", Some(case)) => case.victims = value.parse()?,
+            ("spawned-victims", Some(case)) => case.spawned_victims = value.parse()?,
             ("dies-saying", Some(case)) => case.dies_saying = Some(value.into()),
             ("not-on-peer", Some(case)) => case.not_on_peer = Some(value.into()),
             _ => bail!("the case table has a stray line: {line}"),
@@ -145,9 +149,10 @@ impl Case {
                     seconds: self.seconds,
                 };
                 let dies_saying = self.dies_saying.clone();
+                let (survivors, deaths) = (ranks - self.victims, self.victims + self.spawned_victims);
                 trials.push(Trial::new(name, move || match &dies_saying {
                     Some(text) => expect_death(&launcher.run(&job)?, text, on_peer),
-                    None => expect_health(&launcher.run(&job)?, ranks, on_peer),
+                    None => expect_health(&launcher.run(&job)?, survivors, deaths, on_peer),
                 }));
             }
         }
@@ -155,12 +160,14 @@ impl Case {
     }
 }
 
-/// Every rank must reach the end of the case. Peers may chatter; we may not.
-fn expect_health(outcome: &Outcome, ranks: u32, on_peer: bool) -> Result<()> {
+/// Every rank that survives must reach the end of the case. Peers may chatter; we may not.
+fn expect_health(outcome: &Outcome, ranks: u32, deaths: u32, on_peer: bool) -> Result<()> {
     ensure!(outcome.status.success(), "{outcome}");
     let finished = outcome.stdout.matches("passed\n").count();
     ensure!(finished == ranks as usize, "{finished} of {ranks} ranks reached the end\n{outcome}");
-    let is_quiet = outcome.stderr.is_empty() && outcome.stdout == "passed\n".repeat(finished);
+    let obituaries = outcome.stderr.lines().filter(|line| line.ends_with("; the job goes on without it")).count();
+    ensure!(obituaries == deaths as usize, "{obituaries} ranks were said to die, and {deaths} should have\n{outcome}");
+    let is_quiet = outcome.stderr.lines().count() == obituaries && outcome.stdout == "passed\n".repeat(finished);
     ensure!(is_quiet || on_peer, "a healthy job prints nothing\n{outcome}");
     Ok(())
 }

@@ -7,25 +7,7 @@ import unittest
 from pathlib import Path
 
 
-class Result(unittest.TextTestResult):
-    """Makes a skip of a refused fault-tolerance call: mpi4py skips only one that is absent."""
-
-    def addError(self, test, err):
-        from mpi4py import MPI
-
-        error = err[1]
-        refused = (
-            isinstance(error, MPI.Exception) and error.error_class == MPI.ERR_UNSUPPORTED_OPERATION
-        )
-        if refused and test.id().startswith("test_ulfm."):
-            self.addSkip(test, "unsupported-extension")
-        else:
-            super().addError(test, err)
-
-
 class RecordingRunner(unittest.TextTestRunner):
-    resultclass = Result
-
     def run(self, test):
         from mpi4py import MPI
 
