@@ -28,6 +28,7 @@ class Job:
     @property
     def has_own_main(self) -> bool:
         return self.program in ("startup", "recovery")
+
     budget_share: float = 1
 
     @property

@@ -49,6 +49,27 @@ CASE(revocation_ends_what_waits_and_spares_other_communicators, .ranks = {6}, EI
     free(data);
 }
 
+CASE(a_later_message_does_not_stand_in_for_a_revoked_one, .ranks = {2}, EITHER_POLICY)
+{
+    int values[3] = {1, 2, 3}, got = 0;
+    MPI_Request request;
+
+    errors_return();
+    if (rank == 1) {
+        EXPECT_OK(MPI_Send(&values[0], 1, MPI_INT, 0, 0, WORLD));
+        EXPECT_OK(MPI_Issend(&values[1], 1, MPI_INT, 0, 0, WORLD, &request));
+        EXPECT_OK(MPI_Send(&values[2], 1, MPI_INT, 0, 1, WORLD));
+        await_flag("tried");
+        EXPECT_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+        return;
+    }
+    EXPECT_OK(MPI_Probe(1, 1, WORLD, MPI_STATUS_IGNORE));
+    EXPECT_OK(MPIX_Comm_revoke(WORLD));
+    raise_flag("tried");
+    EXPECT_CLASS(MPI_Recv(&got, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    EXPECT_EQ(got, 0);
+}
+
 CASE(collectives_in_shared_memory_are_right_or_revoked, .ranks = {2, 4}, .ferrule_only = true,
      .env = "FERRULE_COLL_SM_THRESHOLD=0")
 {

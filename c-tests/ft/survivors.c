@@ -28,6 +28,23 @@ CASE(what_was_sent_before_a_death_arrives_and_no_more, .ranks = {2}, LOSING(1), 
     EXPECT_CLASS(MPI_Iprobe(1, 0, WORLD, &flag, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
 }
 
+CASE(a_later_message_does_not_stand_in_for_one_that_died_with_its_sender, .ranks = {2}, LOSING(1), TRANSPORTS)
+{
+    int first = 1, second = 2, got = 0;
+    MPI_Request request;
+
+    errors_return();
+    if (rank == 1) {
+        EXPECT_OK(MPI_Issend(&first, 1, MPI_INT, 0, 0, WORLD, &request));
+        EXPECT_OK(MPI_Send(&second, 1, MPI_INT, 0, 0, WORLD));
+    }
+    die_if(rank == 1);
+    await_failure_of(1);
+    EXPECT_CLASS(MPI_Recv(&got, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    EXPECT_OK(MPI_Recv(&got, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE));
+    EXPECT_EQ(got, 2);
+}
+
 CASE(every_kind_of_wait_on_a_dead_rank_ends, .ranks = {7}, LOSING(1), TRANSPORTS)
 {
     char *data = zeroed(4, MIB);

@@ -94,6 +94,7 @@ impl State {
             Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),
+            Packet::Retract { send, revoked } => self.on_retract(from, send, revoked),
             Packet::Cancelled { send } => self.end_withdrawn(send),
             Packet::Notice { last } => self.on_notice(from, last, payload),
             Packet::Throttle(on) => {

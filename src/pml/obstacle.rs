@@ -2,16 +2,20 @@
 //!
 //! A dead peer is *buried* once all that it sent has been taken in, and every operation with it then ends. A ban ends
 //! the operations that are not matched yet. The rest run to their end, since the peer may be using their memory.
+//!
+//! No receive may take a later message in place of one that was lost. So an offer that cannot be honoured stays in its
+//! queue, and fails the receive that matches it; and messages are dropped only from contexts where nothing is matched.
 
 use std::time::Instant;
 
 use ferrule_rte::Peer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::link::Incoming;
+use crate::link::{Incoming, Outgoing};
 use crate::operation::{Operation, Stage};
 use crate::receive::{Body, Message};
-use crate::{Context, Ending, Envelope, Event, OperationId, Pml, State};
+use crate::wire::Packet;
+use crate::{Buffer, Context, Ending, Envelope, Event, OperationId, Pml, State};
 
 /// In a receive from any source, the peer until it is matched.
 pub const ANYONE: Peer = Peer(u32::MAX);
@@ -31,6 +35,8 @@ pub(crate) struct Obstacles {
     dying: Vec<(Peer, Instant)>,
     buried: FxHashSet<Peer>,
     bans: FxHashMap<Context, Ban>,
+    /// Waiting offers whose senders have heard of a ban, which this process may not have.
+    retracted: FxHashMap<(Peer, OperationId), Ending>,
 }
 
 impl Obstacles {
@@ -52,13 +58,21 @@ impl Obstacles {
         ban.map(|ban| ban.ending).or_else(|| self.buried.contains(&peer).then_some(Ending::PeerFailed))
     }
 
-    /// Whether no receive will ever take the message. The sender of an offer withdraws it itself, unless it is dead.
+    /// How the receive of an offer must end, if its sender no longer stands behind it.
+    #[inline(always)]
+    pub(crate) fn voiding(&self, from: Peer, send: OperationId) -> Option<Ending> {
+        let retracted = || self.retracted.get(&(from, send)).copied();
+        self.exist.then(|| retracted().or(self.buried.contains(&from).then_some(Ending::PeerFailed))).flatten()
+    }
+
+    /// Whether no receive will ever take the message, and its sender waits for no answer.
     #[inline(always)]
     pub(crate) fn is_stale(&self, message: &Message) -> bool {
-        match message.body {
-            Body::Data(_) => self.to(ANYONE, message.envelope).is_some(),
-            Body::Offer(_) => self.has_buried(message.from),
-        }
+        self.to(ANYONE, message.envelope).is_some()
+            && match message.body {
+                Body::Data(_) => true,
+                Body::Offer(offer) => self.voiding(message.from, offer.send).is_some(),
+            }
     }
 }
 
@@ -132,22 +146,27 @@ impl Pml {
         }
         let affected = self.state.operations.iter().filter(|(_, operation)| affects(operation));
         for id in affected.map(|(key, _)| OperationId(key)).collect::<Vec<_>>() {
-            self.screen(id);
+            self.stop_if_obstructed(id);
         }
-        while let Some(message) = self.state.unexpected.withdraw(|message| self.state.obstacles.is_stale(message)) {
-            self.state.release(&message);
-        }
+        self.state.drop_stale_messages();
+        self.flush();
         self.stir();
     }
 
-    /// Ends an operation, at once or soon, if there is an obstacle to it.
+    /// [`Pml::start_receive`], for when there may be an obstacle.
     #[inline(always)]
-    pub fn screen(&mut self, id: OperationId) {
+    pub fn start_screened_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+        if let Some(ending) = self.obstacle(ANYONE, pattern) {
+            return self.refuse(Operation::new(Stage::Posted, from, pattern, buffer, owner), ending);
+        }
+        let id = self.start_receive(from, pattern, buffer, owner);
         if self.has_obstacles() {
             self.stop_if_obstructed(id);
         }
+        id
     }
 
+    /// Ends an operation, at once or soon, if there is an obstacle to it.
     #[cold]
     fn stop_if_obstructed(&mut self, id: OperationId) {
         let Some(&Operation { stage, peer, envelope, .. }) = self.state.operations.get(id.0) else { return };
@@ -160,6 +179,10 @@ impl Pml {
                 self.state.end(id, ending);
             }
             _ if self.state.obstacles.has_buried(peer) => self.state.end(id, ending),
+            Stage::Offered if peer != self.me() => {
+                let retraction = Packet::Retract { send: id, revoked: ending == Ending::Revoked };
+                self.state.links.enqueue(peer, Outgoing::Control(retraction));
+            }
             _ => self.cancel(id),
         }
     }
@@ -169,15 +192,39 @@ impl Pml {
         self.state.operations.get(id.0).is_some_and(|receive| receive.stage == Stage::Posted && receive.peer == ANYONE)
     }
 
-    /// A send that has ended before it began.
-    #[cold]
     pub(crate) fn refuse_send(&mut self, peer: Peer, envelope: Envelope, owner: u32, ending: Ending) -> OperationId {
-        let operation = Operation::new(Stage::Ended(ending), peer, envelope, crate::Buffer::EMPTY, owner);
-        OperationId(self.state.operations.insert(Operation { outgoing: true, ..operation }))
+        self.refuse(Operation::new(Stage::Queued, peer, envelope, Buffer::EMPTY, owner), ending)
+    }
+
+    /// Adds an operation that has ended before it began.
+    #[cold]
+    pub(crate) fn refuse(&mut self, operation: Operation, ending: Ending) -> OperationId {
+        OperationId(self.state.operations.insert(Operation { stage: Stage::Ended(ending), ..operation }))
     }
 }
 
 impl State {
+    fn drop_stale_messages(&mut self) {
+        while let Some(message) = self.unexpected.withdraw(|message| self.obstacles.is_stale(message)) {
+            self.release(&message);
+            if let Body::Offer(offer) = message.body {
+                self.obstacles.retracted.remove(&(message.from, offer.send));
+            }
+        }
+    }
+
+    pub(crate) fn on_retract(&mut self, from: Peer, send: OperationId, revoked: bool) {
+        let is_it = |message: &Message| {
+            message.from == from && matches!(message.body, Body::Offer(offer) if offer.send == send)
+        };
+        let ending = if revoked { Ending::Revoked } else { Ending::Abandoned };
+        if self.unexpected.iter().any(is_it) && self.obstacles.retracted.insert((from, send), ending).is_none() {
+            self.obstacles.exist = true;
+            self.links.enqueue(from, Outgoing::Control(Packet::Cancelled { send }));
+            self.drop_stale_messages();
+        }
+    }
+
     /// Ends an operation that was withdrawn before it was matched, at the program's wish or for an obstacle.
     pub(crate) fn end_withdrawn(&mut self, id: OperationId) {
         let Operation { peer, envelope, .. } = *self.operation(id);

@@ -10,7 +10,7 @@ use crate::{Buffer, Envelope, Event, Pml, State};
 /// The kind of key that names an operation. The engine hands these keys out as request handles.
 pub const OPERATION_KIND: u8 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
 #[repr(transparent)]
 pub struct OperationId(pub u32);
 

@@ -66,7 +66,7 @@ impl Pml {
     }
 
     /// `from` is the process that `pattern` names, or [`ANYONE`](crate::ANYONE). `owner` comes back in the
-    /// [`Completion`](crate::Completion). Unless there can be no obstacle to it, [`Pml::screen`] must follow.
+    /// [`Completion`](crate::Completion). There must be no [obstacle](Pml::obstacle) to it.
     #[inline(always)]
     pub fn start_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
         let id = self.state.new_receive(from, pattern, buffer, owner);

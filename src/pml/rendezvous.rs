@@ -137,8 +137,11 @@ impl Pml {
         let receive = self.state.operation(id);
         (receive.partner, receive.confirmed) = (offer.send, offer.may_leave != 0);
         let (peer, len) = (receive.peer, receive.wanted());
+        if let Some(ending) = self.state.obstacles.voiding(peer, offer.send) {
+            return self.state.end(id, ending);
+        }
         let connected = self.router.connect(peer);
-        if self.state.obstacles.has_buried(peer) || connected.is_err() && self.router.runtime.has_ended(peer) {
+        if connected.is_err() && self.router.runtime.has_ended(peer) {
             return self.state.end(id, Ending::PeerFailed);
         }
         if let Err(error) = connected {

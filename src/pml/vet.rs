@@ -58,7 +58,11 @@ impl State {
                 "it finishes a send that is not under way",
             ),
             Packet::Cancelled { send } => (offered(send).is_some(), "it cancels what was not offered"),
-            Packet::Eager(_) | Packet::Cancel { .. } | Packet::Throttle(_) | Packet::Notice { .. } => {
+            Packet::Eager(_)
+            | Packet::Cancel { .. }
+            | Packet::Retract { .. }
+            | Packet::Throttle(_)
+            | Packet::Notice { .. } => {
                 return Ok(packet);
             }
         };

@@ -51,6 +51,11 @@ pub(crate) enum Packet {
     Cancel {
         send: OperationId,
     },
+    /// The same, because its context is banned: by a revocation, or else by a failure.
+    Retract {
+        send: OperationId,
+        revoked: bool,
+    },
     Cancelled {
         send: OperationId,
     },
@@ -81,6 +86,7 @@ impl Packet {
             Packet::Cancel { send } => (7, [send.0.into(), 0]),
             Packet::Cancelled { send } => (8, [send.0.into(), 0]),
             Packet::Put { send, key, len } => (10, [u64::from(send.0) | u64::from(key) << 32, len]),
+            Packet::Retract { send, revoked } => (12, [send.0.into(), revoked.into()]),
             Packet::Notice { last } => (11, [last.into(), 0]),
             Packet::Throttle(on) => (9, [on.into(), 0]),
         };
@@ -109,6 +115,7 @@ impl Packet {
             9 => Packet::Throttle(first != 0),
             10 => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
             11 => Packet::Notice { last: first != 0 },
+            12 => Packet::Retract { send: operation, revoked: second != 0 },
             _ => return None,
         })
     }

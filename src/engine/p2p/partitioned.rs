@@ -206,7 +206,7 @@ impl Receiver {
             let post = |index: usize| {
                 // SAFETY: the part lies within the buffer or the staging area, which outlive the round.
                 let part = unsafe { Buffer::contiguous((start + index * terms.part_len) as *const u8, terms.part_len) };
-                Some(engine.post_for(0, self.route.source(), terms.envelope(index), part))
+                Some(engine.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
             };
             lock(&self.progress).awaited = Some((0..terms.partitions).map(post).collect());
         });

@@ -120,15 +120,7 @@ impl Engine {
     }
 
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
-        self.post_for(route.comm.0, route.source(), route.envelope, buffer)
-    }
-
-    /// `owner` is 0 for a receive of the library's own.
-    #[inline]
-    pub(super) fn post_for(&mut self, owner: u32, from: Peer, pattern: Envelope, buffer: Buffer) -> OperationId {
-        let id = self.pml().start_receive(from, pattern, buffer, owner);
-        self.pml().screen(id);
-        id
+        self.pml().start_screened_receive(route.source(), route.envelope, buffer, route.comm.0)
     }
 
     fn start_receive(&mut self, route: Option<Route>, buffer: Buffer) -> RequestHandle {

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use ferrule_pml::{Effort, Envelope, OperationId, SendOptions};
+use ferrule_pml::{ANYONE, Effort, Envelope, OperationId, SendOptions};
 
 use crate::group::Peer;
 use crate::request::Status;
@@ -55,9 +55,15 @@ impl Transfer {
     /// `peer` is the process that `pattern` names as its source.
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
-        with(|engine| match buffer.run().and_then(|run| engine.receive_now(peer, pattern, run, Effort::Spins(0))) {
-            Some(status) => Self(Stage::Ended(Some(Ok(status)))),
-            None => engine.post_for(0, peer, pattern, buffer).into(),
+        with(|engine| {
+            match buffer
+                .run()
+                .filter(|_| engine.pml().obstacle(peer, pattern).is_none())
+                .and_then(|run| engine.receive_now(peer, pattern, run, Effort::Spins(0)))
+            {
+                Some(status) => Self(Stage::Ended(Some(Ok(status)))),
+                None => engine.pml().start_screened_receive(peer, pattern, buffer, 0).into(),
+            }
         })
     }
 }
@@ -101,14 +107,12 @@ pub async fn finish_all(transfers: impl IntoIterator<Item = Transfer>) -> Result
 }
 
 /// Receives the next message that `pattern` accepts, whatever its length. `from` is the process that it names, or
-/// [`ANYONE`](ferrule_pml::ANYONE).
+/// [`ANYONE`].
 pub async fn receive_vec(from: Peer, pattern: Envelope) -> Result<(Envelope, Vec<u8>)> {
     let message = wait::when(|engine| {
-        engine
-            .pml()
-            .take_message(pattern)
-            .map(Ok)
-            .or_else(|| engine.require_way_or_abandon(from, pattern).err().map(Err))
+        let is_banned = engine.pml().obstacle(ANYONE, pattern).is_some();
+        let message = if is_banned { None } else { engine.pml().take_message(pattern) };
+        message.map(Ok).or_else(|| engine.require_way_or_abandon(from, pattern).err().map(Err))
     })
     .await?;
     let (envelope, len) = message.summary();

@@ -19,6 +19,10 @@ impl Engine {
         !self.ulfm.failed.is_empty()
     }
 
+    pub(crate) fn has_lost_a_member(&self, group: &Group) -> bool {
+        self.ulfm.failed.iter().any(|peer| group.peers().contains(peer))
+    }
+
     pub(crate) fn has_failed(&self, peer: Peer) -> bool {
         self.ulfm.failed.contains(&peer)
     }

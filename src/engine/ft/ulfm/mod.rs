@@ -82,6 +82,7 @@ impl Engine {
                 self.ulfm.failed.push(peer);
                 self.comms.table.iter_mut().for_each(|(_, comm)| comm.close_shortcuts_if(comm.holds(peer)));
                 self.fail_windows();
+                self.fail_files();
             }
             self.resume_agreements();
         }
