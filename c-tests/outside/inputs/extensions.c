@@ -16,7 +16,7 @@ static void note(MPI_Comm *comm, int *code, ...)
     raised_on = *comm;
 }
 
-static void unsupported_calls_reach_the_handler_of_their_communicator(void)
+static void errors_of_extensions_reach_the_handler_of_their_communicator(void)
 {
     MPI_Comm comm;
     MPI_Errhandler handler;
@@ -26,7 +26,8 @@ static void unsupported_calls_reach_the_handler_of_their_communicator(void)
 #ifdef MPICH
     assert(MPIX_Send_enqueue(NULL, 0, MPI_INT, 0, 0, comm) == MPI_ERR_UNSUPPORTED_OPERATION && raised_on == comm);
 #elif OMPI_MAJOR_VERSION >= 5
-    assert(MPIX_Comm_revoke(comm) == MPI_ERR_UNSUPPORTED_OPERATION && raised_on == comm);
+    assert(MPIX_Comm_revoke(comm) == MPI_SUCCESS);
+    assert(MPI_Barrier(comm) == MPIX_ERR_REVOKED && raised_on == comm);
 #endif
     MPI_Errhandler_free(&handler);
     MPI_Comm_free(&comm);
@@ -94,7 +95,7 @@ int main(void)
 {
     MPI_Init(NULL, NULL);
     assert(MPIX_Query_cuda_support() == 0);
-    unsupported_calls_reach_the_handler_of_their_communicator();
+    errors_of_extensions_reach_the_handler_of_their_communicator();
     garbage_handles_are_errors();
     own_calls_work();
     puts("OK");
