@@ -10,7 +10,6 @@ from outside.jobs import succeed
 WAYS = {
     "shared-memory": {},
     "no-single-copy": {"FERRULE_BTL_SM_SINGLE_COPY": "0"},
-    "tcp": {"FERRULE_BTL": "self,tcp"},
 }
 
 
@@ -42,6 +41,13 @@ def errors(ours, program, tmp_path):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_correct_program_is_silent(way, errors):
     assert errors("correct", WAYS[way]) == [[], []]
+
+
+def test_over_tcp_only_the_storage_of_its_running_thread_is_reported(errors):
+    for report in errors("correct", {"FERRULE_BTL": "self,tcp"}):
+        for kind, names in report:
+            assert kind == "Leak_PossiblyLost", names
+            assert {"_dl_allocate_tls", "__tls_get_addr"} & set(names), names
 
 
 def test_each_mistake_is_flagged_once(errors):

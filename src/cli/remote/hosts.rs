@@ -35,14 +35,8 @@ tunable!(
 );
 
 /// Settings that are meant for the user's own steps, and would garble a helper's stream or narrow its processors.
-const SRUN_DEFAULTS: [&str; 6] = [
-    "SLURM_LABELIO",
-    "SLURM_CPU_BIND",
-    "SLURM_STDOUTMODE",
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_EXACT",
-];
+const SRUN_DEFAULTS: [&str; 6] =
+    ["SLURM_LABELIO", "SLURM_CPU_BIND", "SLURM_STDOUTMODE", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_EXACT"];
 
 /// What the supervisor must act on.
 pub enum News {

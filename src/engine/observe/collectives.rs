@@ -1,7 +1,8 @@
 //! Describes each collective call to the launcher, which compares the members' descriptions.
 //!
-//! A blocking call then waits for the verdict, so that a wrong one does no harm. It waits only for so long, since many
-//! programs count on a root that runs ahead; a disagreement is still found when the last member comes.
+//! The first blocking calls of each function then wait for the verdict, so that a wrong one does no harm. They wait only
+//! for so long, since many programs count on a root that runs ahead. Waiting or not, a disagreement is found when the
+//! second side comes.
 
 use std::time::{Duration, Instant};
 
@@ -17,12 +18,17 @@ use crate::group::Group;
 use crate::handle::{CommHandle, OpHandle};
 use crate::{Engine, wait, with};
 
+/// Waiting costs many times what a short collective does.
+const CALLS_THAT_WAIT: u64 = 100;
 const PATIENCE: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
-pub(super) struct Sequences(FxHashMap<CommHandle, Sequence>);
+pub(super) struct Sequences {
+    by_comm: FxHashMap<CommHandle, Sequence>,
+    calls: FxHashMap<&'static str, u64>,
+}
 
 /// This member's collectives on one communicator.
 struct Sequence {
@@ -37,12 +43,12 @@ struct Sequence {
 
 impl Sequences {
     pub(super) fn forget(&mut self, comm: CommHandle) {
-        self.0.remove(&comm);
+        self.by_comm.remove(&comm);
     }
 
     fn of(&mut self, handle: CommHandle, engine: &Engine) -> Option<&mut Sequence> {
         let (comm, runtime) = (engine.comm(handle).ok()?, &engine.pml.as_ref()?.router.runtime);
-        Some(self.0.entry(handle).or_insert_with(|| {
+        Some(self.by_comm.entry(handle).or_insert_with(|| {
             let first = |group: &Group| process_of(runtime, group.peers()[0]);
             let (own, leader) = (first(comm.group()), first(comm.group()).min(first(&comm.targets)));
             let mut members = comm.group().peers().iter().chain(comm.targets.peers());
@@ -90,7 +96,7 @@ impl Observer {
 
     /// Asks whether this member's last collective on `comm` is open, and says whether to go on waiting for it.
     fn must_wait(&mut self, comm: CommHandle, engine: &mut Engine, is_patient: bool) -> bool {
-        let Some(sequence) = self.sequences.0.get_mut(&comm).filter(|it| !it.is_abandoned) else { return false };
+        let Some(sequence) = self.sequences.by_comm.get_mut(&comm).filter(|it| !it.is_abandoned) else { return false };
         self.outbox.push(&Event::Asked(sequence.name, sequence.turns));
         let reply = self.outbox.ask(&mut engine.pml().router.runtime);
         let is_open = reply.is_some_and(|reply| reply.get("open") == Some("1"));
@@ -123,10 +129,13 @@ fn op_name(handle: OpHandle) -> Option<String> {
 }
 
 /// Runs outside the engine, before the call.
-pub(super) fn announce(comm: CommHandle, call: &str, terms: &Terms, is_blocking: bool) {
+pub(super) fn announce(comm: CommHandle, call: &'static str, terms: &Terms, is_blocking: bool) {
     let op = terms.op.and_then(op_name);
-    with(|engine| engine.observing(|observer, engine| observer.take_turn(comm, engine, call, terms, op)));
-    if is_blocking {
+    let tell = |observer: &mut Observer, engine: &mut Engine| {
+        observer.take_turn(comm, engine, call, terms, op);
+        *observer.sequences.calls.entry(call).and_modify(|calls| *calls += 1).or_insert(1) <= CALLS_THAT_WAIT
+    };
+    if with(|engine| engine.observing(tell)) == Some(true) && is_blocking {
         await_verdict(comm);
     }
 }

@@ -50,6 +50,8 @@ tunable!(
 
 /// A rank that is killed loses at most about this many nanoseconds of events.
 const FLUSH_INTERVAL: u64 = 100_000_000;
+/// A check must hear of a mistake before the program crashes of it, and yet not wake the launcher for every message.
+const CHECK_INTERVAL: u64 = 1_000_000;
 
 const OFF: u8 = 0;
 const ON: u8 = 1;
@@ -124,9 +126,8 @@ impl Observer {
     }
 
     fn flush_if_due(&mut self, now: u64, engine: &mut Engine) {
-        // A check must hear of a mistake before the program can crash of it.
-        let is_urgent = self.modes.check && !self.outbox.is_empty() || self.counted_until.is_none();
-        if is_urgent || self.outbox.is_full() || now >= self.flushed_at + FLUSH_INTERVAL {
+        let interval = if self.modes.check && !self.outbox.is_empty() { CHECK_INTERVAL } else { FLUSH_INTERVAL };
+        if self.counted_until.is_none() || self.outbox.is_full() || now >= self.flushed_at + interval {
             self.flush(engine);
         }
     }
@@ -157,7 +158,8 @@ impl Engine {
         let mut modes =
             Modes { check: CHECK.is_on(), profile: PROFILE.is_on(), trace: !TRACE.text().is_empty(), memcheck };
         if modes.need_launcher() && !runtime.job.own_launcher {
-            if runtime.job.rank == 0 {
+            // A lone process is often one that a rank has run, and it has inherited the variables.
+            if runtime.job.rank == 0 && runtime.job.size > 1 {
                 world::warn("mpi_check, mpi_profile and mpi_trace do nothing unless Ferrule's mpiexec starts the job");
             }
             modes = Modes { memcheck, ..Modes::default() };
