@@ -18,6 +18,7 @@ SOURCES = {
     "fault": CHECKOUT / "c-tests/runner/programs/fault.c",
     "collective": CHECKOUT / "c-tests/runner/programs/collective.c",
     "linger": HERE / "inputs/linger.c",
+    "waits": CHECKOUT / "c-tests/runner/programs/waits.c",
     "alltoall": HERE / "alltoall.c",
 }
 
@@ -75,6 +76,15 @@ def test_a_failed_rank_ends_the_job(kind, code, cause, script):
     outcome = script(f"mpiexec -hosts host1,host2,host3,host4 fault {kind}")
     assert outcome.status == code, outcome
     assert re.search(f"rank 1 .*{cause}", outcome.stderr.splitlines()[-1]), outcome
+    assert outcome.stderr.endswith("(on host host2)\n"), outcome
+
+
+def test_a_deadlock_is_proved_across_hosts(script):
+    layouts = ("host1:2,host2:2", "host1,host2")
+    outcome = script("; ".join(f"mpiexec -hosts {hosts} waits wrong-tag" for hosts in layouts))
+    assert outcome.stderr.count("ferrule: deadlock: every rank is blocked") == 2, outcome
+    assert "  ranks 0,2-3: in MPI_Finalize" in outcome.stderr, outcome
+    assert outcome.stderr.count("rank 1 holds an unreceived message from rank 0 with tag 7") == 2
 
 
 def test_a_host_that_cannot_be_reached_is_named(script):

@@ -106,7 +106,12 @@ const OTHERS: [Case; 21] = [
         says: &[PROOF, "from rank 0 (rank 0 of spawned job 1)", "  rank 0 of spawned job 1: in MPI_Recv"],
         ..DEADLOCK
     },
-    Case { name: "every_thread_is_blocked", scene: "all-threads", says: &[PROOF, "tag 1", "tag 2"], ..DEADLOCK },
+    Case {
+        name: "every_thread_is_blocked",
+        scene: "all-threads",
+        says: &[PROOF, "< all_threads (waits.c:", "< receive_in_thread (waits.c:"],
+        ..DEADLOCK
+    },
     Case {
         name: "a_program_alone_finds_its_own_deadlock",
         scene: "ring",

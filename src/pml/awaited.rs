@@ -1,8 +1,5 @@
 //! The peers that this process cannot go on without, so that it can page those which keep it waiting.
 
-#[path = "survey.rs"]
-mod survey;
-
 use std::collections::VecDeque;
 
 use ferrule_rte::Peer;

@@ -18,6 +18,7 @@ mod receive;
 mod rendezvous;
 mod send;
 mod snapshot;
+mod survey;
 mod vet;
 mod wire;
 

@@ -1,8 +1,13 @@
 //! Turns the addresses of a rank's stack into functions, files and lines, as far as the program's files tell.
 
 use std::collections::HashMap;
+use std::fs::File;
 
 use addr2line::Loader;
+use elf::ElfStream;
+use elf::abi::STT_FUNC;
+use elf::endian::AnyEndian;
+use elf::symbol::Symbol;
 use ferrule_rte::diagnosis::{Place, Site};
 
 const MOST_FRAMES: usize = 3;
@@ -49,7 +54,7 @@ impl Symbols {
             });
             let from_debug_info = loader.as_ref().and_then(|loader| inlined_frames(loader, site));
             from_debug_info.unwrap_or_else(|| {
-                let function = loader.as_ref().and_then(|loader| symbol(loader, site));
+                let function = loader.as_ref().and_then(|_| symbol(site));
                 vec![Frame { function, position: site.to_string() }]
             })
         });
@@ -57,8 +62,14 @@ impl Symbols {
     }
 }
 
-fn symbol(loader: &Loader, site: &Site) -> Option<String> {
-    Some(addr2line::demangle_auto(loader.find_symbol(site.address)?.into(), None).into_owned())
+/// The symbol must span the address. In a stripped file, the nearest one before it is mostly another function's.
+fn symbol(site: &Site) -> Option<String> {
+    let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(&site.module).ok()?).ok()?;
+    let is_stripped = file.symbol_table().ok()?.is_none();
+    let (symbols, names) = if is_stripped { file.dynamic_symbol_table() } else { file.symbol_table() }.ok()??;
+    let spans = |symbol: &Symbol| site.address.wrapping_sub(symbol.st_value) < symbol.st_size;
+    let symbol = symbols.iter().find(|symbol| symbol.st_symtype() == STT_FUNC && spans(symbol))?;
+    Some(addr2line::demangle_auto(names.get(symbol.st_name as usize).ok()?.into(), None).into_owned())
 }
 
 /// One address is several frames where functions were inlined.
@@ -67,10 +78,7 @@ fn inlined_frames(loader: &Loader, site: &Site) -> Option<Vec<Frame>> {
     let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
         let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
         let line = frame.location.and_then(|at| Some(format!("{}:{}", at.file?.rsplit('/').next()?, at.line?)));
-        Frame {
-            function: function.or_else(|| symbol(loader, site)),
-            position: line.unwrap_or_else(|| site.to_string()),
-        }
+        Frame { function: function.or_else(|| symbol(site)), position: line.unwrap_or_else(|| site.to_string()) }
     });
     Some(frames.collect::<Vec<_>>()).filter(|frames| !frames.is_empty())
 }
