@@ -94,7 +94,8 @@ static int bcast(void)
 
 static int gather(void)
 {
-    CHECKED(RUN(form, Gather, Igather, OUT, IN, ROOT, comm), me == ROOT ? members * count : 0, given(at / count, at % count));
+    CHECKED(RUN(form, Gather, Igather, OUT, IN, ROOT, comm), me == ROOT ? members * count : 0,
+            given(at / count, at % count));
 }
 
 static int scatter(void)
@@ -119,7 +120,8 @@ static int alltoall(void)
 static int allgatherv(void)
 {
     BLOCKS;
-    CHECKED(RUN(form, Allgatherv, Iallgatherv, OUT, EACH(received), comm), members * count, given(at / count, at % count));
+    CHECKED(RUN(form, Allgatherv, Iallgatherv, OUT, EACH(received), comm), members * count,
+            given(at / count, at % count));
 }
 
 static int alltoallv(void)
@@ -141,7 +143,8 @@ static int allreduce(void)
 
 static int reduce_scatter(void)
 {
-    CHECKED(RUN(form, Reduce_scatter_block, Ireduce_scatter_block, SUM(count), comm), count, sum_of(members, me * count + at));
+    CHECKED(RUN(form, Reduce_scatter_block, Ireduce_scatter_block, SUM(count), comm), count,
+            sum_of(members, me * count + at));
 }
 
 static int scan(void)
@@ -306,7 +309,8 @@ static void doom(int longest_bits)
     if (is_doomed)
         return;
     is_doomed = true;
-    EXPECT_EQ(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer), 0);
+    struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    EXPECT_EQ(timer_create(CLOCK_MONOTONIC, &death, &timer), 0);
     EXPECT_EQ(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = delay}, NULL), 0);
 }
 

@@ -23,7 +23,8 @@ CASE(what_was_sent_before_a_death_arrives_and_no_more, .ranks = {2}, LOSING(1), 
         EXPECT_OK(MPI_Recv(data, BYTES, MPI_BYTE, i % 2 ? 1 : MPI_ANY_SOURCE, i, WORLD, MPI_STATUS_IGNORE));
         EXPECT_FILLED(data, BYTES, i);
     }
-    EXPECT_ERROR(MPI_Recv(data, 1, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED, "rank 1 has failed");
+    EXPECT_ERROR(MPI_Recv(data, 1, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED,
+                 "rank 1 has failed");
     EXPECT_CLASS(MPI_Send(data, 1, MPI_BYTE, 1, 0, WORLD), MPIX_ERR_PROC_FAILED);
     EXPECT_CLASS(MPI_Iprobe(1, 0, WORLD, &flag, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
 }
@@ -122,7 +123,8 @@ CASE(a_wildcard_receive_stays_active_until_the_failure_is_acknowledged, .ranks =
     EXPECT_EQ(statuses[1].MPI_SOURCE, 1);
 }
 
-CASE(a_collective_that_the_victim_finished_succeeds_and_the_next_fails_everywhere, .ranks = {3, 8}, LOSING(1), TRANSPORTS)
+CASE(a_collective_that_the_victim_finished_succeeds_and_the_next_fails_everywhere, .ranks = {3, 8}, LOSING(1),
+     TRANSPORTS)
 {
     MPI_Comm comm, others;
     int one = 1, sum;

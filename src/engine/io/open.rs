@@ -101,8 +101,8 @@ pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Inf
 }
 
 impl Engine {
-    /// Ends the collective calls on the files that have lost a member. The program cannot revoke a file, so it could not
-    /// release a rank that waits for one whose open has failed.
+    /// Ends the collective calls on the files that have lost a member. The program cannot revoke a file, so it could
+    /// not release a rank that waits for one whose open has failed.
     pub(crate) fn fail_files(&mut self) {
         let files = self.io.files.iter().filter(|(_, file)| self.has_lost_a_member(&file.group));
         for context in files.map(|(_, file)| file.context).collect::<Vec<_>>() {
