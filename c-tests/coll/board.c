@@ -3,6 +3,8 @@
 
 #include "check.h"
 
+#define WITH_SM .env = "FERRULE_BTL=self,sm"
+
 static int boards(void)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -21,7 +23,7 @@ static void use(MPI_Comm comm, int times)
         expect_usable(comm);
 }
 
-CASE(a_board_comes_with_use_and_goes_with_its_communicator, .ranks = {2, 3}, .ferrule_only = true)
+CASE(a_board_comes_with_use_and_goes_with_its_communicator, .ranks = {2, 3}, WITH_SM, .ferrule_only = true)
 {
     MPI_Comm comm;
 
@@ -40,7 +42,7 @@ CASE(the_tunable_turns_boards_off, .ranks = {2}, .env = "FERRULE_COLL_SM_ENABLE=
     EXPECT_EQ(boards(), 0);
 }
 
-CASE(many_busy_communicators_get_few_boards, .ranks = {2}, .ferrule_only = true)
+CASE(many_busy_communicators_get_few_boards, .ranks = {2}, WITH_SM, .ferrule_only = true)
 {
     MPI_Comm comms[50];
 
@@ -53,7 +55,7 @@ CASE(many_busy_communicators_get_few_boards, .ranks = {2}, .ferrule_only = true)
         MPI_Comm_free(&comms[i]);
 }
 
-CASE(if_one_rank_cannot_have_the_board_none_has_it_until_later, .ranks = {3}, .ferrule_only = true)
+CASE(if_one_rank_cannot_have_the_board_none_has_it_until_later, .ranks = {3}, WITH_SM, .ferrule_only = true)
 {
     struct rlimit usual;
     MPI_Comm comm;
@@ -76,7 +78,7 @@ CASE(if_one_rank_cannot_have_the_board_none_has_it_until_later, .ranks = {3}, .f
 }
 
 /* The standard lets a broadcast wait for everyone, but programs exist that need a short one not to. */
-CASE(a_short_broadcast_or_reduction_does_not_wait_for_the_others, .ranks = {2}, .ferrule_only = true)
+CASE(a_short_broadcast_or_reduction_does_not_wait_for_the_others, .ranks = {2}, WITH_SM, .ferrule_only = true)
 {
     for (int round = 0; round < 100; round++) {
         int value = round, sum = 0;

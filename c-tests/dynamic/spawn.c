@@ -165,6 +165,9 @@ CASE(spawning_again_and_again_leaks_nothing, .ranks = {1}, .ferrule_only = true)
         expect_talk(inter, 1);
         MPI_Comm_disconnect(&inter);
     }
+    /* A socket to a child stays until the child has exited, and this process has looked. */
+    for (int found, looks = 0; open_descriptors() > descriptors && looks < 20000; looks++, usleep(1000))
+        MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
     EXPECT_EQ(open_descriptors(), descriptors);
     /* Each child takes three, until it is seen to have ended. */
     EXPECT_LE(shared_mappings(), ROUNDS);

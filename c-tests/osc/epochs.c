@@ -163,13 +163,14 @@ static void access_an_absent_target(enum flavor flavor)
 }
 
 CASE(an_epoch_on_library_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true,
-     .variants = {"nocma"})
+     .env = "FERRULE_BTL=self,sm", .variants = {"nocma"})
 {
     access_an_absent_target(ALLOCATE);
     access_an_absent_target(SHARED);
 }
 
-CASE(an_epoch_on_private_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true, EVERY_PATH)
+CASE(an_epoch_on_private_memory_needs_no_help_from_the_target, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_BTL=self,sm", EVERY_PATH)
 {
     access_an_absent_target(CREATE);
     access_an_absent_target(DYNAMIC);

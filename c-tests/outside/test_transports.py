@@ -51,15 +51,25 @@ def test_the_suite_passes_over(name, ours, announce):
     """All of it if WHOLE_SUITE is set. Else point-to-point, and layers that share the transport."""
     runner = ["cargo", "run", "-q", "-p", "ferrule-c-tests", "--", "--stage", ours.home]
     if not os.environ.get("WHOLE_SUITE"):
-        runner += ["p2p/", "osc/epochs", "--without", "past_4_gib"]
-        runner += ["--without", "/nocma"]  # That variant changes only shared memory.
+        runner += ["p2p/", "osc/transfer", "job::a_crash", "--without", "past_4_gib"]
+        # These variants change only what happens in shared memory.
+        runner += ["--without", "/nocma", "--without", "FORCE_MESSAGES"]
     outcome = succeed(runner, limit=3600, env=settings(name, ours), cwd=CHECKOUT)
     announce(outcome.stdout.strip().splitlines()[-1])
 
 
+def test_a_provider_that_stalls_is_refused(programs, ours):
+    env = {"FERRULE_BTL": "self,ofi", "FERRULE_BTL_OFI_PROVIDER": "udp;ofi_rxd"}
+    outcome = run([*ours.launcher, "-n", "2", programs / "ring", "8", "1"], 60, env)
+    assert outcome.status not in (0, None), outcome
+    assert "jobs stall on the provider udp;ofi_rxd" in outcome.stderr, outcome
+
+
 def test_a_rank_looks_up_only_the_peers_that_it_calls(programs, ours):
     command = [*ours.launcher, "-n", "32", programs / "ring", "8", "1"]
-    log = succeed(command, env={"FERRULE_BTL": "self,tcp", "FERRULE_LOG": "ferrule_rte=debug"}).stderr
+    log = succeed(
+        command, env={"FERRULE_BTL": "self,tcp", "FERRULE_LOG": "ferrule_rte=debug"}
+    ).stderr
     # Its neighbours in the ring, and its partners in the five steps of the final barrier.
     assert 0 < log.count("asking the launcher for the address") <= 32 * (2 + 5), log
 
@@ -77,7 +87,10 @@ IMPOSTOR = """
 
 @pytest.mark.parametrize(
     ("card", "cause"),
-    [("", "rank 3 published no address"), ("wire:0-sparc/", "version and architecture are 0-sparc")],
+    [
+        ("", "rank 3 published no address"),
+        ("wire:0-sparc/", "version and architecture are 0-sparc"),
+    ],
 )
 def test_a_collective_with_an_unreachable_member_ends_the_job(card, cause, programs, ours):
     # The program has errors returned, and ignores them.

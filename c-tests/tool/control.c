@@ -65,7 +65,7 @@ CASE(a_choice_written_before_init_takes_effect, .ranks = {1}, .own_init = true, 
     MPI_T_finalize();
 }
 
-CASE(a_new_eager_limit_applies_to_the_next_send, .ranks = {2}, .ferrule_only = true)
+CASE(a_new_eager_limit_applies_to_the_next_send, .ranks = {2}, .env = "FERRULE_BTL=self,sm", .ferrule_only = true)
 {
     int data[25] = {0}, done;
     MPI_Request request;

@@ -229,6 +229,9 @@ impl Endpoint {
             if let Some(Landing::Receive(posted)) = landing.take_if(|_| !is_open) {
                 self.posted.push_front(posted);
             }
+            if !is_open {
+                self.outbound.retain(|_, outbound| !outbound.is_spent());
+            }
             is_open
         });
         self.inbound = inbound;

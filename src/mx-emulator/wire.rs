@@ -77,6 +77,11 @@ impl Outbound {
         }
     }
 
+    /// Whether the callee has closed its endpoint, and no packet is left to fail.
+    pub(crate) fn is_spent(&mut self) -> bool {
+        self.queue.is_empty() && self.answer().is_err()
+    }
+
     /// # Safety
     /// The segments must be readable until `flush` has ended the request.
     pub(crate) unsafe fn push(&mut self, bits: u64, segments: &[Segment], request: usize) {

@@ -82,6 +82,8 @@ impl Connection {
 
 pub(super) struct Connections {
     pub(super) landings: Landings,
+    /// Those that their peers have closed, for the transport to let go of.
+    pub(super) ended: Vec<(Peer, Arc<Wire>)>,
     open: Slab<Connection>,
     /// Those that have said `Resumed` before their peer's other connection said `Moved`.
     parked: FxHashMap<Peer, Connection>,
@@ -105,9 +107,20 @@ impl AsFd for Connections {
 
 impl Connections {
     pub(super) fn new() -> io::Result<Self> {
-        let (landings, open, parked, moved, ready, paused) = Default::default();
+        let (landings, ended, open, parked, moved, ready, paused) = Default::default();
         let arrivals = epoll::create(CreateFlags::CLOEXEC)?;
-        Ok(Self { landings, open, parked, moved, arrivals, are_watched: false, polls_awake: Some(0), ready, paused })
+        Ok(Self {
+            landings,
+            ended,
+            open,
+            parked,
+            moved,
+            arrivals,
+            are_watched: false,
+            polls_awake: Some(0),
+            ready,
+            paused,
+        })
     }
 
     pub(super) fn add(&mut self, peer: Peer, wire: Arc<Wire>) -> io::Result<()> {
@@ -125,6 +138,7 @@ impl Connections {
     fn insert(&mut self, connection: Connection) -> io::Result<usize> {
         self.set_watched(true)?;
         self.paused.reserve(1);
+        self.ended.reserve(1);
         let key = self.open.insert(connection);
         self.watch(key, true).map(|()| key)
     }
@@ -222,7 +236,8 @@ impl Connections {
                 self.insert(connection)?
             }
             Ok(Stop::Ended) | Err(_) => {
-                self.remove(key);
+                let wire = self.remove(key).wire;
+                self.ended.push((peer, wire));
                 return stop.map(drop);
             }
         };

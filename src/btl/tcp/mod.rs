@@ -67,6 +67,8 @@ struct Route {
     successor: Option<Arc<Wire>>,
     /// `None` until they have been dialled.
     lanes: Option<Vec<Lane>>,
+    /// The peer has gone, and its connection has been closed. Frames for it are dropped.
+    has_ended: bool,
 }
 
 pub(crate) struct Tcp {
@@ -170,7 +172,7 @@ impl Network for Tcp {
     }
 
     fn is_connected(&self, peer: Peer) -> bool {
-        self.routes.get(peer.index()).is_some_and(|route| route.frames.is_some())
+        self.routes.get(peer.index()).is_some_and(|route| route.frames.is_some() || route.has_ended)
     }
 
     fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
@@ -191,7 +193,7 @@ impl Network for Tcp {
 
     fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
         let Some(Route { frames: Some(wire), successor, .. }) = self.routes.get_mut(peer.index()) else {
-            return Err(Full);
+            return if self.is_connected(peer) { Ok(()) } else { Err(Full) };
         };
         let mut hold = self.burst.admits(peer, &self.desk);
         if let Some(successor) = successor.take_if(|_| !self.puts.uses(wire)) {
@@ -231,7 +233,8 @@ impl Network for Tcp {
 
     unsafe fn put(&mut self, transfer: Transfer, key: u32) {
         let Route { frames, lanes, .. } = &mut self.routes[transfer.peer.index()];
-        let frames = frames.as_ref().expect("a key comes from a connected peer");
+        // A receiver that has gone with its buffer exposed has died, which ends the job.
+        let Some(frames) = frames else { return };
         let shares = lanes::share(lanes.as_deref_mut().unwrap_or_default(), frames, transfer.len);
         // SAFETY: passed on from the caller.
         unsafe { self.puts.start(transfer, key, shares) };
@@ -242,6 +245,12 @@ impl Network for Tcp {
         self.burst.end(&self.desk);
         while let Some((admitted, socket)) = self.desk.admitted.pop() {
             self.admit(admitted, socket, processes)?;
+        }
+        for (peer, wire) in self.connections.ended.drain(..) {
+            let route = &mut self.routes[peer.index()];
+            if route.frames.take_if(|frames| Arc::ptr_eq(frames, &wire)).is_some() {
+                (route.successor, route.has_ended) = (None, true);
+            }
         }
         Ok(self.puts.advance(sink) | self.connections.poll(sink)?)
     }

@@ -55,6 +55,7 @@ struct Card {
     unit: usize,
     alignment: usize,
     probe: u64,
+    host: u64,
     pid: u32,
     flags: u32,
 }
@@ -65,6 +66,8 @@ const DIRECT: u32 = 2;
 const SINGLE_COPY: u32 = 4;
 const HAS_FENCES: u32 = 8;
 const SPREAD: u32 = 16;
+/// Members on one host may map a shared window though their messages take a network.
+const MAY_MAP: u32 = 32;
 
 impl Wish {
     fn is_private(&self) -> bool {
@@ -85,6 +88,7 @@ impl Wish {
         let near = team.group().peers().iter().all(|&peer| router.shares_memory(peer).unwrap_or(false));
         let flags = [
             (NEAR, near),
+            (MAY_MAP, ferrule_rte::Policy::current() == ferrule_rte::Policy::Abort),
             // A rank could die while it holds a lock in shared memory.
             (DIRECT, !FORCE_MESSAGES.is_on() && !ulfm::is_on()),
             (SINGLE_COPY, team.size() == 1 || ferrule_btl::SINGLE_COPY.is_on()),
@@ -99,6 +103,7 @@ impl Wish {
             unit: self.unit as usize,
             alignment: alignment.filter(|bytes: &usize| bytes.is_power_of_two() && !self.is_private()).unwrap_or(1),
             probe: PROBE.as_ptr() as u64,
+            host: if self.flavor == WinFlavor::Shared { ferrule_sys::host::identity() } else { 0 },
             pid: std::process::id(),
             flags: flags.iter().map(|&(flag, holds)| if holds { flag } else { 0 }).sum(),
         }
@@ -143,7 +148,8 @@ async fn agree(team: &Team, wish: &Wish, card: Card) -> Result<Window> {
     let (rank, cards) = (team.rank(), share::allgather(team, card).await?);
     let all = |flags| cards.iter().all(|card| card.flags & flags == flags);
     let (private, shared) = (wish.is_private(), wish.flavor == WinFlavor::Shared);
-    require!(!shared || all(NEAR), RmaShared, "comm has processes that cannot share memory");
+    let may_map = all(NEAR) || all(MAY_MAP) && cards.iter().all(|card| card.host == cards[0].host);
+    require!(!shared || may_map, RmaShared, "comm has processes that cannot share memory");
     let direct = all(NEAR | DIRECT) && (!private || all(SINGLE_COPY));
 
     let mut segment = Ok(None);

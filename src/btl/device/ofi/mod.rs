@@ -6,6 +6,7 @@ mod api;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 
 use ferrule_sys::tunable::Kind;
@@ -115,10 +116,13 @@ unsafe impl Send for Ofi {}
 
 pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
     let path = LIBRARY.text();
-    let api = Api::load(&path).map_err(|error| format!("btl_ofi_library is {path}: {error}"))?;
+    let (api, info) = keeping_signal_handlers(|| {
+        let api = Api::load(&path).map_err(|error| format!("btl_ofi_library is {path}: {error}"))?;
+        choose(api).map(|info| (api, info))
+    })?;
     // The description is never freed, since some providers go on pointing into it.
     // SAFETY: `choose` returns a description from this library.
-    let device = unsafe { Ofi::open(api, choose(api)?) }?;
+    let device = unsafe { Ofi::open(api, info) }?;
     let settings = Settings {
         eager_limit: EAGER_LIMIT.get() as usize,
         longest_payload: LONGEST_PAYLOAD.min(device.port.longest_message / 2),
@@ -129,6 +133,24 @@ pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
         for_host: false,
     };
     Ok((vec![Box::new(device)], settings))
+}
+
+/// The libraries of some providers take over the signals of a crash as they load, even if they are never used, and turn
+/// it into an ordinary exit.
+fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
+    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
+    let actions = signals.map(|signal| {
+        let mut action = MaybeUninit::uninit();
+        // SAFETY: there is room for the action.
+        unsafe { libc::sigaction(signal, null(), action.as_mut_ptr()) };
+        action
+    });
+    let loaded = load();
+    for (signal, action) in signals.into_iter().zip(actions) {
+        // SAFETY: the call above filled it.
+        unsafe { libc::sigaction(signal, action.as_ptr(), null_mut()) };
+    }
+    loaded
 }
 
 fn choose(api: &Api) -> Result<*mut Info, String> {
@@ -152,7 +174,15 @@ fn choose(api: &Api) -> Result<*mut Info, String> {
     };
     let refusal =
         |cause| format!("btl_ofi_provider is \"{provider}\", and no such provider has tagged messages here ({cause})");
-    api.check("fi_getinfo", code).map(|()| found).map_err(refusal)
+    api.check("fi_getinfo", code).map_err(refusal)?;
+    // SAFETY: a description that was found names its provider.
+    let chosen = unsafe { CStr::from_ptr((*(*found).fabric).provider) }.to_string_lossy();
+    if chosen.contains("ofi_rxd") {
+        return Err(format!(
+            "jobs stall on the provider {chosen}; name another in btl_ofi_provider, such as tcp;ofi_rxm"
+        ));
+    }
+    Ok(found)
 }
 
 impl Ofi {
