@@ -33,7 +33,7 @@ impl Run {
         let fits = bytes.len() <= self.len;
         if fits {
             // SAFETY: the run is valid for its length.
-            unsafe { copy::bytes(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
+            unsafe { copy::from_afar(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
         }
         fits
     }

@@ -87,10 +87,10 @@ impl Pml {
     }
 
     /// Each piece has a fixed cost, and the receiver is idle during the first, so the best size grows with the square
-    /// root of the message's length.
+    /// root of the message's length. A message that fits in one piece saves a frame.
     pub(crate) fn fragment_size(&self, peer: Peer, len: usize) -> usize {
         let limits = self.router.limits(peer);
-        let balanced = 64 << (len.max(1).ilog2() / 2);
+        let balanced = if len <= limits.largest_piece { usize::MAX } else { 64 << (len.ilog2() / 2) };
         limits.smallest_piece.max(balanced).min(limits.largest_piece)
     }
 

@@ -60,7 +60,7 @@ pub unsafe fn from_afar(from: *const u8, to: *mut u8, len: usize) {
     unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
         unsafe {
-            let done = if len >= STREAMS * PAGE && has_wide_vectors() { page_by_page(from, to, len) } else { 0 };
+            let done = if len >= 2 * PAGE && has_wide_vectors() { page_by_page(from, to, len) } else { 0 };
             from.add(done).copy_to_nonoverlapping(to.add(done), len - done);
         }
     }
@@ -69,23 +69,23 @@ pub unsafe fn from_afar(from: *const u8, to: *mut u8, len: usize) {
 }
 
 const PAGE: usize = 4096;
-const STREAMS: usize = 4;
 
-/// Copies whole groups of pages, those of a group in turn, and returns how many bytes that was. A prefetcher follows each
-/// page apart, so several pages keep more lines on their way from a distant cache than one does.
+/// Copies whole pages, up to four of them in turn, and returns how many bytes that was. A prefetcher follows each page
+/// apart, so several pages keep more lines on their way from a distant cache than one does.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
 unsafe fn page_by_page(from: *const u8, to: *mut u8, len: usize) -> usize {
     const STEP: usize = 128;
-    let whole = len - len % (STREAMS * PAGE);
-    for group in (0..whole).step_by(STREAMS * PAGE) {
-        for step in (group..group + PAGE).step_by(STEP) {
-            for offset in (0..STREAMS).map(|stream| step + stream * PAGE) {
+    let mut done = 0;
+    while let pages @ 2.. = ((len - done) / PAGE).min(4) {
+        for step in (done..done + PAGE).step_by(STEP) {
+            for offset in (0..pages).map(|page| step + page * PAGE) {
                 // SAFETY: the step lies within `len`.
                 unsafe { from.add(offset).copy_to_nonoverlapping(to.add(offset), STEP) };
             }
         }
+        done += pages * PAGE;
     }
-    whole
+    done
 }
 
 /// Whether this processor has the vectors with which [`past_cache`] and [`from_afar`] beat a plain copy.
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_copy_from_afar_is_exact_around_whole_groups_of_pages() {
         let from: Vec<u8> = (0..60_000).map(|index| (index % 251 + 1) as u8).collect();
-        for (start, len) in [(0, 49), (1, 16_383), (0, 16_384), (3, 16_385), (7, 50_001)] {
+        for (start, len) in [(0, 49), (5, 8192), (1, 16_383), (0, 16_384), (3, 16_385), (7, 50_001)] {
             let mut to = vec![0; from.len()];
             // SAFETY: both vectors are long enough.
             unsafe { super::from_afar(from[start..].as_ptr(), to.as_mut_ptr(), len) };

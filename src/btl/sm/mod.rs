@@ -35,8 +35,8 @@ use crate::{Btl, Effort, Flow, Frame, Full, Header, Limits, Payload, Sink, entry
 tunable!(
     BUFFER_BUDGET,
     "btl_sm_buffer_budget",
-    Kind::Bytes { default: 10 << 20, min: 0, max: 1 << 40 },
-    "Shared memory for payloads on their way to one rank. Its senders get equal shares of 20k to 640k, touched as used."
+    Kind::Bytes { default: 12 << 20, min: 0, max: 1 << 40 },
+    "Shared memory for payloads on their way to one rank. Its senders get equal shares of 24k to 768k, touched as used."
 );
 tunable!(
     pub SINGLE_COPY,
@@ -141,7 +141,7 @@ impl Waker {
 
 impl SharedMemory {
     pub(crate) fn new(runtime: &Runtime, crowded: bool) -> io::Result<Self> {
-        let share = BUFFER_BUDGET.get() / 5 * 4 / u64::from(runtime.job.local_size.max(2) - 1);
+        let share = BUFFER_BUDGET.get() / 3 * 2 / u64::from(runtime.job.local_size.max(2) - 1);
         let (file, front) = Front::create(1 << share.clamp(SHORTEST_LANE, LONGEST_LANE).ilog2())?;
         if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
             remote::admit_descendants_of(launcher);
@@ -340,7 +340,7 @@ impl Inbound {
 fn limits_of_lane(lane_len: u32) -> Limits {
     let most = ring::max_payload(lane_len);
     let (eager, largest_piece) = ((EAGER_LIMIT.get() as usize).min(2 * most), (LARGEST_PIECE.get() as usize).min(most));
-    Limits { eager, smallest_piece: 8 << 10, largest_piece }
+    Limits { eager, smallest_piece: 16 << 10, largest_piece }
 }
 
 impl Btl for SharedMemory {

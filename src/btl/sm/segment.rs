@@ -37,7 +37,7 @@ pub(super) struct Sender {
     pub(super) locator: Locator,
 }
 
-/// The lane follows on the next page, and then the cells, which together are a quarter of its length.
+/// The lane follows on the next page, and then the cells, which together are half its length.
 #[repr(C)]
 struct InboxHead {
     sender: Sender,
@@ -50,7 +50,7 @@ fn pages_for<T>() -> usize {
 
 impl Shape {
     fn inbox_len(self) -> usize {
-        pages_for::<InboxHead>() + (self.lane_len as usize / 4 * 5).next_multiple_of(shared::page_size())
+        pages_for::<InboxHead>() + (self.lane_len as usize / 2 * 3).next_multiple_of(shared::page_size())
     }
 
     fn offset(self, inbox: u32) -> u64 {
@@ -136,7 +136,7 @@ impl Inbox {
     /// They are good for as long as the inbox is.
     pub(super) fn cells(&self) -> Row {
         let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.lane_len as usize;
-        Row { start, cell_len: self.lane_len as usize / 4 / usize::from(cells::PER_INBOX) }
+        Row { start, cell_len: self.lane_len as usize / 2 / usize::from(cells::PER_INBOX) }
     }
 
     /// # Safety
