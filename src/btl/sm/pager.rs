@@ -28,12 +28,11 @@ impl Call {
 pub struct Pager(Arc<Front>);
 
 impl Pager {
-    /// Sleeps until there is a call. The frames that the caller sent before it can then be seen.
-    pub fn wait(&self) {
+    /// Sleeps for up to `limit`, and says whether there was a call. The frames sent before it can then be seen.
+    pub fn wait(&self, limit: Duration) -> bool {
         let word = &self.0.call().0;
-        while word.swap(0, Acquire) == 0 {
-            futex::wait(word, 0, Duration::MAX);
-        }
+        futex::wait(word, 0, limit);
+        word.swap(0, Acquire) != 0
     }
 
     /// Calls this process itself.

@@ -4,8 +4,8 @@
 //! waited for a while pages it. It then borrows the engine, and gives it back as soon as the program calls MPI again.
 //! It moves messages and serves windows, and never runs the program's code.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -24,14 +24,21 @@ tunable!(
     "Whether a thread may finish sends and serve windows for a rank that computes while another on its host waits."
 );
 
-/// A rank that has not polled for this long is away.
+/// A rank that has neither waited nor polled for this long is away.
 const ABSENCE: Duration = Duration::from_millis(1);
-/// A rank that polls in this many such spans has heard the caller by itself.
-const WATCHES: u32 = 4;
+/// A rank may leave MPI without having served the caller, so the deputy looks again at doubling intervals up to this.
+const LONGEST_WATCH: Duration = Duration::from_secs(1);
 /// How long the deputy keeps the engine with nothing to do, for the caller's next step.
 const LINGER: Duration = Duration::from_micros(500);
 
-static HAS_POLLED: AtomicBool = AtomicBool::new(false);
+/// Where the program is: one of the three constants. Threads that race on it cause at worst a needless stint.
+static PRESENCE: AtomicU8 = AtomicU8::new(AWAY);
+const AWAY: u8 = 0;
+/// It has made progress since the deputy last looked.
+const JUST_LEFT: u8 = 1;
+/// It is in the wait loop, though perhaps asleep or without a core.
+const WAITING: u8 = 2;
+
 static IS_DISMISSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
@@ -45,7 +52,14 @@ pub(super) struct Deputy {
 
 #[inline(always)]
 pub(super) fn note_poll() {
-    HAS_POLLED.store(true, Relaxed);
+    PRESENCE.store(WAITING, Relaxed);
+}
+
+#[inline(always)]
+pub(super) fn note_return() {
+    if PRESENCE.load(Relaxed) == WAITING {
+        PRESENCE.store(JUST_LEFT, Relaxed);
+    }
 }
 
 impl Engine {
@@ -86,28 +100,23 @@ pub(crate) fn dismiss_deputy() {
 }
 
 fn serve(pager: &Pager) {
+    let mut watch: Option<Duration> = None;
     loop {
-        pager.wait();
+        let is_paged = pager.wait(watch.unwrap_or(Duration::MAX));
         if IS_DISMISSED.load(Relaxed) {
             return;
         }
-        // It fills buffers that memcheck has been told no one may touch.
-        ferrule_sys::memcheck::mute(true);
-        // The call that interrupted the work may have been one that makes no progress.
-        while is_program_away() && state::borrow_engine(stand_in) == Stint::Interrupted {
+        watch = if is_paged { Some(ABSENCE) } else { watch.map(|last| 2 * last).filter(|next| *next <= LONGEST_WATCH) };
+        if PRESENCE.compare_exchange(JUST_LEFT, AWAY, Relaxed, Relaxed) != Err(AWAY) {
             std::thread::sleep(ABSENCE);
+        } else {
+            // It fills buffers that memcheck has been told no one may touch.
+            ferrule_sys::memcheck::mute(true);
+            // The call that interrupts a stint may be one that makes no progress.
+            watch = (state::borrow_engine(stand_in) == Stint::Interrupted).then_some(ABSENCE);
+            ferrule_sys::memcheck::mute(false);
         }
-        ferrule_sys::memcheck::mute(false);
     }
-}
-
-fn is_program_away() -> bool {
-    (0..WATCHES).any(|watch| {
-        if watch > 0 {
-            std::thread::sleep(ABSENCE);
-        }
-        !HAS_POLLED.swap(false, Relaxed)
-    })
 }
 
 #[derive(PartialEq, Eq)]
@@ -121,7 +130,7 @@ fn stand_in() -> Stint {
     loop {
         if with(|engine| engine.pml().progress()) | task::run_services() {
             last_work = Some(Instant::now());
-            // A thread that sleeps in MPI does not poll either, and this may have been what it waits for.
+            // One thread may sleep in MPI while another is away.
             with(super::rouse_sleepers);
         } else if last_work.is_some_and(|then| then.elapsed() < LINGER) {
             std::thread::yield_now();

@@ -94,6 +94,7 @@ fn abort_on_fault() {
 /// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
 pub fn poll() {
     let round = progress();
+    deputy::note_return();
     let idle_polls = with(|engine| {
         let idle_polls = &mut engine.waiting.idle_polls;
         *idle_polls = if round.moved { 0 } else { idle_polls.wrapping_add(1) };
@@ -134,6 +135,7 @@ pub(crate) fn drive_for<T>(subject: Subject, mut check: impl FnMut() -> Option<T
     let mut prepared: Option<Box<Sleeper>> = None;
     loop {
         if let Some(value) = check() {
+            deputy::note_return();
             return value;
         }
         // Progress may take the frame that woke us, so a prepared sleep goes ahead only if nothing moved.
