@@ -176,7 +176,8 @@ static long calls_made(const char *kind)
     return value;
 }
 
-CASE(small_pieces_take_few_system_calls, .ranks = {2}, .ferrule_only = true)
+/* A network's writes would be counted too. */
+CASE(small_pieces_take_few_system_calls, .ranks = {2}, .env = "FERRULE_BTL=self,sm", .ferrule_only = true)
 {
     enum { ITEMS = 50000, FEW = 20 };
     int *data = zeroed(ITEMS, INT);
