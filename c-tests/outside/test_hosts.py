@@ -1,6 +1,7 @@
 """Jobs on several test hosts, which are network namespaces that `with-hosts` makes."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -249,8 +250,11 @@ def test_collectives_cross_the_network_seldom(hosts, script):
 
 
 def test_mpi4py_passes_across_hosts(script, tmp_path, announce):
+    """All its point-to-point and collective modules if WHOLE_SUITE is set, else a few of each."""
+    few = ["p2p_obj", "p2p_buf_matched", "cco_obj", "cco_vec.py"]
+    modules = ["p2p_", "cco_"] if os.environ.get("WHOLE_SUITE") else few
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", "--failfast"]
-    command += ["--no-builddir", "-i^test_p2p_", "-i^test_cco_"]
+    command += ["--no-builddir", *(f"-i^test_{module}" for module in modules)]
     job = f"mpiexec --report -hosts host1:2,host2,host3,host4 {shlex.join(map(str, command))}"
     outcome = script(job, limit=900, PYTHONPATH=str(CACHE / "mpi4py-tests/test"))
     assert outcome.status == 0, outcome
