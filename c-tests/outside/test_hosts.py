@@ -250,8 +250,8 @@ def test_collectives_cross_the_network_seldom(hosts, script):
 
 
 def test_mpi4py_passes_across_hosts(script, tmp_path, announce):
-    """All its point-to-point and collective modules if WHOLE_SUITE is set, else a few of each."""
-    few = ["p2p_obj", "p2p_buf_matched", "cco_obj", "cco_vec.py"]
+    """All its point-to-point and collective modules if WHOLE_SUITE is set, else one of each."""
+    few = ["p2p_obj_matched", "cco_obj.py"]
     modules = ["p2p_", "cco_"] if os.environ.get("WHOLE_SUITE") else few
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", "--failfast"]
     command += ["--no-builddir", *(f"-i^test_{module}" for module in modules)]
