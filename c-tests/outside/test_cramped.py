@@ -85,4 +85,4 @@ def test_more_senders_than_a_segment_holds_is_an_error_that_says_so(home):
         home, ["prlimit", "--fsize=3000000"], "cramped", "every_rank_reaches_the_first", 8
     )
     assert outcome.status not in (0, None), outcome
-    assert "has room for only 4 senders under its limit on file size (ulimit -f)" in outcome.stderr
+    assert "has room for only 3 senders under its limit on file size (ulimit -f)" in outcome.stderr

@@ -53,8 +53,9 @@ static void ping_pong(int bytes, int rounds)
     }
 }
 
+/* The report of a long wait allocates, and a busy machine makes any wait long. */
 CASE(eager_sends_and_blocking_receives_allocate_nothing, .ranks = {2}, .ferrule_only = true,
-     .env = "FERRULE_MPI_CHECK=0")
+     .env = "FERRULE_MPI_CHECK=0 FERRULE_MPI_DEADLOCK=off")
 {
     const int lengths[] = {0, 8, 100, KIB};
 

@@ -221,7 +221,11 @@ impl Router {
         payload: impl Payload + Copy,
     ) -> std::result::Result<(), Full> {
         let Header { kind, words: [first, second] } = header;
-        self.sm.try_send(peer, header, payload).or_else(|Full| self.send_elsewhere(peer, kind, first, second, payload))
+        // A closure here might not be inlined, and would then put all its captures on the stack for every message.
+        match self.sm.try_send(peer, header, payload) {
+            Ok(()) => Ok(()),
+            Err(Full) => self.send_elsewhere(peer, kind, first, second, payload),
+        }
     }
 
     /// The header comes in pieces so that it stays in the caller's registers. Copying it from the stack would stall

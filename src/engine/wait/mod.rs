@@ -132,7 +132,7 @@ pub fn drive<T>(check: impl FnMut() -> Option<T>) -> T {
 #[inline(always)]
 pub(crate) fn drive_for<T>(subject: Subject, mut check: impl FnMut() -> Option<T>) -> T {
     let mut pace = Pace::default();
-    let mut prepared: Option<Box<Sleeper>> = None;
+    let mut prepared: Option<Sleeper> = None;
     loop {
         if let Some(value) = check() {
             deputy::note_return();

@@ -18,25 +18,19 @@ pub(super) struct Sleeper {
     subject: Subject,
     /// When to report the wait, or to attend to the report.
     due: Instant,
-    vigil: Option<Vigil>,
+    vigil: Option<Box<Vigil>>,
 }
 
 impl Sleeper {
     #[cold]
-    pub(super) fn prepare(subject: Subject) -> Option<Box<Self>> {
+    pub(super) fn prepare(subject: Subject) -> Option<Self> {
         let sleeper = with(|engine| {
             // A thread that is polling the tasks may have missed a store that came before our request to be woken.
             let pml = engine.pml.as_mut().filter(|_| !engine.waiting.tasks.are_being_polled())?;
             let (sleep, activity) = (pml.prepare_sleep()?, pml.activity());
             engine.waiting.sleepers += 1;
             engine.waiting.seen = activity;
-            Some(Box::new(Self {
-                sleep,
-                activity,
-                subject,
-                due: Instant::now() + engine.time_to_report(),
-                vigil: None,
-            }))
+            Some(Self { sleep, activity, subject, due: Instant::now() + engine.time_to_report(), vigil: None })
         });
         if sleeper.is_none() {
             std::thread::yield_now();
@@ -46,7 +40,7 @@ impl Sleeper {
 
     /// Takes one nap. The sleeper comes back if nothing has happened, and is then still prepared.
     #[cold]
-    pub(super) fn sleep(mut self: Box<Self>) -> Option<Box<Self>> {
+    pub(super) fn sleep(mut self) -> Option<Self> {
         if crate::observe::has_started() {
             with(crate::observe::flush);
         }
@@ -56,8 +50,8 @@ impl Sleeper {
         }
         let now = Instant::now();
         if now >= self.due {
-            self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject));
-            if self.vigil.as_ref().is_some_and(Vigil::tend) {
+            self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject).map(Box::new));
+            if self.vigil.as_deref().is_some_and(Vigil::tend) {
                 return Some(self);
             }
             self.due = now + NAP;
