@@ -14,10 +14,10 @@ pub struct Job {
     pub id: u64,
     pub rank: u32,
     pub size: u32,
-    /// How often this rank has been started, if it can be restarted. Otherwise 0.
-    pub life: u32,
     /// The ranks on this host, this one included.
     pub local_size: u32,
+    /// How often this rank has been started, if it can be restarted. Otherwise 0.
+    pub life: u32,
     /// Which of the launcher's programs this rank runs.
     pub appnum: Option<i32>,
     pub universe_size: Option<i32>,

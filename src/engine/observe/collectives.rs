@@ -135,8 +135,11 @@ pub(super) fn announce(comm: CommHandle, call: &'static str, terms: &Terms, is_b
         observer.take_turn(comm, engine, call, terms, op);
         *observer.sequences.calls.entry(call).and_modify(|calls| *calls += 1).or_insert(1) <= CALLS_THAT_WAIT
     };
-    if with(|engine| engine.observing(tell)) == Some(true) && is_blocking {
-        await_verdict(comm);
+    match with(|engine| engine.observing(tell)) {
+        Some(true) if is_blocking => await_verdict(comm),
+        // The launcher must hear of this side before its messages can make another rank fail.
+        Some(true) => with(super::flush),
+        _ => {}
     }
 }
 
