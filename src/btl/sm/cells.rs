@@ -5,7 +5,7 @@
 //! that they carry, and a reply travels in the cell that its request came in. A sender with no cell uses its lane.
 
 /// Each of the pair's two inboxes brings this many, which its sender owns at first.
-pub(super) const PER_INBOX: u8 = 8;
+pub(super) const PER_INBOX: u8 = if cfg!(loom) { 4 } else { 8 };
 
 /// Names a cell as seen from one side: first those of the inbox that this side sends into, then those of the other.
 #[derive(Clone, Copy)]
