@@ -62,13 +62,31 @@ def _applications(ranks: int, rows: int) -> list[Race]:
     melt = (INPUTS / "in.lj").read_text().replace("0 8 0 8 0 8", "0 20 0 20 0 20")
     hpcc = re.sub(r"\d+( +rows)", rf"{rows}\1", (INPUTS / "hpccinf.txt").read_text())
     hpcc = re.sub(r"\d+( +columns)", rf"{columns}\1", hpcc)
-    lu = f"'LU' 'MPI' 'LU.out' 6 1 1000 1000 1 32 1 1 1 1 1 {rows} {columns} 1.0 T ".replace(
-        " ", "\n"
-    )
+    # A larger order would not fit the tester's fixed memory.
+    orders = " ".join(20 * ["400"])
+    lines = [
+        "'LU'",
+        "'MPI'",
+        "'LU.out'",
+        6,
+        20,
+        orders,
+        orders,
+        1,
+        32,
+        1,
+        1,
+        1,
+        1,
+        1,
+        rows,
+        columns,
+    ]
+    lu = "".join(f"{line}\n" for line in [*lines, 1.0, "T"])
     programs: list[tuple[str, Library, Command, Callable[[Outcome, Path], float]]] = [
         ("lammps", OPENMPI4, ["lmp", "-in", "in.lj"], _whole_job("for 100 steps with 32000")),
         ("hpcc", OPENMPI4, ["hpcc"], _whole_job("Success=1", "hpccoutf.txt")),
-        ("xdlu", MPICH4, [SCALAPACK / "mpich-tests/xdlu"], _whole_job(" 1 tests completed and p")),
+        ("xdlu", MPICH4, [SCALAPACK / "mpich-tests/xdlu"], _whole_job("20 tests completed and p")),
     ]
     files = {"in.lj": melt, "hpccinf.txt": hpcc, "LU.dat": lu}
     return [
