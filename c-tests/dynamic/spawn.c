@@ -54,6 +54,8 @@ CASE(each_program_gets_its_arguments_directory_and_number, .ranks = {1}, .ferrul
         char *second[] = {"-c", script, program, own_arguments[0], "", NULL};
         MPI_Comm_spawn_multiple(2, (char *[]){"sh", "our-shell"}, (char **[]){first, second}, (int[]){1, 2}, infos, 0,
                                 WORLD, &inter, MPI_ERRCODES_IGNORE);
+        MPI_Info_free(&infos[0]);
+        MPI_Info_free(&infos[1]);
         for (int child = 0; child < 3; child++) {
             MPI_Recv(report, sizeof report, MPI_CHAR, child, 0, inter, MPI_STATUS_IGNORE);
             EXPECT_STR_EQ(report, expected[child]);
@@ -81,6 +83,12 @@ CASE(siblings_meet_through_an_intercommunicator, .ranks = {1})
     MPI_Intercomm_create(merged, 0, second, 0, 4, &inter);
     expect_talk(inter, is_second ? 3 : 2);
     MPI_Comm_free(&inter);
+    if (!is_second)
+        MPI_Comm_free(&merged);
+    if (is_parent) {
+        MPI_Comm_free(&first);
+        MPI_Comm_free(&second);
+    }
 }
 
 CASE(connected_jobs_finalize_together, .ranks = {1}, .own_init = true, .ferrule_only = true)
@@ -190,4 +198,5 @@ CASE(a_spawn_that_fails_does_so_in_every_parent, .ranks = {2}, .ferrule_only = t
                  "maxprocs is -1");
     EXPECT_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, brief, 2, WORLD, &inter, codes), MPI_ERR_ROOT, "root is 2");
     expect_reaches(WORLD, "01");
+    MPI_Info_free(&brief);
 }

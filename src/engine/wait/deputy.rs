@@ -79,7 +79,8 @@ impl Engine {
     #[cold]
     pub(crate) fn appoint_deputy(&mut self) {
         // A replay repeats the program's own rounds of progress, so there must be no others.
-        let is_wanted = ENABLE.is_on() && Policy::current() != Policy::Restart;
+        // Memcheck would blame the thread for filling pending buffers, and take its storage for a leak.
+        let is_wanted = ENABLE.is_on() && Policy::current() != Policy::Restart && !ferrule_sys::memcheck::is_running();
         if std::mem::replace(&mut self.waiting.deputy.is_decided, true) || !is_wanted {
             return;
         }
@@ -110,11 +111,8 @@ fn serve(pager: &Pager) {
         if PRESENCE.compare_exchange(JUST_LEFT, AWAY, Relaxed, Relaxed) != Err(AWAY) {
             std::thread::sleep(ABSENCE);
         } else {
-            // It fills buffers that memcheck has been told no one may touch.
-            ferrule_sys::memcheck::mute(true);
             // The call that interrupts a stint may be one that makes no progress.
             watch = (state::borrow_engine(stand_in) == Stint::Interrupted).then_some(ABSENCE);
-            ferrule_sys::memcheck::mute(false);
         }
     }
 }
