@@ -40,7 +40,7 @@ impl Window {
     fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
         let Some(control) = &self.control else {
             self.ask(rank, Ask::Lock(kind));
-            return self.settle(rank);
+            return wait::block_on_for(Subject::Lock(self.context, rank), self.settled(rank));
         };
         let lock = &control.slots()[rank].lock;
         let is_ours = lock.request(kind);

@@ -173,8 +173,13 @@ pub(crate) fn until_for<T>(subject: Subject, mut check: impl FnMut(&mut Engine) 
 /// Runs a future to its end, on the stack.
 #[inline(always)]
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    block_on_for(Subject::Any, future)
+}
+
+#[inline(always)]
+pub(crate) fn block_on_for<T>(subject: Subject, future: impl Future<Output = T>) -> T {
     let mut future = pin!(future);
-    drive(|| poll_once(future.as_mut()))
+    drive_for(subject, || poll_once(future.as_mut()))
 }
 
 #[inline(always)]
