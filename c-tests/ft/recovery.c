@@ -170,8 +170,11 @@ static int agreed(int code)
 static int neighbours(void)
 {
     MPI_Comm ring;
-    int outcome = agreed(MPI_Cart_create(comm, 1, &members, &(int){1}, 0, &ring));
+    const int made = MPI_Cart_create(comm, 1, &members, &(int){1}, 0, &ring);
+    int outcome = agreed(made);
 
+    if (outcome != MPI_SUCCESS && made == MPI_SUCCESS)
+        MPI_Comm_free(&ring);
     if (outcome != MPI_SUCCESS)
         return outcome;
     for (int i = 0; i < 20 && outcome == MPI_SUCCESS; i++)
@@ -365,4 +368,5 @@ CASE(survivors_of_random_kills_shrink_and_finish, .ranks = {RANKS}, LOSING(VICTI
         EXPECT_OK(run(call, call));
     EXPECT_OK(MPI_Allreduce((uint64_t[]){history, ~history}, extremes, 2, MPI_UINT64_T, MPI_BAND, comm));
     EXPECT_EQ(extremes[0], ~extremes[1]);
+    EXPECT_OK(MPI_Comm_free(&comm));
 }

@@ -47,6 +47,8 @@ CASE(revocation_ends_what_waits_and_spares_other_communicators, .ranks = {6}, EI
     EXPECT_EQ(members_of(shrunk), members_of(WORLD));
     expect_usable(shrunk);
     free(data);
+    EXPECT_OK(MPI_Comm_free(&comm));
+    EXPECT_OK(MPI_Comm_free(&shrunk));
 }
 
 CASE(a_later_message_does_not_stand_in_for_a_revoked_one, .ranks = {2}, EITHER_POLICY)
@@ -118,6 +120,9 @@ CASE(the_halves_of_a_split_are_revoked_apart, .ranks = {4}, EITHER_POLICY)
         nap(20);
         EXPECT_EQ(is_revoked(halves[i]), rank % 2 == 0);
     }
+    EXPECT_OK(MPI_Comm_free(&halves[0]));
+    EXPECT_OK(MPI_Comm_free(&halves[1]));
+    MPI_Group_free(&group);
 }
 
 CASE(a_job_finalizes_with_its_world_revoked, .ranks = {1, 3}, EITHER_POLICY)
@@ -152,6 +157,7 @@ CASE(agreements_overlap_each_other_and_collectives, .ranks = {1, 2, 5}, EITHER_P
     EXPECT_EQ(failed_in(WORLD), 0);
     EXPECT_OK(MPIX_Comm_ack_failed(WORLD, size, &acknowledged));
     EXPECT_EQ(acknowledged, 0);
+    EXPECT_OK(MPI_Comm_free(&shrunk));
 }
 
 CASE(bad_arguments_are_named, .ranks = {1}, .ferrule_only = true)

@@ -82,6 +82,8 @@ CASE(every_kind_of_wait_on_a_dead_rank_ends, .ranks = {7}, LOSING(1), TRANSPORTS
     EXPECT_CLASS(code, MPIX_ERR_PROC_FAILED);
     EXPECT_EQ(failed_in(WORLD), 1);
     free(data);
+    if (rank == 5 || (rank == 6 && MPI_VERSION >= 4))
+        EXPECT_OK(MPI_Request_free(&request));
 }
 
 CASE(a_wildcard_receive_stays_active_until_the_failure_is_acknowledged, .ranks = {3}, LOSING(1), TRANSPORTS)
@@ -126,7 +128,7 @@ CASE(a_wildcard_receive_stays_active_until_the_failure_is_acknowledged, .ranks =
 CASE(a_collective_that_the_victim_finished_succeeds_and_the_next_fails_everywhere, .ranks = {3, 8}, LOSING(1),
      TRANSPORTS)
 {
-    MPI_Comm comm, others;
+    MPI_Comm comm, others, never;
     int one = 1, sum;
 
     errors_return();
@@ -135,8 +137,10 @@ CASE(a_collective_that_the_victim_finished_succeeds_and_the_next_fails_everywher
     die_if(rank == 1);
     EXPECT_CLASS(MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm), MPIX_ERR_PROC_FAILED);
     EXPECT_CLASS(MPI_Barrier(comm), MPIX_ERR_PROC_FAILED);
-    EXPECT_CLASS(MPI_Comm_split(WORLD, 0, 0, &comm), MPIX_ERR_PROC_FAILED);
+    EXPECT_CLASS(MPI_Comm_split(WORLD, 0, 0, &never), MPIX_ERR_PROC_FAILED);
     expect_usable(others);
+    EXPECT_OK(MPI_Comm_free(&comm));
+    EXPECT_OK(MPI_Comm_free(&others));
 }
 
 CASE(an_agreement_fails_everywhere_until_all_have_acknowledged, .ranks = {4}, LOSING(1), TRANSPORTS)
@@ -182,6 +186,10 @@ CASE(an_intercommunicator_agrees_across_and_shrinks_on_both_sides, .ranks = {6},
     EXPECT_OK(MPI_Intercomm_merge(shrunk, 0, &merged));
     EXPECT_EQ(members_of(merged), 056);
     expect_usable(merged);
+    EXPECT_OK(MPI_Comm_free(&side));
+    EXPECT_OK(MPI_Comm_free(&inter));
+    EXPECT_OK(MPI_Comm_free(&shrunk));
+    EXPECT_OK(MPI_Comm_free(&merged));
 }
 
 CASE(a_lock_that_a_dead_rank_holds_is_an_error, .ranks = {3}, LOSING(1), TRANSPORTS)
@@ -202,7 +210,9 @@ CASE(a_lock_that_a_dead_rank_holds_is_an_error, .ranks = {3}, LOSING(1), TRANSPO
     EXPECT_OK(MPI_Win_free(&window));
 }
 
-CASE(a_file_that_has_lost_a_member_releases_those_who_wait, .ranks = {5}, LOSING(1))
+/* The file stays open on purpose: closing it would release rank 0 by itself. */
+CASE(a_file_that_has_lost_a_member_releases_those_who_wait, .ranks = {5}, .env = CONTINUE " FERRULE_MPI_CHECK=0",
+     .victims = 1, .ferrule_only = true)
 {
     MPI_File file;
 
@@ -227,6 +237,7 @@ CASE(a_spawned_replacement_joins_in_and_its_death_is_heard, .ranks = {3}, .env =
         die_if(rank == 1);
         EXPECT_OK(MPIX_Comm_shrink(WORLD, &shrunk));
         EXPECT_OK(MPI_Comm_spawn(own_program, own_arguments, 2, MPI_INFO_NULL, 0, shrunk, &inter, MPI_ERRCODES_IGNORE));
+        EXPECT_OK(MPI_Comm_free(&shrunk));
     }
     MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
     EXPECT_OK(MPI_Intercomm_merge(inter, is_child, &merged));
@@ -237,6 +248,9 @@ CASE(a_spawned_replacement_joins_in_and_its_death_is_heard, .ranks = {3}, .env =
     MPI_Comm_size(shrunk, &size);
     EXPECT_EQ(size, 3);
     expect_usable(shrunk);
+    EXPECT_OK(MPI_Comm_free(&shrunk));
+    EXPECT_OK(MPI_Comm_free(&merged));
+    EXPECT_OK(MPI_Comm_free(&inter));
 }
 
 CASE(an_abort_still_ends_the_job, .ranks = {3}, .env = CONTINUE, .ferrule_only = true,

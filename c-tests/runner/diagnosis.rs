@@ -83,6 +83,7 @@ const OTHERS: [Case; 21] = [
     Case {
         name: "different_collectives_are_named",
         scene: "mixed-call",
+        settings: &["FERRULE_MPI_CHECK=0"],
         says: &[PROOF, "rank 1: in MPI_Allreduce", "rank 1 holds an unreceived message of MPI_Bcast on MPI_COMM_WORLD"],
         ..DEADLOCK
     },
