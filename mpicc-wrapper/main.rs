@@ -62,10 +62,27 @@ impl Line {
         [self.compiler.clone(), before, self.arguments.clone(), after].concat()
     }
 
+    /// What we add to the compiler's answer to a lone `--help` or `--version`. Ours comes last, because build systems
+    /// tell compilers apart by how theirs begins.
+    fn about_us(&self) -> Option<Vec<u8>> {
+        match &self.arguments[..] {
+            _ if std::env::var_os(language::ACTIVE).is_some() => None,
+            [flag] if flag == "--help" => Some(concat!("\n", include_str!("help.txt")).into()),
+            [flag] if flag == "--version" => Some(Query::Version.answer(self)),
+            _ => None,
+        }
+    }
+
+    fn start(words: &[OsString]) -> Command {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env(language::ACTIVE, "1");
+        command
+    }
+
     fn run(&self) -> String {
         let idle = self.arguments.iter().all(|argument| ABOUT_COMPILER.iter().any(|flag| argument == flag));
         let words = self.command(self.links() && !idle);
-        let error = Command::new(&words[0]).args(&words[1..]).env(language::ACTIVE, "1").exec();
+        let error = Self::start(&words).exec();
         let (compiler, variable) = (words[0].display(), self.language.variables[0]);
         format!("cannot run the {} compiler {compiler}: {error}; {variable} chooses another", self.language.name)
     }
@@ -92,8 +109,16 @@ fn wrap() -> Result<(), String> {
         if language.name == "Fortran" { fortran::flags(prefix, &compiler, &arguments) } else { Vec::new() };
     let line =
         Line { language, compiler, arguments, include: prefix.join("include"), lib: prefix.join("lib"), extra_flags };
-    let Some(query) = query else { return Err(line.run()) };
-    match std::io::stdout().write_all(&query.answer(&line)) {
+    let answer = match query {
+        Some(query) => query.answer(&line),
+        None => {
+            let about_us = line.about_us().ok_or_else(|| line.run())?;
+            // Our own answer needs no compiler, and stands whatever the compiler says.
+            let _ = Line::start(&[&line.compiler[..], &line.arguments].concat()).status();
+            about_us
+        }
+    };
+    match std::io::stdout().write_all(&answer) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the answer: {error}")),
         _ => Ok(()),
     }

@@ -51,6 +51,16 @@ fn both_dialects_of_query_are_answered() {
 }
 
 #[test]
+fn help_and_version_follow_the_compilers_own() {
+    let version = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"), " (Language: C)");
+    let with = |compiler, line| wrap("p", &[("FERRULE_CC", compiler)], line).unwrap();
+    assert_eq!(with("echo cc", "mpicc --version"), format!("cc --version\n{version}"));
+    assert!(with("echo cc", "mpicc --help").starts_with("cc --help\n\nUsage: mpicc"));
+    assert_eq!(with("no-such-compiler", "mpicc --version"), version);
+    assert_eq!(with("mpicc", "mpicc --version").matches(version).count(), 1);
+}
+
+#[test]
 fn blanks_and_commas_in_the_prefix_survive() {
     let link = |prefix| wrap(prefix, &[], "mpicc --showme:link").unwrap();
     assert_eq!(link("a b"), r#"-L"@/a b/lib" -Wl,-rpath -Wl,"@/a b/lib" -lmpi_abi"#);

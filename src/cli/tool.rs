@@ -7,6 +7,7 @@ use ferrule_sys::tunable;
 
 use crate::diagnosis::status;
 use crate::failure::{self, Failure};
+use crate::options::completion;
 use crate::{VERSION, side_effects, tree};
 
 const HELP: &str = "\
@@ -16,6 +17,7 @@ Usage: ferrule COMMAND
   info --markdown   the tunables as a page of the manual
   env               shell commands that put every MPI program on Ferrule: eval \"$(ferrule env)\"
   status [JOB]      where the ranks of your running jobs are; JOB is the process id of an mpiexec
+  complete LINE     what may follow a command line; the shells' completions call it
   --version, --help
 ";
 
@@ -27,6 +29,7 @@ pub fn answer(words: &[OsString]) -> Result<Vec<u8>, Failure> {
         ["env"] => shell_commands(),
         ["status"] => status::fetch(None).map(Vec::from),
         ["status", job] if !job.starts_with('-') => status::fetch(Some(job)).map(Vec::from),
+        ["complete", line] if !line.starts_with('-') => Ok(completion::complete(line).into()),
         ["--version" | "-V" | "version"] => Ok(format!("{VERSION}\n").into()),
         [] | ["help"] | [.., "--help" | "-h"] => Ok(HELP.into()),
         _ => Err(Failure::usage(format!("unknown command \"{}\"\n{}", words.join(" "), HELP.trim_end()))),

@@ -141,7 +141,7 @@ impl Flag {
     }
 }
 
-fn spellings() -> impl Iterator<Item = (&'static str, Flag)> {
+pub fn spellings() -> impl Iterator<Item = (&'static str, Flag)> {
     FLAGS.iter().flat_map(|&(names, flag)| names.split(' ').map(move |name| (name, flag)))
 }
 

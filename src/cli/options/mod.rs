@@ -1,6 +1,7 @@
 //! Reads `mpiexec`'s command line, in Hydra's dialect or Open MPI's, into a [`Plan`].
 
 mod binding;
+pub mod completion;
 mod files;
 mod flags;
 mod hosts;
