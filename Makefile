@@ -3,6 +3,7 @@
 #   make [stage]    build and lay the tree (PROFILE=release or dev)
 #   make run        compile an example with our mpicc and run it on 4 ranks
 #   make install    copy the tree to DESTDIR/PREFIX
+#   make packages   write a wheel, a Debian package and a tarball to target/dist; also make wheel, deb, tarball
 #   make header     write include/mpi.h and mpif.h again
 #   make docs       write docs/tunables.md again
 #   make test, make test-outside, make bench, make clean
@@ -43,9 +44,28 @@ cargo-build:
 $(call link,bin/mpiCC,mpicc)
 $(foreach command,mpiexec ferrule mpicc,$(call built,bin/$(command),$(command)))
 $(call link,bin/mpirun,mpiexec)
-$(foreach command,mpicxx mpic++ mpifort mpif90 mpif77,$(call link,bin/$(command),mpicc))
+WRAPPERS := mpicxx mpic++ mpifort mpif90 mpif77
+$(foreach command,$(WRAPPERS),$(call link,bin/$(command),mpicc))
 $(foreach header,$(wildcard include/*.h),$(call copy,$(header),$(header)))
+
+$(call link,share/man/man1/mpiCC.1,mpicc.1)
 $(foreach page,$(wildcard docs/man/*.1),$(call copy,share/man/man1/$(notdir $(page)),$(page)))
+$(foreach command,$(WRAPPERS),$(call link,share/man/man1/$(command).1,mpicc.1))
+$(call link,share/man/man1/mpirun.1,mpiexec.1)
+
+MANUAL := share/doc/ferrule-mpi
+$(foreach file,README.md LICENSE $(wildcard docs/*.md docs/*.svg),$(call copy,$(MANUAL)/$(file),$(file)))
+LAID += $(MANUAL)/NOTICES
+$(STAGE)/$(MANUAL)/NOTICES: packaging/notices Cargo.lock
+	$(call replace,CARGO="$(CARGO)" $< >$(NEW))
+
+# bash and fish look for a file with the command's name.
+$(call copy,share/bash-completion/completions/ferrule,packaging/completions/ferrule.bash)
+$(call copy,share/fish/vendor_completions.d/ferrule.fish,packaging/completions/ferrule.fish)
+$(call copy,share/zsh/site-functions/_ferrule,packaging/completions/ferrule.zsh)
+$(foreach command,mpiexec mpirun, \
+    $(call link,share/bash-completion/completions/$(command),ferrule) \
+    $(call link,share/fish/vendor_completions.d/$(command).fish,ferrule.fish))
 
 include faces.mk
 
@@ -70,15 +90,17 @@ run: stage
 	$(STAGE)/bin/mpiexec -n 4 target/examples/hello
 
 # The destination reaches the shell as a variable, so that blanks and quotes in it need no care.
+INSTALL_TREE = umask 022; for path in $(LAID); do \
+    to="$$DESTINATION/$$path"; \
+    mkdir -p "$${to%/*}"; \
+    cp -P "$(STAGE)/$$path" "$$to.new"; \
+    [ -L "$$to.new" ] || chmod a+rX "$$to.new"; \
+    mv -f "$$to.new" "$$to"; \
+    done
+
 install: export DESTINATION = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 install: stage
-	@set -e; umask 022; for path in $(LAID); do \
-	    to="$$DESTINATION/$$path"; \
-	    mkdir -p "$${to%/*}"; \
-	    cp -P "$(STAGE)/$$path" "$$to.new"; \
-	    [ -L "$$to.new" ] || chmod a+rX "$$to.new"; \
-	    mv -f "$$to.new" "$$to"; \
-	done; echo "Installed Ferrule MPI $(VERSION) in $$DESTINATION"
+	@set -e; $(INSTALL_TREE); echo "Installed Ferrule MPI $(VERSION) in $$DESTINATION"
 
 header:
 	$(CARGO) run -p ferrule-apigen --features header --bin write-header
@@ -90,4 +112,5 @@ clean:
 	$(CARGO) clean
 	rm -rf target
 
+include packaging/packages.mk
 -include c-tests/tests.mk c-tests/bench/bench.mk

@@ -15,7 +15,7 @@ from outside.jobs import Command, Outcome, succeed
 from outside.libraries import Library
 
 # MPI libraries, their language bindings, and the runtimes that come in with the peers.
-MPI_FILE = re.compile(r"/\S*/lib(?:mpi|fmpich|ferrule|open-pal|open-rte|uc[pst]\.)[^/\s]*")
+MPI_FILE = re.compile(r"/.*/lib(?:mpi|fmpich|ferrule|open-pal|open-rte|uc[pst]\.)[^/\s]*")
 
 
 class WitnessError(Exception):
