@@ -26,7 +26,7 @@ pub use pmi::{Pmi, Reply};
 pub use policy::{ON_FAILURE, Policy};
 pub use processes::{Card, Peer, ProcessName, Processes};
 pub use services::Program;
-pub use voice::warn;
+pub use voice::{await_readers, warn};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

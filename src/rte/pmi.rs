@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
-use std::os::fd::{BorrowedFd, FromRawFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -68,8 +68,8 @@ impl Pmi {
             .and_then(|_| fcntl_setfd(borrowed, FdFlags::CLOEXEC))
             .map(|()| sockopt::socket_peercred(borrowed))
             .map_err(|error| Error(format!("PMI_FD is {descriptor}, but that is not a launcher's socket: {error}")))?;
-        // SAFETY: the launcher opened this socket for us, and it is joined once.
-        let mut pmi = Self::open(unsafe { UnixStream::from_raw_fd(descriptor) })?;
+        // The original stays open until exit. Hydra kills a rank that closes it, even before the rank has said why.
+        let mut pmi = Self::open(borrowed.try_clone_to_owned().map_err(lost)?.into())?;
 
         pmi.mapping = pmi.get("PMI_process_mapping")?.unwrap_or_default();
         let job = Job {

@@ -3,6 +3,10 @@
 use std::io::Write;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{FileType, fstat};
+use rustix::io::ioctl_fionread;
 
 /// A static, since a panic may come from anywhere. Negative until the job is joined.
 static RANK: AtomicI64 = AtomicI64::new(-1);
@@ -19,4 +23,17 @@ pub fn warn(message: &str) {
     };
     // There is nowhere to report a failure to report.
     let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Gives whoever reads this process's output a moment to take it. Hydra drops what it has not read when a rank aborts.
+pub fn await_readers() {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    let is_unread = |output| {
+        fstat(output).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo)
+            && ioctl_fionread(output).is_ok_and(|bytes| bytes > 0)
+    };
+    let start = Instant::now();
+    while [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().any(is_unread) && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_micros(200));
+    }
 }

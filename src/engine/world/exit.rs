@@ -39,6 +39,7 @@ pub fn abort(code: i32, reason: &str) -> ! {
         with_unless_stuck(crate::observe::flush);
     }
     report_dying();
+    ferrule_rte::await_readers();
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
     with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
     // Only a status's low byte survives, and a failure must not look like success.
