@@ -130,14 +130,16 @@ const FIRST_CODE: u32 = 0x200;
 const SLOTS: usize = 0x100;
 
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 struct Slot {
     predefined: Option<Predefined>,
     size: u8,
     /// Zero where the type has padding or no data.
     dense_size: u8,
+    is_integer: bool,
 }
 
-const VACANT: Slot = Slot { predefined: None, size: 0, dense_size: 0 };
+const VACANT: Slot = Slot { predefined: None, size: 0, dense_size: 0, is_integer: false };
 
 static TABLE: [Slot; SLOTS] = {
     let mut table = [VACANT; SLOTS];
@@ -152,7 +154,8 @@ static TABLE: [Slot; SLOTS] = {
             _ => (scalar.size(), scalar.size()),
         };
         let dense_size = if size == extent { size as u8 } else { 0 };
-        table[predefined.slot()] = Slot { predefined: Some(predefined), size: size as u8, dense_size };
+        let is_integer = matches!(predefined.class(), Class::Integer(_));
+        table[predefined.slot()] = Slot { predefined: Some(predefined), size: size as u8, dense_size, is_integer };
         next += 1;
     }
     table
@@ -209,7 +212,7 @@ impl Predefined {
 
     #[inline]
     pub const fn is_integer(self) -> bool {
-        matches!(self.class(), Class::Integer(_))
+        look_up(self as u32).is_integer
     }
 
     /// Whether `MPI_Compare_and_swap` takes this type: integers, logicals and bytes.

@@ -31,6 +31,15 @@ pub struct Target {
     pub datatype: TypeHandle,
 }
 
+impl Target {
+    /// A copy made field by field. Passing it to a call does not force the original into memory.
+    #[inline(always)]
+    pub(super) fn rebuilt(self) -> Self {
+        let Self { window, rank, displacement, count, datatype } = self;
+        Self { window, rank, displacement, count, datatype }
+    }
+}
+
 impl Items {
     pub const NONE: Items = Items { address: 0, count: 0, datatype: TypeHandle(Predefined::Byte as u32) };
 
@@ -120,7 +129,7 @@ pub unsafe fn compare_and_swap(origin: usize, compare: usize, result: usize, tar
         {
             return Ok(());
         }
-        issue_compare_and_swap(origin, compare, result, target)
+        issue_compare_and_swap(origin, compare, result, target.rebuilt())
     }
 }
 
@@ -165,8 +174,17 @@ fn request_on(handle: WinHandle, window: Arc<Window>, rank: usize) -> RequestHan
     wait::start(handle.0, async move { window.settled(rank).await.map(|()| Status::EMPTY) })
 }
 
-#[inline(never)]
+/// The general way. The arguments are stored for the call only here, so that the short paths keep them in registers.
+#[inline(always)]
 unsafe fn issue(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+    std::hint::cold_path();
+    let rebuilt = |Items { address, count, datatype }| Items { address, count, datatype };
+    // SAFETY: passed on from the caller.
+    unsafe { check_and_issue(action, rebuilt(origin), result.map(rebuilt), target.rebuilt()) }
+}
+
+#[inline(never)]
+unsafe fn check_and_issue(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
     let (window, rank) = with(|engine| {
         let entry = engine.win(target.window)?;
         let rank = entry.member("target_rank", target.rank)?;

@@ -148,7 +148,15 @@ fn on_word(target: &Target, narrow: impl FnOnce(&AtomicU32), wide: impl FnOnce(&
 #[inline(always)]
 unsafe fn update(update: Update, operand: usize, result: usize, target: &Target) -> bool {
     // SAFETY: passed on from the caller.
-    unsafe { on_word(target, |word| word.change(update, operand, result), |word| word.change(update, operand, result)) }
+    unsafe {
+        on_word(
+            target,
+            #[inline(always)]
+            move |word| word.change(update, operand, result),
+            #[inline(always)]
+            move |word| word.change(update, operand, result),
+        )
+    }
 }
 
 #[inline(never)]
@@ -172,10 +180,10 @@ pub(super) unsafe fn accumulate(operation: Operation, origin: &Items, result: Op
     // SAFETY: passed on from the caller.
     unsafe {
         let simple = match operation {
-            Operation::Sum if item.is_integer() => Update::Add,
+            Operation::Sum if item.is_integer() => return update(Update::Add, operand, result, target),
             Operation::Replace => Update::Replace,
             Operation::NoOp => Update::Keep,
-            _ => return combine(operation, item, operand, result, *target),
+            _ => return combine(operation, item, operand, result, target.rebuilt()),
         };
         update(simple, operand, result, target)
     }

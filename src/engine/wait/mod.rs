@@ -36,10 +36,6 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn is_without_tasks(&self) -> bool {
-        self.tasks.is_empty()
-    }
-
     pub(crate) fn has_no_tasks(&self) -> bool {
         self.tasks.is_empty()
     }

@@ -91,7 +91,7 @@ impl Engine {
     /// Gives up all its memory for the caller to drop, at exit: Valgrind takes a live hash table for a possible leak.
     /// Does nothing if the program has left work unfinished, since dropping that would wait for it.
     pub(crate) fn retire(&mut self) -> Option<Self> {
-        self.waiting.is_without_tasks().then(|| {
+        self.waiting.has_no_tasks().then(|| {
             let old = std::mem::take(self);
             self.world.phase = old.world.phase;
             self.objects.forget_all();
