@@ -5,7 +5,6 @@ mod device;
 mod loopback;
 mod network;
 mod pessimist;
-mod report;
 mod router;
 mod selection;
 mod sm;
@@ -22,6 +21,12 @@ pub use sm::{Pager, SINGLE_COPY, Sleep};
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
+
+impl From<ferrule_rte::Error> for Error {
+    fn from(error: ferrule_rte::Error) -> Self {
+        Self(error.0)
+    }
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 

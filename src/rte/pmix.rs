@@ -218,11 +218,11 @@ impl Launcher for Pmix {
         card.map(Card).ok_or_else(|| crate::launcher::no_card(rank))
     }
 
-    // Not every launcher lets a process join twice, so it hears of the end only at exit.
     fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
         (0..size).map(|rank| self.number(rank, c"pmix.nodeid")).collect()
     }
 
+    // Not every launcher lets a process join twice, so it hears of the end only at exit.
     fn suspend(&mut self) -> Result<()> {
         Ok(())
     }

@@ -11,6 +11,7 @@ pub mod topology;
 
 use std::sync::Arc;
 
+use bytemuck::Contiguous;
 use ferrule_pml::Context;
 use ferrule_rte::Job;
 use ferrule_sys::table::Table;
@@ -24,7 +25,8 @@ use crate::world::Phase;
 use crate::{Engine, Error, Result, coll};
 
 /// The uses of one communicator that must not match each other. Each has the context of the communicator plus this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u8)]
 pub enum Channel {
     PointToPoint,
     Collective,
@@ -40,24 +42,13 @@ pub enum Channel {
     Parting,
 }
 
-pub(crate) const CHANNELS: u64 = 8;
+pub(crate) const CHANNELS: u64 = Channel::MAX_VALUE as u64 + 1;
 /// Lower contexts are those of the predefined communicators, and so are used by every job.
 pub(crate) const FIRST_SHARED_CONTEXT: u64 = 2 * CHANNELS;
 
 impl Channel {
     pub(crate) fn of(context: Context) -> Self {
-        use Channel::*;
-        let all: [_; CHANNELS as usize] = [
-            PointToPoint,
-            Collective,
-            LocalCollective,
-            PersistentCollective,
-            LocalPersistentCollective,
-            Creation,
-            Partitioned,
-            Parting,
-        ];
-        all[(context.0 % CHANNELS) as usize]
+        Self::from_integer((context.0 % CHANNELS) as u8).expect("each remainder is a channel")
     }
 }
 

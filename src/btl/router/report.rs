@@ -4,17 +4,32 @@ use ferrule_rte::Peer;
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
+use super::Router;
 use crate::Transport;
 
 tunable!(
-    pub(crate) WANTED,
+    pub(super) WANTED,
     "btl_report",
     Kind::Flag { default: false },
     "Whether each rank says at its end which transport it used for each peer. `mpiexec --report` sets this."
 );
 
+impl Router {
+    pub(super) fn report(&self) -> impl Iterator<Item = String> {
+        let is_used = |peer: &Peer| *peer == self.me || self.sm.is_connected(*peer) || self.route(*peer).is_some();
+        let peers = (0..self.runtime.processes.count()).map(Peer).filter(is_used);
+        let mut used: Vec<_> = peers.map(|peer| (self.runtime.processes.rank_of(peer), self.transport(peer))).collect();
+        used.sort_by_key(|(peer, _)| *peer);
+        used.dedup();
+        let cards = self.networks.iter().flat_map(|network| {
+            network.report().into_iter().map(|line| format!("{}: {line}", network.transport().name()))
+        });
+        routes(used, self.runtime.job.size).chain(cards).chain(self.missing.iter().cloned())
+    }
+}
+
 /// `routes` are in order of peer, and the peers below `job_size` are this job's ranks.
-pub(crate) fn routes(routes: &[(Peer, Transport)], job_size: u32) -> impl Iterator<Item = String> {
+fn routes(routes: Vec<(Peer, Transport)>, job_size: u32) -> impl Iterator<Item = String> {
     Transport::ALL.into_iter().filter_map(move |transport| {
         let peers = routes.iter().filter(|(_, used)| *used == transport).map(|(peer, _)| peer.0);
         let (ranks, strangers): (Vec<_>, Vec<_>) = peers.partition(|peer| *peer < job_size);
@@ -41,7 +56,7 @@ mod tests {
             (5, Transport::Tcp),
             (8, Transport::Tcp),
         ];
-        let lines: Vec<_> = routes(&used.map(|(peer, transport)| (Peer(peer), transport)), 8).collect();
+        let lines: Vec<_> = routes(used.map(|(peer, transport)| (Peer(peer), transport)).into(), 8).collect();
         assert_eq!(lines, ["sm to ranks 1", "tcp to ranks 2-3,5,1 of other jobs"]);
     }
 }
