@@ -45,6 +45,7 @@ pub struct Outcome {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// As a shell needs it, so that a failed job can be pasted and run again.
     command_line: String,
 }
 
@@ -81,7 +82,7 @@ impl<'a> Launcher<'a> {
             status,
             stdout: read_text(&home.join("stdout"))?,
             stderr: read_text(&home.join("stderr"))?,
-            command_line: words.iter().map(|word| quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" "),
+            command_line: shlex::try_join(words.iter().map(|word| word.to_str().unwrap_or("?")))?,
         };
         fs::remove_dir_all(&home)?;
         // `timeout` dies by its own signal when it has had to kill the job.
@@ -118,12 +119,6 @@ impl Drop for Launcher<'_> {
         // It does not exist if no job ran.
         let _ = fs::remove_dir_all(&self.scratch);
     }
-}
-
-/// A word as a shell needs it, so that a failed job can be pasted and run again.
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|letter| letter.is_alphanumeric() || "-_=/.,:+".contains(letter));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 fn read_text(path: &Path) -> Result<String> {

@@ -47,7 +47,7 @@ pub(super) fn split(rails: &[Rail], len: usize) -> impl Iterator<Item = (usize, 
 /// Ports as text that a card can hold.
 pub(super) fn encode(ports: &[Port]) -> String {
     let port = |port: &Port| {
-        let address: String = port.address.iter().map(|byte| format!("{byte:02x}")).collect();
+        let address = hex::encode(&port.address);
         format!("{:x}.{:x}.{:x}.{address}", port.network, port.bandwidth, port.longest_message)
     };
     ports.iter().map(port).collect::<Vec<_>>().join(",")
@@ -56,12 +56,11 @@ pub(super) fn encode(ports: &[Port]) -> String {
 pub(super) fn decode(text: &str) -> Option<Vec<Port>> {
     let port = |text: &str| {
         let [network, bandwidth, longest, address] = *text.split('.').collect::<Vec<_>>() else { return None };
-        let byte = |at| u8::from_str_radix(address.get(at..at + 2)?, 16).ok();
         Some(Port {
             network: u32::from_str_radix(network, 16).ok()?,
             bandwidth: u32::from_str_radix(bandwidth, 16).ok()?,
             longest_message: usize::from_str_radix(longest, 16).ok()?,
-            address: (0..address.len()).step_by(2).map(byte).collect::<Option<_>>()?,
+            address: hex::decode(address).ok()?,
         })
     };
     text.split(',').map(port).collect()

@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use if_addrs::Interface;
+
 use super::{count, expected, files};
 use crate::layout::Slots;
 
@@ -64,29 +66,9 @@ pub fn slots_of_host(word: &str) -> Result<Slots, String> {
 
 fn is_local(host: &str, here: &str) -> bool {
     if let Ok(address) = host.parse::<IpAddr>() {
-        return address.is_loopback() || interface_addresses().contains(&address);
+        let is_ours = |interfaces: Vec<Interface>| interfaces.iter().any(|interface| interface.ip() == address);
+        return address.is_loopback() || if_addrs::get_if_addrs().is_ok_and(is_ours);
     }
     let is_short_for = |short, long: &str| long.split('.').next() == Some(short);
     host == here || is_short_for("localhost", host) || is_short_for(host, here) || is_short_for(here, host)
-}
-
-fn interface_addresses() -> Vec<IpAddr> {
-    let mut addresses = Vec::new();
-    let mut first = std::ptr::null_mut();
-    // SAFETY: the list is read only between `getifaddrs` and `freeifaddrs`, and each address as its family's type.
-    unsafe {
-        if libc::getifaddrs(&mut first) != 0 {
-            return addresses;
-        }
-        for entry in std::iter::successors(first.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let address = entry.ifa_addr;
-            addresses.push(match address.as_ref().map(|address| i32::from(address.sa_family)) {
-                Some(libc::AF_INET) => (*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes().into(),
-                Some(libc::AF_INET6) => (*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into(),
-                _ => continue,
-            });
-        }
-        libc::freeifaddrs(first);
-    }
-    addresses
 }
