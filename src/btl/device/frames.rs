@@ -10,7 +10,7 @@ use crate::network::Broken;
 use crate::{Flow, Frame, Full, Header, Payload, Sink};
 
 pub(super) const HEAD_LEN: usize = size_of::<Head>();
-const WINDOW: u64 = 128;
+pub(super) const WINDOW: u64 = 128;
 /// Shorter frames all take the fastest rail, where they seldom overtake each other.
 const WORTH_SHARING: usize = 4096;
 
@@ -40,7 +40,8 @@ impl Hub {
             return Err(Full);
         }
         let link = &self.links[&peer];
-        if link.sent - link.acknowledged >= WINDOW || self.fragments_in_use >= self.settings.most_fragments {
+        let has_room = link.sent - link.acknowledged < WINDOW && self.fragments_in_use < self.settings.most_fragments;
+        if !has_room || !self.dies_with_peers && self.holds_frames_for(peer) {
             return Err(Full);
         }
         self.send(peer, header.kind.into(), header.words, payload);
@@ -69,7 +70,7 @@ impl Hub {
             link.loads[rail] += len as u64;
         }
         let (nic, action) = (link.rails[rail].local, Action::Send(link.remotes[rail]));
-        let token = self.work.insert(Purpose::Fragment(buffer, (kind < INTRODUCTION).then_some(peer)));
+        let token = self.work.insert(Purpose::Fragment { buffer, peer, is_needed: kind < INTRODUCTION });
         self.fragments_in_use += 1;
         self.nics[nic].frame_bytes += len as u64;
         self.submit(nic, Work { token, start, len, bits: FRAME, action });
@@ -78,10 +79,15 @@ impl Hub {
     /// Hands over what has arrived until the sink asks for a pause, and says whether there was anything.
     pub(super) fn deliver(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> bool {
         let any = !self.arrivals.is_empty();
+        self.polls += 1;
         while let Some(arrival) = self.arrivals.pop_front() {
             let flow = match arrival {
                 Arrival::Transferred(token) => {
                     sink.transferred(token);
+                    Flow::Continue
+                }
+                Arrival::Nothing(token) => {
+                    self.post_inbox(token);
                     Flow::Continue
                 }
                 Arrival::Loose(bytes) => self.sort(&bytes, processes, sink),
@@ -112,6 +118,7 @@ impl Hub {
         };
         let peer = processes.intern(head.sender);
         let link = self.links.entry(peer).or_default();
+        link.heard_at = self.polls;
         match head.number.wrapping_sub(link.received) {
             _ if head.kind == CREDIT => link.acknowledged = link.acknowledged.max(head.number.min(link.sent)),
             0 => return self.accept(peer, bytes, sink),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use ferrule_rte::{Peer, ProcessName};
+use ferrule_rte::{Peer, Policy, ProcessName};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -19,6 +19,9 @@ use crate::network::Broken;
 const READY_FRAGMENTS: usize = 16;
 /// The same for frames that come out of order.
 pub(super) const SHELVES: usize = 4;
+/// A device has no end of stream. A dead peer's last frames are given this long, and so many polls after each.
+const LINGER: Duration = Duration::from_millis(20);
+const QUIET_POLLS: u64 = 64;
 
 pub(super) struct Nic {
     device: Box<dyn Device>,
@@ -30,8 +33,8 @@ pub(super) struct Nic {
 
 /// What a piece of work is for.
 pub(super) enum Purpose {
-    /// A frame on its way to a peer. `None` for a credit, which may be lost if the peer has left.
-    Fragment(Box<[u8]>, Option<Peer>),
+    /// A frame on its way to a peer. Our own kinds are not needed by a peer that has left, and may be lost.
+    Fragment { buffer: Box<[u8]>, peer: Peer, is_needed: bool },
     /// A frame for a dead peer, which the device may never end.
     Lost { _buffer: Box<[u8]> },
     /// A receive for frames on the card with this index.
@@ -43,6 +46,8 @@ pub(super) enum Purpose {
 pub(super) enum Arrival {
     /// The token of an inbox, which is not posted again until the frame has been read, and the frame's length.
     InInbox(usize, usize),
+    /// The token of an inbox whose receive has failed.
+    Nothing(usize),
     Loose(Vec<u8>),
     /// A frame that came early from this peer is now the next.
     Due(Peer),
@@ -62,6 +67,8 @@ pub(super) struct Link {
     pub(super) sent: u64,
     pub(super) acknowledged: u64,
     pub(super) received: u64,
+    /// The hub's count of polls when a frame last came.
+    pub(super) heard_at: u64,
     /// Frames that overtook an earlier one, by number.
     pub(super) early: FxHashMap<u64, Vec<u8>>,
 }
@@ -81,6 +88,10 @@ pub(super) struct Hub {
     /// Empty vectors with room for any frame, to keep one that came early.
     pub(super) shelves: Vec<Vec<u8>>,
     pub(super) fragments_in_use: usize,
+    /// Whether a killed rank ends the job. If not, what it has sent must be with the device, and not waiting here.
+    pub(super) dies_with_peers: bool,
+    /// How often arrivals have been handed over.
+    pub(super) polls: u64,
     pub(super) broken: Option<Broken>,
     events: Vec<Event>,
 }
@@ -105,6 +116,8 @@ impl Hub {
             arrivals,
             spare,
             fragments_in_use: 0,
+            dies_with_peers: Policy::current() == Policy::Abort,
+            polls: 0,
             broken: None,
             events,
         };
@@ -184,30 +197,47 @@ impl Hub {
     }
 
     fn on_ended(&mut self, token: usize, outcome: Result<usize, String>) {
-        if let (Purpose::Inbox(..), Ok(len)) = (&self.work[token], &outcome) {
-            return self.arrivals.push_back(Arrival::InInbox(token, *len));
-        }
-        let peer = match self.work.remove(token) {
-            Purpose::Inbox(..) => None,
-            Purpose::Lost { .. } => return,
-            Purpose::Piece(put) => Some(self.end_piece(put, outcome.is_ok())),
-            Purpose::Fragment(buffer, peer) => {
-                self.spare.push(buffer);
-                self.fragments_in_use -= 1;
-                let Some(peer) = peer else { return };
-                Some(peer)
+        let peer = match (&self.work[token], &outcome) {
+            (Purpose::Inbox(..), Ok(len)) => return self.arrivals.push_back(Arrival::InInbox(token, *len)),
+            // Its sender may have died halfway, and the job may go on.
+            (Purpose::Inbox(..), Err(_)) => {
+                self.arrivals.push_back(Arrival::Nothing(token));
+                None
             }
+            _ => match self.work.remove(token) {
+                Purpose::Piece(put) => Some(self.end_piece(put, outcome.is_ok())),
+                Purpose::Fragment { buffer, peer, is_needed } => {
+                    self.spare.push(buffer);
+                    self.fragments_in_use -= 1;
+                    if !is_needed {
+                        return;
+                    }
+                    Some(peer)
+                }
+                Purpose::Lost { .. } | Purpose::Inbox(..) => return,
+            },
         };
         if let Err(cause) = outcome {
             self.broken.get_or_insert(Broken { peer, cause });
         }
     }
 
+    /// Whether a device has yet to take some frame for `peer`, as while it is connecting.
+    pub(super) fn holds_frames_for(&self, peer: Peer) -> bool {
+        let mut waiting = self.nics.iter().flat_map(|nic| &nic.waiting);
+        waiting.any(|work| matches!(self.work[work.token], Purpose::Fragment { peer: to, .. } if to == peer))
+    }
+
+    pub(super) fn may_hear_from(&self, peer: Peer, dead_for: Duration) -> bool {
+        let was_just_heard = self.links.get(&peer).is_some_and(|link| self.polls - link.heard_at < QUIET_POLLS);
+        dead_for < LINGER || was_just_heard || !self.arrivals.is_empty()
+    }
+
     /// Stops counting, and stops trying to start, the frames for a dead peer.
     pub(super) fn forget(&mut self, peer: Peer) {
         for (_, purpose) in &mut self.work {
-            if let Purpose::Fragment(buffer, to) = purpose
-                && *to == Some(peer)
+            if let Purpose::Fragment { buffer, peer: to, .. } = purpose
+                && *to == peer
             {
                 *purpose = Purpose::Lost { _buffer: std::mem::take(buffer) };
                 self.fragments_in_use -= 1;
@@ -219,7 +249,8 @@ impl Hub {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.puts.is_empty() && !self.work.iter().any(|(_, purpose)| matches!(purpose, Purpose::Fragment(_, Some(_))))
+        self.puts.is_empty()
+            && !self.work.iter().any(|(_, purpose)| matches!(purpose, Purpose::Fragment { is_needed: true, .. }))
     }
 }
 

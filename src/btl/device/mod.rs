@@ -8,6 +8,8 @@ mod network;
 pub(crate) mod ofi;
 mod put;
 mod rails;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 pub(crate) use self::network::DeviceNetwork;
 

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use ferrule_rte::{Card, Peer, ProcessName, Processes};
 
-use super::hub::Hub;
-use super::{Device, Settings, rails};
+use super::hub::{Hub, Nic};
+use super::{Device, Port, Settings, rails};
 use crate::network::{Broken, Network};
 use crate::sm::Waker;
 use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
@@ -147,9 +147,8 @@ impl Network for DeviceNetwork {
         self.hub().is_drained()
     }
 
-    /// A device has no end of stream, so the frames that were on their way are given a fixed time.
-    fn may_hear_from(&self, _: Peer, _: ProcessName, dead_for: Duration) -> bool {
-        dead_for < Duration::from_millis(20) || !self.hub().arrivals.is_empty()
+    fn may_hear_from(&self, peer: Peer, _: ProcessName, dead_for: Duration) -> bool {
+        self.hub().may_hear_from(peer, dead_for)
     }
 
     fn forget(&mut self, peer: Peer) {
@@ -167,7 +166,7 @@ impl Network for DeviceNetwork {
     fn report(&self) -> Vec<String> {
         let hub = self.hub();
         let nics = hub.nics.iter().zip(&hub.ports).enumerate();
-        let line = |(index, (nic, port)): (usize, (&super::hub::Nic, &super::Port))| {
+        let line = |(index, (nic, port)): (usize, (&Nic, &Port))| {
             let (network, bandwidth, frames, puts) = (port.network, port.bandwidth, nic.frame_bytes, nic.put_bytes);
             format!(
                 "card {index} (network {network:08x}, {bandwidth} Mb/s) sent {frames} bytes in frames and {puts} in PUTs"

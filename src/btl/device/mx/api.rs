@@ -16,6 +16,9 @@ pub(super) const ALREADY_INITIALIZED: Code = 3;
 pub(super) const NO_RESOURCES: Code = 15;
 pub(super) const TIMEOUT: Code = 30;
 
+/// A status of a request, and not the code of a call.
+pub(super) const TRUNCATED: u32 = 5;
+
 pub(super) const NIC_COUNT: c_int = 1;
 pub(super) const LINE_SPEED: c_int = 16;
 
@@ -125,7 +128,7 @@ pub(super) fn describe_status(code: u32) -> String {
     let meaning = match code {
         3 => "was rejected",
         4 => "timed out",
-        5 => "was truncated",
+        TRUNCATED => "was truncated",
         7 | 8 | 12 => "found its endpoint closed",
         9 => "found its endpoint unreachable",
         10 | 11 => "met another session or key",

@@ -188,8 +188,13 @@ impl Device for Mx {
     fn poll(&mut self, events: &mut Vec<Event>) {
         while let Some(status) = self.next_ended() {
             // Open-MX reports a truncated long message as a success.
-            let code = if status.code == 0 && status.transferred_len < status.message_len { 5 } else { status.code };
-            let outcome = if code == 0 { Ok(status.transferred_len as usize) } else { Err(api::describe_status(code)) };
+            let outcome = match status.code {
+                api::SUCCESS if status.transferred_len < status.message_len => {
+                    Err(api::describe_status(api::TRUNCATED))
+                }
+                api::SUCCESS => Ok(status.transferred_len as usize),
+                code => Err(api::describe_status(code)),
+            };
             events.push(Event::Ended { token: status.context, outcome });
         }
         events.extend(std::iter::from_fn(|| self.unexpected.pop()).map(Event::Unexpected));

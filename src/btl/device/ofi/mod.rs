@@ -186,6 +186,8 @@ fn choose(api: &Api) -> Result<*mut Info, String> {
 }
 
 impl Ofi {
+    /// # Safety
+    /// `info` must be a description from this library, which is never freed.
     unsafe fn open(api: &'static Api, info: *mut Info) -> Result<Self, String> {
         // SAFETY: each call is given the description or an open object, and a place for what it opens.
         unsafe {
@@ -293,34 +295,23 @@ impl Device for Ofi {
         let descriptor = region.as_ref().or(self.regions.get(&start)).map_or(null_mut(), |region| region.get().own);
         let mut context = self.spare_contexts.pop().unwrap_or_default();
         *context = Context { scratch: [0; 8], token, region };
-        let context = Box::into_raw(context);
+        let opaque = Box::into_raw(context).cast::<c_void>();
         let (endpoint, tagged) = (self.endpoint.0, self.endpoint.get().own.tagged);
         // SAFETY: the caller keeps the memory, and the context lives until the work ends.
         let (call, code) = unsafe {
             match action {
                 Action::Send(Remote(to)) => {
-                    ("fi_tsend", (tagged.send)(endpoint, start, len, descriptor, to, bits, context.cast()))
+                    ("fi_tsend", (tagged.send)(endpoint, start, len, descriptor, to, bits, opaque))
                 }
                 Action::Receive { mask } => {
                     let ignored = !mask & (u64::MAX >> 16);
-                    (
-                        "fi_trecv",
-                        (tagged.receive)(
-                            endpoint,
-                            start,
-                            len,
-                            descriptor,
-                            api::ANY_ADDRESS,
-                            bits,
-                            ignored,
-                            context.cast(),
-                        ),
-                    )
+                    let source = api::ANY_ADDRESS;
+                    ("fi_trecv", (tagged.receive)(endpoint, start, len, descriptor, source, bits, ignored, opaque))
                 }
             }
         };
         if code != 0 {
-            self.release(context as usize);
+            self.release(opaque as usize);
         }
         if code == api::EAGAIN { Ok(false) } else { self.api.check(call, code as i32).map(|()| true) }
     }
