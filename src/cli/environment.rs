@@ -31,15 +31,22 @@ const OUTER_JOB: [&str; 8] = [
 /// Tells the audit module which face answers to a plain `libmpi.so`.
 const FACE_VARIABLE: &str = "MPIEXEC_FACE";
 
+/// libfabric sizes its queues for this many peers, 1,024 by default, and takes the number from nowhere else. Too many
+/// cost each rank some 10 MiB, and too few may overrun a card's queue. The least leaves room for jobs that connect.
+const FABRIC_PEERS: &str = "FI_UNIVERSE_SIZE";
+const FEWEST_FABRIC_PEERS: usize = 64;
+
 /// Makes the environment for each program of a job, and of the jobs that it spawns.
 pub struct Environments<'a> {
     plan: &'a Plan,
+    /// How many ranks the job may have with those that it spawns.
+    universe: usize,
     audit_module: Option<PathBuf>,
 }
 
 impl<'a> Environments<'a> {
     /// Also checks every tunable, so that a fault is reported once and not by each rank.
-    pub fn new(plan: &'a Plan) -> Result<Self, Failure> {
+    pub fn new(plan: &'a Plan, universe: usize) -> Result<Self, Failure> {
         check_tunables(plan).map_err(|bad| Failure::usage(bad.to_string()))?;
         let audit_module = match plan.abi {
             Abi::None => None,
@@ -52,7 +59,7 @@ impl<'a> Environments<'a> {
                 Some(tree::audit_module()?)
             }
         };
-        Ok(Self { plan, audit_module })
+        Ok(Self { plan, universe, audit_module })
     }
 
     pub fn with(&self, own: &Variables) -> Environment {
@@ -64,8 +71,13 @@ impl<'a> Environments<'a> {
         };
         let mut environment: Environment = std::env::vars_os().filter(|(name, _)| inherited(name)).collect();
         environment.extend(global.set.iter().chain(&own.set).cloned());
-        if self.plan.slots.iter().any(|slots| slots.host != self.plan.slots[0].host) {
+        let has_many_hosts = self.plan.slots.iter().any(|slots| slots.host != self.plan.slots[0].host);
+        if has_many_hosts {
             environment.insert(MANY_HOSTS.into(), "1".into());
+        }
+        let transports = environment.get(OsStr::new(&tunable::variable_for("btl")));
+        if has_many_hosts || transports.is_some_and(|list| list.to_string_lossy().contains("ofi")) {
+            environment.entry(FABRIC_PEERS.into()).or_insert(self.universe.max(FEWEST_FABRIC_PEERS).to_string().into());
         }
         self.substitute(&mut environment);
         environment

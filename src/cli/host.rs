@@ -6,7 +6,9 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Instant;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
@@ -219,6 +221,18 @@ impl<'a> Host<'a> {
             self.output.drop_repeats(pipe, rank.rank, self.one_pipe_will_do() || matches!(stream, Stream::Stderr));
         }
         Ok((pipe, writer))
+    }
+
+    /// What to wait for, besides signals: requests from ranks, and their standard streams.
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let input = self.input.as_ref().and_then(Relay::interest);
+        [PollFd::new(&self.links, PollFlags::IN)].into_iter().chain(self.output.interests()).chain(input)
+    }
+
+    /// When the streams must be pumped even if nothing is ready.
+    pub fn deadline(&self) -> Option<Instant> {
+        let paused = self.input.as_ref().and_then(|input| input.paused_until);
+        self.output.deadline(Instant::now()).into_iter().chain(paused).min()
     }
 
     pub fn is_idle(&self) -> bool {

@@ -2,9 +2,11 @@
 
 mod binding;
 pub mod completion;
+mod defaults;
 mod files;
 mod flags;
 mod hosts;
+mod plan;
 mod slurm;
 #[cfg(test)]
 mod tests;
@@ -17,11 +19,11 @@ use std::time::Duration;
 
 use ferrule_sys::tunable;
 
-use crate::layout::Slots;
-use crate::placement::{Binding, Level};
+use crate::placement::Level;
 use crate::program::{MAX_RANKS, Program};
 use crate::tree;
 use flags::{Flag, Scope};
+pub use plan::{Abi, Plan, Tag, Variables};
 
 /// More config files than this can only be one that names itself.
 const MAX_CONFIG_FILES: usize = 64;
@@ -33,59 +35,6 @@ pub enum Request {
     /// Serve the launcher of a job that has ranks on this host.
     Helper,
     Run(Box<Plan>),
-}
-
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub programs: Vec<Program>,
-    /// Empty if no host was named.
-    pub slots: Vec<Slots>,
-    /// Runs a command on another host. The default is `ssh`.
-    pub remote_shell: Option<OsString>,
-    /// Whether `srun` takes the place of that command.
-    pub through_srun: bool,
-    pub variables: Variables,
-    pub abi: Abi,
-    pub binding: Binding,
-    pub report_bindings: bool,
-    pub tag: Option<Tag>,
-    pub merge_stderr: bool,
-    /// The rank that reads standard input, if any does.
-    pub stdin: Option<usize>,
-    pub timeout: Option<Duration>,
-    /// How long ranks have to end after a signal.
-    pub grace: Duration,
-    pub universe: Option<usize>,
-    /// The PMI socket of a program that was started without a launcher and wants to spawn.
-    pub serve: Option<i32>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variables {
-    pub set: Vec<(OsString, OsString)>,
-    /// The only variables to take from the launcher's environment; all of them if absent.
-    pub inherit_only: Option<Vec<OsString>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Abi {
-    #[default]
-    Auto,
-    None,
-    Face {
-        name: &'static str,
-        library: &'static str,
-    },
-}
-
-/// What goes before each line of output.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Tag {
-    /// Hydra's form, where `%r` stands for the rank.
-    Pattern(String),
-    /// Open MPI's form: `[job,rank]<stdout>:`.
-    JobRankStream,
 }
 
 #[derive(Default)]
@@ -219,39 +168,6 @@ impl Parser {
 
     fn tune(&mut self, name: &str, value: OsString) {
         self.plan.variables.set.push((tunable::variable_for(name).into(), value));
-    }
-
-    fn take_hydra_defaults(&mut self) -> Result<(), String> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        self.plan.remote_shell = self.plan.remote_shell.take().or_else(|| variable("HYDRA_LAUNCHER_EXEC"));
-        if let Some(file) =
-            variable("HYDRA_HOST_FILE").filter(|_| self.plan.slots.is_empty() && self.plan.serve.is_none())
-        {
-            self.plan.slots = hosts::slots_in_file(file.as_ref()).map_err(|why| format!("HYDRA_HOST_FILE: {why}"))?;
-        }
-        Ok(())
-    }
-
-    /// In a Slurm allocation, its nodes are the default hosts, and `srun` reaches them.
-    fn take_allocation(&mut self) -> Result<(), String> {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let allocation = if self.plan.serve.is_none() { slurm::allocation(variable)? } else { None };
-        let Some(slurm::Allocation { nodes, here }) = allocation else { return Ok(()) };
-        let plan = &mut self.plan;
-        if plan.slots.is_empty() {
-            let slots =
-                |(name, count): &(String, _)| hosts::slots_of_host(name).map(|slots| Slots { count: *count, ..slots });
-            plan.slots = nodes
-                .iter()
-                .map(slots)
-                .collect::<Result<_, _>>()
-                .map_err(|why| format!("SLURM_JOB_NODELIST: {why}"))?;
-        }
-        plan.slots.iter_mut().for_each(|slots| drop(slots.host.take_if(|host| Some(&*host) == here.as_ref())));
-        let names: std::collections::HashSet<_> = nodes.iter().map(|(name, _)| name).collect();
-        let are_ours = plan.slots.iter().flat_map(|slots| &slots.host).all(|host| names.contains(host));
-        plan.through_srun |= are_ours && plan.remote_shell.is_none() && !self.prefers_ssh;
-        Ok(())
     }
 
     fn value(&mut self) -> Result<OsString, String> {

@@ -113,10 +113,8 @@ impl Helper<'_> {
     /// Says whether to go on.
     fn step(&mut self) -> bool {
         let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.orders, PollFlags::IN)];
-        interests
-            .extend([PollFd::new(&self.host.links, PollFlags::IN)].into_iter().chain(self.host.output.interests()));
-        interests.extend(self.host.input.iter().flat_map(|input| input.interest()));
-        wait(interests, self.host.output.deadline(Instant::now()));
+        interests.extend(self.host.interests());
+        wait(interests, self.host.deadline());
         while let Some(signal) = self.signals.take() {
             if signal == Signal::CHILD {
                 self.report_exits();

@@ -1,42 +1,24 @@
-//! The launcher's side of its helpers. Threads do all the blocking, so a host that is cut off cannot stall the launcher.
+//! The launcher's record of its helpers: which rank runs under which, what they are told, and what their reports mean.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ferrule_sys::tunable;
-use ferrule_sys::tunable::Kind;
-use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::Signal;
 
-use super::channel::{self, Mailbox};
-use super::message::{GREETING, Order, Report, Setup};
+use super::call::call;
+use super::channel::Mailbox;
+use super::message::{Order, Report};
 use crate::failure::Failure;
 use crate::host::Rank;
 use crate::options::Plan;
 use crate::pmi::Member;
-use crate::process::{Exit, signals};
+use crate::process::Exit;
 use crate::program::Image;
-use crate::stdio::output::{Output, Stream};
-use crate::watched::wait;
-
-tunable!(
-    HOST_TIMEOUT,
-    "mpiexec_host_timeout",
-    Kind::Number { default: 30, min: 1, max: 1 << 30 },
-    "How many seconds another host may stay silent, at its start or later, before `mpiexec` ends the job."
-);
-
-/// Settings that are meant for the user's own steps, and would garble a helper's stream or narrow its processors.
-const SRUN_DEFAULTS: [&str; 6] =
-    ["SLURM_LABELIO", "SLURM_CPU_BIND", "SLURM_STDOUTMODE", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_EXACT"];
+use crate::stdio::output::Output;
 
 /// What the supervisor must act on.
 pub enum News {
@@ -78,11 +60,9 @@ impl<'a> Remotes<'a> {
         output: &mut Output,
     ) -> Result<(), Failure> {
         if !self.hosts.contains_key(host) {
-            let command = self.starter().display();
-            let remote = self
-                .call(host, output)
-                .map_err(|error| Failure::system(&format!("run {command} for host {host}"), error))?;
-            self.hosts.insert(host, remote);
+            let (name, slot) = (host.to_owned(), self.reports.slot());
+            let orders = call(self.plan, host, output, move |report| slot.post((name.clone(), report)))?;
+            self.hosts.insert(host, Remote { orders, is_open: true });
         }
         if ranks.iter().any(|rank| rank.job == 0 && self.plan.stdin == Some(rank.rank)) {
             self.input_wanted = Some(forward_input(self.hosts[host].orders.clone()));
@@ -92,62 +72,6 @@ impl<'a> Remotes<'a> {
         self.hosts[host]
             .order(Order::Start(Image { directory: image.directory.clone().or_else(here), ..image.clone() }, ranks));
         Ok(())
-    }
-
-    fn starter(&self) -> &'a OsStr {
-        self.plan.remote_shell.as_deref().unwrap_or(if self.plan.through_srun { "srun" } else { "ssh" }.as_ref())
-    }
-
-    /// The command that runs a helper on `host`.
-    fn command(&self, host: &str) -> io::Result<Command> {
-        let (mut command, program) = (Command::new(self.starter()), std::env::current_exe()?);
-        if self.plan.through_srun {
-            // The step has all of the job's share of the node, and its streams pass unchanged and not by lines.
-            command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--unbuffered"]);
-            command.args(["--mpi=none", "--quiet", "--input=all", "--job-name=mpiexec", "--nodelist", host]);
-            SRUN_DEFAULTS.iter().for_each(|name| _ = command.env_remove(name));
-            command.arg(program).arg("--helper");
-            return Ok(command);
-        }
-        if self.plan.remote_shell.is_none() {
-            // It runs in the background, where it could not ask for a password.
-            command.args(["-x", "-o", "BatchMode=yes"]);
-        }
-        let program = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-        command.arg(host).arg(format!("{program} --helper"));
-        Ok(command)
-    }
-
-    fn call(&self, host: &str, output: &mut Output) -> io::Result<Remote> {
-        let mut command = self.command(host)?;
-        command.process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, String::new())?.1);
-        // SAFETY: both are plain system calls.
-        unsafe {
-            command.pre_exec(|| {
-                signals::unblock_all();
-                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
-            })
-        };
-        // `Groups::reap` collects it.
-        let mut child = command.spawn()?;
-        let (to_helper, from_helper) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-
-        let (orders, queued) = mpsc::channel();
-        thread::spawn(move || queued.iter().try_for_each(|order: Order| channel::write(&to_helper, &order)));
-        let (name, slot, patience) = (host.to_owned(), self.reports.slot(), Duration::from_secs(HOST_TIMEOUT.get()));
-        let stdout = File::from(output.open(Stream::Stdout, String::new())?.1);
-        thread::spawn(move || {
-            let Err(end) =
-                listen(Impatient(from_helper, patience), stdout, |report| slot.post((name.clone(), Ok(report))));
-            slot.post((name, Err(end)));
-        });
-
-        let Plan { ref binding, report_bindings, ref tag, merge_stderr, stdin, .. } = *self.plan;
-        let (binding, tag, heartbeat) = (binding.clone(), tag.clone(), patience / 4);
-        let remote = Remote { orders, is_open: true };
-        remote.order(Order::Setup(Setup { binding, report_bindings, tag, merge_stderr, stdin, heartbeat }));
-        Ok(remote)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -228,46 +152,6 @@ impl Remote {
     fn order(&self, order: Order) {
         // If the helper is gone, its listener says so.
         let _ = self.orders.send(order);
-    }
-}
-
-/// A stream on which silence for so long is an error.
-struct Impatient(ChildStdout, Duration);
-
-impl Read for Impatient {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let deadline = Instant::now() + self.1;
-        while !wait(vec![PollFd::new(&self.0, PollFlags::IN)], Some(deadline)) {
-            if Instant::now() >= deadline {
-                return Err(io::Error::other(format!(
-                    "it has been silent for {} s (mpiexec_host_timeout)",
-                    self.1.as_secs()
-                )));
-            }
-        }
-        self.0.read(buffer)
-    }
-}
-
-/// Passes on all that a helper says, and returns why it has stopped.
-fn listen(from: Impatient, mut stdout: File, post: impl Fn(Report)) -> io::Result<std::convert::Infallible> {
-    let mut from = BufReader::new(from);
-    let mut line = Vec::new();
-    while line != GREETING.as_bytes() {
-        line.clear();
-        if from.read_until(b'\n', &mut line)? == 0 {
-            return Err(io::Error::other(
-                "no helper started there; the same Ferrule must be installed at the same path",
-            ));
-        }
-    }
-    loop {
-        match channel::read(&mut from)? {
-            // Our output is closed only when the job is over.
-            Report::Output(bytes) => _ = stdout.write_all(&bytes),
-            Report::Alive => {}
-            report => post(report),
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! that command's standard input and output, so the launcher opens no port. The helper's standard error is passed on as
 //! a rank's would be. A helper kills its ranks when its input ends.
 
+mod call;
 mod channel;
 pub mod helper;
 mod hosts;

@@ -47,6 +47,19 @@ fn another_launchers_variables_are_removed() {
 }
 
 #[test]
+fn libfabric_is_told_the_size_of_a_job_that_may_use_it() {
+    for (flags, size) in [
+        ("--mca btl self,sm", "unset"),
+        ("--mca btl self,ofi -usize 2", "64"),
+        ("--mca btl self,ofi -usize 3000", "3000"),
+        ("--mca btl self,ofi -x FI_UNIVERSE_SIZE=5", "5"),
+    ] {
+        let mut command = command(&format!("{flags} SCRIPT"), r#"echo "${FI_UNIVERSE_SIZE-unset}""#);
+        assert_eq!(Job::start(command.env_remove("FI_UNIVERSE_SIZE")).finish().lines(), [size], "{flags}");
+    }
+}
+
+#[test]
 fn only_listed_variables_are_passed_on_when_asked() {
     let mut command = command("-genvlist A -x C SCRIPT", r#"echo "$A,$B,$C""#);
     assert_eq!(Job::start(command.envs([("A", "1"), ("B", "2"), ("C", "3")])).finish().lines(), ["1,,3"]);

@@ -1,28 +1,28 @@
 //! The launcher's one event loop. It runs a job and the jobs that it spawns, and ends them all at the first failure
 //! that they cannot outlive.
 
-use std::collections::BTreeMap;
+mod finish;
+mod launch;
+
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::io::{Errno, FdFlags};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
+use self::launch::guest_socket;
 use crate::diagnosis::{Action, Diagnosis};
 use crate::environment::Environments;
 use crate::failure::{self, Failure};
-use crate::host::{Host, Rank};
-use crate::layout;
+use crate::host::Host;
 use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
 use crate::placement::Placement;
-use crate::pmi::server::{Effect, Phase, Server};
+use crate::pmi::server::{Effect, Server};
 use crate::pmi::{Member, Spawn};
 use crate::process::signals::{self, Signals};
 use crate::process::{Exit, groups};
-use crate::program::{Image, Program};
 use crate::remote::{News, Remotes};
 use crate::restart::{self, Decision, Lives};
 use crate::verdict::{self, Verdict};
@@ -30,8 +30,6 @@ use crate::watched::wait;
 
 /// The exit code after a time-out, as from `timeout`.
 const TIMED_OUT: u8 = 124;
-/// How long a job that was told to end waits for the reader of its output.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
 /// The program that we serve but did not start.
 const GUEST: Member = Member(0);
 
@@ -65,7 +63,6 @@ struct Supervisor<'a> {
 pub fn run(plan: &Plan) -> Result<u8, Failure> {
     plan.warnings.iter().for_each(|warning| failure::warn(warning));
     let guest = plan.serve.map(guest_socket).transpose()?;
-    let environments = Environments::new(plan)?;
     let placement = Placement::new(&plan.binding)?;
     let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);
     let universe = plan
@@ -74,7 +71,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
     let unprepared = |error| Failure::system("prepare the job", error);
     let mut supervisor = Supervisor {
         plan,
-        environments,
+        environments: Environments::new(plan, universe.max(size))?,
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
         observer: Observer::new()?,
@@ -105,63 +102,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
     Ok(supervisor.finish())
 }
 
-/// Takes over the descriptor of `--serve-fd`, and finds the process that made the socket.
-fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
-    // SAFETY: asking for the flags of any number is harmless.
-    if fd < 3 || unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
-        return Err(Failure::usage(format!("--serve-fd: {fd} is not an open descriptor above 2")));
-    }
-    // SAFETY: it is open, and inherited: we have opened nothing yet.
-    let socket = unsafe { OwnedFd::from_raw_fd(fd) };
-    (rustix::net::sockopt::socket_type(&socket).and(rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)))
-        .map_err(|error| Failure::system(&format!("serve descriptor {fd}"), error))?;
-    let pid = rustix::net::sockopt::socket_peercred(&socket).ok().map(|peer| peer.pid);
-    Ok((socket, pid))
-}
-
-impl<'a> Supervisor<'a> {
-    /// Starts all of a job or none of it.
-    fn launch(&mut self, programs: &[Program], preput: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Failure> {
-        let images = programs.iter().map(|program| program.prepare(self.environments.with(&program.variables)));
-        let images = images.collect::<Result<Vec<_>, _>>()?;
-        let size = images.iter().map(|image| image.count).sum();
-        let first = self.server.add_job(images.iter().map(|image| image.count), preput);
-        let hosts = layout::hosts_of(&self.plan.slots, first, size);
-        self.server.set_mapping(first, layout::mapping(&self.plan.slots, &hosts));
-        self.diagnosis.note_hosts(first, &hosts);
-        self.start_ranks(first, &images, &hosts).inspect_err(|_| {
-            self.host.withdraw_from(first);
-            self.remotes.withdraw_from(first);
-            self.diagnosis.withdraw_from(&self.server, first);
-        })
-    }
-
-    fn start_ranks(&mut self, first: Member, images: &[Image], hosts: &[Option<&'a str>]) -> Result<(), Failure> {
-        // For each host, its ranks and how many of them have been numbered.
-        let mut tally = BTreeMap::<_, (usize, usize)>::new();
-        hosts.iter().for_each(|host| tally.entry(*host).or_default().0 += 1);
-        let captured = self.host.can_capture(tally.get(&None).map_or(0, |here| here.0))?;
-        let mut members = (first.0..).map(Member).zip(hosts);
-        for image in images {
-            let mut elsewhere = BTreeMap::<_, Vec<_>>::new();
-            for (member, host) in members.by_ref().take(image.count) {
-                let ((job, rank), (local_size, numbered)) =
-                    (self.server.place(member), tally.entry(*host).or_default());
-                let (size, local_rank, local_size) = (hosts.len(), *numbered, *local_size);
-                let rank = Rank { member, job, rank, size, local_rank, local_size, log_folder: restart::log_folder() };
-                *numbered += 1;
-                match host {
-                    Some(host) => elsewhere.entry(*host).or_default().push(rank),
-                    None => self.host.start(&rank, image, captured)?,
-                }
-            }
-            elsewhere
-                .into_iter()
-                .try_for_each(|(host, ranks)| self.remotes.start(host, image, ranks, &mut self.host.output))?;
-        }
-        Ok(())
-    }
-
+impl Supervisor<'_> {
     fn is_idle(&self) -> bool {
         self.host.is_idle() && self.remotes.is_idle() && !self.has_guest
     }
@@ -172,18 +113,13 @@ impl<'a> Supervisor<'a> {
     }
 
     fn step(&mut self) {
-        let mut interests = vec![
-            PollFd::new(&self.signals, PollFlags::IN),
-            PollFd::new(&self.host.links, PollFlags::IN),
-            PollFd::new(&self.remotes, PollFlags::IN),
-        ];
-        interests.extend(self.host.output.interests().chain(self.host.input.iter().flat_map(|input| input.interest())));
+        let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.remotes, PollFlags::IN)];
+        interests.extend(self.host.interests());
         let diagnosis = Some(&self.diagnosis).filter(|_| self.cause.is_none());
         interests.extend(diagnosis.and_then(Diagnosis::interest));
-        let paused = self.host.input.as_ref().and_then(|input| input.paused_until);
-        let deadlines = [self.host.output.deadline(Instant::now()), paused, self.time_out_at, self.stop_at];
+        let deadlines = [self.host.deadline(), self.time_out_at, self.stop_at, diagnosis.and_then(Diagnosis::deadline)];
         // Exits come first: when a rank dies and another aborts on noticing, the death is the cause.
-        if wait(interests, deadlines.into_iter().flatten().chain(diagnosis.and_then(Diagnosis::deadline)).min()) {
+        if wait(interests, deadlines.into_iter().flatten().min()) {
             while let Some(signal) = self.signals.take() {
                 self.signalled(signal);
             }
@@ -227,12 +163,7 @@ impl<'a> Supervisor<'a> {
 
     fn hear(&mut self, news: News) {
         match news {
-            News::Pmi(member, line) if self.diagnosis.hear(member, &line) => {}
-            News::Pmi(member, line) if self.observer.receive(member, &line, &mut self.server) => self.apply_effects(),
-            News::Pmi(member, line) => {
-                self.lives.receive(member, &line, &mut self.server);
-                self.apply_effects();
-            }
+            News::Pmi(member, line) => self.take_lines(member, [line]),
             News::Exited(member, exit) => self.exited(member, exit),
             News::Failed(failure) => self.fail(failure, Duration::ZERO),
         }
@@ -321,11 +252,18 @@ impl<'a> Supervisor<'a> {
     }
 
     fn serve(&mut self, member: Member) {
-        self.host.receive(member, |line| {
-            if !self.diagnosis.hear(member, line) && !self.observer.receive(member, line, &mut self.server) {
-                self.lives.receive(member, line, &mut self.server);
+        let mut lines = Vec::new();
+        self.host.receive(member, |line| lines.push(line.to_vec()));
+        self.take_lines(member, lines);
+    }
+
+    /// Each line from a rank, on any host, goes to the first of these that knows its kind.
+    fn take_lines(&mut self, member: Member, lines: impl IntoIterator<Item = Vec<u8>>) {
+        for line in lines {
+            if !self.diagnosis.hear(member, &line) && !self.observer.receive(member, &line, &mut self.server) {
+                self.lives.receive(member, &line, &mut self.server);
             }
-        });
+        }
         self.apply_effects();
     }
 
@@ -338,17 +276,6 @@ impl<'a> Supervisor<'a> {
                 Reaction::Fail(failure) => self.fail(failure, Duration::ZERO),
             }
         }
-    }
-
-    /// Hears the last events of ranks that were killed, and reports what has been observed.
-    fn finish_observing(&mut self) {
-        for member in self.host.links.ready() {
-            self.host.links.receive(member, |line| _ = self.observer.receive(member, line, &mut self.server));
-        }
-        self.react_to_findings();
-        let (lines, flaw) = self.observer.finish(self.cause.is_none(), &self.server);
-        lines.iter().for_each(|line| self.host.output.say(line));
-        self.flaw = self.flaw.take().or(flaw);
     }
 
     fn apply_effects(&mut self) {
@@ -388,64 +315,5 @@ impl<'a> Supervisor<'a> {
     fn stop_within(&mut self, delay: Duration) {
         let at = Instant::now() + delay;
         self.stop_at = Some(self.stop_at.map_or(at, |earlier| earlier.min(at)));
-    }
-
-    /// Kills what is left, writes out all that the ranks wrote, and then says what went wrong.
-    fn finish(mut self) -> u8 {
-        if self.cause.is_some() || self.host.output.has_writers() {
-            self.host.kill_all();
-        }
-        self.remotes.end();
-        self.pump_while(|supervisor| supervisor.remotes.are_open());
-        self.host.output.close_pipes();
-        self.finish_observing();
-        self.flush();
-        let extinction = |code| Failure { code, message: "no rank survived".into() };
-        let failure =
-            self.cause.take().or(self.flaw.take()).or(self.loss.filter(|_| !self.has_survivor).map(extinction));
-        if let Some(failure) = &failure {
-            self.host.output.say(&failure.message);
-            self.flush();
-        }
-        if let Some(guest) = self.guest.filter(|_| self.server.phase(GUEST) == Phase::Initialized) {
-            // It would wait for ever for the ranks that we have killed. It may be gone already.
-            let _ = kill_process(guest, Signal::KILL);
-        }
-        failure.map_or(0, |failure| failure.code)
-    }
-
-    /// Waits for the reader of our output.
-    fn flush(&mut self) {
-        self.pump_while(|supervisor| supervisor.host.output.has_backlog());
-    }
-
-    /// Moves output for as long as it takes, unless we are told to end.
-    fn pump_while(&mut self, is_needed: fn(&Self) -> bool) {
-        let mut give_up_at = if self.dismissed { Some(Instant::now() + LAST_OUTPUT) } else { None };
-        loop {
-            let now = Instant::now();
-            self.pump_output(now);
-            // The job is over, so all that matters of the helpers is whether they have ended, and what they observed.
-            for news in self.remotes.news() {
-                if let News::Pmi(member, line) = news {
-                    self.observer.receive(member, &line, &mut self.server);
-                }
-            }
-            if !is_needed(self) || give_up_at.is_some_and(|at| at <= now) {
-                return;
-            }
-            let signals = PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN);
-            wait(
-                [signals, PollFd::new(&self.remotes, PollFlags::IN)]
-                    .into_iter()
-                    .chain(self.host.output.interests())
-                    .collect(),
-                give_up_at,
-            );
-            if let Some(signal) = self.signals.take() {
-                self.signalled(signal);
-                give_up_at = give_up_at.or(self.dismissed.then_some(now));
-            }
-        }
     }
 }

@@ -1,0 +1,61 @@
+//! What a command line asks for, with no trace of the dialect that it was written in.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use crate::layout::Slots;
+use crate::placement::Binding;
+use crate::program::Program;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub programs: Vec<Program>,
+    /// Empty if no host was named.
+    pub slots: Vec<Slots>,
+    /// Runs a command on another host. The default is `ssh`.
+    pub remote_shell: Option<OsString>,
+    /// Whether `srun` takes the place of that command.
+    pub through_srun: bool,
+    pub variables: Variables,
+    pub abi: Abi,
+    pub binding: Binding,
+    pub report_bindings: bool,
+    pub tag: Option<Tag>,
+    pub merge_stderr: bool,
+    /// The rank that reads standard input, if any does.
+    pub stdin: Option<usize>,
+    pub timeout: Option<Duration>,
+    /// How long ranks have to end after a signal.
+    pub grace: Duration,
+    pub universe: Option<usize>,
+    /// The PMI socket of a program that was started without a launcher and wants to spawn.
+    pub serve: Option<i32>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variables {
+    pub set: Vec<(OsString, OsString)>,
+    /// The only variables to take from the launcher's environment; all of them if absent.
+    pub inherit_only: Option<Vec<OsString>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Abi {
+    #[default]
+    Auto,
+    None,
+    Face {
+        name: &'static str,
+        library: &'static str,
+    },
+}
+
+/// What goes before each line of output.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Tag {
+    /// Hydra's form, where `%r` stands for the rank.
+    Pattern(String),
+    /// Open MPI's form: `[job,rank]<stdout>:`.
+    JobRankStream,
+}
