@@ -13,6 +13,7 @@ from outside.libraries import CACHE, CHECKOUT, MPICH4
 
 HERE = Path(__file__).parent
 WITH_HOSTS = HERE / "with-hosts"
+MPI4PY = CACHE / "mpi4py-tests/test"
 FOUR = "host1:2,host2:2,host3:2,host4:2"
 SOURCES = {
     "ring": CHECKOUT / "c-tests/runner/programs/ring.c",
@@ -249,14 +250,21 @@ def test_collectives_cross_the_network_seldom(hosts, script):
     assert found == CROSSINGS[hosts], outcome
 
 
-def test_mpi4py_passes_across_hosts(script, tmp_path, announce):
+def mpi4py_modules():
     """All its point-to-point and collective modules if WHOLE_SUITE is set, else one of each."""
-    few = ["p2p_obj_matched", "cco_obj.py"]
-    modules = ["p2p_", "cco_"] if os.environ.get("WHOLE_SUITE") else few
+    if not os.environ.get("WHOLE_SUITE"):
+        return ["test_p2p_obj_matched.py", "test_cco_obj.py"]
+    found = [path.name for kind in ("p2p", "cco") for path in MPI4PY.glob(f"test_{kind}_*.py")]
+    assert found, f"mpi4py's tests are not in {MPI4PY}"
+    return sorted(found)
+
+
+@pytest.mark.parametrize("module", mpi4py_modules())
+def test_mpi4py_passes_across_hosts(module, script, tmp_path, announce):
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py", "--failfast"]
-    command += ["--no-builddir", *(f"-i^test_{module}" for module in modules)]
+    command += ["--no-builddir", f"-i^{module}"]
     job = f"mpiexec --report -hosts host1:2,host2,host3,host4 {shlex.join(map(str, command))}"
-    outcome = script(job, limit=900, PYTHONPATH=str(CACHE / "mpi4py-tests/test"))
+    outcome = script(job, limit=900, PYTHONPATH=str(MPI4PY))
     assert outcome.status == 0, outcome
     for route in ["rank 0: sm to ranks 1\n", "rank 0: tcp to ranks 2-4\n"]:
         assert route in outcome.stderr, outcome
@@ -265,12 +273,18 @@ def test_mpi4py_passes_across_hosts(script, tmp_path, announce):
     announce(f"{records[0]['tests']} tests")
 
 
-def test_collectives_pass_across_hosts(script, ours, tmp_path, announce):
+SUITE_PARTS = {
+    # The cases and variants left out are about the board, which only a communicator on one host has.
+    "collectives": "coll/ --without coll/board: --without FERRULE_COLL_SM",
+    "spawning": "dynamic/spawn",
+}
+
+
+@pytest.mark.parametrize("part", SUITE_PARTS)
+def test_the_suite_passes_across_hosts(part, script, ours, tmp_path, announce):
     (tmp_path / "hosts").write_text("host1\nhost2:2\nhost3\nhost4:2\n")
-    runner = f"cargo run -q -p ferrule-c-tests -- --stage {shlex.quote(str(ours.home))} coll/"
-    # These cases and variants are about the board, which only a communicator on one host has.
-    runner += " --without coll/board: --without FERRULE_COLL_SM"
-    text = f"cd {shlex.quote(str(CHECKOUT))} && {runner}"
+    runner = f"cargo run -q -p ferrule-c-tests -- --stage {shlex.quote(str(ours.home))}"
+    text = f"cd {shlex.quote(str(CHECKOUT))} && {runner} {SUITE_PARTS[part]}"
     outcome = script(text, limit=600, HYDRA_HOST_FILE=str(tmp_path / "hosts"))
     assert outcome.status == 0, outcome
     announce(outcome.stdout.strip().splitlines()[-1])

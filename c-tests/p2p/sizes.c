@@ -79,6 +79,9 @@ CASE(every_length_near_a_protocol_limit, .ranks = {2}, .variants = {"FERRULE_BTL
     for (int power = 128; power <= 128 * KIB; power *= 2)
         for (int bytes = power > 128 ? power - 72 : 0; bytes <= power; bytes++)
             transfer(bytes, CONTIGUOUS, CONTIGUOUS, bytes % 3 ? EXPECTED : UNEXPECTED);
+    /* Room is left for a libfabric provider's header too. */
+    for (int bytes = 16 * KIB - 256 - 72; bytes <= 16 * KIB - 248; bytes++)
+        transfer(bytes, CONTIGUOUS, CONTIGUOUS, bytes % 3 ? EXPECTED : UNEXPECTED);
 }
 
 CASE(a_datatype_may_be_freed_while_its_message_travels, .ranks = {1, 2}, .variants = {"nocma"})

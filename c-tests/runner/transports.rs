@@ -9,10 +9,10 @@ use crate::compile::Compiler;
 use crate::job::{Job, Launcher};
 use crate::trial::Trial;
 
-/// A job of the program `ring`.
+/// A job of the program `ring` or `flood`.
 struct Row {
     name: &'static str,
-    /// Words of `mpiexec`'s command line, in which `RING` is the program, and of variables before it.
+    /// Words of `mpiexec`'s command line, in which `RING` or `FLOOD` is the program, and of variables before it.
     command: &'static str,
     succeeds: bool,
     /// Each must be in the job's standard error, in which `*` stands for any text within a line.
@@ -141,6 +141,17 @@ const ROWS: &[Row] = &[
         "--mca btl self,mx --mca btl_mx_max_posted_recv 1 --mca btl_mx_free_list_max 2 -n 3 RING 4000 2000",
         &["rank 2: mx to ranks 0"],
     ),
+    // Each sender sends 80 MB. What may wait at rank 0 is the PML's cap and allowances, and a window from each.
+    passes(
+        "memory_stays_flat_under_tiny_pools",
+        "--mca btl self,mx --mca btl_mx_max_posted_recv 1 --mca btl_mx_free_list_max 2 --mca pml_unexpected_limit 1m -n 3 FLOOD 4000 20000 12000",
+        &["rank 2: mx to ranks 0", "rank 0 grew by"],
+    ),
+    passes(
+        "memory_stays_flat_under_the_unexpected_handler",
+        "--mca btl self,mx --mca btl_mx_max_posted_recv 1 --mca btl_mx_register_unexp 1 --mca pml_unexpected_limit 1m -n 3 FLOOD 4000 20000 12000",
+        &["rank 2: mx to ranks 0", "rank 0 grew by"],
+    ),
     passes(
         "a_flood_passes_through_the_unexpected_handler",
         "--mca btl self,mx --mca btl_mx_max_posted_recv 1 --mca btl_mx_register_unexp 1 -n 3 RING 4000 2000",
@@ -166,8 +177,11 @@ impl Row {
         let (variables, words): (Vec<_>, Vec<_>) = self.command.split(' ').partition(|word| word.contains('='));
         let settings =
             [&library, "FERRULE_BTL="].into_iter().chain(EMULATOR).chain(variables).map(String::from).collect();
-        let ring = OsString::from(compiler.mpi_program("ring")?);
-        let words = words.into_iter().map(|word| if word == "RING" { ring.clone() } else { word.into() });
+        let word = |word: &str| match word {
+            "RING" | "FLOOD" => compiler.mpi_program(&word.to_lowercase()).map(OsString::from),
+            _ => Ok(word.into()),
+        };
+        let words = words.into_iter().map(word).collect::<Result<Vec<_>>>()?;
         let command = [stage.join("bin/mpiexec").into(), "--report".into()].into_iter().chain(words).collect();
 
         let outcome = launcher.run(&Job { command, settings, ..Job::default() })?;

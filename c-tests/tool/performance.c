@@ -34,11 +34,23 @@ CASE(queue_lengths_follow_the_queues, .ranks = {1}, .ferrule_only = true)
     MPI_T_finalize();
 }
 
-CASE(traffic_is_counted_by_transport_and_protocol, .ranks = {2}, .ferrule_only = true, .env = "FERRULE_BTL=self,sm",
-     .variants = {"nocma"})
+/* The best of those that the environment lists, if it lists any. */
+static const char *transport_between_ranks(void)
 {
-    const char *names[] = {"sm_eager_messages", "sm_eager_bytes", "sm_rendezvous_messages", "sm_rendezvous_bytes",
-                           "self_eager_bytes"};
+    const char *listed = getenv("FERRULE_BTL"), *known[] = {"sm", "mx", "ofi", "tcp"};
+
+    for (int i = 0; listed && listed[0] != '^' && i < LENGTH(known); i++)
+        if (strstr(listed, known[i]))
+            return known[i];
+    return "sm";
+}
+
+CASE(traffic_is_counted_by_transport_and_protocol, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_BTL_MX_EAGER_LIMIT=32k", .variants = {"nocma", "FERRULE_BTL=self,tcp"})
+{
+    const char *transport = transport_between_ranks();
+    const char *transports[] = {transport, transport, transport, transport, "self"};
+    const char *names[] = {"eager_messages", "eager_bytes", "rendezvous_messages", "rendezvous_bytes", "eager_bytes"};
     const unsigned long long want[] = {101, 100 * 8 + 20 * KIB, 1, 4 * MIB, 5};
     MPI_T_pvar_session session = open_session();
     MPI_T_pvar_handle handles[LENGTH(names)];
@@ -48,7 +60,7 @@ CASE(traffic_is_counted_by_transport_and_protocol, .ranks = {2}, .ferrule_only =
     for (int i = 0; i < 3; i++)
         MPI_Sendrecv_replace(data, 8, MPI_BYTE, 1 - rank, 0, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < LENGTH(names); i++) {
-        snprintf(name, sizeof name, "btl_%s_%s", names[i], rank == 0 ? "sent" : "received");
+        snprintf(name, sizeof name, "btl_%s_%s_%s", transports[i], names[i], rank == 0 ? "sent" : "received");
         handles[i] = variable(session, name);
     }
     MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES);
@@ -65,7 +77,7 @@ CASE(traffic_is_counted_by_transport_and_protocol, .ranks = {2}, .ferrule_only =
     }
     send_to_self(5, 0);
     for (int i = 0; i < LENGTH(names); i++) {
-        context("%s", names[i]);
+        context("%s %s", transports[i], names[i]);
         EXPECT_EQ(value_of(session, handles[i]), want[i]);
     }
     /* The messages of MPI_Finalize would count. */
