@@ -6,6 +6,7 @@ pub mod diagnosis;
 mod guest;
 mod launcher;
 mod lives;
+mod mapping;
 mod pmi;
 mod pmix;
 mod policy;
