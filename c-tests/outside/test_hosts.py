@@ -274,7 +274,7 @@ def test_mpi4py_passes_across_hosts(module, script, tmp_path, announce):
 
 
 SUITE_PARTS = {
-    # The cases and variants left out are about the board, which only a communicator on one host has.
+    # What is left out is about the board, which only a communicator on one host has.
     "collectives": "coll/ --without coll/board: --without FERRULE_COLL_SM",
     "spawning": "dynamic/spawn",
 }

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::placement::Binding;
 
 fn request(line: &str) -> Result<Request, String> {
     parse(shlex::split(line).unwrap().into_iter().map(Into::into).collect())
