@@ -14,6 +14,8 @@ static const int PROTOCOL_SIZES[] = {0, 1, 40, 300, 3000, 9000, 40000, 140000, M
 
 /* A variant in which senders soon have to hold their eager messages back. */
 #define SMALL_BACKLOG "FERRULE_PML_UNEXPECTED_LIMIT=64k"
+/* A variant in which every long message is stored past the cache. */
+#define PAST_CACHE "FERRULE_PML_CACHE_SHARE=1"
 
 struct message {
     unsigned char *data;

@@ -53,7 +53,7 @@ static void sweep(enum layout from, enum layout to)
         }
 }
 
-CASE(contiguous_to_contiguous, .ranks = {1, 2}, .variants = {"nocma"})
+CASE(contiguous_to_contiguous, .ranks = {1, 2}, .variants = {"nocma", PAST_CACHE})
 {
     sweep(CONTIGUOUS, CONTIGUOUS);
 }

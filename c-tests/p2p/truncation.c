@@ -66,7 +66,8 @@ static void truncate_every_protocol(enum layout layout)
 }
 
 /* Open MPI writes past the buffer. */
-CASE(a_short_contiguous_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma"}, .wrong_peers = PEER_OPEN_MPI)
+CASE(a_short_contiguous_buffer_is_an_error, .ranks = {1, 2}, .variants = {"nocma", PAST_CACHE},
+     .wrong_peers = PEER_OPEN_MPI)
 {
     truncate_every_protocol(CONTIGUOUS);
 }

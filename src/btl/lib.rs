@@ -49,6 +49,11 @@ pub struct Frame<'a> {
 pub trait Payload {
     fn size(&self) -> usize;
 
+    /// The size of the message that this is a piece of.
+    fn whole_size(&self) -> usize {
+        self.size()
+    }
+
     /// # Safety
     /// `to` must be writable for `size()` bytes.
     unsafe fn write(&self, to: *mut u8);

@@ -33,7 +33,7 @@ impl Run {
         let fits = bytes.len() <= self.len;
         if fits {
             // SAFETY: the run is valid for its length.
-            unsafe { copy::from_afar(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
+            unsafe { copy::across(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
         }
         fits
     }
@@ -139,8 +139,18 @@ impl Buffer {
         assert!(offset + bytes.len() <= self.len);
         match &self.layout {
             // SAFETY: the range lies within the buffer.
-            None => unsafe { copy::from_afar(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()) },
+            None => unsafe { copy::across(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()) },
             Some(layout) => self.unpack(layout, offset, bytes),
+        }
+    }
+
+    /// Like [`Buffer::write`], for data that would only push other data out of the cache.
+    pub(crate) fn write_past_cache(&self, offset: usize, bytes: &[u8]) {
+        assert!(offset + bytes.len() <= self.len);
+        match self.start().filter(|_| copy::has_wide_vectors()) {
+            // SAFETY: the range lies within the buffer, and the processor has the vectors.
+            Some(start) => unsafe { copy::past_cache(bytes.as_ptr(), start.add(offset), bytes.len()) },
+            None => self.write(offset, bytes),
         }
     }
 
@@ -203,6 +213,11 @@ impl Payload for Part<'_> {
     #[inline(always)]
     fn size(&self) -> usize {
         self.len
+    }
+
+    #[inline(always)]
+    fn whole_size(&self) -> usize {
+        self.buffer.len
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 mod arrival;
 mod awaited;
 mod buffer;
+mod inflow;
 mod journal;
 mod link;
 mod matching;

@@ -112,8 +112,13 @@ impl Operation {
     /// Stores the next bytes of a matched message, dropping what does not fit.
     #[inline(always)]
     pub(crate) fn fill(&mut self, bytes: &[u8]) {
+        self.fill_by(Buffer::write, bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn fill_by(&mut self, write: impl FnOnce(&Buffer, usize, &[u8]), bytes: &[u8]) {
         if let Some(room) = self.buffer.len().checked_sub(self.moved) {
-            self.buffer.write(self.moved, &bytes[..bytes.len().min(room)]);
+            write(&self.buffer, self.moved, &bytes[..bytes.len().min(room)]);
         }
         self.moved += bytes.len();
     }

@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use ferrule_btl::{Flow, Full, Transfer, Transport};
 use ferrule_rte::Peer;
 
+use crate::inflow::Inflow;
 use crate::link::Outgoing;
 use crate::operation::Stage;
 use crate::receive::Body;
 use crate::wire::{Offer, Packet};
-use crate::{Ending, Event, OperationId, Pml, State};
+use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -31,6 +32,7 @@ pub(crate) struct Transfers {
     silent_since: Option<Instant>,
     /// Sends whose receivers asked for a PUT during a poll, with the keys.
     to_put: Vec<(OperationId, u32)>,
+    inflow: Inflow,
 }
 
 impl Transfers {
@@ -167,6 +169,7 @@ impl Pml {
         let accept = Packet::Accept { send: offer.send, receive: id, len: len as u64 };
         self.state.links.enqueue(peer, Outgoing::Control(accept));
         self.state.await_data(id);
+        self.state.transfers.inflow.add(id, &self.state.operations);
         if offer.may_leave != 0 && !pull_first {
             self.state.transfers.watched.push_back((id, offer.address));
             self.state.transfers.silent_since = None;
@@ -221,7 +224,7 @@ impl State {
         let Some(receive) = self.operations.get_mut(id.0).filter(|receive| receive.is_receiving()) else {
             return Flow::Continue;
         };
-        receive.fill(data);
+        receive.fill_by(if self.transfers.inflow.is_vast() { Buffer::write_past_cache } else { Buffer::write }, data);
         if receive.moved < receive.wanted() {
             return Flow::Continue;
         }

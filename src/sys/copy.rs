@@ -46,49 +46,72 @@ unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+        // On AMD's Zen 3, `memcpy` takes five times as long if the destination is just ahead of the source in its page.
+        let is_just_ahead = (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
+        // SAFETY: passed on from the caller.
+        unsafe { if is_just_ahead { across(from, to, len) } else { from.copy_to_nonoverlapping(to, len) } }
+    }
     // SAFETY: passed on from the caller.
-    unsafe { if len <= SHORT { short(from, to, len) } else { from.copy_to_nonoverlapping(to, len) } }
+    unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
 }
 
-/// Like [`bytes`], for data that another core may have just written.
+/// Like [`bytes`], where the source or the destination is likely to be in another core's cache.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
-pub unsafe fn from_afar(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn across(from: *const u8, to: *mut u8, len: usize) {
     #[inline(never)]
     unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
         unsafe {
-            let done = if len >= 2 * PAGE && has_wide_vectors() { page_by_page(from, to, len) } else { 0 };
-            from.add(done).copy_to_nonoverlapping(to.add(done), len - done);
+            if len >= SHORTEST_WIDE && has_wide_vectors() {
+                wide(from, to, len)
+            } else {
+                from.copy_to_nonoverlapping(to, len)
+            }
         }
     }
     // SAFETY: passed on from the caller.
     unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
 }
 
+const LINE: usize = 64;
+const STEP: usize = 2 * LINE;
 const PAGE: usize = 4096;
+/// Below about this, `memcpy` is itself a loop of vector moves.
+const SHORTEST_WIDE: usize = 2048;
 
-/// Copies whole pages, up to four of them in turn, and returns how many bytes that was. A prefetcher follows each page
-/// apart, so several pages keep more lines on their way from a distant cache than one does.
+/// Copies up to four pages in turn. A prefetcher follows each page apart, so several pages keep more lines on their way
+/// from a distant cache than one does. `len` must be at least [`STEP`].
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
-unsafe fn page_by_page(from: *const u8, to: *mut u8, len: usize) -> usize {
-    const STEP: usize = 128;
-    let mut done = 0;
+unsafe fn wide(from: *const u8, to: *mut u8, len: usize) {
+    let step = |offset: usize| {
+        prepare_to_write(to.wrapping_add(offset + 2 * STEP));
+        prepare_to_write(to.wrapping_add(offset + 2 * STEP + LINE));
+        // SAFETY: each step below lies within `len`.
+        unsafe { from.add(offset).copy_to_nonoverlapping(to.add(offset), STEP) }
+    };
+    // A store that straddles two lines costs double, so only the first and the last step may.
+    let mut done = to.addr().wrapping_neg() % LINE;
+    if done > 0 {
+        step(0);
+    }
     while let pages @ 2.. = ((len - done) / PAGE).min(4) {
-        for step in (done..done + PAGE).step_by(STEP) {
-            for offset in (0..pages).map(|page| step + page * PAGE) {
-                // SAFETY: the step lies within `len`.
-                unsafe { from.add(offset).copy_to_nonoverlapping(to.add(offset), STEP) };
-            }
+        for offset in (done..done + PAGE).step_by(STEP) {
+            (0..pages).for_each(|page| step(offset + page * PAGE));
         }
         done += pages * PAGE;
     }
-    done
+    while done < len {
+        step(done.min(len - STEP));
+        done += STEP;
+    }
 }
 
-/// Whether this processor has the vectors with which [`past_cache`] and [`from_afar`] beat a plain copy.
+/// Whether this processor has the vectors with which [`past_cache`] and [`across`] beat a plain copy.
 pub fn has_wide_vectors() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx2");
@@ -96,21 +119,24 @@ pub fn has_wide_vectors() -> bool {
     false
 }
 
-/// Copies with stores that go straight to memory, and so need not first take each line from the cache of the core that
-/// read it last. They are complete when this returns.
+/// Copies with stores that go straight to memory, and so need not first fetch each line, from there or from the cache of
+/// the core that read it last. They are complete when this returns.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`]. `to` must be aligned to 64 bytes, and [`has_wide_vectors`] must hold.
+/// As for [`std::ptr::copy_nonoverlapping`]. [`has_wide_vectors`] must hold.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
 pub unsafe fn past_cache(from: *const u8, to: *mut u8, len: usize) {
-    let whole_lines = if cfg!(target_arch = "x86_64") { len & !63 } else { 0 };
+    let start = (to.addr().wrapping_neg() % LINE).min(len);
+    let lines = if cfg!(target_arch = "x86_64") { (len - start) / LINE } else { 0 };
+    let end = start + lines * LINE;
     // SAFETY: every offset lies within `len`, and the streamed ones are aligned.
     unsafe {
-        bytes(from.add(whole_lines), to.add(whole_lines), len - whole_lines);
+        bytes(from, to, start);
+        bytes(from.add(end), to.add(end), len - end);
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-            for offset in (0..whole_lines / 64).flat_map(|line| [64 * line, 64 * line + 32]) {
+            for offset in (0..lines).flat_map(|line| [start + LINE * line, start + LINE * line + 32]) {
                 _mm256_stream_si256(to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
             }
             _mm_sfence();
@@ -132,39 +158,30 @@ pub fn prepare_to_write<T>(address: *const T) {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn every_length_copies_exactly_its_bytes() {
-        let from: Vec<u8> = (1..=200).collect();
-        for len in 0..from.len() {
-            let mut to = vec![0; from.len()];
-            // SAFETY: both vectors are longer than `len`.
-            unsafe { super::bytes(from.as_ptr(), to.as_mut_ptr(), len) };
-            assert!(to[..len] == from[..len] && to[len..].iter().all(|&byte| byte == 0), "{len} bytes");
-        }
-    }
+    use super::*;
 
-    #[test]
-    fn a_copy_from_afar_is_exact_around_whole_groups_of_pages() {
+    /// Tries every alignment of the destination, with lengths on both sides of each change of method.
+    fn assert_exact(copy: unsafe fn(*const u8, *mut u8, usize)) {
+        let edges = [SHORTEST_WIDE, PAGE, 2 * PAGE, 2 * PAGE + LINE, 3 * PAGE, 4 * PAGE, 6 * PAGE + STEP, 50_000];
         let from: Vec<u8> = (0..60_000).map(|index| (index % 251 + 1) as u8).collect();
-        for (start, len) in [(0, 49), (5, 8192), (1, 16_383), (0, 16_384), (3, 16_385), (7, 50_001)] {
-            let mut to = vec![0; from.len()];
-            // SAFETY: both vectors are long enough.
-            unsafe { super::from_afar(from[start..].as_ptr(), to.as_mut_ptr(), len) };
-            assert!(to[..len] == from[start..][..len] && to[len..].iter().all(|&byte| byte == 0), "{len} bytes");
+        for len in (0..200).chain(edges.into_iter().flat_map(|edge| edge - 1..=edge + 1)) {
+            for start in 0..LINE {
+                let (source, mut to) = (&from[start % 7..][..len], vec![0; start + len + STEP]);
+                // SAFETY: both are long enough.
+                unsafe { copy(source.as_ptr(), to[start..].as_mut_ptr(), len) };
+                assert!(to == [&[0; LINE][..start], source, &[0; STEP]].concat(), "{len} bytes at {start}");
+            }
         }
     }
 
     #[test]
-    fn a_copy_past_the_cache_is_exact_from_any_alignment() {
-        #[repr(align(64))]
-        struct Lines([u8; 256]);
-        let from: Vec<u8> = (1..=255).collect();
-        let copy = if super::has_wide_vectors() { super::past_cache } else { super::bytes };
-        for (start, len) in (0..5).flat_map(|start| (0..250).map(move |len| (start, len))) {
-            let mut to = Lines([0; 256]);
-            // SAFETY: both are long enough, and the destination is aligned.
-            unsafe { copy(from[start..].as_ptr(), to.0.as_mut_ptr(), len) };
-            assert!(to.0[..len] == from[start..][..len] && to.0[len..].iter().all(|&byte| byte == 0), "{len} bytes");
-        }
+    fn a_copy_changes_exactly_its_bytes() {
+        assert_exact(bytes);
+        assert_exact(across);
+    }
+
+    #[test]
+    fn a_copy_past_the_cache_changes_exactly_its_bytes() {
+        assert_exact(if has_wide_vectors() { past_cache } else { bytes });
     }
 }

@@ -1,6 +1,7 @@
-//! How many cores the ranks of this host can count on.
+//! How many cores the ranks of this host can count on, and how much cache.
 
 use std::fs::read_to_string;
+use std::sync::LazyLock;
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -11,6 +12,19 @@ pub fn usable(launcher: Option<Pid>) -> usize {
     let masks: Vec<CpuSet> = [None, launcher].into_iter().filter_map(|pid| sched_getaffinity(pid).ok()).collect();
     let allowed = (0..CpuSet::MAX_CPU).filter(|&core| masks.iter().any(|mask| mask.is_set(core))).count();
     allowed.min(quota().unwrap_or(usize::MAX)).max(1)
+}
+
+/// The bytes in the largest cache of a core, which it may share with others.
+pub fn largest_cache() -> Option<usize> {
+    static BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
+        let size = |index| read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok();
+        (0..)
+            .map_while(size)
+            .filter_map(|size| size.trim().strip_suffix('K')?.parse().ok())
+            .max()
+            .map(|kib: usize| kib << 10)
+    });
+    *BYTES
 }
 
 fn quota() -> Option<usize> {

@@ -18,11 +18,14 @@ const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;
 const INLINE: usize = 40;
 const IN_LANE: u8 = u8::MAX;
+/// The pieces of a long message keep to the lane's first half, which leaves more of the cache to the message itself.
+const IN_HALF_LANE: u8 = IN_LANE - 1;
 /// Far enough ahead that the consumer is not polling the slot, and near enough that its prefetcher has not yet passed.
 const LOOK_AHEAD: u32 = 3;
 
 /// Room goes back when this fraction of the slots or of the lane is consumed. No payload is longer than that fraction,
 /// so a producer whose frames have all been consumed always has room, even after skipping the end of the lane.
+/// The same holds in half the lane for payloads of half that length.
 const BATCHES: u32 = 4;
 
 #[repr(C, align(64))]
@@ -38,7 +41,7 @@ struct Body {
     /// The payload's length, above the header's kind in the low byte.
     len_and_kind: u32,
     words: [u64; 2],
-    /// A short payload. For a long one, the first byte is its cell, or `IN_LANE`.
+    /// A short payload. For a long one, the first byte is its cell, `IN_LANE` or `IN_HALF_LANE`.
     inline: [u8; INLINE],
 }
 
@@ -98,9 +101,9 @@ impl Channel {
 
     /// Where a payload lies that follows `bytes`, and the count after it. A payload never wraps round the lane's end.
     #[inline(always)]
-    fn place(&self, bytes: u32, len: usize) -> (*mut u8, u32) {
+    fn place(&self, bytes: u32, len: usize, part: u8) -> (*mut u8, u32) {
         let (offset, room) = (bytes & (self.lane_len - 1), len.next_multiple_of(LINE) as u32);
-        if offset + room <= self.lane_len {
+        if offset + room <= if part == IN_HALF_LANE { self.lane_len / 2 } else { self.lane_len } {
             (self.lane.wrapping_add(offset as usize), bytes.wrapping_add(room))
         } else {
             (self.lane, bytes.wrapping_add(self.lane_len - offset + room))
@@ -169,17 +172,21 @@ impl Producer {
     /// Says where the payload went.
     #[inline(never)]
     fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<u8, Full> {
-        if let Some((to, CellId(id))) = cells.give(payload.size()) {
+        // The pair's cells are together as long as a lane, so a longer message would fill the cache with both.
+        let outgrows_cells = payload.whole_size() > self.channel.lane_len as usize;
+        if !outgrows_cells && let Some((to, CellId(id))) = cells.give(payload.size()) {
             // SAFETY: the cell is long enough, and ours until the frame is published.
             unsafe { payload.write(to) };
             return Ok(id);
         }
         assert!(payload.size() <= self.channel.max_payload());
-        let (to, end) = self.channel.place(self.next.bytes, payload.size());
+        let fits_half = payload.size() <= self.channel.max_payload() / 2;
+        let part = if outgrows_cells && fits_half { IN_HALF_LANE } else { IN_LANE };
+        let (to, end) = self.channel.place(self.next.bytes, payload.size(), part);
         if end.wrapping_sub(self.consumed.bytes) > self.channel.lane_len && !self.find_room(end) {
             return Err(Full);
         }
-        // SAFETY: the range lies in the lane and begins a line, and the consumer has returned it.
+        // SAFETY: the range lies in the lane, and the consumer has returned it.
         unsafe {
             match payload.as_slice() {
                 Some(bytes) => self.stores.write(bytes, to),
@@ -187,7 +194,7 @@ impl Producer {
             }
         }
         self.next.bytes = end;
-        Ok(IN_LANE)
+        Ok(part)
     }
 
     /// Reads what the consumer has returned, and says whether there is a slot, and room in the lane up to `end`.
@@ -244,9 +251,9 @@ impl Consumer {
         let (len_and_kind, words, inline) = unsafe { ((*body).len_and_kind, (*body).words, &(*body).inline) };
         let (len, header) = ((len_and_kind >> 8) as usize, Header { kind: len_and_kind as u8, words });
         let (mut from, mut bytes, mut cell) = (inline.as_ptr(), self.next.bytes, None);
-        if len > INLINE && inline[0] == IN_LANE {
+        if len > INLINE && inline[0] >= IN_HALF_LANE {
             assert!(len <= self.channel.max_payload(), "a peer wrote a frame that is too long");
-            let placed = self.channel.place(bytes, len);
+            let placed = self.channel.place(bytes, len, inline[0]);
             (from, bytes) = (placed.0, placed.1);
         } else if len > INLINE {
             let (cells, id) = cell.insert((cells(), CellId(inline[0])));
@@ -312,5 +319,66 @@ impl Ring {
         let body = Body { len_and_kind: 0, words: [0; 2], inline: [0; INLINE] };
         let slots = std::array::from_fn(|_| Slot { sequence: AtomicU32::new(0), body: UnsafeCell::new(body) });
         Self { consumed: Apart::default(), watched: Apart::default(), starved: Apart::default(), slots }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const LANE: usize = 4096;
+
+    /// Bytes of one value, from a message of the given length.
+    #[derive(Clone, Copy)]
+    struct Piece(u8, usize, usize);
+
+    impl Payload for Piece {
+        fn size(&self) -> usize {
+            self.1
+        }
+
+        fn whole_size(&self) -> usize {
+            self.2
+        }
+
+        unsafe fn write(&self, to: *mut u8) {
+            // SAFETY: the caller gives room for the piece.
+            unsafe { to.write_bytes(self.0, self.1) }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn payloads_arrive_whole_and_an_emptied_lane_always_has_room(
+            pieces in prop::collection::vec((1..=LANE / 4, prop_oneof![Just(LANE), Just(2 * LANE)], 0..3), 0..200),
+        ) {
+            // SAFETY: all zeros is an empty ring.
+            let (mut ring, mut lane) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; LANE]);
+            // SAFETY: both outlive the two ends, which write only bytes to the lane.
+            let channel = unsafe { Channel::new(NonNull::from(&mut *ring), lane.as_mut_ptr(), LANE as u32) };
+            let (mut producer, mut consumer) = (Producer::new(channel), Consumer::new(channel));
+            let mut take = |Piece(value, len, _)| {
+                let taken = consumer.take(|| unreachable!("there are no cells"), |frame| Some(frame.payload.to_vec()));
+                assert_eq!(taken, Some(vec![value; len]));
+                let _ = consumer.return_room();
+            };
+            let (mut sent, mut cells) = (VecDeque::new(), Cells::default());
+            for (value, (len, whole, takes)) in (0..).zip(pieces) {
+                let piece = Piece(value, len, whole);
+                while producer.try_push(Header { kind: 0, words: [0; 2] }, piece, || &mut cells).is_err() {
+                    take(sent.pop_front().expect("an empty ring is full"));
+                }
+                sent.push_back(piece);
+                (0..takes / 2).filter_map(|_| sent.pop_front()).for_each(&mut take);
+            }
+            sent.into_iter().for_each(take);
+        }
     }
 }

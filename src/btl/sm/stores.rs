@@ -39,7 +39,7 @@ pub(super) struct Stores([Class; CLASSES]);
 
 impl Stores {
     /// # Safety
-    /// `to` must be writable for the length of `from`, and aligned to a cache line.
+    /// `to` must be writable for the length of `from`.
     #[inline]
     pub(super) unsafe fn write(&mut self, from: &[u8], to: *mut u8) {
         // SAFETY: passed on from the caller; `streaming` is asked for only where the processor can do it.
@@ -47,7 +47,7 @@ impl Stores {
             if streaming {
                 copy::past_cache(from.as_ptr(), to, from.len())
             } else {
-                to.copy_from_nonoverlapping(from.as_ptr(), from.len())
+                copy::across(from.as_ptr(), to, from.len())
             }
         };
         if from.len() < SHORTEST || !copy::has_wide_vectors() {
