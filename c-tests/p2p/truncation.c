@@ -103,3 +103,21 @@ CASE(truncation_is_fatal_by_default, .ranks = {2}, .dies_saying = "ferrule: rank
     receive_300_bytes_into_200();
     MPI_Barrier(WORLD);
 }
+
+CASE(the_error_goes_to_the_handler_of_a_freed_communicator, .ranks = {1})
+{
+    int sent[2] = {7, 8}, received = 0;
+    MPI_Comm comm;
+    MPI_Request request;
+
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Irecv(&received, 1, MPI_INT, 0, 0, comm, &request);
+    MPI_Send(sent, 2, MPI_INT, 0, 0, comm);
+    MPI_Comm_free(&comm);
+    for (int round = 0; round < 300; round++) {
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Comm_free(&comm);
+    }
+    EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE, "MPI_Wait: ", "8");
+}

@@ -25,6 +25,15 @@ impl Pml {
         self.state.operations.iter().filter_map(|(_, operation)| operation.pending())
     }
 
+    pub fn has_no_operations(&self) -> bool {
+        self.state.operations.is_empty()
+    }
+
+    /// The `owner` of every operation, ended or not.
+    pub fn owners(&self) -> impl Iterator<Item = u32> {
+        self.state.operations.iter().map(|(_, operation)| operation.owner)
+    }
+
     /// The envelope and sender of each message that no receive has taken, oldest first.
     pub fn unreceived(&self) -> impl Iterator<Item = (Envelope, Peer)> {
         self.state.unexpected.iter().map(|message| (message.envelope, message.from))

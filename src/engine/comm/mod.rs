@@ -222,7 +222,7 @@ impl Engine {
 
     /// Forgets the handle. Operations that are under way go on, since they hold what they need.
     pub(crate) fn remove_comm(&mut self, handle: CommHandle) -> Option<Comm> {
-        self.objects.unregister(handle);
+        self.see_off(handle);
         self.comms.table.remove(handle.0)
     }
 

@@ -120,7 +120,7 @@ pub fn raise(error: &Error, call: &str, object: u32, status: i32) -> Option<Code
         if let Code::Class(class) = error.code() {
             engine.codes.remember(class, message.clone());
         }
-        engine.handler_for(error.object().unwrap_or(object))
+        engine.departed_handler(error).unwrap_or_else(|| engine.handler_for(error.object().unwrap_or(object)))
     });
     match error.handler() {
         Some(Handler::User(_, user)) => (user.function)(user.kind.null(), error.code()),

@@ -2,12 +2,14 @@
 //! These are kept here by handle number, so each is implemented once. A module that makes an object registers it.
 
 pub mod attribute;
+mod departed;
 pub mod errhandler;
 mod registry;
 
 use rustc_hash::FxHashMap;
 
 use self::attribute::{Attributes, Keyval};
+use self::departed::Departed;
 use self::errhandler::{Handler, UserHandler};
 use self::registry::Registry;
 use crate::handle::{CommHandle, FileHandle, Handle, Kind, TypeHandle};
@@ -21,6 +23,7 @@ pub struct Object {
 
 pub(crate) struct Objects {
     by_number: FxHashMap<u32, Object>,
+    departed: Departed,
     handlers: Registry<UserHandler>,
     keyvals: Registry<Keyval>,
     /// Whether the program has given `MPI_COMM_SELF` a handler.
@@ -30,7 +33,8 @@ pub(crate) struct Objects {
 impl Default for Objects {
     fn default() -> Self {
         let (handlers, keyvals) = (Registry::new(Kind::Errhandler), Registry::new(Kind::Keyval));
-        let mut objects = Self { by_number: FxHashMap::default(), handlers, keyvals, self_handler_chosen: false };
+        let (by_number, departed) = Default::default();
+        let mut objects = Self { by_number, departed, handlers, keyvals, self_handler_chosen: false };
         // The null file holds the handler that files start with.
         objects.register(FileHandle::NULL, "", Handler::Return);
         objects
@@ -44,7 +48,7 @@ impl Objects {
     }
 
     pub(crate) fn forget_all(&mut self) {
-        self.by_number = FxHashMap::default();
+        (self.by_number, self.departed) = Default::default();
     }
 
     /// Its attributes should have been deleted, with [`attribute::delete_all`].

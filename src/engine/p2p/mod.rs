@@ -33,6 +33,11 @@ impl State {
     pub(crate) fn has_no_probed_messages(&self) -> bool {
         self.messages.is_empty()
     }
+
+    /// The numbers of their communicators.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = u32> {
+        self.messages.iter().map(|(_, (_, comm))| comm.0)
+    }
 }
 
 /// The other end of a message, as the program names it. The rank may be [`PROC_NULL`]; in a receive, the rank and the

@@ -68,6 +68,14 @@ impl Requests {
         self.0.get_mut(handle.0).filter(|request| !request.freed).ok_or_else(|| handle.invalid())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn owners(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|(_, request)| request.owner)
+    }
+
     /// How many the program has yet to complete, not counting those that stand for an operation of the PML.
     pub(crate) fn count_active(&self) -> usize {
         let is_active = |request: &Request| match request.body {
