@@ -78,6 +78,39 @@ CASE(two_groups_need_no_communicator, .ranks = {5})
     MPI_Group_free(&sides[0]);
     MPI_Group_free(&sides[1]);
 }
+
+/* The standard says so, but MPICH reads both arguments on every rank. */
+CASE(only_the_leader_need_know_the_remote_group, .ranks = {5}, .wrong_peers = PEER_MPICH)
+{
+    MPI_Group sides[] = {part_of(WORLD, 3, (int[]){4, 0, 2}), part_of(WORLD, 2, (int[]){1, 3})};
+    const int own = rank % 2, leaders[] = {2, 1};
+    const bool leads = rank == 2 || rank == 3;
+    MPI_Group ignored[] = {MPI_GROUP_NULL, sides[own], sides[!own]};
+    MPI_Comm inter;
+
+    for (int index = 0; index < LENGTH(ignored); index++) {
+        context("with ignored group %d", index);
+        EXPECT_OK(MPI_Intercomm_create_from_groups(sides[own], leaders[own], leads ? sides[!own] : ignored[index],
+                                                   leads ? leaders[!own] : 0, "sides", MPI_INFO_NULL,
+                                                   MPI_ERRORS_RETURN, &inter));
+        expect_and_free(inter, own ? "402" : "13");
+    }
+    MPI_Group_free(&sides[0]);
+    MPI_Group_free(&sides[1]);
+}
+
+CASE(a_leaders_wrong_remote_group_reaches_its_whole_group, .ranks = {3}, .ferrule_only = true)
+{
+    MPI_Group all = part_of(WORLD, 3, (int[]){0, 1, 2});
+    MPI_Comm inter;
+
+#define WITH_REMOTE(group, leader) \
+    MPI_Intercomm_create_from_groups(all, 1, group, leader, "wrong", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter)
+    EXPECT_ERROR(WITH_REMOTE(rank == 1 ? MPI_GROUP_NULL : all, 0), MPI_ERR_GROUP, "MPI_GROUP_NULL");
+    EXPECT_ERROR(WITH_REMOTE(all, rank == 1 ? 3 : 0), MPI_ERR_RANK, "remote_leader is 3");
+    EXPECT_ERROR(WITH_REMOTE(all, 0), MPI_ERR_GROUP, "must be disjoint");
+    MPI_Group_free(&all);
+}
 #endif
 
 CASE(a_leaders_mistake_reaches_its_whole_group, .ranks = {3}, .ferrule_only = true)

@@ -1,6 +1,6 @@
 //! The C functions that the signatures stand for: one for each kind of handle, form and width.
 
-use crate::kinds::{CParameter, CType, Kinds, Variant};
+use crate::kinds::{CParameter, CType, Form, Kinds, Variant};
 use crate::signatures::{self, Kind, Signature};
 
 pub struct Argument {
@@ -42,10 +42,11 @@ pub fn all() -> Vec<Export> {
         for (index, handle) in if handles.is_empty() { vec![""] } else { handles }.into_iter().enumerate() {
             let used: Vec<_> = signature.parameters.iter().map(|(_, kind)| kind.for_handle(handle)).collect();
             let widths = if used.iter().any(|kind| kinds.has_large_form(kind)) { 2 } else { 1 };
-            for form in 0..used.iter().map(|kind| kinds.forms(kind)).max().unwrap_or(1) {
+            let forms = used.iter().map(|kind| kinds.forms(kind)).max().unwrap_or(1);
+            for form in Form::ALL.into_iter().take(forms) {
                 for large in [false, true].into_iter().take(widths) {
                     let mut export = one(&kinds, &signature, handle, Variant { large, form });
-                    if index == 0 && form == 0 && !large {
+                    if index == 0 && form == Form::Blocking && !large {
                         export.names.extend(signature.aliases.iter().cloned());
                     }
                     exports.push(export);
@@ -59,9 +60,9 @@ pub fn all() -> Vec<Export> {
 
 fn one(kinds: &Kinds, signature: &Signature, handle: &str, variant: Variant) -> Export {
     let argument = |(name, kind): &(String, Kind)| {
-        let name = if kind.name == "H" { handle_parameter(handle) } else { name.clone() };
+        let name = if name == "handle" && !handle.is_empty() { handle_parameter(handle) } else { name.clone() };
         let kind = kind.for_handle(handle);
-        let is_init = variant.form == 2 && kinds.forms(&kind) > 1;
+        let is_init = variant.form == Form::Persistent && kinds.forms(&kind) > 1;
         Argument { parameters: kinds.expand(&kind, &name, variant), name, kind, is_init }
     };
     let type_argument = |generic: &String| if generic == "H" { format!("arg::{handle}") } else { "Face".into() };
@@ -85,7 +86,11 @@ fn handle_parameter(handle: &str) -> String {
 fn c_name(function: &str, handle: &str, variant: Variant) -> String {
     let (prefix, function) = function.strip_prefix("mpix_").map_or(("MPI", function), |rest| ("MPIX", rest));
     let stem = if handle.is_empty() { function.to_owned() } else { format!("{handle}_{function}") };
-    let mut stem = [stem.clone(), format!("i{stem}"), format!("{stem}_init")][variant.form].clone();
+    let mut stem = match variant.form {
+        Form::Blocking => stem,
+        Form::Nonblocking => format!("i{stem}"),
+        Form::Persistent => format!("{stem}_init"),
+    };
     stem[..1].make_ascii_uppercase();
     format!("{prefix}_{stem}{}", if variant.large { "_c" } else { "" })
 }

@@ -25,11 +25,22 @@ pub struct CParameter {
 }
 
 /// Which of a function's exports is being made.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Variant {
     pub large: bool,
-    /// Blocking, nonblocking or persistent.
-    pub form: usize,
+    pub form: Form,
+}
+
+/// In the order of a template's alternatives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Blocking,
+    Nonblocking,
+    Persistent,
+}
+
+impl Form {
+    pub const ALL: [Self; 3] = [Self::Blocking, Self::Nonblocking, Self::Persistent];
 }
 
 pub struct Kinds(HashMap<String, String>);
@@ -69,7 +80,7 @@ impl Kinds {
     /// The C parameters of the Rust parameter `name`.
     pub fn expand(&self, kind: &Kind, name: &str, variant: Variant) -> Vec<CParameter> {
         let alternatives: Vec<_> = self.template(kind).split(';').map(str::trim).collect();
-        let template = alternatives[variant.form.min(alternatives.len() - 1)];
+        let template = alternatives[(variant.form as usize).min(alternatives.len() - 1)];
         let inner = || kind.inner.as_ref().unwrap_or_else(|| panic!("the kind {} needs a parameter", kind.name));
         if template == "T" {
             return self.expand(inner(), name, variant);

@@ -11,7 +11,7 @@ const ROWS: usize = 64;
 
 /// The address `offset` bytes from `base`, which may be null when offsets are addresses (`MPI_BOTTOM`).
 #[inline(always)]
-pub(crate) fn address(base: *const u8, offset: isize) -> *mut u8 {
+fn address(base: *const u8, offset: isize) -> *mut u8 {
     ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset))
 }
 

@@ -49,11 +49,6 @@ impl Datatype {
             .ok_or_else(|| TypeError::overflow(format_args!("lb {lb} and extent {extent}")))
     }
 
-    /// A duplicate differs only in its handle, so it shares the tree.
-    pub fn dup(&self) -> Self {
-        self.clone()
-    }
-
     /// The pair type for `MPI_MINLOC` and `MPI_MAXLOC`: the named one where [`Predefined::pair_of`] finds one.
     pub fn value_index(value: Predefined, index: Predefined) -> Result<Self, TypeError> {
         if let Some(named) = Predefined::pair_of(value, index) {

@@ -6,11 +6,8 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use crate::Datatype;
-use crate::blocks::{address, are_records, transfer, transfer_columns};
+use crate::blocks::{are_records, transfer, transfer_columns};
 use crate::normal::{Loop, Step};
-
-/// The size of the stack buffers that data passes through between two layouts; it stays in the first-level cache.
-pub(crate) const CHUNK: usize = 4096;
 
 /// Fewer turns than this are not worth moving by columns.
 const MANY_RECORDS: usize = 4;
@@ -200,16 +197,7 @@ impl Cursor {
     #[inline]
     pub unsafe fn pack(&mut self, base: *const u8, out: &mut [u8]) {
         // SAFETY: the caller vouches for the typed side, and `out` is writable.
-        unsafe { self.pack_raw(base, out.as_mut_ptr(), out.len()) }
-    }
-
-    /// [`Self::pack`] into memory that need not be initialised.
-    ///
-    /// # Safety
-    /// As for [`Self::pack`], and `length` bytes at `out` must be writable.
-    pub unsafe fn pack_raw(&mut self, base: *const u8, out: *mut u8, length: usize) {
-        // SAFETY: the caller vouches for both sides.
-        unsafe { self.move_bytes::<true>(base, out, length) }
+        unsafe { self.move_bytes::<true>(base, out.as_mut_ptr(), out.len()) }
     }
 
     /// Stores `bytes` as the next packed bytes of the buffer at `base`. Panics if fewer remain.
@@ -231,7 +219,7 @@ impl Cursor {
         let chunk = &mut chunk[..length];
         // SAFETY: the caller vouches for the typed side, and packing writes the whole slice.
         unsafe {
-            self.pack_raw(base, chunk.as_mut_ptr().cast(), length);
+            self.move_bytes::<true>(base, chunk.as_mut_ptr().cast(), length);
             chunk.assume_init_mut()
         }
     }
@@ -312,39 +300,4 @@ impl Cursor {
         self.runs.count -= count;
         taken
     }
-}
-
-/// Copies from one typed buffer to another as many packed bytes as the smaller holds, and says how many that was.
-///
-/// # Safety
-/// Those bytes must be readable at `from` and writable at `to`, and the two sets must not overlap.
-pub unsafe fn copy(
-    from: *const u8,
-    from_type: &Datatype,
-    from_count: usize,
-    to: *mut u8,
-    to_type: &Datatype,
-    to_count: usize,
-) -> usize {
-    let length = from_type.size().saturating_mul(from_count).min(to_type.size().saturating_mul(to_count));
-    if length == 0 {
-        return 0;
-    }
-    let (reader, writer) = (|| Cursor::new(from_type, from_count), || Cursor::new(to_type, to_count));
-    // SAFETY: every arm touches the first `length` packed bytes of each buffer, which the caller vouches for.
-    unsafe {
-        match (from_type.dense(from_count), to_type.dense(to_count)) {
-            (Some(source), Some(target)) => ptr::copy(address(from, source), address(to, target), length),
-            (Some(source), None) => writer().unpack(to, std::slice::from_raw_parts(address(from, source), length)),
-            (None, Some(target)) => reader().pack_raw(from, address(to, target), length),
-            (None, None) => {
-                let (mut reader, mut writer) = (reader(), writer());
-                let mut chunk = [MaybeUninit::uninit(); CHUNK];
-                for done in (0..length).step_by(CHUNK) {
-                    writer.unpack(to, reader.pack_chunk(from, &mut chunk, CHUNK.min(length - done)));
-                }
-            }
-        }
-    }
-    length
 }

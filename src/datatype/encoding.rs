@@ -1,132 +1,87 @@
-//! A datatype as bytes, for the target of a one-sided operation: its distinct nodes, children first, in variable-length
-//! integers. Decoding goes through the same checked constructor as any other type.
+//! A datatype as bytes, for the target of a one-sided operation and for the launcher's checks: its distinct nodes,
+//! children first. Decoding goes through the same checked constructor as any other type.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::tree::{Element, Piece, Shape, Unit};
 use crate::{Datatype, Predefined, TypeError};
 
-// A node starts with a predefined type's code, with `PAIR`, or with a sum of the two flags.
-const IN_EXTENTS: usize = 1;
-const RESIZED: usize = 2;
-const PAIR: usize = 4;
+/// Predefined types go by their codes.
+#[derive(Serialize, Deserialize)]
+enum Description {
+    Named(u32),
+    Pair(u32, u32),
+    Built { parts: Vec<Part>, unit: Unit, resize: Option<(isize, isize)> },
+}
+
+/// A [`Piece`] in numbers that tend to be small, and so take few bytes.
+#[derive(Serialize, Deserialize)]
+struct Part {
+    /// The place of an earlier node.
+    child: usize,
+    /// From the displacement of the piece before it.
+    step: isize,
+    length: usize,
+    /// The count and the stride, unless it is one block.
+    repeats: Option<(usize, isize)>,
+}
 
 impl Datatype {
     /// Appends a description, as long as the type's own, from which [`Self::decode`] makes an equal type.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let mut out = Writer(out);
         let nodes = self.bottom_up(|node| node.leaf.is_some());
-        let numbers: FxHashMap<_, _> = nodes.iter().map(|datatype| datatype.id()).zip(0..).collect();
-        out.unsigned(nodes.len());
-        for datatype in nodes {
-            match datatype.0.leaf {
-                Some(Element::Named(predefined)) => out.unsigned(predefined as usize),
-                Some(Element::Pair(value, index)) => {
-                    for number in [PAIR, value as usize, index as usize] {
-                        out.unsigned(number);
-                    }
-                }
-                None => out.shape(&datatype.0.shape, &numbers),
-            }
-        }
+        let places: FxHashMap<_, _> = nodes.iter().map(|datatype| datatype.id()).zip(0..).collect();
+        let descriptions: Vec<_> = nodes.iter().map(|datatype| Description::of(datatype, &places)).collect();
+        *out = postcard::to_extend(&descriptions, std::mem::take(out)).expect("a vector takes any description");
     }
 
     /// The type that [`Self::encode`] wrote at the start of `bytes`, and the bytes after it.
     pub fn decode(bytes: &[u8]) -> Result<(Self, &[u8]), TypeError> {
-        let mut reader = Reader(bytes);
-        let datatype = reader.datatype().ok_or_else(|| {
-            let (read, all) = (bytes.len() - reader.0.len(), bytes.len());
-            TypeError::datatype(format!("an encoded datatype is malformed after {read} of its {all} bytes"))
-        })?;
-        Ok((datatype, reader.0))
-    }
-}
-
-struct Writer<'a>(&'a mut Vec<u8>);
-
-impl Writer<'_> {
-    fn shape(&mut self, shape: &Shape, numbers: &FxHashMap<usize, usize>) {
-        self.unsigned(IN_EXTENTS * usize::from(shape.unit == Unit::Extents) + shape.resize.map_or(0, |_| RESIZED));
-        if let Some((lb, extent)) = shape.resize {
-            self.signed(lb);
-            self.signed(extent);
-        }
-        self.unsigned(shape.pieces.len());
-        let mut previous = 0;
-        for piece in &shape.pieces {
-            self.unsigned(numbers[&piece.child.id()] << 1 | usize::from(piece.count != 1));
-            self.signed(piece.displacement.wrapping_sub(previous));
-            self.unsigned(piece.length);
-            if piece.count != 1 {
-                self.unsigned(piece.count);
-                self.signed(piece.stride);
+        let decode = || {
+            let (descriptions, rest) = postcard::take_from_bytes::<Vec<Description>>(bytes).ok()?;
+            let mut nodes = Vec::with_capacity(descriptions.len());
+            for description in descriptions {
+                nodes.push(description.build(&nodes)?);
             }
-            previous = piece.displacement;
-        }
-    }
-
-    fn unsigned(&mut self, mut number: usize) {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.0.push(number as u8);
-    }
-
-    fn signed(&mut self, number: isize) {
-        self.unsigned((number << 1 ^ number >> 63) as usize);
+            Some((nodes.pop()?, rest))
+        };
+        decode()
+            .ok_or_else(|| TypeError::datatype(format!("an encoded datatype of {} bytes is malformed", bytes.len())))
     }
 }
 
-struct Reader<'a>(&'a [u8]);
-
-impl Reader<'_> {
-    fn datatype(&mut self) -> Option<Datatype> {
-        let mut nodes = Vec::new();
-        for _ in 0..self.unsigned()? {
-            nodes.push(match self.unsigned()? {
-                flags @ ..PAIR => self.shape(flags, &nodes)?.build()?,
-                PAIR => Datatype::value_index(named(self.unsigned()?)?, named(self.unsigned()?)?).ok()?,
-                code => named(code)?.datatype(),
-            });
+impl Description {
+    fn of(datatype: &Datatype, places: &FxHashMap<usize, usize>) -> Self {
+        let (Shape { pieces, unit, resize }, mut previous) = (&datatype.0.shape, 0);
+        let part = |piece: &Piece| Part {
+            child: places[&piece.child.id()],
+            step: piece.displacement.wrapping_sub(std::mem::replace(&mut previous, piece.displacement)),
+            length: piece.length,
+            repeats: (piece.count != 1).then_some((piece.count, piece.stride)),
+        };
+        match datatype.0.leaf {
+            Some(Element::Named(predefined)) => Self::Named(predefined as u32),
+            Some(Element::Pair(value, index)) => Self::Pair(value as u32, index as u32),
+            None => Self::Built { parts: pieces.iter().map(part).collect(), unit: *unit, resize: *resize },
         }
-        nodes.pop()
     }
 
-    fn shape(&mut self, flags: usize, nodes: &[Datatype]) -> Option<Shape> {
-        let unit = if flags & IN_EXTENTS == 0 { Unit::Bytes } else { Unit::Extents };
-        let resize = if flags & RESIZED == 0 { None } else { Some((self.signed()?, self.signed()?)) };
-        let mut pieces = Vec::new();
+    fn build(self, earlier: &[Datatype]) -> Option<Datatype> {
         let mut displacement = 0isize;
-        for _ in 0..self.unsigned()? {
-            let header = self.unsigned()?;
-            displacement = displacement.wrapping_add(self.signed()?);
-            let mut piece = Piece::block(displacement, self.unsigned()?, nodes.get(header >> 1)?);
-            if header & 1 == 1 {
-                (piece.count, piece.stride) = (self.unsigned()?, self.signed()?);
+        let piece = |Part { child, step, length, repeats }| {
+            displacement = displacement.wrapping_add(step);
+            let (count, stride) = repeats.unwrap_or((1, 0));
+            Some(Piece { displacement, count, stride, length, child: earlier.get(child)?.clone() })
+        };
+        match self {
+            Self::Named(code) => Predefined::from_code(code).map(Predefined::datatype),
+            Self::Pair(value, index) => {
+                Datatype::value_index(Predefined::from_code(value)?, Predefined::from_code(index)?).ok()
             }
-            pieces.push(piece);
-        }
-        Some(Shape { pieces, unit, resize })
-    }
-
-    fn unsigned(&mut self) -> Option<usize> {
-        let mut number = 0u128;
-        for shift in (0..usize::BITS).step_by(7) {
-            let byte = *self.0.split_off_first()?;
-            number |= u128::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return number.try_into().ok();
+            Self::Built { parts, unit, resize } => {
+                Shape { pieces: parts.into_iter().map(piece).collect::<Option<_>>()?, unit, resize }.build()
             }
         }
-        None
     }
-
-    fn signed(&mut self) -> Option<isize> {
-        self.unsigned().map(|number| (number >> 1) as isize ^ -((number & 1) as isize))
-    }
-}
-
-fn named(code: usize) -> Option<Predefined> {
-    Predefined::from_code(code.try_into().ok()?)
 }

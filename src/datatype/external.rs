@@ -6,10 +6,12 @@ use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 use rustc_hash::FxHashMap;
 
-use crate::cursor::CHUNK;
 use crate::scalar::{F80_BITS, Scalar};
 use crate::tree::{Element, Piece, Shape};
 use crate::{Cursor, Datatype, Predefined, TypeError};
+
+/// The size of the stack buffer that data is converted in; it stays in the first-level cache.
+const CHUNK: usize = 4096;
 
 impl Predefined {
     /// The size in external32, which is never more than the native size.

@@ -20,7 +20,7 @@ mod tests;
 mod tree;
 
 pub use array::{Distribution, Order};
-pub use cursor::{Cursor, copy};
+pub use cursor::Cursor;
 pub use error::{TypeError, TypeErrorKind};
 pub use fortran::TypeClass;
 pub use predefined::Predefined;

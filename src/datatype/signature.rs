@@ -47,11 +47,6 @@ impl Datatype {
         Signature { path: SmallVec::from_iter([Visit { node: &self.0, items: count, next_piece: 0 }]) }
     }
 
-    /// The basic elements in one item.
-    pub fn elements(&self) -> usize {
-        self.0.elements
-    }
-
     /// The basic elements in the first `bytes` packed bytes of any number of items; `None` if they end inside one.
     pub fn elements_in(&self, bytes: usize) -> Option<usize> {
         self.convert(bytes, |node| node.size, |node| node.elements)

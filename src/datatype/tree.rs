@@ -26,7 +26,7 @@ pub(crate) struct Piece {
 }
 
 /// What a node's displacements, strides and new bounds are counted in.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Unit {
     #[default]
     Bytes,

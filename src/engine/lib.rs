@@ -8,7 +8,7 @@
 mod error;
 
 mod class;
-pub mod codes;
+mod codes;
 pub mod coll;
 pub mod comm;
 pub mod diagnosis;

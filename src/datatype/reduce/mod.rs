@@ -1,14 +1,14 @@
 //! The predefined operations, and the kernel for each legal pair of operation and type.
 
 mod lanes;
-mod layout;
 mod number;
 mod pair;
 #[cfg(test)]
 mod tests;
 
-use crate::Predefined;
 use crate::predefined::Class;
+use crate::tree::Element;
+use crate::{Datatype, Predefined};
 use lanes::{Isa, Lanes};
 use pair::Pairs;
 
@@ -22,7 +22,8 @@ macro_rules! operations {
         }
 
         impl Operation {
-            pub const ALL: &'static [Self] = &[$(Self::$variant,)*];
+            #[cfg(test)]
+            const ALL: &'static [Self] = &[$(Self::$variant,)*];
 
             #[inline]
             pub const fn from_code(code: u32) -> Option<Self> {
@@ -100,6 +101,16 @@ fn kernel_for(isa: Isa, operation: Operation, predefined: Predefined) -> Option<
         _ => return None,
     };
     Some(Kernel(Body::Lanes { run, per_item, size }))
+}
+
+impl Datatype {
+    /// The kernel for the one predefined type or value-index pair that this type is made of, if the pairing is legal.
+    pub fn kernel(&self, operation: Operation) -> Option<Kernel> {
+        match self.0.element? {
+            Element::Named(predefined) => kernel(operation, predefined),
+            Element::Pair(value, index) => Kernel::for_pair(operation, value, index),
+        }
+    }
 }
 
 impl Kernel {

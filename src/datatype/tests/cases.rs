@@ -14,7 +14,7 @@ fn predefined_types_agree_with_their_tables() {
     for code in [0, 0x200, 0x206, 0x2ff, 0x300, u32::MAX] {
         assert_eq!((Predefined::from_code(code), Predefined::dense_size(code)), (None, None));
     }
-    let layout = |pair: Predefined| (pair.size(), pair.datatype().extent(), pair.datatype().elements());
+    let layout = |pair: Predefined| (pair.size(), pair.datatype().extent(), pair.datatype().0.elements);
     assert_eq!(
         [ShortInt, DoubleInt, LongDoubleInt, TwoInt].map(layout),
         [(6, 8, 2), (12, 16, 2), (20, 32, 2), (8, 8, 2)]
@@ -74,7 +74,7 @@ fn huge_types_cost_only_their_description() {
 
     let mut doubled = Char.datatype();
     for _ in 0..38 {
-        doubled = Datatype::structure(&[1, 1], &[0, 2 * doubled.extent() as i64], &[doubled.dup(), doubled]).unwrap();
+        doubled = Datatype::structure(&[1, 1], &[0, 2 * doubled.extent() as i64], &[doubled.clone(), doubled]).unwrap();
     }
     let mut bytes = vec![];
     doubled.encode(&mut bytes);

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::model::{Model, models};
 use super::runs;
-use crate::{Cursor, Datatype, Operation, Predefined, copy};
+use crate::{Cursor, Datatype};
 
 /// Memory that covers some offsets, which may be negative, with a margin.
 #[derive(Clone, Debug, PartialEq)]
@@ -134,45 +134,12 @@ proptest! {
     }
 
     #[test]
-    fn copy_moves_the_shorter_length_between_layouts(from in models(), to in models(), counts in [1..9usize, 1..9]) {
-        let (sources, targets) = (from.offsets(counts[0]), to.offsets(counts[1]));
-        let (mut source, mut target) = (Memory::new(&sources, 1), Memory::new(&targets, 2));
-        let expected = target.scattered(&targets, &source.gather(&sources));
-        // SAFETY: each memory covers its type's offsets.
-        let length = unsafe { copy(source.base(), &from.datatype, counts[0], target.base(), &to.datatype, counts[1]) };
-        assert_eq!((length, target), (sources.len().min(targets.len()), expected));
-    }
-
-    #[test]
     fn seeking_an_offset_counts_the_bytes_before_it(model in models(), offset in -20..400isize) {
         let offsets = model.offsets(3);
         if offsets.is_sorted() {
             let mut cursor = Cursor::new(&model.datatype, 3);
             cursor.seek_offset(offset);
             assert_eq!(cursor.position(), offsets.partition_point(|&at| at < offset));
-        }
-    }
-
-    #[test]
-    fn reductions_in_a_layout_match_those_on_packed_data(model in models(), count in 1..9usize) {
-        let (datatype, offsets) = (&model.datatype, model.offsets(count));
-        let distinct = offsets.iter().collect::<std::collections::HashSet<_>>().len() == offsets.len();
-        let is_pair = datatype.uniform().and_then(Predefined::pair_parts).is_some();
-        let operation = if is_pair { Operation::MaxLoc } else { Operation::Sum };
-        if let Some(kernel) = datatype.kernel(operation).filter(|_| distinct) {
-            let (mut left, mut right) = (Memory::new(&offsets, 1), Memory::new(&offsets, 2));
-            let (lefts, rights, mut results) = (left.gather(&offsets), right.gather(&offsets), vec![0; offsets.len()]);
-            let (packed, old_right) = (kernel.packed(), right.clone());
-            // SAFETY: the vectors hold whole items, and each memory covers the offsets.
-            unsafe {
-                packed.apply(lefts.as_ptr(), rights.as_ptr(), results.as_mut_ptr(), offsets.len() / packed.stride());
-                let out = right.base();
-                datatype.reduce(kernel, left.base(), out, out, count);
-                assert_eq!(right, old_right.scattered(&offsets, &results));
-                let expected = left.scattered(&offsets, &results);
-                Cursor::new(datatype, count).accumulate(kernel, left.base(), &rights);
-                assert_eq!(left, expected);
-            }
         }
     }
 }

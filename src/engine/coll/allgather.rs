@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use super::alltoall::exchange;
 use super::board::{Board, moves};
-use super::broadcast::doublings;
 use super::form::BoardUse;
 use super::scratch::Scratch;
-use super::steps::{Batch, Circle, Steps};
+use super::steps::{Batch, Circle, Steps, doublings};
 use super::{Blocks, Collective, Family, Team, hosts};
 use crate::{Buffer, Result};
 

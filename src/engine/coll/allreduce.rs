@@ -5,11 +5,11 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::board::{Board, reductions};
-use super::broadcast::{doublings, swap_and_spread};
+use super::broadcast::swap_and_spread;
 use super::form::BoardUse;
 use super::reduce::{in_rank_order, reduce_side};
 use super::scratch::{Scratch, Span, pieces};
-use super::steps::{NOTICE_LEN, Steps, compare_notices, write_notice};
+use super::steps::{NOTICE_LEN, Steps, compare_notices, doublings, write_notice};
 use super::tree::Tree;
 use super::{Blocks, Collective, Family, Reducer, Reduction, Team, hosts};
 use crate::{Buffer, Result};

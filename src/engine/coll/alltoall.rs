@@ -1,10 +1,9 @@
 //! All-to-all exchanges.
 
 use super::board::{Board, moves};
-use super::broadcast::doublings;
 use super::form::BoardUse;
 use super::scratch::Scratch;
-use super::steps::{Batch, NOTICE_LEN, Steps, compare_notices, write_notice};
+use super::steps::{Batch, NOTICE_LEN, Steps, compare_notices, doublings, write_notice};
 use super::{Blocks, Collective, Family, Team};
 use crate::Result;
 

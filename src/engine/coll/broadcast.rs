@@ -2,7 +2,7 @@
 
 use super::board::{Board, moves};
 use super::form::BoardUse;
-use super::steps::{Batch, Circle, Steps};
+use super::steps::{Batch, Circle, Steps, doublings};
 use super::{Collective, Family, Role, Team, hosts};
 use crate::{Buffer, Result};
 
@@ -47,12 +47,6 @@ pub(super) async fn meet(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) ->
     for distance in doublings(circle.size) {
         steps.swap(circle.ahead(distance), Buffer::EMPTY, circle.behind(distance), Buffer::EMPTY).await;
     }
-}
-
-/// The powers of two below `size`.
-#[inline]
-pub(super) fn doublings(size: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (0..size.next_power_of_two().trailing_zeros()).map(|power| 1 << power)
 }
 
 /// Gives the whole of each group of `team` what the other group's rank 0 has in `outgoing`.

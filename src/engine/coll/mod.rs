@@ -25,6 +25,7 @@ pub mod share;
 mod steps;
 mod team;
 mod tree;
+pub(crate) mod verdict;
 
 pub use self::allgather::Allgather;
 pub use self::allreduce::Allreduce;
@@ -40,6 +41,7 @@ pub use self::reduce::{Reduce, Reduction};
 pub use self::reduce_scatter::ReduceScatter;
 pub use self::reducer::{Reducer, reduce_local};
 pub use self::scan::Scan;
+pub(crate) use self::steps::doublings;
 pub use self::team::Team;
 
 #[derive(Default)]
@@ -73,9 +75,7 @@ impl PerComm {
     pub(crate) fn set_counts(&mut self, counts: [u32; 2]) {
         [self.started, self.persistent] = counts;
     }
-}
 
-impl PerComm {
     /// Whether a thread is in a collective on the communicator's board.
     pub(crate) fn is_on_board(&self) -> bool {
         self.board.is_on_lease()

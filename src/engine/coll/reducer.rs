@@ -127,16 +127,12 @@ fn unfit(operation: Operation, datatype: &Datatype) -> Error {
 
 impl User {
     fn call(&self, left: *const u8, right: *mut u8, count: usize) {
-        // If the program has freed the type, the function is lent a new handle for it.
-        let lent = with(|engine| engine.datatype(self.handle).is_err().then(|| engine.handle_for(&self.held)));
-        let handle = lent.unwrap_or(self.handle);
-        for items in pieces(count, self.function.max_count) {
-            let offset = (items.start as isize).wrapping_mul(self.held.datatype().extent());
-            (self.function.call)(left.wrapping_offset(offset), right.wrapping_offset(offset), items.len(), handle);
-        }
-        if let Some(Err(error)) = lent.map(types::free) {
-            log::debug!("a handle lent to a reduction was not freed: {}", error.message());
-        }
+        types::with_live_handle(self.handle, &self.held, |handle| {
+            for items in pieces(count, self.function.max_count) {
+                let offset = (items.start as isize).wrapping_mul(self.held.datatype().extent());
+                (self.function.call)(left.wrapping_offset(offset), right.wrapping_offset(offset), items.len(), handle);
+            }
+        });
     }
 }
 

@@ -1,8 +1,7 @@
 //! Prefix reductions: in each step a member's partial result comes to cover twice as many of the ranks before it.
 
-use super::broadcast::doublings;
 use super::scratch::{Scratch, Span};
-use super::steps::Steps;
+use super::steps::{Steps, doublings};
 use super::{Collective, Family, Reduction, Team};
 use crate::Result;
 

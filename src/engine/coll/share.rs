@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::Team;
+use super::{Team, doublings};
 use crate::{Buffer, Result};
 
 /// Gives every member the root's value.
@@ -27,7 +27,7 @@ pub async fn broadcast_vec<T: Pod + Send>(team: &Team, mut items: Vec<T>, root: 
 pub async fn allgather<T: Pod + Send>(team: &Team, value: T) -> Result<Vec<T>> {
     let (rank, size) = (team.rank(), team.size());
     let mut values = vec![value; size];
-    for known in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
+    for known in doublings(size) {
         let len = known.min(size - known) * size_of::<T>();
         // SAFETY: the two runs lie apart in the vector, which outlives the transfers.
         let [ours, theirs] =

@@ -39,6 +39,12 @@ impl<F: Fn(usize) -> usize> Circle<F> {
     }
 }
 
+/// The powers of two below `size`: the distances in the steps of most algorithms.
+#[inline]
+pub(crate) fn doublings(size: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..size.next_power_of_two().trailing_zeros()).map(|power| 1 << power)
+}
+
 /// A message under way.
 pub(super) struct Pending {
     transfer: Transfer,

@@ -2,8 +2,9 @@
 
 use ferrule_pml::Context;
 
-use super::parties::{Parties, announce, swap};
+use super::parties::{Parties, swap};
 use super::{Channel, hints};
+use crate::coll::verdict::announce;
 use crate::coll::{Team, share};
 use crate::group::{Group, Peer};
 use crate::handle::{CommHandle, Handle};
@@ -97,33 +98,28 @@ pub fn create(local: CommHandle, leader: i32, peer: Result<(CommHandle, i32)>, t
 /// A group and the rank of its leader.
 pub type Side = (Group, i32);
 
-pub fn from_groups(local: Side, remote: Side, tag: &str, info: &Info, handler: Handler) -> Result<CommHandle> {
+/// `remote` counts only in the local leader, unless its group is empty.
+pub fn from_groups(local: Side, remote: Result<Side>, tag: &str, info: &Info, handler: Handler) -> Result<CommHandle> {
     with(|engine| engine.require_session())?;
-    if local.0.size() == 0 || remote.0.size() == 0 {
+    if local.0.size() == 0 || remote.as_ref().is_ok_and(|(group, _)| group.size() == 0) {
         return Ok(CommHandle::NULL);
     }
     let leader_of = |(group, rank): &Side, side: &str| {
         let (leader, last) = (group.peers().get(*rank as usize), group.size() - 1);
         leader.copied().ok_or_else(|| error!(Rank, "{side}_leader is {rank}, but {side}_group has ranks 0 to {last}"))
     };
-    let leaders = [leader_of(&local, "local")?, leader_of(&remote, "remote")?];
-    require_disjoint(&local.0, &remote.0, Class::Group)?;
-    let mut names = with(|engine| leaders.map(|leader| engine.name_of(leader)));
-    names.sort();
-    let parties = with(|engine| Parties::meeting(engine, local.0, (tag, names), handler));
+    let leader = leader_of(&local, "local")?;
+    let parties = with(|engine| Parties::meeting(engine, local.0, (tag, local.1), handler));
     let parties = parties.ok_or_else(|| error!(Group, "local_group does not hold the calling process"))?;
-    let context = wait::block_on(async {
-        let mut context = Ok(parties.offer);
-        if parties.local.rank() == local.1 as usize {
-            let bridge = Bridge::to(leaders[1], Engine::meeting_context(&(tag, names)));
-            context =
-                swap(&bridge.team, bridge.partner, &[parties.offer]).await.map(|theirs| parties.offer.min(theirs[0]));
-        }
-        announce(&parties.local, local.1 as usize, context.map(|context| context.to_ne_bytes().into())).await
+    let new = join(&parties, local.1 as usize, || {
+        let remote = remote?;
+        let partner = leader_of(&remote, "remote")?;
+        require_disjoint(parties.group(), &remote.0, Class::Group)?;
+        let mut names = with(|engine| [leader, partner].map(|peer| engine.name_of(peer)));
+        names.sort();
+        Ok(Bridge::to(partner, Engine::meeting_context(&(tag, names))))
     })?;
-    let context = bytemuck::pod_read_unaligned(&context);
-    let remote = parties.group().sibling(remote.0.peers().iter().copied());
-    Ok(parties.finish_with(Context(context), parties.group().clone(), Some(remote), |comm| hints::apply(comm, info)))
+    with(|engine| engine.comm_mut(new).map(|comm| hints::apply(comm, info))).map(|()| new)
 }
 
 pub fn merge(old: CommHandle, high: bool) -> Result<CommHandle> {

@@ -8,7 +8,7 @@ use crate::coll::{Team, share};
 use crate::group::Group;
 use crate::handle::{CommHandle, Handle};
 use crate::object::errhandler::Handler;
-use crate::{Buffer, Class, Code, Engine, Error, Result, with};
+use crate::{Buffer, Engine, Result, with};
 
 /// One collective call on a communicator. It holds all that the new one inherits, so the old may be freed meanwhile.
 pub(crate) struct Parties {
@@ -112,23 +112,5 @@ impl crate::p2p::Transfer {
         }
         let received = receiving.await?;
         self.await.map(|_| received)
-    }
-}
-
-/// Gives every member what the root came to, be it bytes or an error. The others' `outcome` is ignored.
-pub(crate) async fn announce(team: &Team, root: usize, outcome: Result<Vec<u8>>) -> Result<Vec<u8>> {
-    const SUCCESS: u8 = u8::MAX;
-    let (mut bytes, mark) = match outcome {
-        Ok(bytes) => (bytes, SUCCESS),
-        Err(error) => {
-            let class = if let Code::Class(class) = error.code() { class } else { Class::Other };
-            (error.message().into(), Class::ALL.iter().position(|other| *other == class).unwrap_or_default() as u8)
-        }
-    };
-    bytes.push(mark);
-    let mut bytes = share::broadcast_vec(team, bytes, root).await?;
-    match bytes.pop().and_then(|mark| Class::ALL.get(usize::from(mark))) {
-        Some(class) => Err(Error::new(*class, format_args!("{}", String::from_utf8_lossy(&bytes)))),
-        None => Ok(bytes),
     }
 }

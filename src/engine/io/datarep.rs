@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Direction;
 use super::memory::zeros;
 use crate::handle::TypeHandle;
-use crate::types::HeldType;
+use crate::types::{self, HeldType};
 use crate::{Buffer, Result, with};
 
 /// The program's side of an access.
@@ -111,10 +111,9 @@ impl Datarep {
             }
             _ => return Ok(Represented { buffer: items.buffer, converter: None }),
         };
-        let (datatype, held) =
-            with(|engine| Result::Ok((engine.datatype(items.datatype)?, engine.hold_type(items.datatype)?)))?;
-        let len = self.lay_out(&datatype)?.size().saturating_mul(items.count);
-        let mut converter = Box::new(Converter { user, items, datatype, held, file_bytes: zeros(len)? });
+        let held = with(|engine| engine.hold_type(items.datatype))?;
+        let len = self.lay_out(held.datatype())?.size().saturating_mul(items.count);
+        let mut converter = Box::new(Converter { user, items, held, file_bytes: zeros(len)? });
         if direction == Direction::Write {
             converter.convert(direction, len)?;
         }
@@ -158,7 +157,6 @@ struct Converter {
     /// `None` for external32.
     user: Option<Arc<UserDatarep>>,
     items: Items,
-    datatype: Datatype,
     /// The program may free its handle while a nonblocking read is under way.
     held: HeldType,
     file_bytes: Vec<u8>,
@@ -170,18 +168,15 @@ impl Converter {
         let (base, count, bytes) = (self.items.address as *mut u8, self.items.count, &mut self.file_bytes[..len]);
         match (self.user.clone(), direction) {
             // SAFETY: these are the items of the program's buffer, which is ours during the access.
-            (None, Direction::Read) => Ok(unsafe { self.datatype.unpack_external32(base, count, bytes) }),
+            (None, Direction::Read) => Ok(unsafe { self.held.datatype().unpack_external32(base, count, bytes) }),
             (None, Direction::Write) => {
                 // SAFETY: as above.
-                unsafe { self.datatype.pack_external32(base, count, bytes) };
+                unsafe { self.held.datatype().pack_external32(base, count, bytes) };
                 Ok(self.items.buffer.len())
             }
-            (Some(user), _) => {
-                let given = self.items.datatype;
-                let stand_in = with(|engine| engine.datatype(given).is_err().then(|| engine.handle_for(&self.held)));
-                let outcome = self.call_user(&user, direction, stand_in.unwrap_or(given), len);
-                stand_in.map_or(Ok(()), crate::types::free).and(outcome)
-            }
+            (Some(user), _) => types::with_live_handle(self.items.datatype, &self.held.clone(), |datatype| {
+                self.call_user(&user, direction, datatype, len)
+            }),
         }
     }
 
@@ -198,7 +193,7 @@ impl Converter {
         let (address, mut rest) = (self.items.address, &mut self.file_bytes[..len]);
         let mut extents = FxHashMap::default();
         let (mut position, mut count, mut batch_len, mut native) = (0, 0, 0, 0);
-        for (basic, mut elements) in self.datatype.signature(self.items.count) {
+        for (basic, mut elements) in self.held.datatype().signature(self.items.count) {
             let extent = match extents.get(&basic) {
                 Some(extent) => *extent,
                 None => *extents.entry(basic).or_insert(user.extent_of(basic)?),

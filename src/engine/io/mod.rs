@@ -4,7 +4,7 @@
 //! The engine holds only the table of files. Each has its own lock, so no system call runs inside [`with`].
 
 mod access;
-pub(crate) mod agree;
+mod agree;
 mod coverage;
 mod datarep;
 mod descriptor;
@@ -111,7 +111,7 @@ impl File {
     }
 
     fn require_mode_for(&self, direction: Direction) -> Result<()> {
-        let (name, has) = (self.descriptor.name(), |mode| self.amode.has(mode));
+        let (name, has) = (self.descriptor.name(), |mode| self.amode.contains(mode));
         match direction {
             Direction::Read => {
                 require!(!has(Amode::WRONLY), Access, "cannot read {name}: it was opened with MPI_MODE_WRONLY");
@@ -125,7 +125,7 @@ impl File {
 
     fn require_random_access(&self) -> Result<()> {
         require!(
-            !self.amode.has(Amode::SEQUENTIAL),
+            !self.amode.contains(Amode::SEQUENTIAL),
             UnsupportedOperation,
             "{} was opened with MPI_MODE_SEQUENTIAL, so it can only be streamed through the shared file pointer",
             self.descriptor.name()

@@ -20,43 +20,37 @@ use crate::handle::{CommHandle, FileHandle, Handle, SessionHandle};
 use crate::info::Info;
 use crate::{Engine, Result, wait, with};
 
-/// A set of access modes.
-#[derive(Clone, Copy, Default, Hash)]
-pub struct Amode(u16);
+bitflags::bitflags! {
+    /// A set of access modes.
+    #[derive(Clone, Copy, Hash)]
+    pub struct Amode: u16 {
+        const APPEND = 1;
+        const CREATE = 1 << 1;
+        const DELETE_ON_CLOSE = 1 << 2;
+        const EXCL = 1 << 3;
+        const RDONLY = 1 << 4;
+        const RDWR = 1 << 5;
+        const SEQUENTIAL = 1 << 6;
+        const UNIQUE_OPEN = 1 << 7;
+        const WRONLY = 1 << 8;
+    }
+}
 
 impl Amode {
-    pub const APPEND: Self = Self(1);
-    pub const CREATE: Self = Self(1 << 1);
-    pub const DELETE_ON_CLOSE: Self = Self(1 << 2);
-    pub const EXCL: Self = Self(1 << 3);
-    pub const RDONLY: Self = Self(1 << 4);
-    pub const RDWR: Self = Self(1 << 5);
-    pub const SEQUENTIAL: Self = Self(1 << 6);
-    pub const UNIQUE_OPEN: Self = Self(1 << 7);
-    pub const WRONLY: Self = Self(1 << 8);
-
-    pub fn has(self, mode: Self) -> bool {
-        self.0 & mode.0 != 0
-    }
-
-    pub fn and(self, mode: Self) -> Self {
-        Self(self.0 | mode.0)
-    }
-
     fn check(self) -> Result<Self> {
-        let directions = [Self::RDONLY, Self::RDWR, Self::WRONLY].into_iter().filter(|mode| self.has(*mode)).count();
+        let directions = (self & (Self::RDONLY | Self::RDWR | Self::WRONLY)).iter().count();
         require!(
             directions == 1,
             Amode,
             "amode has {directions} of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY, but must have exactly one"
         );
-        let creates_to_read = self.has(Self::RDONLY) && self.has(Self::CREATE.and(Self::EXCL));
+        let creates_to_read = self.contains(Self::RDONLY) && self.intersects(Self::CREATE | Self::EXCL);
         require!(
             !creates_to_read,
             Amode,
             "amode has MPI_MODE_RDONLY, which rules out MPI_MODE_CREATE and MPI_MODE_EXCL"
         );
-        let streams_both_ways = self.has(Self::RDWR) && self.has(Self::SEQUENTIAL);
+        let streams_both_ways = self.contains(Self::RDWR | Self::SEQUENTIAL);
         require!(!streams_both_ways, Amode, "amode has MPI_MODE_RDWR, which rules out MPI_MODE_SEQUENTIAL");
         Ok(self)
     }
@@ -83,10 +77,9 @@ pub(super) async fn leader_first(team: &Team, open: impl Fn() -> Result<Descript
 /// A bad `amode` is passed in so that all ranks learn of it.
 pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<FileHandle> {
     let (team, context, session) = with(|engine| {
-        let is_intra = engine.comm(comm)?.remote_group().is_none();
-        require!(is_intra, Comm, "comm is an intercommunicator, but must be an intracommunicator");
+        let session = engine.intracomm(comm, "comm")?.session;
         engine.forgo_replay("it has opened an MPI file");
-        Ok((Team::next(engine, comm)?, engine.mint_context(), engine.comm(comm)?.session))
+        Result::Ok((Team::next(engine, comm)?, engine.mint_context(), session))
     })?;
     let file = Arc::new(wait::block_on(open_on(&team, context, session, filename, amode, info))?);
     with(|engine| {
@@ -123,15 +116,15 @@ async fn open_on(
     let checked = amode.and_then(Amode::check).and_then(|amode| Ok((amode, path_in(filename)?)));
     let (amode, path) = agree::on_argument(team, checked, "amode", bits).await?;
 
-    let creates = amode.has(Amode::CREATE) && team.rank() == 0;
+    let creates = amode.contains(Amode::CREATE) && team.rank() == 0;
     let mut options = OpenOptions::new();
-    options.read(!amode.has(Amode::WRONLY)).write(!amode.has(Amode::RDONLY)).mode(hints::permissions(info));
-    options.create(creates).create_new(creates && amode.has(Amode::EXCL));
+    options.read(!amode.contains(Amode::WRONLY)).write(!amode.contains(Amode::RDONLY)).mode(hints::permissions(info));
+    options.create(creates).create_new(creates && amode.contains(Amode::EXCL));
     let descriptor = leader_first(team, || Descriptor::open(path, &options)).await?;
 
     let shared_pointer = SharedPointer::create(team, descriptor.path()).await;
     let mut pointer = 0;
-    if amode.has(Amode::APPEND) {
+    if amode.contains(Amode::APPEND) {
         let to_the_end = || descriptor.size().and_then(|size| shared_pointer.update(|_| Ok(size)).and(Ok(size)));
         pointer = agree::through_leader(team, to_the_end).await?;
     }
@@ -164,7 +157,7 @@ pub fn close(handle: FileHandle) -> Result<()> {
     let team = file.team();
     let outcome = wait::block_on(async {
         let flushed = agree::on_outcome(&team, file.descriptor.flush()).await;
-        if file.amode.has(Amode::DELETE_ON_CLOSE) {
+        if file.amode.contains(Amode::DELETE_ON_CLOSE) {
             let path = file.descriptor.path();
             let remove = || match std::fs::remove_file(path) {
                 // Another group that had the file open may have been first.

@@ -2,13 +2,12 @@
 //! on one host, and else the contents of a small file that loses its name as soon as all have opened it.
 
 use std::fs::OpenOptions;
-use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use ferrule_sys::shared::{Locator, SharedFile};
-use ferrule_sys::tunable;
+use ferrule_sys::{host, tunable};
 use memmap2::MmapRaw;
 
 use super::descriptor::Descriptor;
@@ -108,7 +107,7 @@ async fn in_memory(team: &Team) -> Result<SharedPointer> {
 
 /// Fails unless every rank finds the file that rank 0 has made.
 async fn in_folder(team: &Team, folder: &Path) -> Result<Descriptor> {
-    let unique = share::broadcast(team, RandomState::new().hash_one(std::process::id()), 0).await?;
+    let unique = share::broadcast(team, host::random(), 0).await?;
     let path = folder.join(format!(".ferrule-pointer-{unique:016x}"));
     let mut options = OpenOptions::new();
     options.read(true).write(true).mode(0o600).create_new(team.rank() == 0);

@@ -151,7 +151,7 @@ impl File {
         datarep: &str,
         info: &Info,
     ) -> Result<()> {
-        let (team, writable) = (self.team(), !self.amode.has(Amode::RDONLY));
+        let (team, writable) = (self.team(), !self.amode.contains(Amode::RDONLY));
         let view = self
             .check_displacement(displacement)
             .and_then(|start| View::new(start, etype, filetype, datarep, writable));
@@ -170,7 +170,7 @@ impl File {
     }
 
     fn check_displacement(&self, displacement: Option<i64>) -> Result<usize> {
-        match (displacement, self.amode.has(Amode::SEQUENTIAL)) {
+        match (displacement, self.amode.contains(Amode::SEQUENTIAL)) {
             (None, true) => Ok(0),
             (None, false) => Err(error!(Arg, "disp is MPI_DISPLACEMENT_CURRENT, which needs MPI_MODE_SEQUENTIAL")),
             (Some(disp), true) => {

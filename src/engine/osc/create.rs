@@ -123,13 +123,12 @@ impl Card {
 /// Collective. Returns the window and the address of this member's memory.
 pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
     let (team, card, hints) = with(|engine| {
-        let is_inter = engine.comm(comm)?.remote_group().is_some();
-        require!(!is_inter, Comm, "comm is an intercommunicator, but a window needs an intracommunicator");
+        let session = engine.intracomm(comm, "comm")?.session;
         wish.check()?;
         engine.forgo_replay("it has made a window");
         let team = Team::next(engine, comm)?;
         let card = wish.card(engine, &team);
-        Ok((team, card, engine.first_window_hints(engine.comm(comm)?.session, &wish.hints)))
+        Result::Ok((team, card, engine.first_window_hints(session, &wish.hints)))
     })?;
     let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
     if window.control.is_none() {
@@ -213,14 +212,11 @@ async fn share_verdicts(team: &Team, direct: bool, trouble: Option<String>) -> R
 }
 
 impl Engine {
-    fn is_crippled(&self, window: &Window) -> bool {
-        window.group.peers().iter().any(|peer| self.has_failed(*peer))
-    }
-
     /// Ends all traffic on the windows that have lost a member, which may have held any lock.
     pub(crate) fn fail_windows(&mut self) {
         let windows = self.osc.0.iter().map(|(_, entry)| &entry.window);
-        let contexts: Vec<_> = windows.filter(|window| self.is_crippled(window)).map(|window| window.context).collect();
+        let contexts: Vec<_> =
+            windows.filter(|window| self.has_lost_a_member(&window.group)).map(|window| window.context).collect();
         contexts.into_iter().for_each(|context| self.abandon_here(context, CHANNELS));
     }
 
@@ -262,7 +258,7 @@ impl Engine {
 /// Collective. A window that has lost a member is freed whatever its epochs, and without an error.
 pub fn free(handle: WinHandle) -> Result<()> {
     let window = with(|engine| engine.window(handle))?;
-    if !with(|engine| engine.is_crippled(&window)) {
+    if !with(|engine| engine.has_lost_a_member(&window.group)) {
         with(|engine| engine.win(handle)?.require_no_epoch())?;
         window.require_no_exposure()?;
     }

@@ -92,6 +92,11 @@ impl Window {
         ranks.iter().map(|&rank| team.receive(rank, Buffer::EMPTY)).collect()
     }
 
+    pub(super) fn require_no_exposure(&self) -> Result<()> {
+        require!(hold(&self.exposure).is_none(), RmaSync, "the epoch that MPI_Win_post began is still open");
+        Ok(())
+    }
+
     /// Ends the exposure epoch if every origin has completed, and says whether it did.
     fn try_end_exposure(&self) -> Result<bool> {
         let mut exposure = hold(&self.exposure);
@@ -128,13 +133,6 @@ pub fn fence(handle: WinHandle, last: bool) -> Result<()> {
     })?;
     // The others must not be left in the barrier because one of our accesses failed.
     window.complete(0..window.members.len()).and(window.barrier())
-}
-
-impl Window {
-    pub(super) fn require_no_exposure(&self) -> Result<()> {
-        require!(hold(&self.exposure).is_none(), RmaSync, "the epoch that MPI_Win_post began is still open");
-        Ok(())
-    }
 }
 
 pub fn post(handle: WinHandle, group: &Group) -> Result<()> {

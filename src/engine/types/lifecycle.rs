@@ -78,7 +78,7 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     let new = with(|engine| {
         let held = engine.hold_type(old)?;
-        let held = HeldType::new(held.datatype().dup(), Recipe::new(Combiner::Dup, false, vec![held]));
+        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, vec![held]));
         Result::Ok(engine.add_type(held, engine.is_committed(old)))
     })?;
     if let Err(refusal) = attribute::copy_all(old, new) {
@@ -105,4 +105,15 @@ pub fn free(handle: TypeHandle) -> Result<()> {
     attribute::delete_all(handle)?;
     with(|engine| engine.remove_type(handle));
     Ok(())
+}
+
+/// Gives `callback` a handle for `held` to pass to the program's code: `given`, or a new one for the time of the call if
+/// the program has freed that.
+pub(crate) fn with_live_handle<R>(given: TypeHandle, held: &HeldType, callback: impl FnOnce(TypeHandle) -> R) -> R {
+    let lent = with(|engine| engine.datatype(given).is_err().then(|| engine.handle_for(held)));
+    let result = callback(lent.unwrap_or(given));
+    if let Some(Err(error)) = lent.map(free) {
+        log::debug!("a handle lent to a callback was not freed: {}", error.message());
+    }
+    result
 }

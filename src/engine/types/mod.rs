@@ -10,6 +10,7 @@ use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::table::Table;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::lifecycle::with_live_handle;
 pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
 pub use self::recipe::{Combiner, HeldType, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};

@@ -31,13 +31,13 @@ impl<A: Abi> FromC<A, c_int> for Amode {
         let unknown = mode_bits::<A>().iter().fold(raw, |rest, (_, bit)| rest & !bit);
         require!(unknown == 0, Amode, "{name} is {raw:#x}, of which {unknown:#x} is no mode of a file");
         let given = mode_bits::<A>().into_iter().filter(|(_, bit)| raw & bit != 0);
-        Ok(given.fold(Self::default(), |amode, (mode, _)| amode.and(mode)))
+        Ok(given.map(|(mode, _)| mode).collect())
     }
 }
 
 impl<A: Abi> ToC<A, c_int> for Amode {
     fn to_c(self, _: Name) -> Result<c_int> {
-        Ok(mode_bits::<A>().into_iter().filter(|(mode, _)| self.has(*mode)).map(|(_, bit)| bit).sum())
+        Ok(mode_bits::<A>().into_iter().filter(|(mode, _)| self.contains(*mode)).map(|(_, bit)| bit).sum())
     }
 }
 

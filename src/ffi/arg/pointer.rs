@@ -61,10 +61,6 @@ impl<A, C, T: ToC<A, C>> FromC<A, *mut C> for MaybeOut<T> {
 }
 
 impl<T> MaybeOut<T> {
-    pub fn is_wanted(&self) -> bool {
-        self.0.is_some()
-    }
-
     pub fn set(&self, value: T) -> Result<()> {
         self.0.as_ref().map_or(Ok(()), |out| out.set(value))
     }
@@ -186,13 +182,14 @@ impl<A, C, T: FromC<A, C> + ToC<A, C>> FromC<A, *mut C> for InOutArray<T> {
 }
 
 /// An argument that only some ranks must get right, such as the root's. Its error counts only if it is used.
+/// It is still decoded at once, so a kind that reads memory must be one that every rank passes.
 /// C: `T`
 pub struct Deferred<T>(pub Result<T>);
 
 impl<A, C, T: FromC<A, C>> FromC<A, C> for Deferred<T> {
     #[inline]
     unsafe fn from_c(raw: C, name: Name) -> Result<Self> {
-        // SAFETY: passed on from the caller. Use it only for kinds that read no memory while they decode.
+        // SAFETY: passed on from the caller.
         Ok(Self(unsafe { T::from_c(raw, name) }))
     }
 }

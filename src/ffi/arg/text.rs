@@ -67,8 +67,6 @@ pub struct Limits {
     pub object_name: usize,
     pub port_name: usize,
     pub processor_name: usize,
-    pub pset_name: usize,
-    pub stringtag: usize,
 }
 
 impl<A: Abi> FromC<A, ()> for Limits {
@@ -83,8 +81,6 @@ impl<A: Abi> FromC<A, ()> for Limits {
             object_name: limit(A::MPI_MAX_OBJECT_NAME),
             port_name: limit(A::MPI_MAX_PORT_NAME),
             processor_name: limit(A::MPI_MAX_PROCESSOR_NAME),
-            pset_name: limit(A::MPI_MAX_PSET_NAME_LEN),
-            stringtag: limit(A::MPI_MAX_STRINGTAG_LEN),
         })
     }
 }

@@ -8,10 +8,10 @@ use std::ops::Range;
 pub(super) use self::layout::{Layout, Placement};
 use super::Blocks;
 use super::allgather::disseminate;
-use super::broadcast::{doublings, meet, spread};
+use super::broadcast::{meet, spread};
 use super::reduce::in_rank_order;
 use super::scratch::{Scratch, Span};
-use super::steps::{Batch, Circle, Steps};
+use super::steps::{Batch, Circle, Steps, doublings};
 use super::tree::Tree;
 use crate::{Buffer, Result};
 

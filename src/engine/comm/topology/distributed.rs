@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::{Neighbours, Shape, Topology};
-use crate::coll::Team;
+use crate::coll::{Team, doublings};
 use crate::comm::hints;
 use crate::comm::parties::{Parties, shift};
 use crate::handle::CommHandle;
@@ -77,7 +77,7 @@ struct End {
 /// Delivers each end to its owner in log P rounds, without any process seeing the whole graph.
 async fn deliver(team: &Team, mut ends: Vec<End>) -> Result<Vec<End>> {
     let (rank, size) = (team.rank(), team.size());
-    for distance in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
+    for distance in doublings(size) {
         let leaving: Vec<_> =
             ends.extract_if(.., |end| ((end.owner as usize + size - rank) % size) & distance != 0).collect();
         ends.extend(shift(team, (rank + distance) % size, (rank + size - distance) % size, &leaving).await?);

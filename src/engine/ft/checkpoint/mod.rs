@@ -20,10 +20,9 @@ use ferrule_sys::tunable::{Kind, Tunable};
 use self::folder::Folder;
 pub use self::restore::{restore, stored_size};
 pub use self::save::save;
-use crate::coll::Team;
+use crate::coll::{Team, verdict};
 use crate::group::Peer;
 use crate::handle::CommHandle;
-use crate::io::agree;
 use crate::{Buffer, Engine, Result, wait, with, world};
 
 tunable!(
@@ -80,7 +79,7 @@ fn team(engine: &mut Engine) -> Team {
 
 /// Collective. Fails on every rank if `outcome` is a failure on any, or if they differ on the checkpoint's `number`.
 fn agree_on<T>(outcome: Result<T>, number: u64) -> Result<T> {
-    wait::block_on(agree::among(&with(team), "", outcome, "the checkpoint's number", number))
+    wait::block_on(verdict::agree(&with(team), "", outcome, "the checkpoint's number", number))
 }
 
 impl Engine {

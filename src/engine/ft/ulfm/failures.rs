@@ -23,10 +23,6 @@ impl Engine {
         self.ulfm.failed.iter().any(|peer| group.peers().contains(peer))
     }
 
-    pub(crate) fn has_failed(&self, peer: Peer) -> bool {
-        self.ulfm.failed.contains(&peer)
-    }
-
     /// The failed members of both groups. Later failures are added at the end.
     pub(super) fn failed_members<'a>(&'a self, comm: &'a Comm) -> impl Iterator<Item = Peer> + 'a {
         self.ulfm.failed.iter().copied().filter(|peer| comm.holds(*peer))

@@ -84,7 +84,6 @@ pub fn intercomm_create(
     newintercomm.set(inter::create(local_comm, local_leader.0, peer, tag.0)?)
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub fn intercomm_create_from_groups(
     local_group: Deferred<Group>,
     local_leader: Int,
@@ -97,7 +96,7 @@ pub fn intercomm_create_from_groups(
 ) -> Result<()> {
     under_handler(errhandler, Kind::Comm, |handler| {
         let local = (with(|engine| engine.group(local_group.0?))?, local_leader);
-        let remote = (with(|engine| engine.group(remote_group.0?))?, remote_leader);
+        let remote = with(|engine| engine.group(remote_group.0?)).map(|group| (group, remote_leader));
         newintercomm.0?.set(inter::from_groups(local, remote, &stringtag.0?.0, &info.0?, handler)?)
     })
 }

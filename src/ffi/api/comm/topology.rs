@@ -151,7 +151,6 @@ pub fn graph_neighbors(comm: Comm, rank: Rank, maxneighbors: Natural, neighbors:
     neighbors.write(graph::of(comm)?.neighbours(rank.0 as usize)?.iter().copied().take(maxneighbors))
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub fn dist_graph_create_adjacent(
     comm_old: Comm,
     indegree: Natural,
@@ -178,7 +177,6 @@ pub fn dist_graph_create_adjacent(
     comm_dist_graph.set(distributed::create_adjacent(comm_old, &sources, &destinations, weights, &info)?)
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub fn dist_graph_create(
     comm_old: Comm,
     n: Natural,

@@ -10,7 +10,6 @@ fn start(comm: Comm, root: Root, codes: SpawnCodes, commands: impl FnOnce() -> R
     spawn::spawn(comm, root.0, commands, os_string, |count, started| codes.fill(count, started))
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub fn comm_spawn(
     command: RootText,
     argv: Arguments,
@@ -27,7 +26,6 @@ pub fn comm_spawn(
     }))
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub fn comm_spawn_multiple(
     count: Deferred<Natural>,
     array_of_commands: Commands,
