@@ -57,6 +57,17 @@ CASE(every_handle_comes_back_from_fortran, .ranks = {1})
 #endif
 }
 
+/* For Open MPI, 0 is the integer of MPI_COMM_WORLD. */
+CASE(garbage_does_not_become_a_handle_in_fortran, .ranks = {1}, .ferrule_only = true)
+{
+    const MPI_Comm garbage[] = {(MPI_Comm)0, (MPI_Comm)0x5a5a5a50, MPI_Comm_f2c(99)};
+    int members;
+
+    errors_return();
+    for (int index = 0; index < LENGTH(garbage); index++)
+        EXPECT_CLASS(MPI_Comm_size(MPI_Comm_f2c(MPI_Comm_c2f(garbage[index])), &members), MPI_ERR_COMM);
+}
+
 CASE(a_status_comes_back_from_fortran, .ranks = {1})
 {
     short cells[3] = {0};

@@ -9,8 +9,9 @@ use crate::Abi;
 use crate::arg::*;
 
 /// For: Comm, Type, Group, Op, Info, Errhandler, Request, Message, Session, Win, File.
-pub fn toint<H: Handle>(handle: H) -> AsInt<H> {
-    AsInt(handle.number(), PhantomData)
+pub fn toint<H: Handle>(handle: Deferred<H>) -> AsInt<H> {
+    // The engine's 0 is no handle, and each face has an integer for that. It need not be 0.
+    AsInt(handle.0.map_or(0, H::number), PhantomData)
 }
 
 /// For: Comm, Type, Group, Op, Info, Errhandler, Request, Message, Session, Win, File.
@@ -19,7 +20,7 @@ pub fn fromint<H: Handle>(value: AsInt<H>) -> H {
 }
 
 /// For: Comm, Type, Group, Op, Info, Errhandler, Request, Message, Session, Win, File.
-pub fn c2f<H: Handle>(handle: H) -> AsInt<H> {
+pub fn c2f<H: Handle>(handle: Deferred<H>) -> AsInt<H> {
     toint(handle)
 }
 
