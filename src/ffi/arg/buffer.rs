@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use ferrule_engine::handle::Handle;
-use ferrule_engine::{Buffer, Error, Result, Run, error, types};
+use ferrule_engine::{Buffer, Error, Result, Run, error, types, with};
 
 use super::{CInteger, Count, FromC, Name, Type};
 use crate::Abi;
@@ -48,13 +48,13 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Buffer {
     #[inline(always)]
     unsafe fn from_c((pointer, count, datatype): (P, C, A::Handle), name: Name) -> Result<Self> {
         let [buffer_name, count_name, type_name] = buffer_names(name);
-        if pointer.address() as isize == A::MPI_IN_PLACE {
-            return Err(not_in_place(buffer_name));
-        }
         // SAFETY: passed on from the caller.
         unsafe {
             let Count(count) = FromC::<A, C>::from_c(count, count_name)?;
             let datatype = <Type as FromC<A, A::Handle>>::from_c(datatype, type_name)?;
+            if pointer.address() as isize == A::MPI_IN_PLACE && !is_empty(count, datatype) {
+                return Err(not_in_place(buffer_name));
+            }
             types::buffer(pointer.address(), count, datatype, buffer_name)
         }
     }
@@ -70,6 +70,13 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for PlainBuffe
         // SAFETY: passed on from the caller. A negative count becomes one that is too large.
         Ok(Self(datatype.and_then(|number| unsafe { types::run(pointer.address(), count.widen() as usize, number) })))
     }
+}
+
+/// Rust gives an empty slice of bytes the address 1, which on two faces is `MPI_IN_PLACE`. So where that has no meaning,
+/// it is refused only for items that take room. `MPI_DATATYPE_NULL` shows that the program did mean it.
+#[cold]
+pub(crate) fn is_empty(count: usize, datatype: Type) -> bool {
+    with(|engine| engine.datatype(datatype)).is_ok_and(|datatype| count == 0 || datatype.size() == 0)
 }
 
 #[cold]

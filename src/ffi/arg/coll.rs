@@ -8,7 +8,9 @@ use ferrule_engine::coll::Blocks;
 use ferrule_engine::coll::op::UserFunction;
 use ferrule_engine::{Buffer, Result, types};
 
-use super::{Array, CBuffer, CInteger, Count, Deferred, FromC, Name, Type, buffer_names, not_in_place, null_pointer};
+use super::{
+    Array, CBuffer, CInteger, Count, Deferred, FromC, Name, Type, buffer_names, is_empty, not_in_place, null_pointer,
+};
 use crate::Abi;
 
 /// The address of a buffer, or `MPI_IN_PLACE`.
@@ -34,16 +36,26 @@ impl Choice {
         self.address.is_none()
     }
 
+    pub fn is_null(self) -> bool {
+        self.address.is_some_and(<*const u8>::is_null)
+    }
+
+    /// The address, where `MPI_IN_PLACE` has no meaning and may only be that of an empty buffer.
     #[inline(always)]
-    pub fn address(self) -> Result<*const u8> {
-        self.address.ok_or_else(|| not_in_place(self.name))
+    pub fn address(self, is_empty: impl FnOnce() -> bool) -> Result<*const u8> {
+        self.address.or_else(|| is_empty().then(std::ptr::dangling)).ok_or_else(|| not_in_place(self.name))
+    }
+
+    #[inline(always)]
+    pub fn address_of(self, count: usize, datatype: Type) -> Result<*const u8> {
+        self.address(|| is_empty(count, datatype))
     }
 
     /// The count and type must be those that MPI gives the argument, here and below.
     #[inline(always)]
     pub fn buffer(self, count: usize, datatype: Type) -> Result<Buffer> {
         // SAFETY: the program passed a buffer of these items.
-        unsafe { types::buffer(self.address()?, count, datatype, self.name) }
+        unsafe { types::buffer(self.address_of(count, datatype)?, count, datatype, self.name) }
     }
 }
 
@@ -81,7 +93,6 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for RecvItems 
 impl RecvItems {
     #[inline(always)]
     pub fn buffer(self) -> Result<Buffer> {
-        self.choice.address()?;
         self.choice.buffer(self.count.0?.0, self.datatype.0?)
     }
 }
@@ -94,8 +105,9 @@ impl BlockList for RecvItems {
 
     #[inline(always)]
     fn blocks(self, processes: usize) -> Result<Blocks> {
+        let (choice, Count(count), datatype) = (self.choice, self.count.0?, self.datatype.0?);
         // SAFETY: the program passed a buffer with a block for each process.
-        unsafe { Blocks::even(self.choice.address()?, self.count.0?.0, self.datatype.0?, processes, self.choice.name) }
+        unsafe { Blocks::even(choice.address_of(count, datatype)?, count, datatype, processes, choice.name) }
     }
 }
 
@@ -114,9 +126,10 @@ impl BlockList for Varying {
 
     fn blocks(self, processes: usize) -> Result<Blocks> {
         let Self(choice, counts, displacements, Deferred(datatype)) = self;
-        let (address, counts) = (choice.address()?, read_counts(&counts, processes)?);
+        let (counts, datatype) = (read_counts(&counts, processes)?, datatype?);
+        let address = choice.address(|| counts.iter().all(|&count| is_empty(count, datatype)))?;
         // SAFETY: the program passed a buffer with these blocks.
-        unsafe { Blocks::varying(address, &counts, &displacements.read(processes)?, datatype?, choice.name) }
+        unsafe { Blocks::varying(address, &counts, &displacements.read(processes)?, datatype, choice.name) }
     }
 }
 
@@ -130,7 +143,8 @@ impl BlockList for Mixed {
 
     fn blocks(self, processes: usize) -> Result<Blocks> {
         let Self(choice, counts, offsets, datatypes) = self;
-        let (address, counts) = (choice.address()?, read_counts(&counts, processes)?);
+        let counts = read_counts(&counts, processes)?;
+        let address = choice.address(|| counts.iter().all(|&count| count == 0))?;
         let datatypes = datatypes.read(processes)?.into_iter().map(|Deferred(datatype)| datatype).collect();
         // SAFETY: the program passed a buffer with these blocks.
         unsafe { Blocks::mixed(address, &counts, &offsets.read(processes)?, datatypes, choice.name) }

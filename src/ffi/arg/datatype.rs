@@ -6,7 +6,7 @@ use ferrule_engine::handle::Handle;
 use ferrule_engine::types::{self, HeldType};
 use ferrule_engine::{Result, error, require, with};
 
-use super::{Address, CBuffer, FromC, Name, Text, ToC, Type, not_in_place};
+use super::{Address, FromC, Name, Text, ToC, Type};
 use crate::Abi;
 
 /// A datatype with its recipe, looked up as it is decoded. Going out makes a new handle, unless it is predefined.
@@ -158,19 +158,6 @@ pub type ExternalSize = usize;
 /// A variable of any type, or `MPI_BOTTOM`, whose address is wanted.
 /// C: `const void *`
 pub type Location = Address;
-
-/// A buffer of any type, or `MPI_BOTTOM`, that is packed into or unpacked into.
-/// C: `void *`
-pub struct PackTarget(pub *mut u8);
-/// C: `const void *`
-pub type PackSource = PackTarget;
-
-impl<A: Abi, P: CBuffer> FromC<A, P> for PackTarget {
-    unsafe fn from_c(raw: P, name: Name) -> Result<Self> {
-        let address = raw.address().cast_mut();
-        if address as isize == A::MPI_IN_PLACE { Err(not_in_place(name)) } else { Ok(Self(address)) }
-    }
-}
 
 /// The name of the one representation that the external packing calls have.
 /// C: `const char *`

@@ -8,7 +8,7 @@ use ferrule_engine::osc::access::Items;
 use ferrule_engine::osc::passive::LockKind;
 use ferrule_engine::{Error, Result, error};
 
-use super::{CBuffer, CInteger, Count, FromC, Name, Op, Type, not_in_place};
+use super::{CBuffer, CInteger, Count, FromC, Name, Op, Type, is_empty, not_in_place};
 use crate::Abi;
 
 /// C: `const void *{}_addr, int|MPI_Count {}_count, MPI_Datatype {}_datatype`
@@ -25,9 +25,12 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Items {
         };
         // SAFETY: none of these kinds reads memory.
         unsafe {
-            let Item(address) = FromC::<A, P>::from_c(pointer, address_name)?;
             let Count(count) = FromC::<A, C>::from_c(count, count_name)?;
-            Ok(Self { address, count, datatype: <Type as FromC<A, A::Handle>>::from_c(datatype, type_name)? })
+            let datatype = <Type as FromC<A, A::Handle>>::from_c(datatype, type_name)?;
+            if pointer.address() as isize == A::MPI_IN_PLACE && !is_empty(count, datatype) {
+                return Err(not_in_place(address_name));
+            }
+            Ok(Self { address: pointer.address() as usize, count, datatype })
         }
     }
 }

@@ -77,8 +77,10 @@ impl<'a> Arguments<'a> {
         self.word(name) == Some(self.face.in_place as usize)
     }
 
-    pub(super) fn address(&self, name: &str) -> Option<usize> {
-        self.word(name).filter(|_| !self.is_in_place(name))
+    /// Items that lie `offset` bytes into the buffer `name`.
+    pub(super) fn items_at(&self, name: &str, offset: isize, count: usize, datatype: TypeHandle) -> Option<Items> {
+        let address = self.word(name).filter(|_| !self.is_in_place(name) || crate::arg::is_empty(count, datatype))?;
+        Items::new(address.wrapping_add_signed(offset), count, datatype)
     }
 
     fn decode(&self, kind: Kind, word: usize) -> Option<u32> {
@@ -139,6 +141,6 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn so_many(&self, address: &str, count: usize, datatype: &str) -> Option<Items> {
-        Items::new(self.address(address)?, count, self.handle(datatype).unwrap_or(TypeHandle::NULL))
+        self.items_at(address, 0, count, self.handle(datatype).unwrap_or(TypeHandle::NULL))
     }
 }

@@ -91,7 +91,7 @@ impl Member<'_> {
             return arguments.so_many(address, count, datatype).map(|items| moved(displacement, items));
         };
         let datatype = arguments.handle_at(Kind::Type, types, index).map_or(TypeHandle::NULL, TypeHandle);
-        Items::new(arguments.address(address)?.wrapping_add_signed(displacement), count, datatype)
+        arguments.items_at(address, displacement, count, datatype)
     }
 
     fn to_each(&self, names: &Names) -> Option<Flow> {

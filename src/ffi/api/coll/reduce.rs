@@ -127,7 +127,7 @@ fn prefix(
     let mut reduction = operands(sendbuf, recvbuf, [count, count], datatype, op, comm);
     if is_exclusive && place.rank == 0 {
         // The receive buffer may be null here, but what is wrong on every rank must be refused on this one too.
-        if recvbuf.address()?.is_null() {
+        if recvbuf.is_null() {
             reduction = operands(sendbuf, recvbuf, [count, 0], datatype, op, comm);
         }
         reduction = reduction.map(|reduction| Reduction { output: Buffer::EMPTY, ..reduction });
@@ -160,8 +160,9 @@ pub fn exscan(
 }
 
 pub fn reduce_local(inbuf: ConstChoice, inoutbuf: Choice, count: Count, datatype: Type, op: Op) -> Result<()> {
+    let (input, output) = (inbuf.address_of(count.0, datatype)?, inoutbuf.address_of(count.0, datatype)?);
     // SAFETY: the program passed two buffers of these items.
-    unsafe { coll::reduce_local(inbuf.address()?, inoutbuf.address()?.cast_mut(), count.0, datatype, op) }
+    unsafe { coll::reduce_local(input, output.cast_mut(), count.0, datatype, op) }
 }
 
 pub fn op_create(user_fn: OpFunction, commute: Flag, op: Out<Op>) -> Result<()> {

@@ -4,6 +4,7 @@ use ferrule_datatype::Datatype;
 use ferrule_engine::types::pack::{self, Direction, Items, Packed};
 use ferrule_engine::{Result, error, with};
 
+use crate::arg::coll::{Choice, ConstChoice};
 use crate::arg::datatype::*;
 use crate::arg::*;
 
@@ -12,13 +13,13 @@ type Representation = unsafe fn(Direction, Items, Packed) -> Result<usize>;
 fn transfer(
     representation: Representation,
     direction: Direction,
-    (typed, count, datatype): (PackTarget, Count, Type),
-    (packed, size, position): (PackTarget, usize, InOut<usize>),
+    (typed, count, datatype): (Choice, Count, Type),
+    (packed, size, position): (Choice, usize, InOut<usize>),
 ) -> Result<()> {
-    let items = Items { address: typed.0, count: count.0, datatype };
+    let items = Items { address: typed.address_of(count.0, datatype)?.cast_mut(), count: count.0, datatype };
+    let packed = Packed { start: packed.address(|| size == 0)?.cast_mut(), size, position: position.value };
     // SAFETY: the program passed both buffers with these sizes, and MPI forbids that they overlap.
-    position
-        .set(unsafe { representation(direction, items, Packed { start: packed.0, size, position: position.value }) }?)
+    position.set(unsafe { representation(direction, items, packed) }?)
 }
 
 /// Every process has the same representation, so the communicator need only exist.
@@ -27,10 +28,10 @@ fn check(comm: Comm) -> Result<()> {
 }
 
 pub fn pack(
-    inbuf: PackSource,
+    inbuf: ConstChoice,
     incount: Count,
     datatype: Type,
-    outbuf: PackTarget,
+    outbuf: Choice,
     outsize: Count,
     position: InOut<WideNatural>,
     comm: Comm,
@@ -40,10 +41,10 @@ pub fn pack(
 }
 
 pub fn unpack(
-    inbuf: PackSource,
+    inbuf: ConstChoice,
     insize: Count,
     position: InOut<WideNatural>,
-    outbuf: PackTarget,
+    outbuf: Choice,
     outcount: Count,
     datatype: Type,
     comm: Comm,
@@ -59,10 +60,10 @@ pub fn pack_size(incount: Count, datatype: Type, comm: Comm, size: Out<MaybeCoun
 
 pub fn pack_external(
     _datarep: External32,
-    inbuf: PackSource,
+    inbuf: ConstChoice,
     incount: Count,
     datatype: Type,
-    outbuf: PackTarget,
+    outbuf: Choice,
     outsize: ExternalSize,
     position: InOut<ExternalSize>,
 ) -> Result<()> {
@@ -71,10 +72,10 @@ pub fn pack_external(
 
 pub fn unpack_external(
     _datarep: External32,
-    inbuf: PackSource,
+    inbuf: ConstChoice,
     insize: ExternalSize,
     position: InOut<ExternalSize>,
-    outbuf: PackTarget,
+    outbuf: Choice,
     outcount: Count,
     datatype: Type,
 ) -> Result<()> {
