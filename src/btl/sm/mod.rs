@@ -133,7 +133,7 @@ impl Waker {
         self.0.doorbell().wake();
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub(crate) fn of_no_one() -> Self {
         Self(Arc::new(Front::create(SHORTEST_LANE as u32).unwrap().1))
     }
