@@ -82,7 +82,8 @@ def _applications(ranks: int, rows: int) -> list[Race]:
         rows,
         columns,
     ]
-    lu = "".join(f"{line}\n" for line in [*lines, 1.0, "T"])
+    # No refinement: its pdlacon reads unset variables, which fails one run in four on any MPI.
+    lu = "".join(f"{line}\n" for line in [*lines, 1.0, "F"])
     programs: list[tuple[str, Library, Command, Callable[[Outcome, Path], float]]] = [
         ("lammps", OPENMPI4, ["lmp", "-in", "in.lj"], _whole_job("for 100 steps with 32000")),
         ("hpcc", OPENMPI4, ["hpcc"], _whole_job("Success=1", "hpccoutf.txt")),
