@@ -69,7 +69,9 @@ def draw(curves: Curves) -> str:
     ticks = [float(tick * step) for tick in range(6)]
     parts += _panel("The same in GB/s", rates, LEFT + WIDTH + GAP, bandwidth, ticks)
     for index, name in enumerate(curves):
-        parts.append(_text(LEFT + 125 * index, 20, f"━ {name}", "start", COLOURS[index]))
+        row, column = divmod(index, 4)
+        x, y = LEFT + 230 * column, 14 + 16 * row
+        parts.append(_text(x, y, f"━ {name}", "start", COLOURS[index]))
     size = f'width="{LEFT + 2 * WIDTH + GAP + 20}" height="{TOP + HEIGHT + 50}"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
