@@ -5,6 +5,8 @@
 //! proposal; and a coordinator that holds one proposes it again. Members vote again to each new coordinator, and one
 //! that has decided answers with the decision.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::vote::Vote;
@@ -146,15 +148,15 @@ impl Open {
         self.answered == self.members.len()
     }
 
-    /// The vote of a member that is gone does not count, since it is named as failed.
+    /// The vote of a member that is named as failed does not count. Others may have heard of its end before we have.
     fn tally(&self, gone: &FxHashSet<Peer>) -> Vote {
-        let mut votes = self.members.iter().filter(|member| !gone.contains(member)).map(|member| &self.votes[member]);
+        let places = || (0..).zip(&self.members);
+        let mut failed: BTreeSet<u64> = self.votes.values().flat_map(|vote| &vote.failed).copied().collect();
+        failed.extend(places().filter(|(_, member)| gone.contains(member)).map(|(place, _)| place));
+        let mut votes = places().filter(|(place, _)| !failed.contains(place)).map(|(_, member)| &self.votes[member]);
         let first = votes.next().expect("this process has voted").clone();
-        let mut merged = votes.fold(first, Vote::merge);
-        merged
-            .failed
-            .extend((0..).zip(&self.members).filter(|(_, member)| gone.contains(member)).map(|(place, _)| place));
-        merged
+        let merged = votes.fold(first, Vote::merge);
+        Vote { failed, ..merged }
     }
 }
 

@@ -64,7 +64,8 @@ impl World {
         match step {
             Step::Join(_) => {
                 process.joined = true;
-                process.consensus.join(members, Vote { flags: [!(1 << me), 0], ..Vote::blank() }, around);
+                let failed = process.gone.iter().map(|peer| peer.0.into()).collect();
+                process.consensus.join(members, Vote { flags: [!(1 << me), 0], failed, ..Vote::blank() }, around);
             }
             Step::Deliver(from, _) => {
                 let words = self.wires.get_mut(&(from, me)).and_then(VecDeque::pop_front).unwrap();
