@@ -121,6 +121,27 @@ const STALLED: Code = Code::Class(Class::ProcFailedPending);
 /// request that a failure has hit ends the wait, and those that are still active report that.
 #[inline(never)]
 fn wait_for_all_or_a_failure(list: &mut dyn RequestList, report: &mut dyn FnMut(usize, Outcome)) -> Result<()> {
+    let mut outcomes: Vec<Option<Outcome>> = (0..list.count()).map(|_| None).collect();
+    // A stalled receive may get its message before it is finished here. Then nothing has failed, and the wait goes on.
+    while outcomes.iter().any(Option::is_none) && outcomes.iter().flatten().all(|outcome| outcome.error.is_none()) {
+        await_all_or_a_failure(list)?;
+        for (index, place) in outcomes.iter_mut().enumerate().filter(|(_, place)| place.is_none()) {
+            let handle = list.get(index)?;
+            if with(|engine| engine.readiness(handle))? != Readiness::Pending {
+                let (outcome, is_gone) = finish(handle, true)?;
+                if is_gone {
+                    list.clear(index);
+                }
+                *place = Some(outcome);
+            }
+        }
+    }
+    let still_active = || Outcome::of(Status::EMPTY, Some(error!(Pending, "it is still active")));
+    outcomes.into_iter().enumerate().for_each(|(index, outcome)| report(index, outcome.unwrap_or_else(still_active)));
+    Ok(())
+}
+
+fn await_all_or_a_failure(list: &dyn RequestList) -> Result<()> {
     let mut first_pending = 0;
     let mut is_over = |engine: &mut Engine| {
         while first_pending < list.count() && engine.readiness(list.get(first_pending)?)? != Readiness::Pending {
@@ -132,19 +153,7 @@ fn wait_for_all_or_a_failure(list: &mut dyn RequestList, report: &mut dyn FnMut(
         }
         Result::Ok(is_over)
     };
-    wait::until(|engine| is_over(engine).map(|is_over| is_over.then_some(())).transpose())?;
-    for index in 0..list.count() {
-        let handle = list.get(index)?;
-        let (outcome, is_gone) = match with(|engine| engine.readiness(handle))? {
-            Readiness::Pending => (Outcome::of(Status::EMPTY, Some(error!(Pending, "it is still active"))), false),
-            _ => finish(handle, true)?,
-        };
-        if is_gone {
-            list.clear(index);
-        }
-        report(index, outcome);
-    }
-    Ok(())
+    wait::until(|engine| is_over(engine).map(|is_over| is_over.then_some(())).transpose())
 }
 
 /// Waits for a request, and returns its outcome and whether its handle is gone.
