@@ -105,8 +105,7 @@ pub(crate) async fn swap<T: Pod + Sync>(team: &Team, partner: usize, items: &[T]
 impl crate::p2p::Transfer {
     /// Waits for this send and for `receiving`. A send that has failed at once is not followed by a wait for an answer.
     async fn alongside<T>(mut self, receiving: impl Future<Output = Result<T>>) -> Result<T> {
-        let at_once = std::future::poll_fn(|context| std::pin::Pin::new(&mut self).poll(context).into()).await;
-        if let std::task::Poll::Ready(sent) = at_once {
+        if let Some(sent) = self.outcome() {
             sent?;
             return receiving.await;
         }

@@ -4,7 +4,6 @@
 
 use std::os::fd::BorrowedFd;
 use std::pin::pin;
-use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use ferrule_pml::{Context, Envelope};
@@ -49,10 +48,7 @@ impl Step {
 
     fn await_on(self, context: Context, go_on: impl FnMut() -> Result<()>) -> Result<Vec<u8>> {
         let mut arrival = pin!(p2p::receive_vec(ferrule_pml::ANYONE, self.envelope(context)));
-        let arrived = || match arrival.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
-            Poll::Ready(message) => message.map(|(_, bytes)| Some(bytes)),
-            Poll::Pending => Ok(None),
-        };
+        let arrived = || wait::poll_once(arrival.as_mut()).map(|message| Ok(message?.1)).transpose();
         watch(arrived, go_on)
     }
 }

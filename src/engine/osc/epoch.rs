@@ -1,9 +1,6 @@
 //! Which targets a process may access, and the active ways to change that: fences, and post, start, complete and wait.
 
-use std::future::Future;
-use std::pin::Pin;
 use std::sync::atomic::{Ordering::SeqCst, fence as memory_fence};
-use std::task::{Context, Waker};
 
 use rustc_hash::FxHashMap;
 
@@ -102,20 +99,12 @@ impl Window {
         let mut exposure = hold(&self.exposure);
         let notices = exposure.as_mut().ok_or_else(|| error!(RmaSync, "no epoch was begun with MPI_Win_post"))?;
         while let Some(notice) = notices.last_mut() {
-            let Some(outcome) = outcome_of(notice) else { return Ok(false) };
+            let Some(outcome) = notice.outcome() else { return Ok(false) };
             notices.pop();
             outcome?;
         }
         *exposure = None;
         Ok(true)
-    }
-}
-
-/// How a transfer ended, if it has. It tells only once.
-pub(super) fn outcome_of(transfer: &mut Transfer) -> Option<<Transfer as Future>::Output> {
-    match Pin::new(transfer).poll(&mut Context::from_waker(Waker::noop())) {
-        std::task::Poll::Ready(outcome) => Some(outcome),
-        std::task::Poll::Pending => None,
     }
 }
 

@@ -7,7 +7,6 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use super::epoch::outcome_of;
 use super::job::Job;
 use super::wire::{Ask, Request};
 use super::{Lane, Window, hold, regions};
@@ -56,7 +55,7 @@ impl Queue {
     /// Forgets the transfers at the front that have ended.
     fn drain(&mut self, rank: usize) {
         while let Some(front) = self.pending.front_mut() {
-            let failure = match outcome_of(&mut front.transfer) {
+            let failure = match front.transfer.outcome() {
                 None => return,
                 Some(Ok(status)) => {
                     front.expected.filter(|&len| len != status.bytes).map(|_| regions::unattached(rank))

@@ -66,6 +66,17 @@ impl Transfer {
             }
         })
     }
+
+    /// How it ended, if it has. It tells only once.
+    #[inline]
+    pub(crate) fn outcome(&mut self) -> Option<Result<Status>> {
+        let outcome = match &mut self.0 {
+            Stage::Ended(outcome) => outcome.take(),
+            Stage::Running(id) => with(|engine| engine.conclude(*id)).map(|(status, outcome)| outcome.map(|()| status)),
+        }?;
+        self.0 = Stage::Ended(None);
+        Some(outcome)
+    }
 }
 
 impl Future for Transfer {
@@ -73,13 +84,7 @@ impl Future for Transfer {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = match &mut self.0 {
-            Stage::Ended(outcome) => outcome.take(),
-            Stage::Running(id) => with(|engine| engine.conclude(*id)).map(|(status, outcome)| outcome.map(|()| status)),
-        };
-        let Some(outcome) = outcome else { return Poll::Pending };
-        self.0 = Stage::Ended(None);
-        Poll::Ready(outcome)
+        self.outcome().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
