@@ -67,7 +67,22 @@ pub(crate) enum Packet {
     },
 }
 
-const EAGER: u8 = 0;
+/// The first byte of a frame's header.
+mod kind {
+    pub(super) const EAGER: u8 = 0;
+    pub(super) const OPENING: u8 = 1;
+    pub(super) const CONTINUATION: u8 = 2;
+    pub(super) const OFFER: u8 = 3;
+    pub(super) const ACCEPT: u8 = 4;
+    pub(super) const DATA: u8 = 5;
+    pub(super) const FINISHED: u8 = 6;
+    pub(super) const CANCEL: u8 = 7;
+    pub(super) const CANCELLED: u8 = 8;
+    pub(super) const THROTTLE: u8 = 9;
+    pub(super) const PUT: u8 = 10;
+    pub(super) const NOTICE: u8 = 11;
+    pub(super) const RETRACT: u8 = 12;
+}
 
 impl Packet {
     #[inline(always)]
@@ -76,19 +91,21 @@ impl Packet {
             [envelope.context.0, u64::from(envelope.source as u32) | u64::from(envelope.tag as u32) << 32]
         };
         let (kind, words) = match self {
-            Packet::Eager(envelope) => (EAGER, addressed(envelope)),
-            Packet::Opening(envelope) => (1, addressed(envelope)),
-            Packet::Continuation => (2, [0; 2]),
-            Packet::Offer(envelope) => (3, addressed(envelope)),
-            Packet::Accept { send, receive, len } => (4, [u64::from(send.0) | u64::from(receive.0) << 32, len]),
-            Packet::Data { receive } => (5, [receive.0.into(), 0]),
-            Packet::Finished { send } => (6, [send.0.into(), 0]),
-            Packet::Cancel { send } => (7, [send.0.into(), 0]),
-            Packet::Cancelled { send } => (8, [send.0.into(), 0]),
-            Packet::Put { send, key, len } => (10, [u64::from(send.0) | u64::from(key) << 32, len]),
-            Packet::Retract { send, revoked } => (12, [send.0.into(), revoked.into()]),
-            Packet::Notice { last } => (11, [last.into(), 0]),
-            Packet::Throttle(on) => (9, [on.into(), 0]),
+            Packet::Eager(envelope) => (kind::EAGER, addressed(envelope)),
+            Packet::Opening(envelope) => (kind::OPENING, addressed(envelope)),
+            Packet::Continuation => (kind::CONTINUATION, [0; 2]),
+            Packet::Offer(envelope) => (kind::OFFER, addressed(envelope)),
+            Packet::Accept { send, receive, len } => {
+                (kind::ACCEPT, [u64::from(send.0) | u64::from(receive.0) << 32, len])
+            }
+            Packet::Data { receive } => (kind::DATA, [receive.0.into(), 0]),
+            Packet::Finished { send } => (kind::FINISHED, [send.0.into(), 0]),
+            Packet::Cancel { send } => (kind::CANCEL, [send.0.into(), 0]),
+            Packet::Cancelled { send } => (kind::CANCELLED, [send.0.into(), 0]),
+            Packet::Put { send, key, len } => (kind::PUT, [u64::from(send.0) | u64::from(key) << 32, len]),
+            Packet::Retract { send, revoked } => (kind::RETRACT, [send.0.into(), revoked.into()]),
+            Packet::Notice { last } => (kind::NOTICE, [last.into(), 0]),
+            Packet::Throttle(on) => (kind::THROTTLE, [on.into(), 0]),
         };
         Header { kind, words }
     }
@@ -96,26 +113,26 @@ impl Packet {
     /// The envelope of an `Eager` frame.
     #[inline(always)]
     pub(crate) fn eager(frame: Frame<'_>) -> Option<Envelope> {
-        (frame.header.kind == EAGER).then(|| envelope_in(frame.header))
+        (frame.header.kind == kind::EAGER).then(|| envelope_in(frame.header))
     }
 
     pub(crate) fn decode(header: Header) -> Option<Self> {
         let [first, second] = header.words;
         let operation = OperationId(first as u32);
         Some(match header.kind {
-            EAGER => Packet::Eager(envelope_in(header)),
-            1 => Packet::Opening(envelope_in(header)),
-            2 => Packet::Continuation,
-            3 => Packet::Offer(envelope_in(header)),
-            4 => Packet::Accept { send: operation, receive: OperationId((first >> 32) as u32), len: second },
-            5 => Packet::Data { receive: operation },
-            6 => Packet::Finished { send: operation },
-            7 => Packet::Cancel { send: operation },
-            8 => Packet::Cancelled { send: operation },
-            9 => Packet::Throttle(first != 0),
-            10 => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
-            11 => Packet::Notice { last: first != 0 },
-            12 => Packet::Retract { send: operation, revoked: second != 0 },
+            kind::EAGER => Packet::Eager(envelope_in(header)),
+            kind::OPENING => Packet::Opening(envelope_in(header)),
+            kind::CONTINUATION => Packet::Continuation,
+            kind::OFFER => Packet::Offer(envelope_in(header)),
+            kind::ACCEPT => Packet::Accept { send: operation, receive: OperationId((first >> 32) as u32), len: second },
+            kind::DATA => Packet::Data { receive: operation },
+            kind::FINISHED => Packet::Finished { send: operation },
+            kind::CANCEL => Packet::Cancel { send: operation },
+            kind::CANCELLED => Packet::Cancelled { send: operation },
+            kind::THROTTLE => Packet::Throttle(first != 0),
+            kind::PUT => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
+            kind::NOTICE => Packet::Notice { last: first != 0 },
+            kind::RETRACT => Packet::Retract { send: operation, revoked: second != 0 },
             _ => return None,
         })
     }
