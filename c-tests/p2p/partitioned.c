@@ -200,6 +200,39 @@ CASE(partitions_lie_an_extent_apart, .ranks = {2})
         EXPECT_EQ(cells[i], i % 2 ? i - 1 : -1);
 }
 
+/* The standard lets a library hold every partition back until the last is ready. */
+CASE(later_partitions_arrive_while_the_first_is_missing, .ranks = {2}, .ferrule_only = true)
+{
+    enum { MANY = 2000 };
+    static int cells[2 * MANY];
+    MPI_Datatype spaced;
+    MPI_Request request;
+
+    for (int i = 0; i < LENGTH(cells); i++)
+        cells[i] = rank == SENDER ? i : -1;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    if (rank == SENDER)
+        MPI_Psend_init(cells, MANY, 1, MPI_INT, RECEIVER, 0, WORLD, MPI_INFO_NULL, &request);
+    else
+        MPI_Precv_init(cells, MANY, 1, spaced, SENDER, 0, WORLD, MPI_INFO_NULL, &request);
+    MPI_Type_free(&spaced);
+    MPI_Start(&request);
+    for (int i = MANY - 1; i >= 0; i--) {
+        if (rank == SENDER) {
+            MPI_Pready(i, request);
+        } else {
+            while (!has_arrived(request, i))
+                continue;
+            EXPECT_EQ(cells[2 * i], i);
+        }
+        if (i == 1)
+            MPI_Barrier(WORLD);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+}
+
 static struct channel shared_channel;
 
 static void *ready_one(void *partition)

@@ -14,7 +14,7 @@ use super::{Partner, Route, Transfer};
 use crate::comm::Channel;
 use crate::handle::{Handle, RequestHandle};
 use crate::request::{self, Persistent, Status};
-use crate::{Buffer, Engine, Result, wait, with};
+use crate::{Buffer, Engine, Error, Result, wait, with};
 
 /// A buffer of `partitions` equal parts, each of `count` items.
 pub struct Partitions {
@@ -36,6 +36,10 @@ impl Partitions {
         let address = self.address.wrapping_add_signed(first as isize * self.datatype.extent());
         // SAFETY: `new` vouches for all the items.
         unsafe { Buffer::typed(address as *const u8, count, &self.datatype) }
+    }
+
+    fn whole(&self) -> Buffer {
+        self.items(0, self.partitions * self.count)
     }
 
     fn part_len(&self) -> usize {
@@ -157,10 +161,33 @@ struct Receiver {
 #[derive(Default)]
 struct ReceiveProgress {
     terms: Option<Result<Terms>>,
-    /// The sender's partitions that have yet to arrive in this round. `None` until they are posted.
-    awaited: Option<Vec<Option<OperationId>>>,
+    /// `None` until this round's receives are posted.
+    round: Option<ReceiveRound>,
+}
+
+struct ReceiveRound {
+    part_len: usize,
+    /// The receive of each of the sender's partitions, until it is collected.
+    awaited: Vec<Option<OperationId>>,
+    /// The sender's partitions may split our items, so any buffer but a plain one of the right size is staged.
+    staging: Option<Vec<u8>>,
     /// Some partition has ended without its data, so none is said to have arrived.
-    has_failed: bool,
+    failure: Option<Error>,
+}
+
+impl ReceiveRound {
+    /// Whether the sender's partition `index` has ended. Its data are then in `whole`, unless there is a failure.
+    fn collect(&mut self, engine: &mut Engine, index: usize, whole: &Buffer) -> bool {
+        let Some(id) = self.awaited[index] else { return true };
+        let Some(completion) = engine.pml().collect(id) else { return false };
+        self.awaited[index] = None;
+        self.failure = self.failure.take().or(engine.failure_of(&completion));
+        if let (Some(staging), None) = (&self.staging, &self.failure) {
+            let [start, end] = [index, index + 1].map(|index| (index * self.part_len).min(whole.len()));
+            whole.write(start, &staging[start..end]);
+        }
+        true
+    }
 }
 
 /// `None` receives from `MPI_PROC_NULL`.
@@ -188,45 +215,42 @@ pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> 
 impl Persistent for ReceiveRequest {
     fn start(&self) -> Result<RequestHandle> {
         let Some(receiver) = self.0.clone() else { return Ok(request::ended(0, Ok(Status::NO_PROCESS))) };
-        with(|_| lock(&receiver.progress).awaited = None);
+        with(|_| lock(&receiver.progress).round = None);
         Ok(wait::start(receiver.route.comm.0, async move { receiver.run_round().await }))
     }
 }
 
 impl Receiver {
+    fn post_round(&self, engine: &mut Engine, terms: Terms, whole: &Buffer) -> ReceiveRound {
+        let Terms { partitions, part_len, .. } = terms;
+        let mut staging = None;
+        let start = match whole.start().filter(|_| partitions * part_len <= whole.len()) {
+            Some(start) => start as usize,
+            None => staging.insert(vec![0u8; partitions * part_len]).as_mut_ptr() as usize,
+        };
+        let post = |index: usize| {
+            // SAFETY: the part lies within the buffer or the staging area, which are kept until it is collected.
+            let part = unsafe { Buffer::contiguous((start + index * part_len) as *const u8, part_len) };
+            Some(engine.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
+        };
+        ReceiveRound { part_len, awaited: (0..partitions).map(post).collect(), staging, failure: None }
+    }
+
     async fn run_round(&self) -> Result<Status> {
         let terms = wait::when(|_| lock(&self.progress).terms.clone()).await?;
-        let whole = self.data.items(0, self.data.partitions * self.data.count);
-        let len = terms.partitions * terms.part_len;
-        // The sender's partitions may split our items, so any buffer but a plain one of the right size is staged.
-        let direct = whole.start().filter(|_| len <= whole.len()).map(|start| start as usize);
-        let mut staging = vec![0u8; if direct.is_some() { 0 } else { len }];
-        let start = direct.unwrap_or(staging.as_mut_ptr() as usize);
-        with(|engine| {
-            let post = |index: usize| {
-                // SAFETY: the part lies within the buffer or the staging area, which outlive the round.
-                let part = unsafe { Buffer::contiguous((start + index * terms.part_len) as *const u8, terms.part_len) };
-                Some(engine.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
-            };
-            lock(&self.progress).awaited = Some((0..terms.partitions).map(post).collect());
-        });
-        let mut failure = None;
-        wait::when(|engine| {
+        let (whole, len) = (self.data.whole(), terms.partitions * terms.part_len);
+        with(|engine| lock(&self.progress).round = Some(self.post_round(engine, terms, &whole)));
+        // Looking only at the first that is missing keeps a round's cost linear in its partitions.
+        let mut ended = 0;
+        let failure = wait::when(|engine| {
             engine.inherit_revocation(self.route.envelope.context, Context(terms.context));
             let mut progress = lock(&self.progress);
-            let awaited = progress.awaited.as_mut()?;
-            for (index, slot) in awaited.iter_mut().enumerate() {
-                let Some(completion) = slot.and_then(|id| engine.pml().collect(id)) else { continue };
-                *slot = None;
-                failure = failure.take().or(engine.failure_of(&completion));
-                let part = (index * terms.part_len).min(whole.len())..((index + 1) * terms.part_len).min(whole.len());
-                if direct.is_none() && failure.is_none() {
-                    whole.write(part.start, &staging[part]);
-                }
-            }
-            let is_over = awaited.iter().all(Option::is_none);
-            progress.has_failed |= failure.is_some();
-            is_over.then_some(())
+            let round = progress.round.as_mut()?;
+            ended += (ended..terms.partitions).take_while(|&index| round.collect(engine, index, &whole)).count();
+            (ended == terms.partitions).then(|| {
+                round.staging = None;
+                round.failure.clone()
+            })
         })
         .await;
         require!(
@@ -238,16 +262,17 @@ impl Receiver {
         failure.map_or(Ok(Status::of_message(self.route.envelope, len)), Err)
     }
 
-    fn has_arrived(&self, index: usize) -> bool {
-        let progress = lock(&self.progress);
-        let (Some(Ok(terms)), Some(awaited)) = (&progress.terms, &progress.awaited) else { return false };
+    fn has_arrived(&self, engine: &mut Engine, index: usize) -> bool {
+        let mut progress = lock(&self.progress);
+        let ReceiveProgress { terms: Some(Ok(terms)), round: Some(round) } = &mut *progress else { return false };
         // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
         let (len, sent_len) = match terms.part_len {
             0 => (terms.partitions, self.data.partitions),
             sent_len => (self.data.part_len(), sent_len),
         };
         let (first, end) = (index * len / sent_len, ((index + 1) * len).div_ceil(sent_len));
-        !progress.has_failed && awaited.iter().take(end).skip(first).all(Option::is_none)
+        let whole = self.data.whole();
+        (first..end.min(terms.partitions)).all(|index| round.collect(engine, index, &whole)) && round.failure.is_none()
     }
 }
 
@@ -262,5 +287,5 @@ pub fn arrived(handle: RequestHandle, partition: i32) -> Result<bool> {
     let Some(receiver) = receiver else { return Ok(true) };
     let index = receiver.data.check(partition).map_err(|error| error.on(owner))?;
     wait::poll();
-    Ok(!active || with(|_| receiver.has_arrived(index)))
+    Ok(!active || with(|engine| receiver.has_arrived(engine, index)))
 }
