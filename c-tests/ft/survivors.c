@@ -125,6 +125,52 @@ CASE(a_wildcard_receive_stays_active_until_the_failure_is_acknowledged, .ranks =
     EXPECT_EQ(statuses[1].MPI_SOURCE, 1);
 }
 
+/* A generalized request's query runs inside MPI_Waitall, after its wait and before the later requests are finished. */
+static int call_for_the_message(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    EXPECT_OK(MPI_Sendrecv(NULL, 0, MPI_INT, 1, 0, NULL, 0, MPI_INT, 1, 3, WORLD, MPI_STATUS_IGNORE));
+    return MPI_SUCCESS;
+}
+
+static int free_nothing(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int cancel_nothing(void *state, int complete)
+{
+    (void)state, (void)complete;
+    return MPI_SUCCESS;
+}
+
+CASE(waitall_goes_on_if_a_stalled_receive_gets_its_message_after_all, .ranks = {3}, LOSING(1))
+{
+    int value = 42, got[2] = {0, 0};
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+
+    errors_return();
+    die_if(rank == 2);
+    if (rank == 1) {
+        EXPECT_OK(MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        EXPECT_OK(MPI_Send(&value, 1, MPI_INT, 0, 1, WORLD));
+        EXPECT_OK(MPI_Send(NULL, 0, MPI_INT, 0, 3, WORLD));
+        nap(100);
+        EXPECT_OK(MPI_Send(&value, 1, MPI_INT, 0, 2, WORLD));
+        return;
+    }
+    await_failure_of(2);
+    EXPECT_OK(MPI_Grequest_start(call_for_the_message, free_nothing, cancel_nothing, NULL, &requests[0]));
+    EXPECT_OK(MPI_Grequest_complete(requests[0]));
+    EXPECT_OK(MPI_Irecv(&got[0], 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &requests[1]));
+    EXPECT_OK(MPI_Irecv(&got[1], 1, MPI_INT, 1, 2, WORLD, &requests[2]));
+    EXPECT_OK(MPI_Waitall(3, requests, statuses));
+    EXPECT_EQ(got[0], 42);
+    EXPECT_EQ(got[1], 42);
+}
+
 CASE(a_collective_that_the_victim_finished_succeeds_and_the_next_fails_everywhere, .ranks = {3, 8}, LOSING(1),
      TRANSPORTS)
 {
