@@ -33,7 +33,8 @@ def read_trace(folder):
     """The slices, and a count of the arrows as (sender, its call, receiver, its call, bytes)."""
     events = json.loads((folder / "trace.json").read_text())["traceEvents"]
     names = {it["pid"]: it["args"]["name"] for it in events if it["name"] == "process_name"}
-    slices = [{**it, "rank": names[it["pid"]]} for it in events if it["ph"] == "X"]
+    whole = [{**it, "rank": names[it["pid"]]} for it in events if it["ph"] == "X"]
+    slices, marks = ([it for it in whole if it["cat"] == kind] for kind in ["mpi", "message"])
 
     def call_at(end):
         (call,) = (
@@ -45,6 +46,8 @@ def read_trace(folder):
 
     starts, finishes = ({it["id"]: it for it in events if it["ph"] == phase} for phase in "sf")
     assert starts.keys() == finishes.keys()
+    places = [sorted((it["tid"], it["ts"]) for it in ends) for ends in [marks, finishes.values()]]
+    assert places[0] == places[1]
     # A clock that was not compared with the launcher's would be out by hours.
     assert all(abs(finishes[key]["ts"] - starts[key]["ts"]) < 120e6 for key in starts)
     return slices, Counter(

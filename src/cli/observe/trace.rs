@@ -131,10 +131,14 @@ impl Trace {
         self.write(format_args!(r#""ph":"X","cat":"mpi","name":"{name}",{track},"ts":{at},"dur":{lasting}{args}"#));
     }
 
-    /// Each end binds to the call that encloses it.
+    /// Each end binds to the slice that encloses it. Perfetto points an arrow from the slice that began first, and a
+    /// receiver often waits before the send begins, so the arrow ends in an empty slice of its own.
     pub fn add_arrow(&mut self, message: &Message) {
         self.arrows += 1;
         let (id, tag, bytes) = (self.arrows, message.tag, message.sender.1.bytes);
+        let (member, End { moment, .. }) = &message.receiver;
+        let (track, at) = (Track(*member, moment.thread), self.since_start(moment.time));
+        self.write(format_args!(r#""ph":"X","cat":"message","name":"received",{track},"ts":{at},"dur":0"#));
         for (phase, (member, End { moment, .. })) in
             [(r#""s""#, &message.sender), (r#""f","bp":"e""#, &message.receiver)]
         {
