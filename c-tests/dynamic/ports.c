@@ -111,6 +111,18 @@ CASE(a_caller_that_timed_out_is_not_accepted_later, .ranks = {3}, .ferrule_only 
     MPI_Info_free(&bad);
 }
 
+CASE(a_call_that_is_never_accepted_times_out_without_a_hint, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_MPI_CONNECT_TIMEOUT=1")
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm inter;
+
+    open_in_rank_0(port);
+    if (rank == 1)
+        EXPECT_ERROR(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter), MPI_ERR_PORT, "within 1s");
+    MPI_Barrier(WORLD);
+}
+
 CASE(a_name_is_published_once_with_or_without_a_launcher, .ranks = {1}, .ferrule_only = true)
 {
     const char *service = "a name=with; 100% odd\nletters";

@@ -7,6 +7,8 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use ferrule_pml::{Context, Envelope};
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 
@@ -20,6 +22,16 @@ use crate::info::Info;
 use crate::object::errhandler::Handler;
 use crate::{Class, Result, p2p, wait, with};
 
+tunable!(
+    live CONNECT_TIMEOUT,
+    "mpi_connect_timeout",
+    Kind::Number { default: 0, min: 0, max: 1 << 30 },
+    "How many seconds `MPI_Comm_connect` waits to be accepted if it has no `timeout` hint. 0 means a day on one host, \
+     and 180 s across hosts."
+);
+
+/// The standard has a call time out in the end, but a busy server should not lose its queue.
+const NEAR_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 /// How long to wait for a process on another host, whose end we would not see.
 const DISTANT_PATIENCE: Duration = Duration::from_secs(180);
 const YES: &[u8] = b"yes";
@@ -90,6 +102,12 @@ impl Patience {
         Self { start: Instant::now(), limit: None }
     }
 
+    /// For `MPI_Comm_connect`, where a tunable stands in for the hint.
+    fn of_caller(info: &Info) -> Result<Self> {
+        let (hinted, seconds) = (Self::new(info)?, CONNECT_TIMEOUT.get());
+        Ok(Self { limit: hinted.limit.or((seconds > 0).then(|| Duration::from_secs(seconds))), ..hinted })
+    }
+
     pub(super) fn check(self, class: Class) -> Result<()> {
         match self.limit.filter(|limit| self.start.elapsed() >= *limit) {
             Some(limit) => Err(crate::Error::new(class, format_args!("no connection was made within {limit:?}"))),
@@ -99,7 +117,7 @@ impl Patience {
 
     /// Whether to go on waiting for the owner of a port.
     fn check_for(self, other: &Address) -> Result<()> {
-        let limit = self.limit.or((!other.is_watchable()).then_some(DISTANT_PATIENCE));
+        let limit = self.limit.or(Some(if other.is_watchable() { NEAR_PATIENCE } else { DISTANT_PATIENCE }));
         other.check().and(Self { limit, ..self }.check(Class::Port))
     }
 }
@@ -168,7 +186,9 @@ pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Parties> {
 
 /// `port` is the port's name and the hints, which only the root is asked for.
 pub fn connect(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<CommHandle> {
-    call(&rooted(comm, root)?, root as usize, || port().and_then(|(name, info)| Ok((name, Patience::new(&info)?))))
+    call(&rooted(comm, root)?, root as usize, || {
+        port().and_then(|(name, info)| Ok((name, Patience::of_caller(&info)?)))
+    })
 }
 
 /// `port` is as for [`connect`].
