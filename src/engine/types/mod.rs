@@ -58,6 +58,16 @@ impl Engine {
     }
 }
 
+/// What `read` finds in the type that `handle` names, committed or not. Programs ask this in their inner loops, so no
+/// reference is counted.
+#[inline(always)]
+pub fn measure<T>(handle: TypeHandle, read: impl FnOnce(&Datatype) -> T) -> Result<T> {
+    match Predefined::from_code(handle.0) {
+        Some(predefined) => Ok(read(predefined.as_datatype())),
+        None => with(|engine| Ok(read(engine.derived_type(handle)?.held.datatype()))),
+    }
+}
+
 /// The buffer of `count` items at `address`, which is the argument called `name`.
 ///
 /// # Safety

@@ -1,47 +1,52 @@
 //! Sizes, bounds and addresses.
 
+use ferrule_datatype::Datatype;
 use ferrule_engine::Result;
+use ferrule_engine::types::measure;
 
 use crate::arg::datatype::*;
 use crate::arg::*;
 
-pub fn type_size(datatype: KnownType, size: Out<MaybeCount>) -> Result<()> {
-    size.set(Some(datatype.datatype().size()))
+#[inline]
+pub fn type_size(datatype: Type, size: Out<MaybeCount>) -> Result<()> {
+    size.set(Some(measure(datatype, Datatype::size)?))
 }
 
-pub fn type_size_x(datatype: KnownType, size: Out<MaybeLarge>) -> Result<()> {
+pub fn type_size_x(datatype: Type, size: Out<MaybeLarge>) -> Result<()> {
     type_size(datatype, size)
 }
 
-pub fn type_get_extent(datatype: KnownType, lb: Out<Extent>, extent: Out<Extent>) -> Result<()> {
-    lb.set(datatype.datatype().lb() as i64)?;
+#[inline]
+pub fn type_get_extent(datatype: Type, lb: Out<Extent>, extent: Out<Extent>) -> Result<()> {
+    lb.set(measure(datatype, Datatype::lb)? as i64)?;
     type_extent(datatype, extent)
 }
 
-pub fn type_get_extent_x(datatype: KnownType, lb: Out<Large>, extent: Out<Large>) -> Result<()> {
+pub fn type_get_extent_x(datatype: Type, lb: Out<Large>, extent: Out<Large>) -> Result<()> {
     type_get_extent(datatype, lb, extent)
 }
 
-pub fn type_get_true_extent(datatype: KnownType, true_lb: Out<Extent>, true_extent: Out<Extent>) -> Result<()> {
-    true_lb.set(datatype.datatype().true_lb() as i64)?;
-    true_extent.set(datatype.datatype().true_extent() as i64)
+pub fn type_get_true_extent(datatype: Type, true_lb: Out<Extent>, true_extent: Out<Extent>) -> Result<()> {
+    true_lb.set(measure(datatype, Datatype::true_lb)? as i64)?;
+    true_extent.set(measure(datatype, Datatype::true_extent)? as i64)
 }
 
-pub fn type_get_true_extent_x(datatype: KnownType, true_lb: Out<Large>, true_extent: Out<Large>) -> Result<()> {
+pub fn type_get_true_extent_x(datatype: Type, true_lb: Out<Large>, true_extent: Out<Large>) -> Result<()> {
     type_get_true_extent(datatype, true_lb, true_extent)
 }
 
 /// Removed in MPI-3, like the next two.
-pub fn type_extent(datatype: KnownType, extent: Out<Aint>) -> Result<()> {
-    extent.set(datatype.datatype().extent() as i64)
+#[inline]
+pub fn type_extent(datatype: Type, extent: Out<Aint>) -> Result<()> {
+    extent.set(measure(datatype, Datatype::extent)? as i64)
 }
 
-pub fn type_lb(datatype: KnownType, displacement: Out<Aint>) -> Result<()> {
-    displacement.set(datatype.datatype().lb() as i64)
+pub fn type_lb(datatype: Type, displacement: Out<Aint>) -> Result<()> {
+    displacement.set(measure(datatype, Datatype::lb)? as i64)
 }
 
-pub fn type_ub(datatype: KnownType, displacement: Out<Aint>) -> Result<()> {
-    displacement.set(datatype.datatype().ub() as i64)
+pub fn type_ub(datatype: Type, displacement: Out<Aint>) -> Result<()> {
+    displacement.set(measure(datatype, Datatype::ub)? as i64)
 }
 
 /// Also: MPI_Address.
