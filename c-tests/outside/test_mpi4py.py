@@ -57,7 +57,8 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py"]
     # A rank that goes on after a failure would leave the others waiting; --failfast aborts the job.
     command += ["--failfast", "--no-builddir", *selection(part)]
-    if how.launcher == PEERS[face]:
+    on_peer = how.launcher == PEERS[face]
+    if on_peer:
         env["LD_LIBRARY_PATH"] = str(how.home / "lib")
     elif face != "mpich":
         # The wheel has a module for each ABI, and takes the one that suits its libmpi.so.
@@ -75,6 +76,8 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     skips = {(test, reason) for record in records for test, reason in record["skips"]}
     announce(f"{records[0]['tests']} tests, {len(skips)} skipped")
     assert all(record["tests"] > 0 and f".{face}." in record["module"] for record in records)
+    if on_peer:
+        return  # The list of skips describes Ferrule; a peer has its own.
     unexpected = [
         f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks, face)
     ]
