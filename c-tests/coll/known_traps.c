@@ -105,7 +105,8 @@ CASE(a_noncommutative_operation_keeps_rank_order_in_place_and_with_gaps, .ranks 
     MPI_Type_free(&spaced);
 }
 
-CASE(reduce_scatter_in_place_writes_only_the_result, .ranks = {2, 3})
+/* MPICH uses the rest of the buffer as scratch space. */
+CASE(reduce_scatter_in_place_writes_only_the_result, .ranks = {2, 3}, .ferrule_only = true)
 {
     for (int block = 1; block <= 100000; block *= 10) {
         for (int blocking = 0; blocking < 2; blocking++) {

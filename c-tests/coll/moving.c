@@ -125,7 +125,8 @@ static void unrooted(struct trial t)
         alltoall(t, shape);
 }
 
-CASE(a_root_gives_and_takes_every_block, .ranks = {1, 2, 5}, PATHS, .seconds = 180)
+/* MPICH loses strided blocks of a nonblocking call between two groups. */
+CASE(a_root_gives_and_takes_every_block, .ranks = {1, 2, 5}, PATHS, .seconds = 180, .wrong_peers = PEER_MPICH)
 {
     MPI_Barrier(WORLD);
     try_everywhere(counts, LENGTH(counts), rooted);

@@ -59,8 +59,8 @@ static void add_records(void *left, void *right, int *count, MPI_Datatype *type)
     }
 }
 
-/* MPICH hands the function misaligned records. */
-CASE(a_pending_reduction_outlives_its_operation_type_and_communicator, .ranks = {3}, .wrong_peers = PEER_MPICH)
+/* Both peers hand the function misaligned records. */
+CASE(a_pending_reduction_outlives_its_operation_type_and_communicator, .ranks = {3}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     enum { COUNT = 9000 };
     static struct record mine[COUNT], sums[COUNT];

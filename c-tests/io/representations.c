@@ -43,8 +43,8 @@ CASE(internal_gives_back_what_was_written, .ranks = {1})
     MPI_File_close(&file);
 }
 
-/* MPICH keeps the native extents in a view. */
-CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH)
+/* Both peers keep the native extents in a view. */
+CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     const long values[] = {rank + 1, -rank - 1};
     long back[3] = {0};
@@ -64,8 +64,8 @@ CASE(external32_scales_the_view, .ranks = {2}, .wrong_peers = PEER_MPICH)
     MPI_File_close(&file);
 }
 
-/* MPICH fails on this record. */
-CASE(external32_packs_records, .ranks = {1}, .wrong_peers = PEER_MPICH)
+/* Both peers fail on this record. */
+CASE(external32_packs_records, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     struct record one = {0x0102, -2, 1.0}, back = {0};
     MPI_Datatype type = record_type();
@@ -153,7 +153,8 @@ static void use_decimal(void)
     MPI_File_close(&file);
 }
 
-CASE(a_program_converts_its_own_data, .ranks = {2}, .wrong_peers = PEER_MPICH)
+/* Neither peer supports a program's own representation, here or in the cases below. */
+CASE(a_program_converts_its_own_data, .ranks = {2}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     EXPECT_OK(MPI_Register_datarep("decimal", decimal_read, decimal_write, decimal_extent, &state));
     use_decimal();
@@ -179,7 +180,7 @@ CASE(conversions_may_take_large_counts, .ranks = {2}, .wrong_peers = PEER_MPICH)
 }
 #endif
 
-CASE(null_conversions_move_the_bytes, .ranks = {1}, .wrong_peers = PEER_MPICH)
+CASE(null_conversions_move_the_bytes, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     EXPECT_OK(MPI_Register_datarep("plain", MPI_CONVERSION_FN_NULL, MPI_CONVERSION_FN_NULL, decimal_extent, &state));
     MPI_File file = open_file(NEW);

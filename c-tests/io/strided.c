@@ -119,8 +119,8 @@ CASE(independent_access_matches_the_model, .ranks = {1, 3})
         try_seed(seed, false, false);
 }
 
-/* MPICH counts what was asked for. */
-CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .wrong_peers = PEER_MPICH)
+/* Both peers count more than they read. */
+CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     for (uint64_t seed = 200; seed < 260; seed++)
         try_seed(seed, seed % 3 != 0, true);

@@ -73,8 +73,8 @@ CASE(a_slice_of_no_axes_is_a_point, .ranks = {2}, .wrong_peers = PEER_MPICH)
     MPI_Comm_free(&line);
 }
 
-/* Open MPI's dimensions are not the closest. */
-CASE(free_dimensions_descend_around_the_given_ones, .ranks = {1}, .wrong_peers = PEER_OPEN_MPI)
+/* Open MPI's dimensions are not the closest, and MPICH dies of SIGFPE. */
+CASE(free_dimensions_descend_around_the_given_ones, .ranks = {1}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     int dims[] = {0, 5, 0, 0}, prime[] = {0, 0}, tied[] = {0, 0, 0};
 
