@@ -66,6 +66,18 @@ CASE(a_string_a_code_and_a_class_are_removed_in_that_order, .ranks = {1}, .ferru
 }
 #endif
 
+CASE(a_message_too_long_for_an_error_string_keeps_its_call_and_its_cause, .ranks = {1}, .ferrule_only = true)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm inter;
+
+    errors_return();
+    while (strlen(port) + 2 < sizeof port)
+        strcat(port, "\xc3\xa9");
+    EXPECT_ERROR(MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &inter), MPI_ERR_PORT, "MPI_Comm_connect: port_name is",
+                 "which did not come from MPI_Open_port");
+}
+
 static MPI_Comm raised_on;
 static int raised_class;
 

@@ -62,9 +62,20 @@ pub fn error_string<A: Abi>(
         Some(code) if is_spare::<A>(code) => {
             format!("error code {}, which Ferrule never returns", code_to_c::<A>(code))
         }
+        Some(code @ Code::Class(_)) => abridged(with(|engine| engine.error_string(code))?, limits.error_string),
         Some(code) => with(|engine| engine.error_string(code))?,
     };
     resultlen.set(string.set(&text, limits.error_string)?)
+}
+
+/// Fits a message and its null into `room` bytes by dropping its middle: a long name there must not push out the cause.
+fn abridged(text: String, room: usize) -> String {
+    const GAP: &str = "...";
+    if c_bytes(&text).len() < room {
+        return text;
+    }
+    let half = room.saturating_sub(GAP.len() + 1) / 2;
+    [&text[..text.floor_char_boundary(half)], GAP, &text[text.ceil_char_boundary(text.len() - half)..]].concat()
 }
 
 fn not_success(code: ErrorCode, name: Name) -> Result<Code> {
