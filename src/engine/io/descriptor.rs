@@ -2,14 +2,19 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::Direction;
 use crate::{Class, Error, Result};
+
+/// A byte that holds no data, whose lock tests where locks reach.
+const MARK: Range<usize> = i64::MAX as usize - 1..i64::MAX as usize;
 
 pub(super) struct Descriptor {
     file: File,
@@ -18,6 +23,10 @@ pub(super) struct Descriptor {
     pub(super) opened_as: PathBuf,
     /// The kernel's locks belong to the open file, so they do not keep our own threads apart.
     turn: Mutex<()>,
+    /// Every access must lock its range: see [`locking`](super::locking).
+    pub(super) needs_locks: bool,
+    /// This rank has changed the file since it last synced.
+    is_dirty: AtomicBool,
 }
 
 /// The error for a system call that failed to `verb` the file at `path`.
@@ -58,11 +67,20 @@ impl Descriptor {
         let opened_as = path.into();
         // The program may change its working directory before the file is deleted.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Ok(Self { file, path, opened_as, turn: Mutex::new(()) })
+        Ok(Self { file, path, opened_as, turn: Mutex::new(()), needs_locks: false, is_dirty: AtomicBool::new(false) })
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn is_on_nfs(&self) -> bool {
+        let mut facts = MaybeUninit::uninit();
+        // SAFETY: a call that succeeds fills `facts`.
+        unsafe {
+            libc::fstatfs(self.file.as_raw_fd(), facts.as_mut_ptr()) == 0
+                && facts.assume_init().f_type == libc::NFS_SUPER_MAGIC
+        }
     }
 
     /// What a message calls the file.
@@ -87,34 +105,42 @@ impl Descriptor {
     }
 
     pub(super) fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.is_dirty.store(true, Relaxed);
         self.attempt("write", || self.file.write_all_at(bytes, offset as u64))
     }
 
     pub(super) fn size(&self) -> Result<usize> {
         // Unlike `fstat`, this also knows the size of a block device.
-        self.attempt("find the size of", || {
-            io::Seek::seek(&mut &self.file, io::SeekFrom::End(0)).map(|end| end as usize)
-        })
+        let seek = || io::Seek::seek(&mut &self.file, io::SeekFrom::End(0)).map(|end| end as usize);
+        self.coherently(0..1, Direction::Read, || self.attempt("find the size of", seek))
     }
 
     pub(super) fn resize(&self, size: usize) -> Result<()> {
-        self.attempt("resize", || self.file.set_len(size as u64))
+        self.is_dirty.store(true, Relaxed);
+        self.coherently(0..MARK.start, Direction::Write, || self.attempt("resize", || self.file.set_len(size as u64)))
     }
 
     pub(super) fn allocate(&self, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        self.attempt("allocate space for", || {
+        let allocate = || {
             // SAFETY: the call takes only numbers. It writes blocks where the file system cannot reserve them.
             match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
                 0 => Ok(()),
                 number => Err(io::Error::from_raw_os_error(number)),
             }
-        })
+        };
+        self.is_dirty.store(true, Relaxed);
+        self.coherently(0..size, Direction::Write, || self.attempt("allocate space for", allocate))
+    }
+
+    pub(super) fn is_dirty(&self) -> bool {
+        self.is_dirty.load(Relaxed)
     }
 
     pub(super) fn sync(&self) -> Result<()> {
+        self.is_dirty.store(false, Relaxed);
         self.attempt("sync", || match self.file.sync_all() {
             // A device such as /dev/null has nothing to sync.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
@@ -133,27 +159,63 @@ impl Descriptor {
         }
     }
 
-    /// Runs `body` with `range` locked against other locked accesses that conflict with it. `body` must not wait for
-    /// another rank. An empty range locks all that follows it.
-    pub(super) fn locked<T>(
+    /// Runs `body`, which accesses `range`, so that it neither sees nor leaves anything in a cache that hosts do not share.
+    pub(super) fn coherently<T>(
         &self,
         range: Range<usize>,
         direction: Direction,
         body: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        self.set_lock(&range, if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK })?;
-        let outcome = body();
-        self.set_lock(&range, libc::F_UNLCK).and(outcome)
+        if self.needs_locks { self.locked(range, direction, body) } else { body() }
     }
 
-    fn set_lock(&self, range: &Range<usize>, kind: libc::c_int) -> Result<()> {
+    /// Runs `body` with `range` locked against other locked accesses that conflict with it. `body` must not wait for
+    /// another rank.
+    pub(super) fn locked<T>(
+        &self,
+        mut range: Range<usize>,
+        direction: Direction,
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if range.is_empty() {
+            return body();
+        }
+        if self.needs_locks {
+            // The client caches whole pages.
+            let page = rustix::param::page_size();
+            range = range.start / page * page..range.end.next_multiple_of(page).min(MARK.end);
+        }
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let kind = if direction == Direction::Read { self.weakest_lock()? } else { libc::F_WRLCK };
+        self.lock_call(libc::F_OFD_SETLKW, &range, kind)?;
+        let outcome = body();
+        self.lock_call(libc::F_OFD_SETLKW, &range, libc::F_UNLCK).and(outcome)
+    }
+
+    /// Takes or drops a lock that stands in no access's way.
+    pub(super) fn mark(&self, is_set: bool) -> Result<()> {
+        self.lock_call(libc::F_OFD_SETLKW, &MARK, if is_set { self.weakest_lock()? } else { libc::F_UNLCK }).map(drop)
+    }
+
+    pub(super) fn is_marked_by_another(&self) -> Result<bool> {
+        self.lock_call(libc::F_OFD_GETLK, &MARK, libc::F_WRLCK).map(|kind| kind != libc::F_UNLCK)
+    }
+
+    /// A file that is open only for writing cannot take a lock for reading.
+    fn weakest_lock(&self) -> Result<libc::c_int> {
+        let flags = self.attempt("lock", || Ok(rustix::fs::fcntl_getfl(&self.file)?))?;
+        Ok(if flags.contains(rustix::fs::OFlags::WRONLY) { libc::F_WRLCK } else { libc::F_RDLCK })
+    }
+
+    /// Returns the kind of lock that the call leaves in its argument.
+    fn lock_call(&self, command: libc::c_int, range: &Range<usize>, kind: libc::c_int) -> Result<libc::c_int> {
         let (l_type, l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
-        let lock = libc::flock { l_type, l_whence, l_start: range.start as i64, l_len: range.len() as i64, l_pid: 0 };
-        // SAFETY: the command takes a pointer to such a structure.
-        self.attempt("lock", || match unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &lock) } {
+        let mut lock =
+            libc::flock { l_type, l_whence, l_start: range.start as i64, l_len: range.len() as i64, l_pid: 0 };
+        // SAFETY: the commands take a pointer to such a structure.
+        self.attempt("lock", || match unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } {
             -1 => Err(io::Error::last_os_error()),
-            _ => Ok(()),
+            _ => Ok(lock.l_type.into()),
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::{Buffer, Result};
 pub(super) fn transfer(file: &File, direction: Direction, layout: &Layout, data: Buffer) -> Result<usize> {
     let (atomic, limit) = {
         let current = file.current();
-        (current.atomic && !data.is_empty(), current.hints.buffer_size)
+        (current.atomic, current.hints.buffer_size)
     };
     let memory = Memory::new(data);
     let step = memory.step(limit);
@@ -25,7 +25,8 @@ pub(super) fn transfer(file: &File, direction: Direction, layout: &Layout, data:
         Direction::Read => read(&file.descriptor, pieces, memory, limit),
         Direction::Write => write(&file.descriptor, pieces, memory),
     };
-    if atomic { file.descriptor.locked(layout::span(layout.strips()), direction, body) } else { body() }
+    let must_lock = atomic || file.descriptor.needs_locks;
+    if must_lock { file.descriptor.locked(layout::span(layout.strips()), direction, body) } else { body() }
 }
 
 fn write(descriptor: &Descriptor, pieces: impl Iterator<Item = Range<usize>>, mut memory: Memory) -> Result<usize> {

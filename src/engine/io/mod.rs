@@ -11,6 +11,7 @@ mod descriptor;
 mod hints;
 mod independent;
 mod layout;
+mod locking;
 mod memory;
 mod open;
 mod position;

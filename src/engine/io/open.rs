@@ -9,16 +9,24 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use ferrule_pml::Context;
+use ferrule_sys::tunable;
 
 use super::descriptor::{Descriptor, failure};
 use super::hints::{self, Hints};
 use super::shared_pointer::SharedPointer;
 use super::view::View;
-use super::{Current, File, agree, file};
+use super::{Current, File, agree, file, locking};
 use crate::coll::{Team, share};
 use crate::handle::{CommHandle, FileHandle, Handle, SessionHandle};
 use crate::info::Info;
-use crate::{Engine, Result, wait, with};
+use crate::{Class, Code, Engine, Error, Result, wait, with};
+
+tunable!(
+    SYNC_ON_CLOSE,
+    "io_sync_on_close",
+    tunable::Kind::Flag { default: true },
+    "Whether `MPI_File_close` waits until what was written is on the disk, and so reports the errors of getting it there."
+);
 
 bitflags::bitflags! {
     /// A set of access modes.
@@ -120,7 +128,14 @@ async fn open_on(
     let mut options = OpenOptions::new();
     options.read(!amode.contains(Amode::WRONLY)).write(!amode.contains(Amode::RDONLY)).mode(hints::permissions(info));
     options.create(creates).create_new(creates && amode.contains(Amode::EXCL));
-    let descriptor = leader_first(team, || Descriptor::open(path, &options)).await?;
+    let is_named_nfs = filename.as_bytes().get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"nfs:"));
+    let descriptor = leader_first(team, || {
+        let mut descriptor =
+            Descriptor::open(path, &options).or_else(|error| open_again(path, &options, amode, error))?;
+        descriptor.needs_locks = locking::is_needed(&descriptor, is_named_nfs)?;
+        Ok(descriptor)
+    })
+    .await?;
 
     let shared_pointer = SharedPointer::create(team, descriptor.path()).await;
     let mut pointer = 0;
@@ -151,12 +166,26 @@ async fn open_on(
     })
 }
 
-/// Returns once every rank's data is visible to whoever opens the file next. The handle is gone even if that fails.
+/// An NFS client remembers that a name was missing, also once another host has made it. Opening the folder makes it ask
+/// whether that has changed, and creating always asks the server.
+fn open_again(path: &Path, options: &OpenOptions, amode: Amode, error: Error) -> Result<Descriptor> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if error.code() != Code::Class(Class::NoSuchFile) || !locking::is_on_nfs(folder) {
+        return Err(error);
+    }
+    drop(std::fs::File::open(folder));
+    Descriptor::open(path, options.clone().create(amode.contains(Amode::CREATE)))
+}
+
+/// Returns once every rank's data is on the disk. The handle is gone even if that fails.
 pub fn close(handle: FileHandle) -> Result<()> {
     let file = file(handle)?;
     let team = file.team();
     let outcome = wait::block_on(async {
-        let flushed = agree::on_outcome(&team, file.descriptor.flush()).await;
+        let must_sync =
+            SYNC_ON_CLOSE.is_on() && file.descriptor.is_dirty() && !file.amode.contains(Amode::DELETE_ON_CLOSE);
+        let synced = if must_sync { file.descriptor.sync() } else { Ok(()) };
+        let flushed = agree::on_outcome(&team, synced.and(file.descriptor.flush())).await;
         if file.amode.contains(Amode::DELETE_ON_CLOSE) {
             let path = file.descriptor.path();
             let remove = || match std::fs::remove_file(path) {

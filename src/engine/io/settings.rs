@@ -1,7 +1,7 @@
 //! The calls on a file as a whole: its size, its hints, atomic mode and sync.
 
 use super::descriptor::Descriptor;
-use super::{Direction, File, agree};
+use super::{Amode, Direction, File, agree, locking};
 use crate::comm::hints::MEMORY_KINDS;
 use crate::info::Info;
 use crate::{Result, wait, with};
@@ -51,7 +51,12 @@ impl File {
     }
 
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
-        wait::block_on(agree::on_argument(&self.team(), Ok(()), "flag", atomic))?;
+        let team = self.team();
+        wait::block_on(async {
+            agree::on_argument(&team, Ok(()), "flag", atomic).await?;
+            let needs_locks = atomic && !self.amode.contains(Amode::RDONLY);
+            if needs_locks { locking::require_shared_locks(&team, &self.descriptor).await } else { Ok(()) }
+        })?;
         self.current().atomic = atomic;
         Ok(())
     }

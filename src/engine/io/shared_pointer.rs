@@ -11,7 +11,7 @@ use ferrule_sys::{host, tunable};
 use memmap2::MmapRaw;
 
 use super::descriptor::Descriptor;
-use super::{Direction, agree};
+use super::{Direction, agree, locking};
 use crate::coll::{Team, share};
 use crate::{Error, Result, with};
 
@@ -105,7 +105,7 @@ async fn in_memory(team: &Team) -> Result<SharedPointer> {
     agree::on_outcome(team, mapped).await.map(SharedPointer::Memory)
 }
 
-/// Fails unless every rank finds the file that rank 0 has made.
+/// Fails unless every rank finds the file that rank 0 has made, and sees its locks.
 async fn in_folder(team: &Team, folder: &Path) -> Result<Descriptor> {
     let unique = share::broadcast(team, host::random(), 0).await?;
     let path = folder.join(format!(".ferrule-pointer-{unique:016x}"));
@@ -116,5 +116,6 @@ async fn in_folder(team: &Team, folder: &Path) -> Result<Descriptor> {
         // It is not there if it could not be made.
         _ = std::fs::remove_file(&path);
     }
-    agree::on_outcome(team, opened).await
+    let descriptor = opened?;
+    locking::require_shared_locks(team, &descriptor).await.map(|()| descriptor)
 }

@@ -220,9 +220,10 @@ impl Exchange<'_> {
         finish_all(reports.into_iter().chain(sends.into_iter().flatten())).await?;
         if let (Some(share), Ok(())) = (self.own(shares), &self.outcome) {
             let Workspace { window, coverage, .. } = &self.workspace;
-            self.outcome = coverage
-                .runs()
-                .try_for_each(|run| self.file.descriptor.write(share.window.start + run.start, &window[run]));
+            let descriptor = &self.file.descriptor;
+            self.outcome = descriptor.coherently(share.window.clone(), Direction::Write, || {
+                coverage.runs().try_for_each(|run| descriptor.write(share.window.start + run.start, &window[run]))
+            });
         }
         Ok(data.len())
     }
@@ -291,7 +292,9 @@ impl Exchange<'_> {
             spans.filter(|span| !span.is_empty()).reduce(|all, span| all.start.min(span.start)..all.end.max(span.end));
         let Some(wanted) = wanted else { return Ok(0) };
         let Workspace { window, parcel, .. } = &mut self.workspace;
-        let present = self.file.descriptor.read(wanted.start, at_least(window, wanted.len())).unwrap_or_else(|error| {
+        let descriptor = &self.file.descriptor;
+        let read = || descriptor.read(wanted.start, at_least(window, wanted.len()));
+        let present = descriptor.coherently(wanted.clone(), Direction::Read, read).unwrap_or_else(|error| {
             self.outcome = self.outcome.clone().and(Err(error));
             0
         });
