@@ -135,3 +135,35 @@ CASE(calling_the_fatal_handler_prints_the_codes_string, .ranks = {2}, .ferrule_o
     MPI_Add_error_string(class, "the pump is dry");
     MPI_Comm_call_errhandler(WORLD, class);
 }
+
+static int handled_code;
+
+static void note_code(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm;
+    handled_code = *code;
+}
+
+CASE(a_handler_gets_the_code_of_the_request_that_failed, .ranks = {1}, .ferrule_only = true)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(note_code, &handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    for (int form = 0; form < 4; form++) {
+        int two[2] = {1, 2}, one, done, indices[2], code;
+        MPI_Request requests[2] = {MPI_REQUEST_NULL};
+        MPI_Status statuses[2];
+        context("form %d", form);
+        handled_code = MPI_SUCCESS;
+        MPI_Irecv(&one, 1, MPI_INT, 0, 0, WORLD, &requests[1]);
+        MPI_Ssend(two, 2, MPI_INT, 0, 0, WORLD);
+        code = form == 0   ? MPI_Waitall(2, requests, statuses)
+               : form == 1 ? MPI_Testall(2, requests, &done, statuses)
+               : form == 2 ? MPI_Waitsome(2, requests, &done, indices, statuses)
+                           : MPI_Testsome(2, requests, &done, indices, statuses);
+        EXPECT_ERROR(code, MPI_ERR_IN_STATUS, "request 1");
+        EXPECT_ERROR(handled_code, MPI_ERR_TRUNCATE, "request 1", "has 8 bytes");
+        EXPECT_EQ(statuses[form < 2].MPI_ERROR, handled_code);
+    }
+    MPI_Errhandler_free(&handler);
+}

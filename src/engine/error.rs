@@ -44,6 +44,8 @@ struct Details {
     message: String,
     object: Option<u32>,
     handler: Option<Handler>,
+    /// The call completed several requests, and this is the error of one.
+    is_in_status: bool,
 }
 
 impl Error {
@@ -54,7 +56,7 @@ impl Error {
 
     #[cold]
     pub fn with_code(code: Code, message: String) -> Self {
-        Self(Box::new(Details { code, message, object: None, handler: None }))
+        Self(Box::new(Details { code, message, object: None, handler: None, is_in_status: false }))
     }
 
     pub fn code(&self) -> Code {
@@ -74,6 +76,18 @@ impl Error {
 
     pub fn object(&self) -> Option<u32> {
         self.0.object
+    }
+
+    /// Makes this the error of request `index` among several. A handler gets its code, and the call `MPI_ERR_IN_STATUS`.
+    #[cold]
+    pub fn in_status(mut self, index: usize) -> Self {
+        (self.0.message, self.0.is_in_status) = (format!("request {index}: {}", self.0.message), true);
+        self.on(0)
+    }
+
+    /// What the call returns, unless a handler changes that.
+    pub(crate) fn code_of_call(&self) -> Code {
+        if self.0.is_in_status { Code::Class(Class::InStatus) } else { self.0.code }
     }
 
     /// Gives the error to this handler, for calls that take one because they have no object yet.

@@ -117,17 +117,20 @@ impl Engine {
 pub fn raise(error: &Error, call: &str, object: u32, status: i32) -> Option<Code> {
     let message = format!("{call}: {}", error.message());
     let (object, handler) = with(|engine| {
-        if let Code::Class(class) = error.code() {
-            engine.codes.remember(class, message.clone());
+        for code in [error.code(), error.code_of_call()] {
+            if let Code::Class(class) = code {
+                engine.codes.remember(class, message.clone());
+            }
         }
         engine.departed_handler(error).unwrap_or_else(|| engine.handler_for(error.object().unwrap_or(object)))
     });
-    match error.handler() {
+    let left = match error.handler() {
         Some(Handler::User(_, user)) => (user.function)(user.kind.null(), error.code()),
         chosen => match chosen.unwrap_or(&handler) {
             Handler::Fatal | Handler::Abort => world::abort(status, &message),
             Handler::Return => Some(error.code()),
             Handler::User(_, user) => (user.function)(object, error.code()),
         },
-    }
+    };
+    left.map(|code| if code == error.code() { error.code_of_call() } else { code })
 }

@@ -1,7 +1,7 @@
 //! The wait, test and get-status families.
 
 use ferrule_engine::request::{Mode, Outcome, Quorum, RequestList, Status, complete};
-use ferrule_engine::{Class, Code, Error, Result, error};
+use ferrule_engine::{Class, Code, Error, Result};
 
 use crate::arg::*;
 use crate::{Abi, CStatus};
@@ -75,7 +75,7 @@ fn in_status<A: Abi>(mut statuses: Statuses<A>, slots: usize, failures: &[(usize
     }
     let is_cause = |(.., error): &&(_, _, Error)| error.code() != Code::Class(Class::Pending);
     let (_, index, first) = failures.iter().find(is_cause).unwrap_or(&failures[0]);
-    error!(InStatus, "request {index}: {}", first.message()).on(first.object().unwrap_or(0))
+    first.clone().in_status(*index)
 }
 
 fn all<A: Abi>(requests: Requests<A>, mode: Mode, flag: Out<Flag>, statuses: Statuses<A>) -> Result<()> {
