@@ -28,6 +28,7 @@ struct Case {
 
 const DEADLOCK: Case = Case { name: "", scene: "", ranks: 2, settings: &[], code: 1, says: &[] };
 const HEALTHY: Case = Case { code: 0, settings: &[SOON], ..DEADLOCK };
+const SIGNALLED: Case = Case { code: 0, ..DEADLOCK };
 
 const RING: Case = Case {
     name: "a_deadlock_names_call_peer_tag_and_line",
@@ -57,10 +58,15 @@ const STOPPED: Case = Case { name: "a_stopped_rank_is_not_blocked", scene: "stop
 /// What depends on the face.
 const FOR_ANY_FACE: [Case; 2] = [RING, WRONG_TAG];
 
-const OTHERS: [Case; 21] = [
+const OTHERS: [Case; 26] = [
     Case { name: "a_deadlock_is_proved_over_tcp", settings: &[TCP], ..WRONG_TAG },
     Case { name: "a_deadlock_is_proved_if_ranks_may_fail", settings: &["FERRULE_FT_ON_FAILURE=continue"], ..RING },
     Case { name: "signals_do_not_hide_a_deadlock", scene: "ticking", says: &[PROOF], ..DEADLOCK },
+    Case { name: "an_alarm_with_no_handler_hides_no_deadlock", scene: "watchdog", says: &[PROOF], ..DEADLOCK },
+    Case { name: "an_alarm_ends_a_wait", scene: "alarm", ..SIGNALLED },
+    Case { name: "a_posix_timer_ends_a_wait", scene: "posix-timer", ..SIGNALLED },
+    Case { name: "the_exit_of_a_child_ends_a_wait", scene: "child", ..SIGNALLED },
+    Case { name: "a_fast_timer_completes_a_generalized_request", scene: "countdown", ..SIGNALLED },
     Case {
         name: "long_sends_meet_head_to_head",
         scene: "head-to-head",

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -242,6 +243,85 @@ static void ticking(void)
     receive_from((rank + 1) % size, 0, WORLD);
 }
 
+static void release_rank_1(int signal_number)
+{
+    (void)signal_number;
+    MPI_Send(&value, 1, MPI_INT, 1, 0, WORLD);
+}
+
+/* Nothing moves until a handler of this signal runs on rank 0. */
+static void await_signal(int signal_number)
+{
+    signal(signal_number, release_rank_1);
+    receive_from(!rank, 0, WORLD);
+    if (rank == 1)
+        MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
+}
+
+static void alarm_rings(void)
+{
+    if (rank == 0)
+        alarm(3);
+    await_signal(SIGALRM);
+}
+
+static void posix_timer(void)
+{
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN}, &timer);
+    if (rank == 0)
+        timer_settime(timer, 0, &(struct itimerspec){.it_interval = {60, 0}, .it_value = {3, 0}}, NULL);
+    await_signal(SIGRTMIN);
+}
+
+static void child_exits(void)
+{
+    if (rank == 0 && fork() == 0)
+        execlp("sleep", "sleep", "3", NULL);
+    await_signal(SIGCHLD);
+}
+
+static MPI_Request counted_down;
+
+static void count_down(int signal_number)
+{
+    static int ticks = 2 * LONG_WHILE_MS / 5;
+    (void)signal_number;
+    if (--ticks == 0)
+        MPI_Grequest_complete(counted_down);
+}
+
+static int query(void *state, MPI_Status *status)
+{
+    return state ? MPI_ERR_OTHER : MPI_Status_set_cancelled(status, 0);
+}
+
+static int release(void *state)
+{
+    return state ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+static int cancel(void *state, int complete)
+{
+    return complete ? release(state) : MPI_SUCCESS;
+}
+
+static void countdown(void)
+{
+    MPI_Grequest_start(query, release, cancel, NULL, &counted_down);
+    MPI_Request request = counted_down;
+    signal(SIGALRM, count_down);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* The alarm would only kill the job, and without a report. */
+static void watchdog(void)
+{
+    alarm(600);
+    receive_from((rank + 1) % size, 0, WORLD);
+}
+
 /* Rank 0 prints the job's status once that shows the others waiting for it. */
 static void status(void)
 {
@@ -269,7 +349,8 @@ int main(int argc, char **argv)
         {"spawn", spawn},         {"test-loop", test_loop},     {"spared", spared},
         {"open-port", open_port}, {"stopped", stopped},         {"relay", relay},
         {"ticking", ticking},     {"status", status},           {"outlast", outlast},
-        {"forsaken", forsaken},
+        {"forsaken", forsaken},   {"alarm", alarm_rings},       {"posix-timer", posix_timer},
+        {"child", child_exits},   {"countdown", countdown},     {"watchdog", watchdog},
     };
     int provided;
 

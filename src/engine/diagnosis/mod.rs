@@ -7,6 +7,7 @@
 
 mod alone;
 mod polling;
+mod signals;
 mod stack;
 mod threads;
 mod wording;
@@ -14,7 +15,7 @@ mod wording;
 use std::time::Duration;
 
 use ferrule_rte::diagnosis::{Evidence, Notice, OnDeadlock, Question, Wait};
-use ferrule_rte::{Peer, Pmi};
+use ferrule_rte::{Peer, Pmi, Policy};
 
 pub(crate) use self::polling::polled_in_vain;
 #[doc(hidden)]
@@ -187,7 +188,7 @@ impl Engine {
             Some(threads) if threads != self.diagnosis.sleepers.len() => "has threads that are not waiting in MPI",
             _ if self.dynamic.has_open_port() => "has an open port",
             _ if self.pml().awaits_network() => "has data on its way through a network",
-            _ => return None,
+            _ => signals::doubt(self.requests.has_unfinished_generalized(), Policy::current() != Policy::Abort)?,
         };
         Some(reason.into())
     }

@@ -72,6 +72,10 @@ impl Requests {
         self.0.is_empty()
     }
 
+    pub(crate) fn has_unfinished_generalized(&self) -> bool {
+        self.0.iter().any(|(_, request)| matches!(request.body, Body::Generalized { complete: false, .. }))
+    }
+
     pub(crate) fn owners(&self) -> impl Iterator<Item = u32> {
         self.0.iter().map(|(_, request)| request.owner)
     }

@@ -50,8 +50,12 @@ impl Sleeper {
         }
         let now = Instant::now();
         if now >= self.due {
-            self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject).map(Box::new));
-            if self.vigil.as_deref().is_some_and(Vigil::tend) {
+            // A handler that ends the wait calls MPI, so it must not interrupt these long stays in the engine.
+            let must_look = ferrule_sys::thread::without_signals(|| {
+                self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject).map(Box::new));
+                self.vigil.as_deref().is_some_and(Vigil::tend)
+            });
+            if must_look {
                 return Some(self);
             }
             self.due = now + NAP;
