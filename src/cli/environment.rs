@@ -17,9 +17,10 @@ pub type Environment = BTreeMap<OsString, OsString>;
 const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
 
 /// Prefixes of the variables that describe a rank's place in some other job.
-const OUTER_JOB: [&str; 8] = [
+const OUTER_JOB: [&str; 9] = [
     MANY_HOSTS,
     ferrule_rte::LOG_VARIABLE,
+    ferrule_sys::clock::ORIGIN_VARIABLE,
     "PMI_",
     "PMIX_",
     "OMPI_COMM_WORLD_",

@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Instant;
 
+use ferrule_sys::clock;
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
@@ -203,7 +204,8 @@ impl<'a> Host<'a> {
             ("MPI_LOCALNRANKS", rank.local_size),
         ];
         let numbers = numbers.into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
-        numbers.flat_map(|(name, number)| CString::new(format!("{name}={number}"))).collect()
+        let origin = format!("{}={}", clock::ORIGIN_VARIABLE, clock::origin_for_ranks());
+        numbers.map(|(name, number)| format!("{name}={number}")).chain([origin]).flat_map(CString::new).collect()
     }
 
     fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<(PipeId, OwnedFd)> {

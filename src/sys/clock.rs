@@ -1,20 +1,63 @@
-//! The monotonic clock, which all the processes of a host share.
+//! The monotonic clock, which all the processes of a host share, and the origin that `MPI_Wtime` counts from.
+//!
+//! The origin is recent, because programs keep times in a `float`. Our launcher gives one to all the ranks of a host.
+
+use std::sync::LazyLock;
 
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
-fn seconds(time: Timespec) -> f64 {
-    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+/// Holds the launcher's origin, as readings of the monotonic clock and of the date.
+pub const ORIGIN_VARIABLE: &str = "MPIEXEC_CLOCK_ORIGIN";
+
+/// If the two clocks have drifted further apart than this, the process has a time namespace of its own.
+const MOST_DRIFT: u64 = 10_000_000_000;
+
+struct Origin {
+    /// It wraps, if it lies before the start of a time namespace.
+    nanoseconds: u64,
+    is_shared: bool,
 }
 
-pub fn now() -> f64 {
-    seconds(clock_gettime(ClockId::Monotonic))
+static ORIGIN: LazyLock<Origin> = LazyLock::new(|| {
+    let now = nanoseconds();
+    let Some((monotonic, date)) = std::env::var(ORIGIN_VARIABLE).ok().and_then(|text| {
+        let (monotonic, date) = text.split_once(':')?;
+        Some((monotonic.parse().ok()?, date.parse().ok()?))
+    }) else {
+        return Origin { nanoseconds: now, is_shared: false };
+    };
+    let age = read(ClockId::Realtime).saturating_sub(date);
+    let is_shared = now.checked_sub(monotonic).is_some_and(|passed| passed.abs_diff(age) < MOST_DRIFT);
+    Origin { nanoseconds: if is_shared { monotonic } else { now.wrapping_sub(age) }, is_shared }
+});
+
+fn read(clock: ClockId) -> u64 {
+    let Timespec { tv_sec, tv_nsec } = clock_gettime(clock);
+    tv_sec as u64 * 1_000_000_000 + tv_nsec as u64
 }
 
 pub fn nanoseconds() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    read(ClockId::Monotonic)
+}
+
+/// Seconds since the origin.
+pub fn now() -> f64 {
+    let origin = ORIGIN.nanoseconds;
+    nanoseconds().wrapping_sub(origin) as i64 as f64 * 1e-9
 }
 
 pub fn resolution() -> f64 {
-    seconds(clock_getres(ClockId::Monotonic))
+    let Timespec { tv_sec, tv_nsec } = clock_getres(ClockId::Monotonic);
+    tv_sec as f64 + tv_nsec as f64 * 1e-9
+}
+
+/// Whether the origin is the launcher's. If there is none yet, it is now.
+pub fn has_shared_origin() -> bool {
+    ORIGIN.is_shared
+}
+
+/// The value of [`ORIGIN_VARIABLE`] for all the ranks that this process starts.
+pub fn origin_for_ranks() -> &'static str {
+    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{}:{}", nanoseconds(), read(ClockId::Realtime)));
+    &TEXT
 }

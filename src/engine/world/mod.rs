@@ -73,11 +73,12 @@ impl Engine {
         // Without a launcher's word, leave room to spawn a process on each core.
         let cores = || std::thread::available_parallelism().map_or(1, usize::from) as i32;
         let universe_size = job.universe_size.unwrap_or_else(|| job.size as i32 + cores());
+        let has_one_clock = ferrule_sys::clock::has_shared_origin() && job.local_size == job.size || job.size == 1;
         let presets = [
             (PredefinedKey::TagUb, Preset::Int(i32::MAX)),
             (PredefinedKey::Host, Preset::Rank(PROC_NULL)),
             (PredefinedKey::Io, Preset::Rank(ANY_SOURCE)),
-            (PredefinedKey::WtimeIsGlobal, Preset::Int((job.local_size == job.size).into())),
+            (PredefinedKey::WtimeIsGlobal, Preset::Int(has_one_clock.into())),
             (PredefinedKey::UniverseSize, Preset::Int(universe_size)),
             (PredefinedKey::FaultTolerant, Preset::Int(crate::ft::ulfm::is_on().into())),
             (PredefinedKey::LastUsedCode, Preset::LastUsedCode),
