@@ -12,7 +12,7 @@ use crate::job::{Job, Launcher, Outcome};
 use crate::options::{Options, repository};
 use crate::trial::{Trial, map_in_parallel};
 
-const NOT_CHAPTERS: [&str; 5] = ["bench", "examples", "fortran", "outside", "runner"];
+const NOT_CHAPTERS: [&str; 6] = ["bench", "examples", "fortran", "outside", "random", "runner"];
 
 pub struct TestFile {
     /// `CHAPTER/FILE`.
