@@ -1,7 +1,13 @@
 //! Which host each rank runs on. Ranks fill the hosts' slots in order, and go round again if there are more of them.
 //! Spawned ranks carry on from there.
 
+use std::collections::{BTreeMap, HashMap};
+
 use crate::pmi::Member;
+use crate::program::MAX_RANKS;
+
+/// The most ranks of a job on one host. It bounds what we spend on a host before it has said how many it can run.
+const MAX_LOCAL_RANKS: usize = 1 << 16;
 
 /// So many ranks in a row on one host. `None` is this machine.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,20 +22,65 @@ pub fn hosts_of(slots: &[Slots], first: Member, size: usize) -> Vec<Option<&str>
     round.cycle().skip(first.0).chain(std::iter::repeat(None)).take(size).collect()
 }
 
+/// How many of `size` ranks each host gets, from the slot `first` on. The cost does not grow with `size`.
+pub fn tally(slots: &[Slots], first: usize, size: usize) -> Result<BTreeMap<Option<&str>, usize>, String> {
+    if size > MAX_RANKS {
+        return Err(format!("{size} ranks are too many; the limit is {MAX_RANKS}"));
+    }
+    let mut tally = BTreeMap::from_iter(slots.is_empty().then_some((None, size)));
+    let (period, mut start) = (slots.iter().map(|slots| slots.count).sum::<usize>(), 0);
+    for Slots { host, count } in slots {
+        let among_first = |ranks: usize| ranks / period * count + (ranks % period).saturating_sub(start).min(*count);
+        *tally.entry(host.as_deref()).or_default() += among_first(first + size) - among_first(first);
+        start += count;
+    }
+    match tally.iter().find(|(_, count)| **count > MAX_LOCAL_RANKS) {
+        None => Ok(tally),
+        Some((host, count)) => {
+            let host = host.map_or("this host".into(), |name| format!("host {name}"));
+            Err(format!("{count} ranks are too many for {host}; the limit for one host is {MAX_LOCAL_RANKS}"))
+        }
+    }
+}
+
+/// Slots that put each program's ranks on its own hosts. Programs that have none take the `shared` ones in turn.
+pub fn of_programs<'a>(
+    shared: &[Slots],
+    programs: impl Iterator<Item = (&'a Vec<Slots>, usize)>,
+) -> Result<Vec<Slots>, String> {
+    let (mut slots, mut taken, mut size) = (Vec::new(), 0, 0);
+    for (own, count) in programs {
+        let (list, first) = if own.is_empty() { (shared, taken) } else { (&own[..], 0) };
+        tally(list, first, count)?;
+        size += count;
+        if size > MAX_RANKS {
+            return Err(format!("the programs have too many ranks together; the limit is {MAX_RANKS}"));
+        }
+        taken += if own.is_empty() { count } else { 0 };
+        let hosts = hosts_of(list, Member(first), count);
+        let runs = hosts.chunk_by(|host, next| host == next);
+        slots.extend(runs.map(|run| Slots { host: run[0].map(Into::into), count: run.len() }));
+    }
+    Ok(slots)
+}
+
 /// The value of `PMI_process_mapping`: blocks of (first host, hosts, ranks on each), which a reader repeats.
 pub fn mapping(slots: &[Slots], hosts: &[Option<&str>]) -> String {
     let period = if slots.is_empty() { hosts.len() } else { slots.iter().map(|slots| slots.count).sum() };
-    let (mut seen, mut blocks) = (Vec::new(), Vec::<[usize; 3]>::new());
+    let (mut seen, mut blocks) = (HashMap::new(), Vec::<[usize; 3]>::new());
     for run in hosts[..period.min(hosts.len())].chunk_by(|host, next| host == next) {
-        let number = seen.iter().position(|host| *host == run[0]).unwrap_or_else(|| {
-            seen.push(run[0]);
-            seen.len() - 1
-        });
+        let next = seen.len();
+        let number = *seen.entry(run[0]).or_insert(next);
         match blocks.last_mut() {
             Some([first, hosts, each]) if *first + *hosts == number && *each == run.len() => *hosts += 1,
             _ => blocks.push([number, 1, run.len()]),
         }
     }
+    // A batch system's list may go round its hosts many times, and the value must fit in 1,024 bytes.
+    let repeats_after = |length: &usize| blocks.iter().zip(&blocks[*length..]).all(|(block, later)| block == later);
+    blocks.truncate(
+        (1..blocks.len()).filter(|length| blocks.len() % length == 0).find(repeats_after).unwrap_or(usize::MAX),
+    );
     let blocks: String = blocks.iter().map(|[first, hosts, each]| format!(",({first},{hosts},{each})")).collect();
     format!("(vector{blocks})")
 }
@@ -47,5 +98,18 @@ mod tests {
         assert_eq!(mapping(&slots, &hosts), "(vector,(0,2,2),(2,1,1),(0,1,1))");
         assert_eq!(mapping(&slots, &hosts_of(&slots, Member(3), 2)), "(vector,(0,2,1))");
         assert_eq!(mapping(&[], &hosts_of(&[], Member(3), 5)), "(vector,(0,1,5))");
+        let in_turn: Vec<_> = slots[1..3].iter().cycle().take(400).cloned().collect();
+        assert_eq!(mapping(&in_turn, &hosts_of(&in_turn, Member(0), 600)), "(vector,(0,1,2),(1,1,1))");
+    }
+
+    #[test]
+    fn the_tally_agrees_with_the_ranks_hosts() {
+        let slots = [(Some("a"), 2), (None, 3), (Some("a"), 1)];
+        let slots = slots.map(|(host, count)| Slots { host: host.map(String::from), count });
+        for (first, size) in (0..14).flat_map(|first| (0..14).map(move |size| (first, size))) {
+            let hosts = hosts_of(&slots, Member(first), size);
+            let counted = [None, Some("a")].map(|host| (host, hosts.iter().filter(|other| **other == host).count()));
+            assert_eq!(tally(&slots, first, size), Ok(counted.into()));
+        }
     }
 }

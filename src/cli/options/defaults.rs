@@ -1,41 +1,74 @@
 //! The hosts, and the way to reach them, that the environment gives where the command line does not.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use super::{Parser, hosts, slurm};
-use crate::layout::Slots;
+use super::allocation::{self, Allocation, Node, Starter};
+use super::{Parser, hosts};
 
 impl Parser {
     pub(super) fn take_hydra_defaults(&mut self) -> Result<(), String> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         self.plan.remote_shell = self.plan.remote_shell.take().or_else(|| variable("HYDRA_LAUNCHER_EXEC"));
-        if let Some(file) =
-            variable("HYDRA_HOST_FILE").filter(|_| self.plan.slots.is_empty() && self.plan.serve.is_none())
-        {
+        if let Some(file) = variable("HYDRA_HOST_FILE").filter(|_| self.lacks_hosts()) {
             self.plan.slots = hosts::slots_in_file(file.as_ref()).map_err(|why| format!("HYDRA_HOST_FILE: {why}"))?;
         }
         Ok(())
     }
 
-    /// In a Slurm allocation, its nodes are the default hosts, and `srun` reaches them.
+    fn lacks_hosts(&self) -> bool {
+        self.plan.slots.is_empty() && self.plan.serve.is_none()
+    }
+
+    /// In a batch job, its nodes are the default hosts, and the system's own starter reaches them.
     pub(super) fn take_allocation(&mut self) -> Result<(), String> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let allocation = if self.plan.serve.is_none() { slurm::allocation(variable)? } else { None };
-        let Some(slurm::Allocation { nodes, here }) = allocation else { return Ok(()) };
-        let plan = &mut self.plan;
-        if plan.slots.is_empty() {
-            let slots =
-                |(name, count): &(String, _)| hosts::slots_of_host(name).map(|slots| Slots { count: *count, ..slots });
-            plan.slots = nodes
-                .iter()
-                .map(slots)
-                .collect::<Result<_, _>>()
-                .map_err(|why| format!("SLURM_JOB_NODELIST: {why}"))?;
+        // One of several ranks does not have the allocation to itself.
+        let is_shared = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"].into_iter().filter_map(variable).any(|size| size != "1");
+        let is_needed = self.lacks_hosts() && !is_shared;
+        let Allocation { nodes, here, starter } = match allocation::find(variable) {
+            Ok(Some(allocation)) if self.plan.serve.is_none() => allocation,
+            Err(why) if is_needed => return Err(format!("{why}; -hosts or -hostfile names the hosts instead")),
+            _ => return Ok(()),
+        };
+        if is_needed {
+            self.plan.slots = nodes.iter().map(|node| node.slots.clone()).collect();
         }
-        plan.slots.iter_mut().for_each(|slots| drop(slots.host.take_if(|host| Some(&*host) == here.as_ref())));
-        let names: HashSet<_> = nodes.iter().map(|(name, _)| name).collect();
-        let are_ours = plan.slots.iter().flat_map(|slots| &slots.host).all(|host| names.contains(host));
-        plan.through_srun |= are_ours && plan.remote_shell.is_none() && !self.prefers_ssh;
+        let (nodes, mut are_ours) = (Names::new(&nodes), true);
+        for slots in self.own_slots.iter_mut().chain([&mut self.plan.slots]).flatten() {
+            let Some(host) = &slots.host else { continue };
+            match nodes.get(host) {
+                Some(node) if Some(&node.name) == here.as_ref() => slots.host = None,
+                Some(node) => {
+                    slots.host = node.slots.host.clone();
+                    self.plan.het_groups.extend(node.het_group.map(|group| (node.name.clone(), group)));
+                }
+                None => are_ours = false,
+            }
+        }
+        if are_ours && self.plan.remote_shell.is_none() && !self.prefers_ssh {
+            match starter {
+                Starter::None => {}
+                Starter::Srun => self.plan.through_srun = true,
+                Starter::Shell(file, flags) => {
+                    (self.plan.remote_shell, self.plan.remote_shell_flags) = (Some(file.into()), flags);
+                }
+            }
+        }
         Ok(())
+    }
+}
+
+/// Finds a node by its name, with or without the domain.
+struct Names<'a>(HashMap<&'a str, &'a Node>);
+
+impl<'a> Names<'a> {
+    fn new(nodes: &'a [Node]) -> Self {
+        let short = nodes.iter().rev().map(|node| (hosts::short_name(&node.name), node));
+        Self(short.chain(nodes.iter().rev().map(|node| (&*node.name, node))).collect())
+    }
+
+    fn get(&self, host: &str) -> Option<&'a Node> {
+        let without_domain = || self.0.get(hosts::short_name(host)).filter(|node| !node.name.contains('.'));
+        self.0.get(host).or_else(without_domain).copied()
     }
 }

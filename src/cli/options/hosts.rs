@@ -1,7 +1,8 @@
 //! Host lists and host files. Whether a host is this machine is decided without asking DNS.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use if_addrs::Interface;
 
@@ -28,47 +29,82 @@ pub fn slots_in_file(file: &Path) -> Result<Vec<Slots>, String> {
 
 fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
     let tidy = |text: &str, mark: &str| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
-    let line = tidy(&tidy(line, "="), ":");
-    let mut slots = Vec::<Slots>::new();
-    for word in line.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|word| !word.is_empty()) {
-        match (word.to_lowercase().split_once('='), slots.last_mut()) {
-            (Some(("slots" | "cpu" | "count", number)), Some(last)) => last.count = count(number)?,
+    let line = tidy(line, "=");
+    let line = if line.contains("::") { line } else { tidy(&line, ":") };
+    let words = line.split(|letter: char| letter == ',' || letter.is_whitespace());
+    let mut words: Vec<_> = words.map(unquoted).filter(|word| !word.is_empty()).collect();
+    // Grid Engine's form: HOST SLOTS QUEUE@HOST PROCESSORS.
+    if matches!(words[..], [host, _, queue, _, ..] if queue.split_once('@').is_some_and(|(_, at)| at == host)) {
+        words.truncate(2);
+    }
+    let (mut slots, mut is_counted) = (Vec::<Slots>::new(), false);
+    for word in words {
+        let lower = word.to_lowercase();
+        let bare_count = word.bytes().all(|byte| byte.is_ascii_digit()).then_some(("slots", word));
+        let setting = lower.split_once('=').or(bare_count).or_else(|| Some(("slots", lower.strip_prefix("slots:")?)));
+        match (setting, slots.last_mut()) {
+            (Some(("slots" | "cpu" | "count", number)), Some(last)) => {
+                (last.count, is_counted) = (count(unquoted(number))?, true);
+            }
+            (Some(("max_slots" | "max-slots", number)), Some(last)) if !is_counted => last.count = count(number)?,
             (Some(("max_slots" | "max-slots" | "ifhn", _)), Some(_)) => {}
             (Some(("user" | "username" | "port", _)), Some(Slots { host: None, .. })) => {}
             (Some((key @ ("user" | "username" | "port"), _)), Some(_)) => {
                 return Err(format!("{key}= is not supported; write USER@HOST, or use ssh's own configuration"));
             }
             (Some(_), _) => return Err(expected("HOST, HOST:COUNT or HOST slots=COUNT", word)),
-            (None, Some(last)) if word.bytes().all(|byte| byte.is_ascii_digit()) => last.count = count(word)?,
-            (None, _) => slots.push(slots_of_host(word)?),
+            (None, Some(_)) if lower == "slots" => {}
+            (None, _) => {
+                slots.push(slots_of_host(word)?);
+                is_counted = split_count(word).1.is_some();
+            }
         }
     }
     Ok(slots)
 }
 
+fn unquoted(word: &str) -> &str {
+    ['"', '\''].into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word)
+}
+
+/// Also with a user or a zone, as in `me@fe80::1%eth0`.
+fn is_ipv6(host: &str) -> bool {
+    let address = host.rsplit('@').next().and_then(|host| host.split('%').next());
+    address.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
+}
+
+fn split_count(word: &str) -> (&str, Option<&str>) {
+    match word.rsplit_once(':') {
+        Some((host, count)) if !word.ends_with(']') && (!is_ipv6(word) || host.contains('%')) => (host, Some(count)),
+        _ => (word, None),
+    }
+}
+
 pub fn slots_of_host(word: &str) -> Result<Slots, String> {
     let (user, word) = word.split_at(word.find('@').map_or(0, |at| at + 1));
-    let (host, slots) = match word.rsplit_once(':') {
-        Some((host, slots)) if word.parse::<IpAddr>().is_err() && !word.ends_with(']') => (host, count(slots)?),
-        _ => (word, 1),
-    };
+    let (host, slots) = split_count(word);
+    let slots = slots.map_or(Ok(1), count)?;
     let here = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
     let host = host.trim_matches(['[', ']']);
     // The name becomes an argument of ssh, which must not take it for a flag.
     let is_plain = |text: &str| {
         !text.starts_with('-') && text.chars().all(|letter| letter.is_alphanumeric() || "-_.:%@".contains(letter))
     };
-    if host.is_empty() || !is_plain(host) || !is_plain(user) {
+    if host.is_empty() || !is_plain(host) || !is_plain(user) || host.contains(':') && !is_ipv6(host) {
         return Err(expected("a host name", &format!("{user}{word}")));
     }
     Ok(Slots { host: (!is_local(&host.to_lowercase(), &here)).then(|| format!("{user}{host}")), count: slots })
 }
 
+/// A host's name without its domain. An address stays whole.
+pub fn short_name(host: &str) -> &str {
+    host.split_once('.').filter(|_| host.parse::<IpAddr>().is_err()).map_or(host, |(name, _)| name)
+}
+
 fn is_local(host: &str, here: &str) -> bool {
+    static INTERFACES: LazyLock<Vec<Interface>> = LazyLock::new(|| if_addrs::get_if_addrs().unwrap_or_default());
     if let Ok(address) = host.parse::<IpAddr>() {
-        let is_ours = |interfaces: Vec<Interface>| interfaces.iter().any(|interface| interface.ip() == address);
-        return address.is_loopback() || if_addrs::get_if_addrs().is_ok_and(is_ours);
+        return address.is_loopback() || INTERFACES.iter().any(|interface| interface.ip() == address);
     }
-    let is_short_for = |short, long: &str| long.split('.').next() == Some(short);
-    host == here || is_short_for("localhost", host) || is_short_for(host, here) || is_short_for(here, host)
+    host == here || [here, "localhost"].contains(&short_name(host)) || host == short_name(here)
 }

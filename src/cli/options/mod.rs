@@ -1,7 +1,9 @@
 //! Reads `mpiexec`'s command line, in Hydra's dialect or Open MPI's, into a [`Plan`].
 
+mod allocation;
 mod binding;
 pub mod completion;
+mod config;
 mod defaults;
 mod files;
 mod flags;
@@ -19,6 +21,7 @@ use std::time::Duration;
 
 use ferrule_sys::tunable;
 
+use crate::layout::{self, Slots};
 use crate::placement::Level;
 use crate::program::{MAX_RANKS, Program};
 use crate::tree;
@@ -43,6 +46,8 @@ struct Parser {
     plan: Plan,
     /// The program whose flags are being read. A count of 0 is one not given yet.
     program: Program,
+    /// The hosts that each program's own flags name. `plan.slots` has those of the program being read.
+    own_slots: Vec<Vec<Slots>>,
     /// Ranks for each object of some kind, from `-ppn` and the like.
     density: Option<(usize, Level)>,
     /// Every host is to be taken for this machine.
@@ -76,6 +81,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
             return Err("a program's name must come before \":\"".into());
         }
     }
+    parser.share_hosts();
     parser.take_hydra_defaults()?;
     parser.take_allocation()?;
     parser.finish().map(|plan| Request::Run(Box::new(plan)))
@@ -87,6 +93,14 @@ impl Parser {
         let words: Vec<_> = name.into_iter().chain(arguments).collect();
         if !words.is_empty() {
             self.plan.programs.push(Program { words, ..std::mem::take(&mut self.program) });
+            self.own_slots.push(std::mem::take(&mut self.plan.slots));
+        }
+    }
+
+    /// The first program's hosts are the job's. They serve every program that names none.
+    fn share_hosts(&mut self) {
+        if let Some(first) = self.own_slots.first_mut() {
+            self.plan.slots.splice(..0, std::mem::take(first));
         }
     }
 
@@ -108,6 +122,8 @@ impl Parser {
             Flag::Launcher => match text {
                 "ssh" => self.prefers_ssh = true,
                 "slurm" => self.plan.through_srun = true,
+                // Their starters are used wherever they can be.
+                "lsf" | "sge" => {}
                 "fork" => self.forks = true,
                 "rsh" => drop(self.plan.remote_shell.get_or_insert(value.clone())),
                 _ => self.ignore(&format!("{typed} {text}")),
@@ -203,7 +219,11 @@ impl Parser {
         if self.config_files > MAX_CONFIG_FILES {
             return Err(format!("{} includes itself", file.display()));
         }
-        files::config_words(file.as_ref())?.into_iter().rev().for_each(|word| self.words.push_front(word));
+        // Flags after the file are ours, and no arguments of its last program.
+        if self.words.front().is_some_and(|word| word.as_bytes().starts_with(b"-")) {
+            self.words.push_front(":".into());
+        }
+        config::words(file.as_ref())?.into_iter().rev().for_each(|word| self.words.push_front(word));
         Ok(())
     }
 
@@ -214,7 +234,7 @@ impl Parser {
         }
     }
 
-    fn finish(self) -> Result<Plan, String> {
+    fn finish(mut self) -> Result<Plan, String> {
         let mut plan = self.plan;
         if plan.serve.is_some() {
             plan.stdin = None;
@@ -224,13 +244,15 @@ impl Parser {
             return Err("no program to run; try `mpiexec -n 4 PROGRAM` or `mpiexec --help`".into());
         }
         let dense = self.density.map(|(ranks, level)| ranks * level.count(&plan.binding));
-        if let Some(count) = dense {
-            let mut seen = std::collections::HashSet::new();
-            plan.slots.retain(|slots| seen.insert(slots.host.clone()));
-            plan.slots.iter_mut().for_each(|slots| slots.count = count);
-        }
-        if self.forks {
-            plan.slots.iter_mut().for_each(|slots| slots.host = None);
+        for list in self.own_slots.iter_mut().chain([&mut plan.slots]) {
+            if let Some(count) = dense {
+                let mut seen = std::collections::HashSet::new();
+                list.retain(|slots| seen.insert(slots.host.clone()));
+                list.iter_mut().for_each(|slots| slots.count = count);
+            }
+            if self.forks {
+                list.iter_mut().for_each(|slots| slots.host = None);
+            }
         }
         let slots = plan.slots.iter().map(|slots| slots.count).sum::<usize>().max(dense.unwrap_or(1));
         let default_count = if plan.programs.len() == 1 { slots } else { 1 };
@@ -241,8 +263,12 @@ impl Parser {
             }
         }
         let size: usize = plan.programs.iter().map(|program| program.count).sum();
+        if self.own_slots.iter().any(|own| !own.is_empty()) {
+            let counts = plan.programs.iter().map(|program| program.count);
+            plan.slots = layout::of_programs(&plan.slots, self.own_slots.iter().zip(counts))?;
+        }
+        layout::tally(&plan.slots, 0, size)?;
         match (plan.stdin, plan.universe) {
-            _ if size > MAX_RANKS => Err(format!("{size} ranks are too many; the limit is {MAX_RANKS}")),
             (Some(rank), _) if rank >= size => Err(format!("--stdin is {rank}, but the last rank is {}", size - 1)),
             (_, Some(universe)) if universe < size => {
                 Err(format!("-usize is {universe}, but the job has {size} ranks"))

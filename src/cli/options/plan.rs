@@ -1,5 +1,6 @@
 //! What a command line asks for, with no trace of the dialect that it was written in.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -14,8 +15,12 @@ pub struct Plan {
     pub slots: Vec<Slots>,
     /// Runs a command on another host. The default is `ssh`.
     pub remote_shell: Option<OsString>,
+    /// What goes between that command and the host.
+    pub remote_shell_flags: &'static [&'static str],
     /// Whether `srun` takes the place of that command.
     pub through_srun: bool,
+    /// For each host of a heterogeneous Slurm job, its component.
+    pub het_groups: BTreeMap<String, usize>,
     pub variables: Variables,
     pub abi: Abi,
     pub binding: Binding,

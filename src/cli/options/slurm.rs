@@ -1,38 +1,50 @@
 //! The Slurm allocation that `mpiexec` runs in, from the variables that `sbatch` and `salloc` set.
 
+use super::allocation::{Allocation, Node, Starter};
 use super::{count, expected};
 use crate::program::MAX_RANKS;
-
-#[derive(Debug, PartialEq)]
-pub struct Allocation {
-    /// Each node, and how many tasks it was given.
-    pub nodes: Vec<(String, usize)>,
-    /// Slurm's name for this machine, which need not be its host name.
-    pub here: Option<String>,
-}
 
 /// A task of a job step has no allocation to itself, so an `mpiexec` that `srun` started stays on its node.
 pub fn allocation(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
     /// Steps from this number up are Slurm's own, such as the shell of `salloc`.
     const SPECIAL_STEPS: u32 = 0xffff_fff0;
     let is_step = |id: String| id.parse().is_ok_and(|id: u32| id < SPECIAL_STEPS);
-    let is_task = variable("SLURM_STEP_ID").is_some_and(is_step) && variable("SLURM_PTY_PORT").is_none();
-    let Some(list) = variable("SLURM_JOB_NODELIST").filter(|_| variable("SLURM_JOB_ID").is_some() && !is_task) else {
+    if variable("SLURM_STEP_ID").is_some_and(is_step) && variable("SLURM_PTY_PORT").is_none() {
         return Ok(None);
-    };
-    let names = node_names(&list).map_err(|why| format!("SLURM_JOB_NODELIST: {why}"))?;
-    let given =
-        ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter().find_map(|name| Some((name, variable(name)?)));
-    let counts = match given {
-        None => vec![1; names.len()],
-        Some((name, text)) => match repeated_counts(&text).map_err(|why| format!("{name}: {why}"))? {
-            counts if counts.len() == names.len() => counts,
-            counts => {
-                return Err(format!("{name} has {} nodes, but SLURM_JOB_NODELIST has {}", counts.len(), names.len()));
+    }
+    let mut nodes = Vec::new();
+    match variable("SLURM_HET_SIZE").map(|size| count(&size).map_err(|why| format!("SLURM_HET_SIZE: {why}"))) {
+        None | Some(Ok(1)) => nodes = component(&variable, None)?,
+        Some(size) => {
+            for group in 0..size? {
+                nodes.extend(component(&variable, Some(group))?);
             }
-        },
+        }
+    }
+    Ok(Some(Allocation { nodes, here: variable("SLURMD_NODENAME"), starter: Starter::Srun }))
+}
+
+/// The nodes of a plain job, or of one component of a heterogeneous one, with a slot for each task.
+fn component(variable: impl Fn(&str) -> Option<String>, het_group: Option<usize>) -> Result<Vec<Node>, String> {
+    let suffix = het_group.map(|group| format!("_HET_GROUP_{group}")).unwrap_or_default();
+    let [list, tasks, processors] =
+        ["JOB_NODELIST", "TASKS_PER_NODE", "JOB_CPUS_PER_NODE"].map(|name| format!("SLURM_{name}{suffix}"));
+    let in_list = |why| format!("{list}: {why}");
+    let names = node_names(&variable(&list).ok_or_else(|| format!("{list} is not set"))?).map_err(in_list)?;
+    let runs = match [tasks, processors].into_iter().find_map(|name| Some((variable(&name)?, name))) {
+        None => vec![(1, names.len())],
+        Some((text, name)) => {
+            let runs = repeated_counts(&text).map_err(|why| format!("{name}: {why}"))?;
+            let length: usize = runs.iter().map(|(_, times)| times).sum();
+            if length != names.len() {
+                return Err(format!("{name} has {length} nodes, but {list} has {}", names.len()));
+            }
+            runs
+        }
     };
-    Ok(Some(Allocation { nodes: names.into_iter().zip(counts).collect(), here: variable("SLURMD_NODENAME") }))
+    let counts = runs.into_iter().flat_map(|(each, times)| std::iter::repeat_n(each, times));
+    let node = |(name, count): (&String, _)| Ok(Node { het_group, ..Node::new(name, count).map_err(in_list)? });
+    names.iter().zip(counts).map(node).collect()
 }
 
 /// Expands `a[01-03,7],rack[1-2]n[1-2],b`.
@@ -77,12 +89,12 @@ fn numbers(ranges: &str, most: usize) -> Result<Vec<String>, String> {
     Ok(numbers)
 }
 
-/// Expands `2(x3),1`.
-fn repeated_counts(list: &str) -> Result<Vec<usize>, String> {
+/// Reads `2(x3),1` as counts, each with how often it comes.
+fn repeated_counts(list: &str) -> Result<Vec<(usize, usize)>, String> {
     let mut counts = Vec::new();
     for entry in list.trim().split(',') {
         let (each, times) = entry.strip_suffix(')').and_then(|entry| entry.split_once("(x")).unwrap_or((entry, "1"));
-        counts.extend(std::iter::repeat_n(count(each)?, count(times)?));
+        counts.push((count(each)?, count(times)?));
     }
     Ok(counts)
 }
@@ -96,9 +108,12 @@ mod tests {
 
     /// `variables` are `NAME=VALUE` words, less the prefix `SLURM_`.
     fn nodes(variables: &str) -> Result<Option<String>, String> {
-        let value = |name: &str| variables.split(' ').find_map(|word| word.strip_prefix(&name[6..])?.strip_prefix('='));
-        let show = |found: Allocation| found.nodes.iter().map(|(name, tasks)| format!("{name}:{tasks} ")).collect();
-        allocation(|name| value(name).map(String::from)).map(|found| found.map(show))
+        let value = |name: &str| {
+            variables.split(' ').find_map(|word| word.strip_prefix(name.strip_prefix("SLURM_")?)?.strip_prefix('='))
+        };
+        let show =
+            |found: Allocation| found.nodes.iter().map(|node| format!("{}:{} ", node.name, node.slots.count)).collect();
+        super::super::allocation::find(|name| value(name).map(String::from)).map(|found| found.map(show))
     }
 
     #[test]
@@ -107,6 +122,14 @@ mod tests {
             nodes("JOB_ID=1 JOB_NODELIST=a[08-10,7],r[1-2]n[3]x,b TASKS_PER_NODE=2(x3),1,4(x3) JOB_CPUS_PER_NODE=9");
         assert_eq!(found.unwrap().unwrap(), "a08:2 a09:2 a10:2 a7:1 r1n3x:4 r2n3x:4 b:4 ");
         assert_eq!(nodes("JOB_ID=1 JOB_NODELIST=a,b JOB_CPUS_PER_NODE=8(x2)").unwrap().unwrap(), "a:8 b:8 ");
+    }
+
+    #[test]
+    fn a_heterogeneous_job_has_all_its_components() {
+        let first = "JOB_ID=1 JOB_NODELIST=a HET_SIZE=2 JOB_NODELIST_HET_GROUP_0=a TASKS_PER_NODE_HET_GROUP_0=3";
+        let second = "JOB_NODELIST_HET_GROUP_1=b[1-2] JOB_CPUS_PER_NODE_HET_GROUP_1=2,1";
+        assert_eq!(nodes(&format!("{first} {second}")).unwrap().unwrap(), "a:3 b1:2 b2:1 ");
+        assert_eq!(nodes(first).unwrap_err(), "SLURM_JOB_NODELIST_HET_GROUP_1 is not set");
     }
 
     #[test]

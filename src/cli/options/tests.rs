@@ -93,6 +93,13 @@ fn a_bad_line_is_refused_with_its_cause() {
         ("-usize 1 -n 2 a", "the job has 2 ranks"),
         ("-host localhost,-oFlag:2 a", "expected a host name, not \"-oFlag:2\""),
         ("-f /no/such/file a", "cannot read /no/such/file"),
+        ("-f /dev/zero a", "longer than 64 MiB"),
+        ("-n 4194304 a", "4194304 ranks are too many for this host"),
+        ("-n 40000 a : -n 40000 b", "80000 ranks are too many for this host"),
+        ("-n 4194304 a : b", "4194305 ranks are too many"),
+        ("-ppn 100000 -hosts n1,n2 a", "100000 ranks are too many for host n1"),
+        ("-hosts n1,n2:4000000 a", "too many for host n2"),
+        ("a : -host n1 -n 4000000 b", "too many for host n1"),
         ("--serve-fd 5 a", "takes no program"),
     ] {
         let message = request(line).unwrap_err();
@@ -130,6 +137,75 @@ fn a_config_file_has_a_program_on_each_line() {
         std::fs::write(&config, text).unwrap();
         assert!(request(&format!("--app {:?}", config.path())).unwrap_err().contains(cause));
     }
+}
+
+#[test]
+fn comments_and_continued_lines_lose_no_program() {
+    for (text, first) in [
+        ("-n 1 a # from C:\\data\\\n", "1 a"),
+        ("# from C:\\data\\\n-n 1 a # it's\n", "1 a"),
+        ("-n 1 a x\\\\\n", "1 a|x\\"),
+        ("-n 1 a 'x\\'\n", "1 a|x\\"),
+        ("-n 1 a x#y '# z' \"\\\" #\" \\#\n", "1 a|x#y|# z|\" #|#"),
+        ("-n\t1\u{a0}a '\u{a0}' \\ \r\n  x\r\n", "1 a|\u{a0}|x"),
+        ("-n 1 a \\ # why\n  x\n", "1 a|x"),
+        ("-n 1 a \\\n# old \\\n  x\n", "1 a|x"),
+        ("-n 1 a \\\n# old\n", "1 a"),
+        ("-n 1 a \\\n\n", "1 a"),
+        ("-n 1 a \"x \\\n#y\"\n", "1 a|x #y"),
+        ("-n 1 a :\n:\n\u{feff}", "1 a"),
+    ] {
+        let config = file(&format!("{text}-n 2 b"));
+        assert_eq!(programs(&format!("--app {:?} -l", config.path())), [first, "2 b"], "{text:?}");
+    }
+}
+
+#[test]
+fn a_config_file_is_read_as_windows_saves_it_or_refused_with_the_line() {
+    let config = file("");
+    let line = format!("--app {:?}", config.path());
+    let wide: Vec<_> = "\u{feff}a é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [&wide[..], b"a \xc3\xa9 # caf\xe9\nb\n\x1a"] {
+        std::fs::write(&config, bytes).unwrap();
+        assert_eq!(programs(&line), ["1 a|é", "1 b"]);
+    }
+    for (bytes, cause) in
+        [(&b"a\nb caf\xe9"[..], "line 2: it is not UTF-8"), (b"a C:\\data\\\n-n 1 b", "line 1: the final")]
+    {
+        std::fs::write(&config, bytes).unwrap();
+        assert!(request(&line).unwrap_err().contains(cause), "{cause}");
+    }
+}
+
+/// Each run of slots as `HOST:COUNT`.
+fn slots(line: &str) -> String {
+    let show = |slots: &Slots| format!("{}:{}", slots.host.as_deref().unwrap_or("here"), slots.count);
+    plan(line).slots.iter().map(show).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_line_of_a_host_file_means_what_it_says() {
+    for (text, expected) in [
+        ("n1 max_slots=4\nn2 slots=2 max-slots=8\nn3:3 max_slots=8", "n1:4 n2:2 n3:3"),
+        ("n1 slots 4\nn2 slots: 2\n\"n3\" slots='3'", "n1:4 n2:2 n3:3"),
+        ("n1 4 all.q@n1 UNDEFINED", "n1:4"),
+        ("me@n1:2#ours", "me@n1:2"),
+        ("fd00::7 slots=2\n[fd00::8]:3\nme@fe80::9%eth0\nn1 ::1", "fd00::7:2 fd00::8:3 me@fe80::9%eth0:1 n1:1 here:1"),
+    ] {
+        let hosts = file(text);
+        assert_eq!(slots(&format!("-f {:?} a", hosts.path())), expected);
+    }
+    for (text, cause) in [("n1:2:3", "expected a host name"), ("n1\n4", "line 2: expected HOST")] {
+        let hosts = file(text);
+        assert!(request(&format!("-f {:?} a", hosts.path())).unwrap_err().contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn a_program_runs_on_the_hosts_that_it_names() {
+    assert_eq!(slots("-host n1 -n 2 a : -host n2 -n 3 b"), "n1:2 n2:3");
+    assert_eq!(slots("-host n1:2,n2:2 a : -host n3,n4 -n 3 b : -n 2 c"), "n1:1 n3:1 n4:1 n3:1 n1:1 n2:1");
+    assert_eq!(slots("-host n1:2,n2:2 a : -n 2 b"), "n1:2 n2:2");
 }
 
 #[test]

@@ -55,6 +55,7 @@ fn command(plan: &Plan, host: &str) -> io::Result<Command> {
         // The step has all of the job's share of the node, and its streams pass unchanged and not by lines.
         command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--whole", "--overlap", "--unbuffered"]);
         command.args(["--mpi=none", "--quiet", "--input=all", "--job-name=mpiexec", "--nodelist", host]);
+        command.args(plan.het_groups.get(host).map(|group| format!("--het-group={group}")));
         SRUN_DEFAULTS.iter().for_each(|name| _ = command.env_remove(name));
         command.arg(program).arg("--helper");
         return Ok(command);
@@ -64,7 +65,7 @@ fn command(plan: &Plan, host: &str) -> io::Result<Command> {
         command.args(["-x", "-o", "BatchMode=yes"]);
     }
     let program = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-    command.arg(host).arg(format!("{program} --helper"));
+    command.args(plan.remote_shell_flags).arg(host).arg(format!("{program} --helper"));
     Ok(command)
 }
 

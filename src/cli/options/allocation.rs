@@ -1,0 +1,115 @@
+//! The batch job that `mpiexec` runs in, from the variables of its system. Where several systems' are set, the first
+//! counts in Hydra's order: Slurm, LoadLeveler, LSF, Grid Engine, PBS, Cobalt.
+
+use std::path::{Path, PathBuf};
+
+use super::{count, expected, files, hosts, slurm};
+use crate::layout::Slots;
+
+#[derive(Debug, Default)]
+pub struct Allocation {
+    /// In the order in which ranks fill them. A host may come more than once.
+    pub nodes: Vec<Node>,
+    /// The system's name for this machine, which need not be its host name.
+    pub here: Option<String>,
+    pub starter: Starter,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    /// As the system spells it.
+    pub name: String,
+    pub slots: Slots,
+    /// Its component of a heterogeneous Slurm job.
+    pub het_group: Option<usize>,
+}
+
+/// The system's own way to run a command on a node of the job.
+#[derive(Debug, Default, PartialEq)]
+pub enum Starter {
+    /// It has none that carries standard input, which a helper needs.
+    #[default]
+    None,
+    Srun,
+    /// A stand-in for `rsh`, and the flags that go before the host.
+    Shell(PathBuf, &'static [&'static str]),
+}
+
+impl Node {
+    pub fn new(name: &str, count: usize) -> Result<Self, String> {
+        Ok(Self { name: name.into(), slots: Slots { count, ..hosts::slots_of_host(name)? }, het_group: None })
+    }
+}
+
+type Reader = fn(&str) -> Result<Vec<Node>, String>;
+
+/// The variables that list a job's hosts.
+const LISTS: [(&str, Reader); 7] = [
+    ("LOADL_HOSTFILE", node_file),
+    ("LSB_MCPU_HOSTS", names_and_counts),
+    ("LSB_DJOB_HOSTFILE", node_file),
+    ("LSB_HOSTS", names),
+    ("PE_HOSTFILE", grid_engine_file),
+    ("PBS_NODEFILE", node_file),
+    ("COBALT_NODEFILE", node_file),
+];
+
+pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
+    if variable("SLURM_JOB_ID").is_some() && variable("SLURM_JOB_NODELIST").is_some() {
+        return slurm::allocation(variable);
+    }
+    let Some((name, read, value)) = LISTS.iter().find_map(|&(name, read)| Some((name, read, variable(name)?))) else {
+        return Ok(None);
+    };
+    let nodes = read(&value).map_err(|why| format!("{name}: {why}"))?;
+    if nodes.is_empty() {
+        return Err(format!("{name}: \"{value}\" names no host"));
+    }
+    let shell = |folder: Option<String>, command, flags| {
+        let path = variable("PATH").unwrap_or_default();
+        let folders = folder.map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
+        let file = folders.map(|folder| folder.join(command)).find(|file| file.is_file());
+        file.map_or(Starter::None, |file| Starter::Shell(file, flags))
+    };
+    let starter = match name {
+        "PE_HOSTFILE" => {
+            let folder = variable("SGE_ROOT").zip(variable("ARC")).map(|(root, arc)| format!("{root}/bin/{arc}"));
+            shell(folder, "qrsh", &["-inherit", "-V"])
+        }
+        _ if name.starts_with("LSB_") => shell(variable("LSF_BINDIR"), "blaunch", &[]),
+        _ => Starter::None,
+    };
+    Ok(Some(Allocation { nodes, here: None, starter }))
+}
+
+/// A line for each slot. Scripts often point the variable at a host file of their own.
+fn node_file(file: &str) -> Result<Vec<Node>, String> {
+    let node = |slots: Slots| Node { name: slots.host.clone().unwrap_or_default(), slots, het_group: None };
+    Ok(hosts::slots_in_file(file.as_ref())?.into_iter().map(node).collect())
+}
+
+/// Reads `a a b`.
+fn names(list: &str) -> Result<Vec<Node>, String> {
+    list.split_whitespace().map(|name| Node::new(name, 1)).collect()
+}
+
+/// Reads `a 2 b 1`.
+fn names_and_counts(list: &str) -> Result<Vec<Node>, String> {
+    list.split_whitespace().collect::<Vec<_>>().chunks(2).map(name_and_count).collect()
+}
+
+/// Reads lines of `HOST SLOTS QUEUE PROCESSORS`.
+fn grid_engine_file(file: &str) -> Result<Vec<Node>, String> {
+    let text = files::read(Path::new(file))?;
+    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).zip(1..);
+    (lines.filter(|(words, _)| !words.is_empty()))
+        .map(|(words, number)| name_and_count(&words).map_err(|why| format!("{file}, line {number}: {why}")))
+        .collect()
+}
+
+fn name_and_count(words: &[&str]) -> Result<Node, String> {
+    match words {
+        [name, slots, ..] => Node::new(name, count(slots)?),
+        _ => Err(expected("a host and its count", &words.concat())),
+    }
+}
