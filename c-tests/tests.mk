@@ -1,6 +1,6 @@
 # The test targets, included by the top-level Makefile. docs/testing.md describes them.
 
-.PHONY: test test-rust test-loom test-c test-outside
+.PHONY: test test-rust test-loom test-c test-outside soak
 
 # One after the other even under -j: each part wants all the cores.
 test:
@@ -23,3 +23,7 @@ test-c:
 test-outside:
 	$(MAKE) stage PROFILE=release
 	c-tests/outside/run
+
+# Seven tests kill, so 72 kills each make over 500.
+soak:
+	RANDOM_SEEDS=$${RANDOM_SEEDS:-10} RANDOM_KILLS=$${RANDOM_KILLS:-72} $(MAKE) test-c FILTER=random::

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cases::entries;
 use crate::options::{Options, repository};
 
 pub const WARNINGS: [&str; 3] = ["-Wall", "-Wextra", "-Werror"];
@@ -42,6 +43,16 @@ impl Compiler {
         let harness = ["check", "main"].map(|part| self.shared(self.mpicc(), part, ".o", &["-c", "-O2"]));
         let objects = harness.into_iter().collect::<Result<Vec<_>>>()?;
         self.make(self.mpicc(), name, "", &objects, &["-pthread", "-lm", "-ldl"])
+    }
+
+    /// Builds the MPI program whose files are those of `c-tests/FOLDER`, one of them `main.c`.
+    pub fn folder_program(&self, folder: &str) -> Result<PathBuf> {
+        let sources = entries(&repository().join("c-tests").join(folder))?;
+        let parts = sources.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".c"));
+        let compile = |part| self.shared(self.mpicc(), &format!("{folder}/{part}"), ".o", &["-c"]);
+        let objects = parts.filter(|part| *part != "main").map(compile).collect::<Result<Vec<_>>>()?;
+        let _guard = self.shared_output.lock().expect("compiling does not panic");
+        self.make(self.mpicc(), &format!("{folder}/main"), "", &objects, &["-pthread"])
     }
 
     /// Builds a program of `c-tests/runner/programs` that does not use MPI.

@@ -8,6 +8,7 @@ mod interface;
 mod job;
 mod options;
 mod plumbing;
+mod random;
 mod recovery;
 mod transports;
 mod trial;
@@ -34,7 +35,7 @@ fn run() -> Result<bool> {
     let options = Options::parse()?;
     let compiler = compile::Compiler::new(&options)?;
     let launcher = job::Launcher::new(&options, &compiler)?;
-    let mut trials = Vec::new();
+    let mut trials = random::trials(&options, &compiler, &launcher);
     if let Some(stage) = options.stage() {
         trials.extend(whole_job::trials(&options, &compiler, &launcher));
         trials.extend(diagnosis::trials(&options, &compiler, &launcher));
