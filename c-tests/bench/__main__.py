@@ -15,6 +15,8 @@ from outside.libraries import INSTALL, RELEASE_STAGE, Library, ferrule
 LOGGED = {f"logging-{probe}": probe for probe in catalogue.LOGGED.probes}
 PROBES = [probe for job in catalogue.JOBS for probe in job.probes]
 PROBES += [*LOGGED, *(race.name for race in programs.races())]
+SCALING = [probe for job in catalogue.SCALING_JOBS for probe in job.probes]
+SETS = {"scaling": SCALING, "speed": [probe for probe in PROBES if probe not in SCALING]}
 
 
 def _positive(text: str) -> float:
@@ -31,23 +33,27 @@ def _parse() -> argparse.Namespace:
         epilog=f"Probes: {', '.join(PROBES)}. Contenders: {', '.join(names)}.",
     )
     add = parser.add_argument
-    add("-p", "--probes", default="*", help="names or patterns, with commas (default: all)")
-    add("-c", "--contenders", help="likewise (default: ferrule and every installed peer)")
+    add("-p", "--probes", default="*", help="names, patterns, `scaling` or `speed`, with commas")
+    add("-c", "--contenders", help="names or patterns (default: ferrule and every installed peer)")
     add("-r", "--rounds", type=int, default=5, help="runs behind each median (default: 5)")
     add("--budget", type=_positive, default=0.06, help="timed seconds per run (default: 0.06)")
     add("--patience", type=_positive, default=1.0, help="multiplies the jobs' time limits")
     add("--stage", type=Path, default=RELEASE_STAGE, help="our install tree")
+    add("--baseline", type=Path, help="another install tree of ours, to compare with")
     add("--plot", type=Path, help="draws the sweep into this SVG file")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}, but must be at least 1")
+    if options.baseline and not catalogue.baseline(options.baseline).is_installed():
+        parser.error(f"--baseline is {options.baseline}, which has no bin/mpiexec")
     return options
 
 
 def _select(kind: str, names: list[str], patterns: str) -> set[str]:
     chosen: set[str] = set()
     for pattern in patterns.split(","):
-        matches = fnmatch.filter(names, pattern)
+        matches = [name for name in SETS.get(pattern, []) if name in names]
+        matches += fnmatch.filter(names, pattern)
         if not matches:
             sys.exit(f"bench: no {kind} matches '{pattern}'; there are {', '.join(names)}")
         chosen.update(matches)
@@ -88,8 +94,23 @@ def _with_and_without_logging(ours: Library) -> list[catalogue.Contender]:
 
 
 def _show(contest: Contest, picture: Path | None) -> None:
-    print(table.render(contest.results, contest.contenders), end="\n\n")
-    print(summary.render(contest.results, contest.contenders), end="\n\n", flush=True)
+    ratios = {probe: it for probe, it in contest.results.items() if probe in catalogue.TARGETS}
+    times = {probe: it for probe, it in contest.results.items() if probe not in ratios}
+    parts = []
+    if times:
+        parts += [
+            table.render(times, contest.contenders),
+            summary.render(times, contest.contenders),
+        ]
+    if times and {"ferrule", catalogue.BASELINE} <= {it.name for it in contest.contenders}:
+        parts.append(table.render_pair(times, "ferrule", catalogue.BASELINE))
+        parts.append(summary.slower(times, "ferrule", catalogue.BASELINE))
+    if ratios:
+        parts.append(table.render_ratios(ratios, contest.contenders))
+    cramped = [probe for probe in catalogue.NEED_FOUR_CORES if probe in contest.results]
+    if cramped and len(contest.spare_cores) < 2:
+        parts.append(f"Threads had to share cores in {', '.join(cramped)}: four are needed.")
+    print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
     if picture and (curves := summary.curves(contest.results, contest.contenders)):
         picture.write_text(plot.draw(curves))
 
@@ -99,26 +120,32 @@ def main() -> int:
     chosen = _select("probe", PROBES, options.probes)
     ours = ferrule(options.stage.resolve())
     contenders = _choose_contenders(options.contenders, options.stage.resolve())
-    cores = sorted(os.sched_getaffinity(0))[:2]
+    baselines = [catalogue.baseline(options.baseline.resolve())] if options.baseline else []
+    allowed = sorted(os.sched_getaffinity(0))
+    cores, spare_cores = allowed[:2], allowed[2:4]
     if len(cores) < 2:
         sys.exit("bench: two cores are needed, but only one is allowed")
     os.sched_setaffinity(0, cores)
 
     def hold(jobs: list[catalogue.Job], among: list[catalogue.Contender]) -> Contest:
         with tempfile.TemporaryDirectory() as folder:
-            contest = Contest(jobs, among, cores, options.budget, options.patience, Path(folder))
+            contest = Contest(
+                jobs, among, cores, options.budget, options.patience, Path(folder), spare_cores
+            )
             contest.build()
             contest.run(options.rounds)
         return contest
 
     contests = []
     if jobs := _choose_jobs(chosen):
-        contests.append(hold(jobs, contenders))
+        contests.append(hold(jobs, contenders + baselines))
         _show(contests[-1], options.plot)
     if probes := tuple(probe for name, probe in LOGGED.items() if name in chosen):
         job = dataclasses.replace(catalogue.LOGGED, probes=probes)
-        contests.append(hold([job], _with_and_without_logging(ours)))
-        print(table.render_pair(contests[-1].results, "logging", "ferrule"), end="\n\n")
+        others = [dataclasses.replace(it, env=catalogue.LOGGING) for it in baselines]
+        contests.append(hold([job], _with_and_without_logging(ours) + others))
+        for other in ("ferrule", *(it.name for it in others)):
+            print(table.render_pair(contests[-1].results, "logging", other), end="\n\n")
     if races := [race for race in programs.races() if race.name in chosen]:
         print(programs.compare(races, ours, options.rounds, len(cores)))
     return int(any(contest.we_failed for contest in contests))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.catalogue import Contender, Job
+from bench.catalogue import BASELINE, Contender, Job
 from bench.results import Dropout, ProbeResults, Sample
 from outside.jobs import TOOL_LIMIT, Outcome, run, succeed
 
@@ -28,6 +28,7 @@ class Contest:
     budget: float
     patience: float
     folder: Path
+    spare_cores: Sequence[int] = ()
     results: dict[str, ProbeResults] = field(init=False)
     we_failed: bool = False
 
@@ -67,7 +68,8 @@ class Contest:
         ran = False
         for job in self.jobs:
             for contender in self.contenders:
-                probes = [p for p in job.probes if self.results[p].needs(contender.name, rounds)]
+                wanted = job.runs_wanted(contender, rounds)
+                probes = [p for p in job.probes if self.results[p].needs(contender.name, wanted)]
                 if probes and job.admits(contender):
                     self._run(job, contender, probes)
                     ran = True
@@ -81,6 +83,7 @@ class Contest:
         budget = self.budget * job.budget_share
         command += ["once" if job.runs_once else str(budget), *probes]
         env = {**library.env, **contender.env, **job.env, "TMPDIR": str(self.folder)}
+        env["BENCH_CORES"] = " ".join(map(str, [*self.cores, *self.spare_cores]))
         if job.ranks > len(self.cores) and not contender.is_ours:
             # Open MPI counts the machine's cores, not ours, to decide this.
             env["OMPI_MCA_mpi_yield_when_idle"] = "1"
@@ -114,7 +117,7 @@ class Contest:
         self, contender: Contender, probes: Sequence[str], label: str, outcome: Outcome
     ) -> None:
         print(f"bench: {contender.name}: {label}: {outcome}", file=sys.stderr)
-        self.we_failed |= contender.is_ours
+        self.we_failed |= contender.is_ours and contender.name != BASELINE
         for probe in probes:
             self.results[probe].samples.pop(contender.name, None)
             self.results[probe].dropouts[contender.name] = Dropout(label)

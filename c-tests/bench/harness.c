@@ -11,7 +11,10 @@
 
 enum { FIRST_PROBE_ARGUMENT = 5, BATCHES = 3 };
 
+static const double RATIO_BUDGET = 0.03, GROWTH_BUDGET = 0.2;
+
 int rank, ranks;
+MPI_Status *no_statuses = MPI_STATUSES_IGNORE;
 
 static const char *running = "start";
 static uint64_t batch;
@@ -78,6 +81,24 @@ void verify(struct message message, int origin, long hops)
     require(difference == 0, "wrong data arrived");
 }
 
+double plain_ping_pong(size_t bytes, long iterations)
+{
+    struct message message = {buffer(0, bytes), bytes / 8, 1};
+    fill(message, rank == 0 ? 0 : NOTHING_YET);
+    start_clock();
+    for (long i = 0; i < iterations; i++) {
+        if (rank == 0)
+            MPI_Send(message.data, (int)bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        MPI_Recv(message.data, (int)bytes, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        count_hop(message);
+        if (rank == 1)
+            MPI_Send(message.data, (int)bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+    }
+    double seconds = stop_clock();
+    verify(message, 0, 2 * iterations - rank);
+    return seconds / (2.0 * iterations);
+}
+
 static double run_batch(const struct probe *probe, long iterations)
 {
     batch++;
@@ -102,6 +123,33 @@ static double measure(const struct probe *probe, double budget)
         seconds[i] = run_batch(probe, iterations);
     qsort(seconds, BATCHES, sizeof *seconds, ascending);
     return seconds[BATCHES / 2];
+}
+
+double time_of(double (*run)(size_t bytes, long iterations), size_t bytes)
+{
+    return measure(&(struct probe){running, run, bytes}, RATIO_BUDGET);
+}
+
+/* The least time of a few batches, since the first also pays for pages and tables. Slow work gets fewer. */
+static double least_time(void (*work)(int size), int size, int repeats)
+{
+    enum { MOST_BATCHES = 7 };
+    double least = 0, spent = 0;
+    for (int i = 0; i < MOST_BATCHES && spent < GROWTH_BUDGET; i++) {
+        start_clock();
+        for (int k = 0; k < repeats; k++)
+            work(size);
+        spent += stop_clock();
+        least = i == 0 || elapsed < least ? elapsed : least;
+    }
+    return least / repeats;
+}
+
+/* The smaller size is run ten times in a batch, so that noise has the same time to meet both. */
+double growth(void (*work)(int size), int size)
+{
+    double smaller = least_time(work, size, 10);
+    return least_time(work, 10 * size, 1) / smaller;
 }
 
 /* NAME=BYTES is the probe NAME with another size. */

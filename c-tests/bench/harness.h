@@ -32,6 +32,35 @@ double now(void);
 void start_clock(void);
 double stop_clock(void);
 
+/* The seconds of one operation of a probe, from a short run, for a probe that gives a ratio. */
+double time_of(double (*run)(size_t bytes, long iterations), size_t bytes);
+
+/* The time of `work` for ten times `size`, over its time for `size`. */
+double growth(void (*work)(int size), int size);
+
+/* Defines the probe `name`, which gives the growth of `call` with `n`. */
+#define GROWTH(name, call)                         \
+    static void name##_work(int n)                 \
+    {                                              \
+        call;                                      \
+    }                                              \
+    static double name(size_t size, long once)     \
+    {                                              \
+        (void)once;                                \
+        return growth(name##_work, (int)size);     \
+    }
+
+enum order { OLDEST_FIRST, NEWEST_FIRST, SCATTERED };
+
+/* Visits each of 0 to n - 1 once as `i` does. `n` is no multiple of the prime. */
+static inline int nth(enum order order, int i, int n)
+{
+    return order == OLDEST_FIRST ? i : order == NEWEST_FIRST ? n - 1 - i : (int)((int64_t)i * 7919 % n);
+}
+
+/* MPI_STATUSES_IGNORE is address 1 in MPICH, which GCC takes for an array of no elements. */
+extern MPI_Status *no_statuses;
+
 /* Page-aligned private memory that stays mapped from batch to batch. `which` is 0 or 1. */
 void *buffer(int which, size_t bytes);
 
@@ -63,5 +92,8 @@ static inline void count_hop(struct message message)
 
 /* Requires every word to be as filled for `origin` and then counted `hops` times. */
 void verify(struct message message, int origin, long hops);
+
+/* One way of a blocking exchange between two ranks, for probes that ask what slows it. */
+double plain_ping_pong(size_t bytes, long iterations);
 
 #endif

@@ -65,8 +65,6 @@ static double stream(size_t bytes, long iterations)
 {
     uint64_t *base = buffer(0, WINDOW * bytes);
     MPI_Request requests[WINDOW];
-    /* MPI_STATUSES_IGNORE is address 1 in MPICH, which GCC takes for an array of no elements. */
-    MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
     for (int m = 0; m < WINDOW; m++)
         fill(block(base, bytes, m), rank == 0 ? m : NOTHING_YET);
     start_clock();

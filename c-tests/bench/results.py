@@ -48,8 +48,7 @@ class ProbeResults:
     def medians(self) -> dict[str, float]:
         return {name: median_time(found) for name, found in self.comparable().items() if found}
 
-    def needs(self, contender: str, rounds: int) -> bool:
-        wanted = 1 if self.runs_once else rounds
+    def needs(self, contender: str, wanted: int) -> bool:
         return contender not in self.dropouts and len(self.comparable().get(contender, [])) < wanted
 
     def _within(self, least: float) -> dict[str, list[Sample]]:

@@ -10,6 +10,7 @@ from bench.results import ProbeResults
 
 # One probe that we win by a hundredfold must not hide the rest.
 LEAST_RATIO = 0.2
+SLOWER = 1.05
 
 
 def curves(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> Curves:
@@ -40,6 +41,13 @@ def _steepest_step(curve: Mapping[int, float]) -> str:
     return (
         f"steepest step of the sweep: {size} to {larger} bytes, {growth:.2f} times the time a byte"
     )
+
+
+def slower(results: Mapping[str, ProbeResults], name: str, baseline: str) -> str:
+    ratios = _ratios(results, name, [baseline])
+    found = [f"{probe} ({ratio:.2f})" for probe, ratio in ratios.items() if ratio > SLOWER]
+    heading = f"{name} is over {SLOWER - 1:.0%} slower than {baseline}"
+    return f"{heading} in {len(found)} of {len(ratios)} probes: {', '.join(found) or 'none'}"
 
 
 def render(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from bench.catalogue import Contender
+from bench.catalogue import TARGETS, Contender
 from bench.results import ProbeResults, median_hop
 
 LEGEND = """\
@@ -19,6 +19,20 @@ def render(results: Mapping[str, ProbeResults], contenders: Sequence[Contender])
     rows = [["probe", *ours, *peers, *ratios, "best peer", "hop ns", "runs"]]
     rows += [[probe, *_cells(result, ours, peers)] for probe, result in results.items()]
     return lay_out(rows, LEGEND)
+
+
+def render_ratios(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> str:
+    """For the probes of `TARGETS`."""
+    names = [contender.name for contender in contenders]
+    rows = [["probe", *names, "our target", "met"]]
+    for probe, result in results.items():
+        sense, bound = TARGETS[probe].split()
+        ours, verdict = result.medians().get("ferrule"), "-"
+        if ours is not None:
+            is_met = ours <= float(bound) if sense == "<=" else ours >= float(bound)
+            verdict = "yes" if is_met else "NO"
+        rows.append([probe, *_cells(result, [], names)[: len(names)], TARGETS[probe], verdict])
+    return lay_out(rows, "Each figure is a ratio of two of that library's own times.")
 
 
 def render_pair(results: Mapping[str, ProbeResults], first: str, second: str) -> str:
