@@ -86,6 +86,7 @@ void shift(struct dice *dice, const struct comm *comm)
     struct basic basic = draw_basic(dice);
     int elements = draw_bytes(dice, LONGEST) / basic.width, distance = below(dice, comm->size), tag = action_tag();
     bool wraps = !one_in(dice, 3), replaces = one_in(dice, 2), blocks = one_in(dice, 2);
+    blocks |= options.spares_mpich && replaces; /* Its nonblocking form sends the wrong bytes of a type with holes. */
     int to = comm->me + distance, from = comm->me - distance;
     to = to < comm->size ? to : wraps ? to - comm->size : MPI_PROC_NULL;
     from = from >= 0 ? from : wraps ? from + comm->size : MPI_PROC_NULL;
@@ -98,6 +99,8 @@ void shift(struct dice *dice, const struct comm *comm)
     task->in = replaces ? out : buffer_to_receive(incoming, basic, arriving);
     buffer_fill(task->in, EXPECTED, incoming, arriving);
     task_expect(task, from, from == MPI_PROC_NULL ? MPI_ANY_TAG : tag, arriving);
+    if (options.spares_mpich && !blocks) /* It leaves the status unset. */
+        task->has_envelope = task->has_count = false;
     MPI_Status status;
     if (blocks && replaces)
         MPI_Sendrecv_replace(DATA(out), to, tag, from, tag, comm->handle, &status);

@@ -13,6 +13,7 @@ static const char USAGE[] =
     "  --checkpoints    restore at the start, and save after every 4 steps\n"
     "  --kill RANK:LIFE:PLACE:N:MICROSECONDS\n"
     "                   kill that start of the rank so long after its Nth start, restore, step or save\n"
+    "  --spare-mpich    leave out what MPICH 5 gets wrong\n"
     "  --verbose        say each call before it is made\n";
 
 enum { STEPS_BETWEEN_SAVES = 4, LASTING_SLOTS = 4, ATTACHED_BYTES = 64 << 20 };
@@ -35,7 +36,8 @@ static bool parse_options(int argc, char **argv)
     static const struct option KNOWN[] = {{"seed", 1, NULL, 's'},    {"steps", 1, NULL, 'n'},
                                           {"without", 1, NULL, 'w'}, {"folder", 1, NULL, 'f'},
                                           {"kill", 1, NULL, 'k'},    {"checkpoints", 0, NULL, 'c'},
-                                          {"verbose", 0, NULL, 'v'}, {0}};
+                                          {"verbose", 0, NULL, 'v'}, {"spare-mpich", 0, NULL, 'm'},
+                                          {0}};
     options.words = argv;
     for (int letter; (letter = getopt_long(argc, argv, "", KNOWN, NULL)) != -1;) {
         char *rest = "";
@@ -47,6 +49,7 @@ static bool parse_options(int argc, char **argv)
         case 'f': options.folder = optarg; break;
         case 'k': is_valid = plan_kill(optarg); break;
         case 'c': options.checkpoints = true; break;
+        case 'm': options.spares_mpich = true; break;
         case 'v': options.verbose = true; break;
         default: return false;
         }

@@ -227,7 +227,7 @@ enum topic { MESSAGES, COLLECTIVES, COMMUNICATORS, WINDOWS, FILES, THREADS, PAUS
 extern struct options {
     uint64_t seed;
     int steps;
-    bool without[TOPICS], checkpoints, verbose;
+    bool without[TOPICS], checkpoints, spares_mpich, verbose;
     const char *folder;
     char **words;
 } options;

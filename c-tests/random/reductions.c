@@ -206,6 +206,9 @@ void reduce_data(struct dice *dice, const struct comm *comm, enum form form, int
     r->op = ops[r->operation];
     r->root = below(dice, comm->size);
     r->in_place = one_in(dice, 3) && !comm->second_group && (r->kind != REDUCE || comm->me == r->root);
+    /* In place, MPICH's reduce-scatter forgets a type's holes. */
+    if (options.spares_mpich && (r->kind == REDUCE_SCATTER || r->kind == REDUCE_SCATTER_BLOCK))
+        r->in_place &= r->operation != COMPOSE && r->operation != MAXLOC;
     r->items = r->kind == BARRIER ? 0 : draw_bytes(dice, most_bytes) / ITEMS[r->operation].bytes;
     share_result(r, (struct dice){roll(dice)});
     struct task *task = r->head.task =

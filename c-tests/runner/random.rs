@@ -143,6 +143,7 @@ impl Tester<'_> {
         command.extend([self.compiler.folder_program("random")?.into(), "--folder".into(), folder.path().into()]);
         command.extend(["--seed", &plan.seed.to_string(), "--steps", &plan.steps.to_string()].map(Into::into));
         command.extend(plan.without.iter().flat_map(|topic| ["--without", topic]).map(Into::into));
+        command.extend(self.stage.is_none().then(|| "--spare-mpich".into()));
         command.extend(options.iter().map(Into::into));
         self.launcher.run(&Job { command, ranks: Some(plan.ranks), settings, seconds: None })
     }
