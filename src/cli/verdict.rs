@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
+use rustix::process::Signal;
+
 use crate::failure::Failure;
+use crate::options::Plan;
 use crate::pmi::Member;
 use crate::pmi::server::{Phase, Server};
 use crate::process::{Exit, signals};
 
 /// When one rank fails before `MPI_Init` the others are often about to, and get this long to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// The exit code after a time-out, as from `timeout`.
+const TIMED_OUT: u8 = 124;
 
 pub enum Verdict {
     Fine,
@@ -63,6 +69,16 @@ pub fn of_hangup(server: &Server, member: Member) -> Verdict {
     }
     let message = format!("{} ended without calling MPI_Finalize", name(server, member));
     Verdict::Fatal(Failure { code: 1, message }, Duration::ZERO)
+}
+
+/// For a signal to the launcher.
+pub fn of_signal(signal: Signal) -> Failure {
+    Failure::signal(signal.as_raw(), format!("the job was ended by {}", signals::describe(signal.as_raw())))
+}
+
+pub fn of_time_out(plan: &Plan) -> Failure {
+    let seconds = plan.timeout.unwrap_or_default().as_secs_f64();
+    Failure { code: TIMED_OUT, message: format!("the job timed out after {seconds} s") }
 }
 
 pub fn of_abort(server: &Server, member: Member, code: i64) -> Failure {

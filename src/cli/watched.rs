@@ -42,6 +42,20 @@ impl<T> Watched<T> {
         }
     }
 
+    /// Leaves a descriptor out of the waiting, even if its other end closes, until it is resumed.
+    pub fn pause(&self, key: usize) {
+        if let Some((fd, _)) = self.items.get(&key) {
+            // It fails only if it is paused already.
+            let _ = epoll::delete(&self.epoll, fd);
+        }
+    }
+
+    /// Says whether it worked.
+    pub fn resume(&self, key: usize) -> bool {
+        let add = |(fd, _): &(OwnedFd, T)| epoll::add(&self.epoll, fd, EventData::new_u64(key as u64), EventFlags::IN);
+        self.items.get(&key).is_none_or(|item| add(item).is_ok())
+    }
+
     pub fn get(&mut self, key: usize) -> Option<(&OwnedFd, &mut T)> {
         self.items.get_mut(&key).map(|(fd, item)| (&*fd, item))
     }

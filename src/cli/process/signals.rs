@@ -46,6 +46,16 @@ impl Signals {
         }
     }
 
+    /// A signal that ends the job, if one waits to be taken.
+    pub fn pending_end(&self) -> Option<Signal> {
+        let mut pending = set_of(&[]);
+        // SAFETY: the set is a valid local, and the numbers are valid signals.
+        unsafe {
+            libc::sigpending(&mut pending);
+            ENDING.into_iter().find(|signal| libc::sigismember(&pending, signal.as_raw()) == 1)
+        }
+    }
+
     pub fn take(&self) -> Option<Signal> {
         let mut record = [0; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.0, &mut record).ok()?;

@@ -95,13 +95,25 @@ fn start(
     let setup = Order::Setup(Setup { binding, report_bindings, tag, merge_stderr, stdin, heartbeat });
     let (orders, queued) = mpsc::channel();
     thread::spawn(move || [setup].into_iter().chain(queued).try_for_each(|order| channel::write(&to_helper, &order)));
-    let stdout = File::from(output.open(Stream::Stdout, String::new())?.1);
+    let streams = [pass_on(Stream::Stdout, output, orders.clone())?, pass_on(Stream::Stderr, output, orders.clone())?];
     thread::spawn(move || {
-        let Err(end) = listen(Impatient(from_helper, patience), stdout, |report| post(Ok(report)));
+        let Err(end) = listen(Impatient(from_helper, patience), streams, |report| post(Ok(report)));
         post(Err(end));
     });
 
     Ok(orders)
+}
+
+/// Returns where to send the pieces of a helper's stream.
+fn pass_on(stream: Stream, output: &mut Output, orders: Sender<Order>) -> io::Result<Sender<Vec<u8>>> {
+    let mut pipe = File::from(output.open(stream, String::new())?.1);
+    let (sender, pieces) = mpsc::channel::<Vec<u8>>();
+    thread::Builder::new().spawn(move || {
+        pieces
+            .iter()
+            .try_for_each(|piece| pipe.write_all(&piece).ok().and(orders.send(Order::OutputTaken(stream)).ok()))
+    })?;
+    Ok(sender)
 }
 
 /// A stream on which silence for so long is an error.
@@ -123,7 +135,11 @@ impl Read for Impatient {
 }
 
 /// Passes on all that a helper says, and returns why it has stopped.
-fn listen(from: Impatient, mut stdout: File, post: impl Fn(Report)) -> io::Result<std::convert::Infallible> {
+fn listen(
+    from: Impatient,
+    streams: [Sender<Vec<u8>>; 2],
+    post: impl Fn(Report),
+) -> io::Result<std::convert::Infallible> {
     let mut from = BufReader::new(from);
     let mut line = Vec::new();
     while line != GREETING.as_bytes() {
@@ -137,7 +153,7 @@ fn listen(from: Impatient, mut stdout: File, post: impl Fn(Report)) -> io::Resul
     loop {
         match channel::read(&mut from)? {
             // Our output is closed only when the job is over.
-            Report::Output(bytes) => _ = stdout.write_all(&bytes),
+            Report::Output(stream, bytes) => _ = streams[stream as usize].send(bytes),
             Report::Alive => {}
             report => post(report),
         }

@@ -73,6 +73,7 @@ mod tests {
 
     use super::super::message::Report;
     use super::*;
+    use crate::stdio::output::Stream;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
@@ -80,8 +81,8 @@ mod tests {
         #[test]
         fn a_message_survives_and_a_cut_one_is_an_error(bytes: Vec<u8>, cut: prop::sample::Index) {
             let mut stream = Vec::new();
-            write(&mut stream, &Report::Output(bytes.clone())).unwrap();
-            prop_assert!(matches!(read(&stream[..]), Ok(Report::Output(back)) if back == bytes));
+            write(&mut stream, &Report::Output(Stream::Stdout, bytes.clone())).unwrap();
+            prop_assert!(matches!(read(&stream[..]), Ok(Report::Output(_, back)) if back == bytes));
             prop_assert!(read::<Report>(&stream[..cut.index(stream.len())]).is_err());
         }
     }

@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -21,7 +23,14 @@ use crate::pmi::Member;
 use crate::process::groups;
 use crate::process::signals::{self, Signals};
 use crate::program::Image;
+use crate::stdio::output::Stream;
 use crate::watched::wait;
+
+/// How many pieces of a stream may be on their way to the launcher's reader.
+const WINDOW: usize = 4;
+
+/// Set as soon as an order to end has come, which may be while many ranks are being started.
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone)]
 struct Launcher(Arc<Mutex<File>>);
@@ -43,10 +52,16 @@ struct Helper<'a> {
 }
 
 pub fn run() -> Result<u8, Failure> {
-    serve().map_err(|error| Failure::system("serve the launcher", error))
+    let served = stdio::stderr().try_clone_to_owned().and_then(|stderr| {
+        let served = serve(&stderr);
+        // For our own complaint.
+        stdio::dup2_stderr(stderr)?;
+        served
+    });
+    served.map_err(|error| Failure::system("serve the launcher", error))
 }
 
-fn serve() -> io::Result<u8> {
+fn serve(stderr: &OwnedFd) -> io::Result<u8> {
     // Before any thread, so that they all inherit the blocked signals.
     let signals = Signals::new()?;
     let mut from_launcher = BufReader::new(File::from(stdio::stdin().try_clone_to_owned()?));
@@ -57,8 +72,20 @@ fn serve() -> io::Result<u8> {
 
     let (orders, beating) = (Mailbox::new()?, launcher.clone());
     let slot = orders.slot();
+    let ((stdout_taken, stdout_receipts), (stderr_taken, stderr_receipts)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
-        std::iter::from_fn(|| channel::read(&mut from_launcher).ok()).for_each(|order| slot.post(Some(order)));
+        while let Ok(order) = channel::read(&mut from_launcher) {
+            let ends = |signal| signals::ENDING.iter().any(|ending| ending.as_raw() == signal);
+            IS_ENDING.fetch_or(
+                matches!(order, Order::End) || matches!(order, Order::Signal(signal) if ends(signal)),
+                Relaxed,
+            );
+            match order {
+                Order::OutputTaken(stream) => _ = [&stdout_taken, &stderr_taken][stream as usize].send(()),
+                order => slot.post(Some(order)),
+            }
+        }
+        IS_ENDING.store(true, Relaxed);
         slot.post(None);
     });
     thread::spawn(move || {
@@ -68,7 +95,10 @@ fn serve() -> io::Result<u8> {
         }
     });
     let (input, pieces) = mpsc::channel();
-    let output = replace_output(launcher.clone())?;
+    let outputs = [
+        replace_output(Stream::Stdout, stdout_receipts, launcher.clone())?,
+        replace_output(Stream::Stderr, stderr_receipts, launcher.clone())?,
+    ];
 
     let Setup { binding, report_bindings, tag, merge_stderr, stdin, .. } = setup;
     let plan = Plan { binding, report_bindings, tag, merge_stderr, stdin, ..Plan::default() };
@@ -80,7 +110,8 @@ fn serve() -> io::Result<u8> {
     while helper.step() {}
     helper.finish();
     stdio::dup2_stdout(File::open("/dev/null")?)?;
-    output.join().map_err(|_| io::Error::other("the output was lost")).map(|()| 0)
+    stdio::dup2_stderr(stderr)?;
+    outputs.into_iter().try_for_each(JoinHandle::join).map_err(|_| io::Error::other("the output was lost")).map(|()| 0)
 }
 
 /// Makes our standard input, which one rank may inherit, a pipe that is filled from the launcher's.
@@ -97,15 +128,24 @@ fn replace_input(pieces: Receiver<Vec<u8>>, launcher: Launcher) -> io::Result<()
     Ok(())
 }
 
-/// Makes our standard output a pipe that is passed on to the launcher.
-fn replace_output(launcher: Launcher) -> io::Result<JoinHandle<()>> {
+/// Makes one of our streams a pipe that is passed on to the launcher. The thread ends when all has been taken there.
+fn replace_output(stream: Stream, receipts: Receiver<()>, launcher: Launcher) -> io::Result<JoinHandle<()>> {
     let (mut reader, writer) = io::pipe()?;
-    stdio::dup2_stdout(writer)?;
+    match stream {
+        Stream::Stdout => stdio::dup2_stdout(writer)?,
+        Stream::Stderr => stdio::dup2_stderr(writer)?,
+    }
     Ok(thread::spawn(move || {
-        let mut buffer = vec![0; 64 << 10];
+        let (mut buffer, mut sent) = (vec![0; 64 << 10], 0);
         while let Ok(length @ 1..) = reader.read(&mut buffer) {
-            launcher.tell(&Report::Output(buffer[..length].to_vec()));
+            launcher.tell(&Report::Output(stream, buffer[..length].to_vec()));
+            sent += 1;
+            if sent >= WINDOW {
+                // If the launcher is gone, there is nothing to wait for.
+                let _ = receipts.recv();
+            }
         }
+        receipts.iter().take(sent.min(WINDOW - 1)).for_each(drop);
     }))
 }
 
@@ -150,6 +190,7 @@ impl Helper<'_> {
             Order::Signal(number) => Signal::from_named_raw(number).into_iter().for_each(groups::signal_all),
             // The input has been closed if no one takes this.
             Order::Input(piece) => _ = self.input.send(piece),
+            Order::OutputTaken(_) => {}
             Order::End | Order::Setup(_) => return false,
         }
         true
@@ -163,14 +204,20 @@ impl Helper<'_> {
 
     fn start(&mut self, image: &Image, ranks: &[Rank]) -> Result<(), Failure> {
         let captured = self.host.can_capture(ranks.len())?;
-        ranks.iter().try_for_each(|rank| self.host.start(rank, image, captured))
+        for rank in ranks {
+            if IS_ENDING.load(Relaxed) || self.signals.pending_end().is_some() {
+                return Err(Failure { code: 1, message: "it was told to end while it started ranks".into() });
+            }
+            self.host.start(rank, image, captured)?;
+        }
+        Ok(())
     }
 
     fn finish(mut self) {
         self.host.kill_all();
         self.host.output.close_pipes();
         while self.host.output.pump(Instant::now()).is_ok() && self.host.output.has_backlog() {
-            wait(self.host.output.interests().collect(), None);
+            wait(self.host.output.interests().collect(), self.host.output.deadline(Instant::now()));
         }
     }
 }

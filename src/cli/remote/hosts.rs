@@ -128,7 +128,7 @@ impl<'a> Remotes<'a> {
                 Some(News::Failed(Failure { code, message: format!("host {host}: {message}") }))
             }
             Ok(Report::WantsInput) => self.input_wanted.as_ref().and_then(|wanted| wanted.send(()).ok()).and(None),
-            Ok(Report::Output(_) | Report::Alive) => None,
+            Ok(Report::Output(..) | Report::Alive) => None,
             Err(error) => {
                 self.hosts.get_mut(host)?.is_open = false;
                 let cause = if error.kind() == io::ErrorKind::UnexpectedEof {

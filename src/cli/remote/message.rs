@@ -11,6 +11,7 @@ use crate::placement::Binding;
 use crate::pmi::Member;
 use crate::process::Exit;
 use crate::program::Image;
+use crate::stdio::output::Stream;
 
 /// A helper's first line. Whatever a login script prints before it is skipped.
 pub const GREETING: &str = concat!("ferrule helper ", env!("CARGO_PKG_VERSION"), "\n");
@@ -38,6 +39,8 @@ pub enum Order {
     Signal(i32),
     /// The next piece of standard input, which is empty at its end. One is sent for each `Report::WantsInput`.
     Input(Vec<u8>),
+    /// One `Report::Output` of this stream has been passed on.
+    OutputTaken(Stream),
     /// Kill what is left, pass on all its output, and exit.
     End,
 }
@@ -47,7 +50,8 @@ pub enum Report {
     Pmi(Member, Vec<u8>),
     Exited(Member, Exit),
     Failed(Failure),
-    Output(Vec<u8>),
+    /// Only a few are sent ahead of their `Order::OutputTaken`, so output that waits never holds up other reports.
+    Output(Stream, Vec<u8>),
     WantsInput,
     Alive,
 }

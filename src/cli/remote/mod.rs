@@ -1,6 +1,6 @@
 //! Ranks on other hosts. The launcher starts one helper on each, through ssh or another command, and the two talk over
-//! that command's standard input and output, so the launcher opens no port. The helper's standard error is passed on as
-//! a rank's would be. A helper kills its ranks when its input ends.
+//! that command's standard input and output, so the launcher opens no port. That command's standard error is passed on
+//! as a rank's would be. A helper kills its ranks when its input ends.
 
 mod call;
 mod channel;

@@ -2,17 +2,25 @@
 //!
 //! An unfinished line is held back. If it stays unfinished, as a prompt does, or grows very long, it is shown and its
 //! source claims the stream: the others wait until the line ends or the claim runs out.
+//!
+//! Memory is bounded if the caller reads nothing while the merger [is congested](Merger::is_congested), and otherwise no
+//! more from a source than it has [room](Merger::room) for.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 const PROMPT_DELAY: Duration = Duration::from_millis(50);
 const CLAIM: Duration = Duration::from_secs(2);
+/// How long a line that keeps flowing may stop a source that has no room left.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// C's stdio writes blocks of this size, which end anywhere in a line and are no prompts.
 const BLOCK: usize = 4096;
 const LONG_LINE: usize = 1 << 20;
-/// A source that has this much waiting stops respecting another's claim.
-const MAX_WAITING: usize = 256 << 20;
+/// What all sources may hold together. Past that, each may still hold its share.
+const BUDGET: usize = 8 << 20;
+const SHARE: usize = 2 * BLOCK;
+/// With this much merged and unwritten, nothing more is merged.
+const MAX_BACKLOG: usize = 1 << 20;
 
 #[derive(Default)]
 struct Source {
@@ -22,15 +30,27 @@ struct Source {
     whole: usize,
     /// When to show the unfinished line.
     due: Option<Instant>,
+    /// Others have broken into its unfinished line, which therefore stops no one again.
+    is_broken: bool,
     closed: bool,
+}
+
+/// The right of the source whose unfinished line ends the stream.
+#[derive(Clone, Copy)]
+struct Claim {
+    owner: usize,
+    until: Instant,
+    /// When it gives way to sources that have no room left; unset until there is one.
+    yields_at: Option<Instant>,
 }
 
 #[derive(Default)]
 pub struct Merger {
     sources: BTreeMap<usize, Source>,
     holding: BTreeSet<usize>,
-    /// The source whose unfinished line ends the stream, and when its claim runs out.
-    claim: Option<(usize, Instant)>,
+    /// The bytes that all sources hold.
+    held: usize,
+    claim: Option<Claim>,
     pub merged: VecDeque<u8>,
 }
 
@@ -49,6 +69,7 @@ impl Merger {
         if source.whole < source.held.len() && !bytes.len().is_multiple_of(BLOCK) {
             source.due.get_or_insert(now + PROMPT_DELAY);
         }
+        self.held += bytes.len();
         self.holding.insert(id);
     }
 
@@ -57,9 +78,37 @@ impl Merger {
         self.holding.insert(id);
     }
 
+    /// How much may be pushed for a source now.
+    pub fn room(&self, id: usize) -> usize {
+        match self.sources.get(&id) {
+            _ if self.held <= BUDGET => usize::MAX,
+            Some(source) if source.held.len() > SHARE => 0,
+            _ => BLOCK,
+        }
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.merged.len() > MAX_BACKLOG
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.holding.is_empty()
+    }
+
+    /// Says that no source was read for so long, which must not count against an unfinished line.
+    pub fn excuse(&mut self, pause: Duration) {
+        if let Some(claim) = &mut self.claim {
+            claim.until += pause;
+            claim.yields_at = claim.yields_at.map(|at| at + pause);
+        }
+    }
+
     /// Moves all that may be shown by `now` to `merged`.
     pub fn advance(&mut self, now: Instant) {
-        let owner = self.claim.map(|(id, _)| id).filter(|id| self.holding.contains(id));
+        if self.is_congested() {
+            return;
+        }
+        let owner = self.claim.map(|claim| claim.owner).filter(|id| self.holding.contains(id));
         let others = self.holding.iter().copied().filter(|id| Some(*id) != owner);
         for id in owner.into_iter().chain(others).collect::<Vec<_>>() {
             self.release(id, now);
@@ -68,49 +117,83 @@ impl Merger {
 
     /// When `advance` next has something to do without more input.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let due = |id: &usize| {
+            let source = &self.sources[id];
+            if source.whole > 0 || source.closed || self.is_too_long(source) { Some(now) } else { source.due }
+        };
         match self.claim {
-            Some((_, until)) if until > now => (!self.holding.is_empty()).then_some(until),
-            _ => (self.holding.iter().map(|id| &self.sources[id]))
-                .filter_map(|source| if source.whole > 0 || source.closed { Some(now) } else { source.due })
-                .min(),
+            Some(claim) if self.holding.contains(&claim.owner) => Some(now),
+            Some(claim) if claim.until > now => self.is_holding().then_some(claim.until),
+            _ => self.holding.iter().filter_map(due).min(),
         }
     }
 
-    fn release(&mut self, id: usize, now: Instant) {
-        let Some(source) = self.sources.get_mut(&id) else { return };
-        let own_claim = self.claim.filter(|(owner, _)| *owner == id).map(|(_, until)| until);
-        if own_claim.is_none() && self.claim.is_some_and(|(_, until)| now < until) && source.held.len() < MAX_WAITING {
+    fn is_too_long(&self, source: &Source) -> bool {
+        source.held.len() - source.whole > if self.held > BUDGET { SHARE } else { LONG_LINE }
+    }
+
+    /// Whether another's claim keeps a source from the stream.
+    fn must_wait(&mut self, id: usize, now: Instant) -> bool {
+        let is_full = self.room(id) == 0;
+        let Some(claim) = self.claim.as_mut().filter(|claim| claim.owner != id && now < claim.until) else {
+            return false;
+        };
+        !is_full || now < *claim.yields_at.get_or_insert(now + PATIENCE)
+    }
+
+    /// Moves what one source may show by `now` to `merged`.
+    pub fn release(&mut self, id: usize, now: Instant) {
+        if self.is_congested() || self.must_wait(id, now) {
             return;
         }
+        let Some(source) = self.sources.get(&id) else { return };
+        let own_claim = self.claim.filter(|claim| claim.owner == id);
         let show_all = source.closed
             || source.due.is_some_and(|due| due <= now)
-            || source.held.len() - source.whole > LONG_LINE
+            || self.is_too_long(source)
             || (own_claim.is_some() && source.whole == 0);
         let length = if show_all { source.held.len() } else { source.whole };
         if length > 0 {
-            if own_claim.is_none() && self.claim.is_some() {
-                self.merged.push_back(b'\n');
-            }
-            for (index, line) in source.held[..length].split_inclusive(|&byte| byte == b'\n').enumerate() {
-                if index > 0 || own_claim.is_none() {
-                    self.merged.extend(&source.tag);
-                }
-                self.merged.extend(line);
-            }
-            // A long line renews its claim as it flows; a trickle of dots does not.
-            let until = own_claim.filter(|_| source.whole == 0 && length < BLOCK).unwrap_or(now + CLAIM);
-            self.claim = (length > source.whole).then_some((id, until));
-            source.held.drain(..length);
-            source.whole = 0;
+            self.show(id, length, own_claim, now);
         }
-        if source.held.is_empty() {
-            source.due = None;
-            self.holding.remove(&id);
-        }
+        let Some(source) = self.sources.get_mut(&id).filter(|source| source.held.is_empty()) else { return };
+        source.due = None;
+        self.holding.remove(&id);
         if source.closed {
             self.sources.remove(&id);
-            self.claim = self.claim.map(|(owner, until)| (owner, if owner == id { now } else { until }));
+            self.claim.iter_mut().filter(|claim| claim.owner == id).for_each(|claim| claim.until = now);
         }
+    }
+
+    /// Merges the lines in a source's first `most` bytes, or as many as there is room for: tags may multiply them.
+    fn show(&mut self, id: usize, most: usize, own_claim: Option<Claim>, now: Instant) {
+        if let Some(other) = self.claim.filter(|_| own_claim.is_none()) {
+            self.merged.push_back(b'\n');
+            self.sources.entry(other.owner).and_modify(|source| source.is_broken = true);
+        }
+        let Some(source) = self.sources.get_mut(&id) else { return };
+        let mut length = 0;
+        for line in source.held[..most].split_inclusive(|&byte| byte == b'\n') {
+            if length > 0 || own_claim.is_none() {
+                self.merged.extend(&source.tag);
+            }
+            self.merged.extend(line);
+            length += line.len();
+            if self.merged.len() > MAX_BACKLOG {
+                break;
+            }
+        }
+        source.is_broken &= source.whole == 0;
+        self.claim = (length > source.whole).then(|| match own_claim.filter(|_| source.whole == 0) {
+            // A long line renews its claim as it flows; a trickle of dots does not.
+            Some(claim) if length < BLOCK => claim,
+            Some(claim) => Claim { until: now + CLAIM, ..claim },
+            None => Claim { owner: id, until: now + CLAIM, yields_at: source.is_broken.then_some(now) },
+        });
+        source.held.drain(..length);
+        source.held.shrink_to(2 * source.held.len());
+        source.whole = source.whole.saturating_sub(length);
+        self.held -= length;
     }
 }
 
@@ -157,6 +240,54 @@ mod tests {
         let (mut merger, start) = (Merger::default(), Instant::now());
         merger.push(0, format!("a\n{}", "b".repeat(BLOCK - 2)).as_bytes(), start);
         assert_eq!(shown(&mut merger, start + CLAIM * 100), "a\n");
+    }
+
+    /// Pushes lines for a source until it has no room.
+    fn fill(merger: &mut Merger, id: usize, now: Instant) {
+        while merger.room(id) > 0 {
+            merger.push(id, format!("{}\n", "b".repeat(BLOCK - 1)).as_bytes(), now);
+            merger.release(id, now);
+            assert!(merger.held < 2 * BUDGET && merger.merged.is_empty());
+        }
+    }
+
+    #[test]
+    fn an_endless_line_stops_the_others_once_and_for_a_while() {
+        let (mut merger, start) = (Merger::default(), Instant::now());
+        merger.push(0, &vec![b'a'; LONG_LINE + 1], start);
+        shown(&mut merger, start);
+        fill(&mut merger, 1, start);
+        for second in 1..=PATIENCE.as_secs() {
+            let now = start + Duration::from_secs(second);
+            merger.push(0, &[b'a'; BLOCK], now);
+            assert_eq!(shown(&mut merger, now).contains('b'), now == start + PATIENCE);
+        }
+        let now = start + PATIENCE;
+        while !shown(&mut merger, now).is_empty() {}
+        merger.push(0, &vec![b'a'; LONG_LINE + 1], now);
+        assert!(shown(&mut merger, now).ends_with('a'));
+        merger.push(1, "b\n".repeat(BUDGET).as_bytes(), now);
+        assert!(shown(&mut merger, now).starts_with("\nb\n"));
+    }
+
+    #[test]
+    fn a_slow_reader_does_not_cost_a_line_its_claim() {
+        let (mut merger, start) = (Merger::default(), Instant::now());
+        merger.push(0, &vec![b'a'; LONG_LINE + 1], start);
+        merger.push(1, b"b\n", start);
+        shown(&mut merger, start);
+        merger.excuse(PATIENCE);
+        assert_eq!(shown(&mut merger, start + PATIENCE), "");
+    }
+
+    #[test]
+    fn tags_are_added_only_as_the_stream_is_written() {
+        let (mut merger, now) = (Merger::default(), Instant::now());
+        merger.open(0, vec![b't'; 999]);
+        merger.push(0, &[b'\n'; 5000], now);
+        merger.close(0);
+        let pieces = std::iter::from_fn(|| merger.deadline(now).map(|_| shown(&mut merger, now).len()));
+        assert_eq!(pieces.inspect(|length| assert!(*length <= MAX_BACKLOG + 1000)).sum::<usize>(), 5_000_000);
     }
 
     proptest! {

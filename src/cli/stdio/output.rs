@@ -1,11 +1,13 @@
 //! Carries the ranks' output from their pipes to ours. A slow reader holds the ranks back, never the launcher.
+//! So does another rank's unfinished line.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{FileType, fstat};
+use rustix::fs::{FileType, Mode, OFlags, fstat};
 use rustix::io::Errno;
 use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
 use rustix::pty::{self, OpenptFlags};
@@ -16,14 +18,13 @@ use super::merge::Merger;
 use super::repeats::Repeats;
 use crate::watched::Watched;
 
-/// With this much unwritten we stop reading.
-const MAX_BACKLOG: usize = 1 << 20;
 /// Enough reads to empty a pipe, and a bound in case a process that we cannot kill keeps filling it.
 const LAST_READS: usize = 256;
+const PIECE: usize = 64 << 10;
 /// The source that the launcher's own messages come from; pipes are numbered after it.
 const LAUNCHER: usize = 0;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub enum Stream {
     Stdout,
     Stderr,
@@ -31,6 +32,8 @@ pub enum Stream {
 
 struct Sink {
     fd: BorrowedFd<'static>,
+    /// The same terminal, opened not to block: one that is ready may still take less than a write.
+    terminal: Option<OwnedFd>,
     is_file: bool,
     broken: bool,
     merger: Merger,
@@ -42,6 +45,8 @@ pub struct PipeId(usize);
 struct Pipe {
     /// The position of its sink.
     sink: usize,
+    /// How often it has been read since the job ended.
+    last_reads: usize,
     /// For a rank that may be restarted, with its number.
     repeats: Option<(usize, Repeats)>,
 }
@@ -49,6 +54,13 @@ struct Pipe {
 pub struct Output {
     pipes: Watched<Pipe>,
     last_pipe: usize,
+    /// The pipe that was read last, so that all get their turn.
+    last_read: usize,
+    /// The pipes that a merger has no room for, each with its sink.
+    paused: BTreeMap<usize, usize>,
+    congested_since: Option<Instant>,
+    /// The job has ended, so a pipe that is empty is closed.
+    is_closing: bool,
     /// One sink if both streams go to the same place; else standard output, then standard error.
     sinks: Vec<Sink>,
     buffer: Vec<u8>,
@@ -60,13 +72,22 @@ impl Output {
         let (out, err) = (fstat(stdout)?, fstat(stderr)?);
         let sink = |fd, mode| {
             let is_file = FileType::from_raw_mode(mode) == FileType::RegularFile;
-            Sink { fd, is_file, broken: false, merger: Merger::default() }
+            Sink { fd, terminal: reopen_terminal(fd), is_file, broken: false, merger: Merger::default() }
         };
         let mut sinks = vec![sink(stdout, out.st_mode)];
         if (out.st_dev, out.st_ino) != (err.st_dev, err.st_ino) {
             sinks.push(sink(stderr, err.st_mode));
         }
-        Ok(Self { pipes: Watched::new()?, last_pipe: LAUNCHER, sinks, buffer: Vec::with_capacity(64 << 10) })
+        Ok(Self {
+            pipes: Watched::new()?,
+            last_pipe: LAUNCHER,
+            last_read: LAUNCHER,
+            paused: BTreeMap::new(),
+            congested_since: None,
+            is_closing: false,
+            sinks,
+            buffer: Vec::new(),
+        })
     }
 
     pub fn streams_meet(&self) -> bool {
@@ -83,7 +104,7 @@ impl Output {
         let terminal = if matches!(stream, Stream::Stdout) { terminal_like(self.sinks[sink].fd).ok() } else { None };
         let (ours, theirs) = terminal.map_or_else(|| pipe_with(PipeFlags::CLOEXEC), Ok)?;
         self.last_pipe += 1;
-        self.pipes.insert(self.last_pipe, ours, Pipe { sink, repeats: None })?;
+        self.pipes.insert(self.last_pipe, ours, Pipe { sink, last_reads: 0, repeats: None })?;
         self.sinks[sink].merger.open(self.last_pipe, tag.into());
         Ok((PipeId(self.last_pipe), theirs))
     }
@@ -115,11 +136,16 @@ impl Output {
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.sinks.iter().any(|sink| !sink.merger.merged.is_empty())
+        self.sinks.iter().any(|sink| !sink.merger.merged.is_empty()) || self.has_leftovers()
     }
 
-    fn is_congested(&self) -> bool {
-        self.sinks.iter().any(|sink| sink.merger.merged.len() > MAX_BACKLOG)
+    /// Whether something of an ended job has still to be read or merged.
+    fn has_leftovers(&self) -> bool {
+        self.is_closing && (self.has_writers() || self.sinks.iter().any(|sink| sink.merger.is_holding()))
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.sinks.iter().any(|sink| sink.merger.is_congested())
     }
 
     /// What to wait for before the next [`pump`](Self::pump).
@@ -130,26 +156,72 @@ impl Output {
     }
 
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        self.sinks.iter().filter(|_| !self.is_congested()).filter_map(|sink| sink.merger.deadline(now)).min()
+        if self.is_congested() {
+            return None;
+        }
+        let merging = self.sinks.iter().filter_map(|sink| sink.merger.deadline(now));
+        merging.chain(self.has_leftovers().then_some(now)).min()
     }
 
     /// Moves what can be moved without waiting. A sink fails once, and swallows its output from then on.
     pub fn pump(&mut self, now: Instant) -> Result<(), Errno> {
-        if !self.is_congested() {
-            self.pipes.ready().into_iter().for_each(|pipe| self.read(pipe, now));
-            self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
+        let pause = self.congested_since.take().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
+        for sink in &mut self.sinks {
+            sink.merger.excuse(pause);
+            sink.merger.advance(now);
         }
-        self.sinks.iter_mut().try_for_each(Sink::write)
-    }
-
-    /// Takes what is in the pipes now, unfinished lines too, and closes them.
-    pub fn close_pipes(&mut self) {
-        let now = Instant::now();
-        for pipe in self.pipes.keys() {
-            self.empty(pipe, now);
-            self.close(pipe);
+        if self.is_closing {
+            self.pipes.keys().into_iter().for_each(|pipe| self.read_leftovers(pipe, now));
+        } else if !self.is_congested() {
+            self.read_ready(now);
         }
         self.sinks.iter_mut().for_each(|sink| sink.merger.advance(now));
+        self.paused.retain(|pipe, sink| self.sinks[*sink].merger.room(*pipe) == 0 || !self.pipes.resume(*pipe));
+        let result = self.sinks.iter_mut().try_for_each(Sink::write);
+        self.congested_since = self.is_congested().then_some(now);
+        result
+    }
+
+    fn read_ready(&mut self, now: Instant) {
+        let mut ready = self.pipes.ready();
+        ready.sort_unstable_by_key(|pipe| pipe.wrapping_sub(self.last_read + 1));
+        for pipe in ready {
+            let Some((_, &mut Pipe { sink, .. })) = self.pipes.get(pipe) else { continue };
+            match self.sinks[sink].merger.room(pipe) {
+                _ if self.is_congested() => return,
+                0 => {
+                    self.pipes.pause(pipe);
+                    self.paused.insert(pipe, sink);
+                }
+                room => {
+                    self.read(pipe, room, now);
+                    self.sinks[sink].merger.release(pipe, now);
+                    self.last_read = pipe;
+                }
+            }
+        }
+    }
+
+    fn read_leftovers(&mut self, pipe: usize, now: Instant) {
+        let Some((fd, Pipe { sink, last_reads, .. })) = self.pipes.get(pipe) else { return };
+        let (sink, merger) = (*sink, &self.sinks[*sink].merger);
+        if merger.is_congested() {
+            return;
+        }
+        match merger.room(pipe) {
+            _ if *last_reads == LAST_READS || !is_ready(fd.as_fd(), PollFlags::IN) => self.close(pipe),
+            0 => {}
+            room => {
+                *last_reads += 1;
+                self.read(pipe, room, now);
+            }
+        }
+        self.sinks[sink].merger.release(pipe, now);
+    }
+
+    /// From now on, what is in the pipes counts as backlog, unfinished lines too, and they are closed once empty.
+    pub fn close_pipes(&mut self) {
+        self.is_closing = true;
     }
 
     fn empty(&mut self, pipe: usize, now: Instant) {
@@ -157,17 +229,16 @@ impl Output {
             if !self.pipes.get(pipe).is_some_and(|(fd, _)| is_ready(fd.as_fd(), PollFlags::IN)) {
                 break;
             }
-            self.read(pipe, now);
+            self.read(pipe, PIECE, now);
         }
     }
 
     /// Reads once from a pipe that is known to be ready.
-    fn read(&mut self, pipe: usize, now: Instant) {
-        let Some((fd, Pipe { sink, repeats })) = self.pipes.get(pipe) else { return };
-        self.buffer.clear();
-        if !matches!(rustix::io::read(fd, rustix::buffer::spare_capacity(&mut self.buffer)), Ok(1..)) {
-            return self.close(pipe);
-        }
+    fn read(&mut self, pipe: usize, most: usize, now: Instant) {
+        let Some((fd, Pipe { sink, repeats, .. })) = self.pipes.get(pipe) else { return };
+        self.buffer.resize(most.min(PIECE), 0);
+        let Ok(length @ 1..) = rustix::io::read(fd, &mut self.buffer[..]) else { return self.close(pipe) };
+        self.buffer.truncate(length);
         let changed = repeats.as_mut().and_then(|(rank, repeats)| repeats.filter(&mut self.buffer).then_some(*rank));
         self.sinks[*sink].merger.push(pipe, &self.buffer, now);
         if let Some(rank) = changed {
@@ -198,6 +269,12 @@ fn terminal_like(ours: BorrowedFd<'_>) -> Result<(OwnedFd, OwnedFd), Errno> {
     Ok((reader, writer))
 }
 
+fn reopen_terminal(fd: BorrowedFd<'_>) -> Option<OwnedFd> {
+    // The name of a pseudo-terminal's master would open a new one.
+    let name = termios::ttyname(fd, Vec::new()).ok().filter(|name| !name.to_bytes().ends_with(b"ptmx"))?;
+    rustix::fs::open(name, OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok()
+}
+
 impl Sink {
     fn write(&mut self) -> Result<(), Errno> {
         let backlog = &mut self.merger.merged;
@@ -208,7 +285,7 @@ impl Sink {
             let bytes = backlog.as_slices().0;
             // A pipe that is ready takes this much without blocking.
             let length = if self.is_file { bytes.len() } else { bytes.len().min(PIPE_BUF) };
-            match rustix::io::write(self.fd, &bytes[..length]) {
+            match rustix::io::write(self.terminal.as_ref().map_or(self.fd, AsFd::as_fd), &bytes[..length]) {
                 Ok(written) => drop(backlog.drain(..written)),
                 Err(Errno::AGAIN | Errno::INTR) => break,
                 Err(error) => {

@@ -9,6 +9,7 @@ use super::{GUEST, Supervisor};
 use crate::failure::Failure;
 use crate::pmi::server::Phase;
 use crate::remote::News;
+use crate::verdict;
 use crate::watched::wait;
 
 /// How long a job that was told to end waits for the reader of its output.
@@ -23,15 +24,15 @@ impl Supervisor<'_> {
         self.remotes.end();
         self.pump_while(|supervisor| supervisor.remotes.are_open());
         self.host.output.close_pipes();
-        self.finish_observing();
         self.flush();
+        self.finish_observing();
         let extinction = |code| Failure { code, message: "no rank survived".into() };
         let failure =
             self.cause.take().or(self.flaw.take()).or(self.loss.filter(|_| !self.has_survivor).map(extinction));
         if let Some(failure) = &failure {
             self.host.output.say(&failure.message);
-            self.flush();
         }
+        self.flush();
         if let Some(guest) = self.guest.filter(|_| self.server.phase(GUEST) == Phase::Initialized) {
             // It would wait for ever for the ranks that we have killed. It may be gone already.
             let _ = kill_process(guest, Signal::KILL);
@@ -67,11 +68,21 @@ impl Supervisor<'_> {
                     self.observer.receive(member, &line, &mut self.server);
                 }
             }
-            if !is_needed(self) || give_up_at.is_some_and(|at| at <= now) {
+            if !is_needed(self) {
                 return;
             }
+            if self.time_out_at.take_if(|at| *at <= now).is_some() {
+                self.dismiss(Signal::TERM, verdict::of_time_out(self.plan));
+                give_up_at = give_up_at.or(Some(now + LAST_OUTPUT));
+            }
+            // What can be moved without waiting is not given up.
+            let next = self.host.output.deadline(now);
+            if give_up_at.is_some_and(|at| at <= now) && next.is_none_or(|at| at > now) {
+                return;
+            }
+            let deadline = [give_up_at, next, self.time_out_at].into_iter().flatten().min();
             let ours = [PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.remotes, PollFlags::IN)];
-            wait(ours.into_iter().chain(self.host.output.interests()).collect(), give_up_at);
+            wait(ours.into_iter().chain(self.host.output.interests()).collect(), deadline);
             if let Some(signal) = self.signals.take() {
                 self.signalled(signal);
                 give_up_at = give_up_at.or(self.dismissed.then_some(now));

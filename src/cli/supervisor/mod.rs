@@ -28,8 +28,6 @@ use crate::restart::{self, Decision, Lives};
 use crate::verdict::{self, Verdict};
 use crate::watched::wait;
 
-/// The exit code after a time-out, as from `timeout`.
-const TIMED_OUT: u8 = 124;
 /// The program that we serve but did not start.
 const GUEST: Member = Member(0);
 
@@ -137,11 +135,7 @@ impl Supervisor<'_> {
         self.pump_output(now);
         self.host.input.iter_mut().for_each(|input| input.pump(now));
         if self.time_out_at.take_if(|at| *at <= now).is_some() {
-            let seconds = self.plan.timeout.unwrap_or_default().as_secs_f64();
-            self.dismiss(
-                Signal::TERM,
-                Failure { code: TIMED_OUT, message: format!("the job timed out after {seconds} s") },
-            );
+            self.dismiss(Signal::TERM, verdict::of_time_out(self.plan));
         }
         if self.is_idle() {
             self.remotes.end();
@@ -193,8 +187,7 @@ impl Supervisor<'_> {
             }
         } else if signals::ENDING.contains(&signal) {
             self.guest = None;
-            let message = format!("the job was ended by {}", signals::describe(signal.as_raw()));
-            self.dismiss(signal, Failure::signal(signal.as_raw(), message));
+            self.dismiss(signal, verdict::of_signal(signal));
         } else {
             self.signal_ranks(signal);
             if signal == Signal::TSTP {

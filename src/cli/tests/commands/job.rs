@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,15 @@ pub fn command(flags: &str, script: &str) -> Command {
     }
     command.env("MPIEXEC", MPIEXEC).stdin(Stdio::null());
     command
+}
+
+/// The flag for a stand-in for `ssh`, made in `folder`, that runs its command here.
+pub fn remote_shell(folder: &Path) -> String {
+    let file = folder.join("rsh");
+    // A file that this process had open for writing could still be open in another test's child, and refuse to run.
+    let write = r#"printf '#!/bin/sh\nexec sh -c "exec $2"\n' >"$0"; chmod +x "$0""#;
+    assert!(Command::new("sh").args(["-c", write]).arg(&file).status().unwrap().success());
+    format!("-launcher-exec {}", file.display())
 }
 
 pub fn run(flags: &str, script: &str) -> Outcome {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use rustix::process::{Signal, ioctl_tiocsctty, setsid};
 use rustix::pty::{self, OpenptFlags};
 
-use crate::job::{Job, command, eventually, run};
+use crate::job::{Job, command, eventually, remote_shell, run};
 
 #[test]
 fn lines_of_any_length_stay_whole() {
@@ -82,6 +82,59 @@ fn a_reader_that_has_stopped_does_not_make_the_launcher_deaf() {
     assert_eq!(job.line(), "y");
     let _unread = job.stdout.take();
     job.signal(Signal::TERM);
+    job.finish().assert_failed(143, "ended by signal 15");
+}
+
+/// Prints the most memory that the launcher has had, in KiB, on standard error.
+const PEAK: &str = r#"peak() { awk '/VmHWM/ { print $2 }' /proc/$PPID/status >&2; }"#;
+
+#[test]
+fn output_that_cannot_be_shown_yet_holds_back_the_ranks_and_is_not_lost() {
+    const MEGABYTE: u64 = 1_000_000;
+    let gush = r#"yes "$(printf %0999d 0)" | head -c 100000000"#;
+    for (flags, script, least) in [
+        (
+            "-n 2",
+            format!("if [ $PMI_RANK = 0 ]; then printf working...; sleep 1; else sleep 0.2; {gush}; fi"),
+            100 * MEGABYTE,
+        ),
+        ("-n 2", "head -c 60000000 /dev/zero".into(), 120 * MEGABYTE),
+        ("-n 120", "head -c 1000000 /dev/zero".into(), 120 * MEGABYTE),
+        (
+            &*format!("-prepend-pattern {}", "t".repeat(1999)),
+            "head -c 60000 /dev/zero | tr '\\0' '\\n'".into(),
+            120 * MEGABYTE,
+        ),
+    ] {
+        let mut job = Job::start(&mut command(&format!("{flags} SCRIPT"), &format!("{PEAK}; {script}; peak")));
+        let bytes = std::io::copy(&mut job.stdout.take().unwrap(), &mut std::io::sink()).unwrap();
+        assert!((least..least + 1000).contains(&bytes), "{bytes} bytes from {script}");
+        let outcome = job.finish();
+        let peak = outcome.err.lines().map(|line| line.trim_start_matches('t').parse::<u64>().unwrap()).max().unwrap();
+        assert!(outcome.code == 0 && peak < 48 << 10, "{peak} KiB for {script}");
+    }
+}
+
+#[test]
+fn the_time_limit_holds_while_the_last_output_waits_for_its_reader() {
+    let mut job = Job::start(&mut command("--timeout 1 seq 100000", ""));
+    let _unread = job.stdout.take();
+    job.finish().assert_failed(124, "timed out");
+}
+
+#[test]
+fn another_host_serves_its_ranks_while_their_output_waits() {
+    let folder = tempfile::tempdir().unwrap();
+    // The rank asks once `yes` has written nothing for a while.
+    let script = r#"trap ': >ended; exit' TERM; yes & written() { grep wchar /proc/$!/io; }
+        until before=$(written); sleep 0.3; [ "$before" = "$(written)" ]; do :; done
+        init; : >served; wait"#;
+    let mut command = command(&format!("{} -host far SCRIPT", remote_shell(folder.path())), script);
+    let mut job = Job::start(command.current_dir(&folder));
+    let _unread = job.stdout.take();
+    eventually("the rank has an answer", || folder.path().join("served").exists());
+    job.signal(Signal::TERM);
+    eventually("the rank has the signal", || folder.path().join("ended").exists());
     job.finish().assert_failed(143, "ended by signal 15");
 }
 
