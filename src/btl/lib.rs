@@ -14,7 +14,7 @@ mod traffic;
 use ferrule_rte::{Peer, Processes};
 
 pub use pessimist::Bookmark;
-pub use router::Router;
+pub use router::{FORKED, Router};
 pub use selection::Transport;
 pub use sm::{Pager, SINGLE_COPY, Sleep};
 

@@ -17,8 +17,9 @@ pub type Environment = BTreeMap<OsString, OsString>;
 const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
 
 /// Prefixes of the variables that describe a rank's place in some other job.
-const OUTER_JOB: [&str; 9] = [
+const OUTER_JOB: [&str; 10] = [
     MANY_HOSTS,
+    ferrule_rte::CONTACT_VARIABLE,
     ferrule_rte::LOG_VARIABLE,
     ferrule_sys::clock::ORIGIN_VARIABLE,
     "PMI_",

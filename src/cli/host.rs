@@ -172,9 +172,11 @@ impl<'a> Host<'a> {
             (stderr.or(joined), 2),
             (Some(theirs.as_fd()), self.null.as_raw_fd()),
         ];
+        let place = [self.null.as_raw_fd() as usize, rank.rank, rank.size];
+        let contact = self.links.contact(rank.member, theirs.as_fd(), place)?;
         let start = Start {
             image,
-            variables: &self.variables(rank).into_iter().chain(log).collect::<Vec<_>>(),
+            variables: &self.variables(rank).into_iter().chain([contact]).chain(log).collect::<Vec<_>>(),
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
             seat: self.placement.seat(seat),
             descriptor_limit: self.descriptor_limit,

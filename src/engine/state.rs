@@ -59,6 +59,19 @@ pub(crate) fn is_engine_wanted() -> bool {
     ENGINE.is_wanted()
 }
 
+pub(crate) fn is_engine_taken() -> bool {
+    ENGINE.is_taken()
+}
+
+/// Leaks the engine, so that the next [`with`] finds a new one.
+///
+/// # Safety
+/// As for [`BiasedLock::abandon`].
+pub(crate) unsafe fn abandon_engine() {
+    // SAFETY: passed on from the caller.
+    unsafe { ENGINE.abandon() }
+}
+
 /// Like [`with`], but gives up if the engine stays taken, as it does under a signal handler that interrupted it.
 pub(crate) fn with_unless_stuck(body: impl FnOnce(&mut Engine)) {
     const ATTEMPTS: u32 = 200;

@@ -78,6 +78,10 @@ impl Launcher for Guest {
         self.own.lookup(rank)
     }
 
+    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
+        self.own.hosts(size)
+    }
+
     fn suspend(&mut self) -> Result<()> {
         self.host.suspend().and(self.own.suspend())
     }

@@ -2,10 +2,13 @@
 
 use std::num::NonZeroI32;
 
+use ferrule_sys::tunable;
+
+use crate::connection::{Contact, Offer, maker_of};
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
 use crate::singleton::Singleton;
-use crate::{Card, Error, Result};
+use crate::{Card, Error, Result, lineage};
 
 /// What the launcher says of this process and its job.
 #[derive(Clone, Debug)]
@@ -14,8 +17,12 @@ pub struct Job {
     pub id: u64,
     pub rank: u32,
     pub size: u32,
-    /// The ranks on this host, this one included.
+    /// The ranks on this host, this one included. Without `first_on_host`, it is `size` until cards have been exchanged.
     pub local_size: u32,
+    /// The lowest rank on this host, if the launcher says.
+    pub first_on_host: Option<u32>,
+    /// Whether this process has a network namespace of its own, in which its launcher's other ranks cannot find its sockets.
+    pub is_isolated: bool,
     /// How often this rank has been started, if it can be restarted. Otherwise 0.
     pub life: u32,
     /// Which of the launcher's programs this rank runs.
@@ -29,9 +36,11 @@ pub struct Job {
 }
 
 impl Job {
-    /// Whether the job has several hosts, or our launcher may spawn its relatives on others.
+    /// Whether the job may have several hosts, or our launcher may spawn its relatives on others.
     pub fn may_meet_other_hosts(&self) -> bool {
-        self.local_size < self.size || self.own_launcher && std::env::var_os("MPIEXEC_MANY_HOSTS").is_some()
+        self.local_size < self.size
+            || self.size > 1 && self.first_on_host.is_none()
+            || self.own_launcher && std::env::var_os("MPIEXEC_MANY_HOSTS").is_some()
     }
 }
 
@@ -73,27 +82,53 @@ const SIZE_VARIABLES: [(&str, &str); 4] = [
 ];
 
 pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
-    if let Some(descriptor) = number_in("PMI_FD")? {
-        match Pmi::join(descriptor) {
-            Ok((job, pmi)) => return Ok((job, Box::new(pmi))),
-            // The variable may be left over from a launcher that started this one.
-            Err(error) if Pmix::is_offered() => log::debug!("{error}"),
-            Err(error) => return Err(error),
-        }
+    let offer = match Offer::from_environment() {
+        // The variables may be left over from a launcher that started this one.
+        Err(_) if Pmix::is_offered() => None,
+        offer => offer?,
+    };
+    let socket = offer.as_ref().and_then(Offer::inherited);
+    let is_launched = offer.is_some() || Pmix::is_offered();
+    // A rank hides its socket from its children, so one that is here comes from a launcher that the rank has started.
+    if socket.is_none() && lineage::has_inherited_mark()
+        || is_launched && lineage::has_joined_ancestor(socket.and_then(maker_of))
+    {
+        log::debug!("a rank has started this process, which is a world of one");
+        return Ok(alone_within_a_job());
     }
-    if Pmix::is_offered() {
-        let (job, pmix) = Pmix::join()?;
-        return Ok((job, Box::new(pmix)));
+    let (job, launcher): (_, Box<dyn Launcher>) = match (offer, socket) {
+        (Some(offer), Some(socket)) => Pmi::join(&offer, socket).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
+        _ if Pmix::is_offered() => Pmix::join().map(|(job, pmix)| (job, Box::new(pmix) as _))?,
+        (Some(offer), None) => Pmi::join(&offer, offer.recover()?).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
+        (None, _) => return refuse_other_jobs().map(|()| (Singleton::job(), Box::new(Singleton) as _)),
+    };
+    lineage::mark_as_joined();
+    Ok((job, launcher))
+}
+
+/// The settings for failures and checkpoints that it has inherited are the outer job's.
+fn alone_within_a_job() -> (Job, Box<dyn Launcher>) {
+    for setting in tunable::all().into_iter().filter(|setting| setting.name.starts_with("ft_")) {
+        setting.set(&setting.default_text()).expect("a default is valid");
     }
+    (Singleton::job(), Box::new(Singleton))
+}
+
+/// Fails if the environment shows a job that offers no way in.
+fn refuse_other_jobs() -> Result<()> {
     if std::env::var_os("PMI_PORT").is_some() {
         return Err(Error("cannot join the job that PMI_PORT shows: start Hydra without -pmi-port".into()));
     }
+    // Our launcher sets other MPIs' variables too. They stay when a script unsets PMI's to run a program alone.
+    let own_size = Contact::from_environment().map(|contact| contact.place[2]);
     for (variable, reason) in SIZE_VARIABLES {
-        if let Some(size @ 2..) = number_in(variable)? {
+        if let Some(size @ 2..) = number_in(variable)?
+            && !(variable.ends_with("_COMM_WORLD_SIZE") && own_size == Some(size.into()))
+        {
             return Err(Error(format!("cannot join the job of {size} processes that {variable} shows: {reason}")));
         }
     }
-    Ok((Singleton::job(), Box::new(Singleton)))
+    Ok(())
 }
 
 pub(crate) fn no_card(rank: u32) -> Error {

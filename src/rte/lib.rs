@@ -2,9 +2,13 @@
 //! from whatever launched it.
 
 mod bulletin;
+mod connection;
 pub mod diagnosis;
 mod guest;
+mod hosts;
 mod launcher;
+mod libpmix;
+mod lineage;
 mod lives;
 mod mapping;
 mod pmi;
@@ -21,9 +25,10 @@ use std::sync::Arc;
 use rustix::process::Pid;
 
 pub use bulletin::{Bulletin, Bulletins};
+pub use connection::{CONTACT_VARIABLE, Contact};
 pub use launcher::{Job, Launcher};
 pub use lives::LOG_VARIABLE;
-pub use pmi::{Pmi, Reply};
+pub use pmi::{Pmi, Reply, SOCKET_REQUEST};
 pub use policy::{ON_FAILURE, Policy};
 pub use processes::{Card, Peer, ProcessName, Processes};
 pub use services::Program;
@@ -41,6 +46,8 @@ pub struct Runtime {
     pub processes: Processes,
     pub launcher: Box<dyn Launcher>,
     pub bulletins: Arc<Bulletins>,
+    /// Empty until [`Runtime::hosts`] is first called.
+    hosts: Vec<u32>,
 }
 
 impl Runtime {
@@ -49,12 +56,20 @@ impl Runtime {
         let (job, launcher) = launcher::detect()?;
         log::debug!("joined {job:?}");
         voice::set_rank(job.rank);
-        let mut runtime =
-            Self { processes: Processes::new(job.id, job.size), job, launcher, bulletins: Arc::default() };
+        let processes = Processes::new(job.id, job.size);
+        let mut runtime = Self { processes, job, launcher, bulletins: Arc::default(), hosts: Vec::new() };
         if Policy::current() == Policy::Restart {
             runtime.job.life = runtime.life_of(runtime.job.rank)?;
         }
         Ok(runtime)
+    }
+
+    /// For a forked child, which must say nothing to its parent's launcher. It leaks the connection, unclosed.
+    pub fn detach(&mut self) {
+        std::mem::forget(std::mem::replace(&mut self.launcher, Box::new(singleton::Singleton)));
+        std::mem::forget(std::mem::take(&mut self.bulletins));
+        (self.job.own_launcher, self.job.life) = (false, 0);
+        voice::set_forked();
     }
 
     pub fn me(&self) -> Peer {
@@ -68,6 +83,8 @@ impl Runtime {
         }
         self.launcher.publish(self.job.rank, &card)?;
         self.processes.set_card(self.me(), card);
+        self.count_ranks_on_host()?;
+        log::debug!("{} of the job's {} ranks are on this host", self.job.local_size, self.job.size);
         Ok(())
     }
 

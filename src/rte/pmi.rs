@@ -3,22 +3,25 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use ferrule_sys::host;
+use ferrule_sys::{exports, fork, host, passing};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::net::{SendFlags, sockopt};
+use rustix::net::{RecvFlags, SendFlags};
 
+use crate::connection::{Offer, maker_of};
 use crate::diagnosis::{self, INVITATION, Notice, Question};
 use crate::launcher::{no_card, number_in};
-use crate::mapping::{hosts_in, ranks_beside};
+use crate::mapping::hosts_in;
 use crate::{Card, Error, Job, Launcher, Result};
 
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
+/// Asks our launcher for a [`passing::socket`] from its own network namespace. The reply is the same line, with the socket.
+pub const SOCKET_REQUEST: &str = "cmd=ferrule_socket";
 
 /// One line from the launcher. Launchers differ in which fields they send, and in their order.
 pub struct Reply(pub(crate) String);
@@ -55,41 +58,59 @@ pub struct Pmi {
 }
 
 impl Pmi {
-    pub(crate) fn join(descriptor: u32) -> Result<(Job, Self)> {
-        let required =
-            |variable| number_in(variable)?.ok_or_else(|| Error(format!("PMI_FD is set, but not {variable}")));
-        let (rank, size) = (required("PMI_RANK")?, required("PMI_SIZE")?);
-        if rank >= size {
-            return Err(Error(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
-        }
-        let descriptor = descriptor.min(i32::MAX as u32) as i32;
-        // SAFETY: the number is only passed to the kernel, which refuses it if it is not an open socket.
-        let borrowed = unsafe { BorrowedFd::borrow_raw(descriptor) };
-        let credentials = sockopt::socket_type(borrowed)
-            .and_then(|_| fcntl_setfd(borrowed, FdFlags::CLOEXEC))
-            .map(|()| sockopt::socket_peercred(borrowed))
-            .map_err(|error| Error(format!("PMI_FD is {descriptor}, but that is not a launcher's socket: {error}")))?;
-        // The original stays open until exit. Hydra kills a rank that closes it, even before the rank has said why.
-        let mut pmi = Self::open(borrowed.try_clone_to_owned().map_err(lost)?.into())?;
+    /// `socket` stays open until exit. Hydra kills a rank that closes it, even before the rank has said why.
+    pub(crate) fn join(offer: &Offer, socket: BorrowedFd<'static>) -> Result<(Job, Self)> {
+        let (rank, size) = (offer.rank, offer.size);
+        fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(lost)?;
+        fork::close_in_children(socket);
+        let mut pmi = Self::open(socket.try_clone_to_owned().map_err(lost)?.into())?;
 
+        let is_in_own_network = passing::is_in_own_network(socket);
+        if let Some(contact) = offer.contact {
+            host::adopt_identity(contact.host);
+            if is_in_own_network != Some(true) {
+                exports::use_socket(pmi.request_socket()?);
+            }
+        }
         pmi.mapping = pmi.get("PMI_process_mapping")?.unwrap_or_default();
+        let hosts = hosts_in(&pmi.mapping, size).unwrap_or_default();
+        let beside = || (0..size).zip(&hosts).filter(|(_, host)| **host == hosts[rank as usize]).map(|(rank, _)| rank);
         let job = Job {
             id: host::digest(&pmi.space),
             rank,
             size,
             life: 0,
-            local_size: ranks_beside(&pmi.mapping, rank, size).unwrap_or(size),
+            local_size: if hosts.is_empty() { size } else { beside().count() as u32 },
+            first_on_host: beside().next(),
+            is_isolated: is_in_own_network == Some(false),
             appnum: pmi.request("cmd=get_appnum")?.number("appnum"),
             universe_size: pmi.request("cmd=get_universe_size")?.number("size"),
             spawned: number_in("PMI_SPAWNED")?.is_some_and(|spawned| spawned != 0),
             own_launcher: pmi.restartable,
-            launcher_pid: credentials.ok().map(|credentials| credentials.pid.as_raw_nonzero()),
+            launcher_pid: maker_of(socket).map(|pid| pid.as_raw_nonzero()),
         };
         Ok((job, pmi))
     }
 
+    /// It reads past the buffer, which would lose the descriptor. Nothing else that may come so early matters.
+    fn request_socket(&mut self) -> Result<OwnedFd> {
+        self.send(format!("{SOCKET_REQUEST}\n").as_bytes())?;
+        let mut bytes = [0; 4096];
+        loop {
+            match passing::receive(self.socket.get_ref().as_fd(), &mut bytes, RecvFlags::empty()).map_err(lost)? {
+                (_, Some(socket)) => return Ok(socket),
+                (0, None) => return Err(lost("it hung up")),
+                (len, None) if String::from_utf8_lossy(&bytes[..len]).contains(SOCKET_REQUEST) => {
+                    return Err(Error("the launcher has no socket for this rank; see ulimit -n".into()));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Greets the launcher at the other end of `socket`.
     pub fn open(socket: UnixStream) -> Result<Self> {
+        fork::close_in_children(socket.as_fd());
         let mut pmi = Self {
             socket: BufReader::new(socket),
             space: String::new(),
@@ -119,7 +140,8 @@ impl Pmi {
 
     /// Leaves reading to another thread, which `start` gives the socket. No reply may be on its way.
     pub(crate) fn divert(&mut self, start: impl FnOnce(UnixStream) -> std::io::Result<Receiver<Reply>>) -> Result<()> {
-        let replies = self.socket.get_ref().try_clone().and_then(start);
+        let replies =
+            self.socket.get_ref().try_clone().inspect(|copy| fork::close_in_children(copy.as_fd())).and_then(start);
         self.diverted = Some(replies.map_err(|error| Error(format!("cannot listen to the launcher: {error}")))?);
         Ok(())
     }

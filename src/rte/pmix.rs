@@ -2,13 +2,14 @@
 //! loaded only when the environment shows such a launcher. The calls and layouts used here are those of versions 2 to 6.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::num::NonZeroI32;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
 use ferrule_sys::{host, tunable};
 use libloading::Library;
 
-use crate::{Card, Error, Job, Launcher, Result};
+use crate::libpmix::{self, SONAME};
+use crate::{Card, Error, Job, Launcher, Result, lineage};
 
 tunable!(
     LIBRARY,
@@ -17,7 +18,6 @@ tunable!(
     "The PMIx library to load under a launcher that needs one. By default the launcher's own, or else `libpmix.so.2`."
 );
 
-const SONAME: &str = "libpmix.so.2";
 const CARD_KEY: &CStr = c"ferrule.card";
 
 const WHOLE_JOB: u32 = u32::MAX - 1;
@@ -37,6 +37,15 @@ struct Process {
 struct Value {
     kind: u16,
     data: Data,
+}
+
+impl Value {
+    fn text(&self) -> Option<String> {
+        // SAFETY: the kind says which field is set, and a string that is not null ends in a zero.
+        let text =
+            unsafe { (self.kind == STRING && !self.data.string.is_null()).then(|| CStr::from_ptr(self.data.string)) };
+        text.map(|text| text.to_string_lossy().into_owned())
+    }
 }
 
 #[repr(C)]
@@ -75,7 +84,7 @@ struct Calls {
 }
 
 impl Calls {
-    fn load(file: &str) -> std::result::Result<Self, libloading::Error> {
+    fn load(file: &Path) -> std::result::Result<Self, libloading::Error> {
         // SAFETY: the types are those of PMIx's header. The library is never unloaded, since it runs a thread.
         unsafe {
             let library = Box::leak(Box::new(Library::new(file)?));
@@ -104,11 +113,11 @@ impl Pmix {
     }
 
     pub(crate) fn join() -> Result<(Job, Self)> {
-        let server = server();
-        let calls = match (LIBRARY.text(), &server) {
-            (chosen, _) if !chosen.is_empty() => Calls::load(&chosen),
-            (_, Some((_, file))) => Calls::load(file).or_else(|_| Calls::load(SONAME)),
-            _ => Calls::load(SONAME),
+        let (server, file) = libpmix::in_ancestor().unzip();
+        let calls = match LIBRARY.text() {
+            chosen if !chosen.is_empty() => Calls::load(&PathBuf::from(chosen)),
+            _ => (file.or_else(libpmix::of_slurm).and_then(|file| Calls::load(&file).ok()))
+                .map_or_else(|| Calls::load(SONAME.as_ref()), Ok),
         };
         let calls = calls.map_err(|cause| {
             refusal(format_args!("{cause}; install libpmix, or name it in {}", tunable::variable_for(LIBRARY.name)))
@@ -123,17 +132,21 @@ impl Pmix {
         let size = size.ok_or_else(|| refusal("the launcher does not tell its size"))?;
         // Open MPI 4's names have 16 bits to tell launchers apart, but it gives each job a random key too.
         let key = std::env::var_os("OMPI_MCA_orte_precondition_transports");
+        let beside = pmix.ranks_on_host(size);
+        let launcher = server.filter(|_| lineage::proc_is_ours()).or_else(rustix::process::getppid);
         let job = Job {
             id: host::digest(&(me.namespace.split(|byte| *byte == 0).next(), key)),
             rank: me.rank,
             size,
             life: 0,
-            local_size: pmix.number(WHOLE_JOB, c"pmix.local.size").map_or(size, |local| local.clamp(1, size)),
+            local_size: beside.as_ref().map_or(size, |ranks| ranks.len() as u32),
+            first_on_host: beside.and_then(|ranks| ranks.into_iter().min()),
+            is_isolated: false,
             appnum: pmix.number(me.rank, c"pmix.appnum").and_then(|appnum| appnum.try_into().ok()),
             universe_size: pmix.number(WHOLE_JOB, c"pmix.univ.size").and_then(|slots| slots.max(size).try_into().ok()),
             spawned: false,
             own_launcher: false,
-            launcher_pid: server.map(|(pid, _)| pid).or_else(parent),
+            launcher_pid: launcher.map(|pid| pid.as_raw_nonzero()),
         };
         Ok((job, pmix))
     }
@@ -164,6 +177,16 @@ impl Pmix {
         }
     }
 
+    /// Not every launcher tells where the other ranks are, but each names those that are here.
+    fn ranks_on_host(&self, size: u32) -> Option<Vec<u32>> {
+        if self.number(WHOLE_JOB, c"pmix.local.size") == Some(size) {
+            return Some((0..size).collect());
+        }
+        let list = self.get(WHOLE_JOB, c"pmix.lpeers", &[Info::flag("pmix.optional")], Value::text)?;
+        let ranks = list.split(',').map(|rank| rank.trim().parse().ok().filter(|rank| *rank < size));
+        ranks.collect::<Option<Vec<_>>>().filter(|ranks| ranks.contains(&self.me.rank))
+    }
+
     /// A fact that the launcher gave at the start. Asking it for one that it lacks could wait for ever.
     fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
         let held_only = [Info::flag("pmix.optional")];
@@ -177,23 +200,6 @@ impl Pmix {
 
 fn refusal(cause: impl std::fmt::Display) -> Error {
     Error(format!("cannot join the job that PMIX_NAMESPACE shows: {cause}"))
-}
-
-fn parent() -> Option<NonZeroI32> {
-    rustix::process::getppid().map(|pid| pid.as_raw_nonzero())
-}
-
-/// The nearest ancestor that has loaded libpmix, and its file. Scripts may stand between it and this process.
-fn server() -> Option<(NonZeroI32, String)> {
-    let read = |pid: NonZeroI32, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
-    let parent_of =
-        |pid: &_| read(*pid, "status")?.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok();
-    std::iter::successors(parent(), parent_of).find_map(|pid| {
-        let maps = read(pid, "maps")?;
-        let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-        let file = files.find(|file| file.rsplit('/').next().is_some_and(|name| name.starts_with(SONAME)))?;
-        Some((pid, file.to_owned()))
-    })
 }
 
 impl Launcher for Pmix {
@@ -211,15 +217,7 @@ impl Launcher for Pmix {
     }
 
     fn lookup(&mut self, rank: u32) -> Result<Card> {
-        let card = self.get(rank, CARD_KEY, &[], |value| {
-            // SAFETY: the kind says which field is set, and we publish no null string.
-            (value.kind == STRING).then(|| unsafe { CStr::from_ptr(value.data.string) }.to_string_lossy().into_owned())
-        });
-        card.map(Card).ok_or_else(|| crate::launcher::no_card(rank))
-    }
-
-    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
-        (0..size).map(|rank| self.number(rank, c"pmix.nodeid")).collect()
+        self.get(rank, CARD_KEY, &[], Value::text).map(Card).ok_or_else(|| crate::launcher::no_card(rank))
     }
 
     // Not every launcher lets a process join twice, so it hears of the end only at exit.

@@ -12,6 +12,8 @@ impl Singleton {
             size: 1,
             life: 0,
             local_size: 1,
+            first_on_host: Some(0),
+            is_isolated: false,
             appnum: None,
             universe_size: None,
             spawned: false,

@@ -1,8 +1,8 @@
 //! Lines for the user, which name the rank that they come from.
 
 use std::io::Write;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, fstat};
@@ -10,8 +10,14 @@ use rustix::io::ioctl_fionread;
 
 /// A static, since a panic may come from anywhere. Negative until the job is joined.
 static RANK: AtomicI64 = AtomicI64::new(-1);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn set_forked() {
+    IS_FORKED.store(true, Relaxed);
+}
 
 pub(crate) fn set_rank(rank: u32) {
+    IS_FORKED.store(false, Relaxed);
     RANK.store(rank.into(), Relaxed);
 }
 
@@ -19,6 +25,7 @@ pub(crate) fn set_rank(rank: u32) {
 pub fn warn(message: &str) {
     let line = match RANK.load(Relaxed) {
         ..0 => format!("ferrule: {message}\n"),
+        rank if IS_FORKED.load(Relaxed) => format!("ferrule: a child of rank {rank}: {message}\n"),
         rank => format!("ferrule: rank {rank}: {message}\n"),
     };
     // There is nowhere to report a failure to report.

@@ -3,12 +3,15 @@
 pub mod clock;
 pub mod copy;
 pub mod cores;
+pub mod exports;
 pub mod fence;
+pub mod fork;
 pub mod futex;
 pub mod host;
 pub mod lock;
 pub mod memcheck;
 pub mod memory;
+pub mod passing;
 pub mod remote;
 pub mod shared;
 pub mod table;

@@ -17,7 +17,7 @@ pub struct BiasedLock<T> {
     favourite: AtomicUsize,
     /// Whether the favoured thread is inside. Written only by that thread.
     inside: AtomicBool,
-    mutex: Mutex<()>,
+    mutex: Replaceable,
     /// The thread that holds `mutex` across many calls of `with`, or `UNCLAIMED`.
     borrower: AtomicUsize,
     /// How many threads wait for `mutex`.
@@ -29,6 +29,18 @@ pub struct BiasedLock<T> {
     make: fn() -> T,
 }
 
+/// A mutex that [`BiasedLock::abandon`] can replace while a thread that no longer exists holds it.
+struct Replaceable(UnsafeCell<Mutex<()>>);
+
+impl std::ops::Deref for Replaceable {
+    type Target = Mutex<()>;
+
+    fn deref(&self) -> &Mutex<()> {
+        // SAFETY: it is written only when nothing else uses it.
+        unsafe { &*self.0.get() }
+    }
+}
+
 // SAFETY: `with` lets one thread at a time reach `value` and `held`, and the thread that locks the mutex unlocks it.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
@@ -37,7 +49,7 @@ impl<T> BiasedLock<T> {
         Self {
             favourite: AtomicUsize::new(UNCLAIMED),
             inside: AtomicBool::new(false),
-            mutex: Mutex::new(()),
+            mutex: Replaceable(UnsafeCell::new(Mutex::new(()))),
             borrower: AtomicUsize::new(UNCLAIMED),
             waiting: AtomicUsize::new(0),
             held: UnsafeCell::new(None),
@@ -109,6 +121,20 @@ impl<T> BiasedLock<T> {
     /// Whether some thread is inside, which in a signal handler may be the calling one.
     pub fn is_taken(&self) -> bool {
         self.inside.load(Relaxed) || matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
+    /// Makes the lock as new, and leaks its value.
+    ///
+    /// # Safety
+    /// The process must have one thread, as a forked child has, and no call of `with` in it may go on afterwards.
+    pub unsafe fn abandon(&self) {
+        [&self.favourite, &self.borrower, &self.waiting].into_iter().for_each(|word| word.store(UNCLAIMED, Relaxed));
+        self.inside.store(false, Relaxed);
+        // SAFETY: no thread is left to use them.
+        unsafe {
+            self.held.get().write(None);
+            self.mutex.0.get().write(Mutex::new(()));
+        }
     }
 
     #[inline(always)]

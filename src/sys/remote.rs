@@ -1,16 +1,11 @@
 //! Single-copy access to another process's memory (cross-memory attach). Containers often refuse it, so every caller
-//! has another way.
+//! has another way. A process id must come from a process with the same [`pid_space`](crate::host::pid_space).
 
 use std::io;
 use std::ops::Range;
 
 use libc::{c_ulong, iovec, pid_t};
-use rustix::process::{PTracer, Pid, set_ptracer, test_kill_process};
-
-/// Whether a process of this host is surely gone.
-pub fn has_ended(pid: u32) -> bool {
-    Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
-}
+use rustix::process::{PTracer, Pid, set_ptracer};
 
 /// Lets `launcher` and its descendants, which are the other ranks, reach this process where Yama would forbid it.
 pub fn admit_descendants_of(launcher: Pid) {

@@ -1,5 +1,6 @@
 //! Threads of the library's own.
 
+use std::ffi::c_void;
 use std::io;
 use std::mem::MaybeUninit;
 use std::thread::JoinHandle;
@@ -27,4 +28,32 @@ pub fn without_signals<R>(body: impl FnOnce() -> R) -> R {
     // SAFETY: the set was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     result
+}
+
+/// A thread that is cheap enough for every rank, as long as it does not allocate. One from `std` does at once, and so gets
+/// an arena of `malloc`, which takes 64 MiB of what `ulimit -v` allows.
+pub(crate) struct Bare(libc::pthread_t);
+
+impl Bare {
+    pub(crate) fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void) -> io::Result<Self> {
+        let (mut thread, mut small) = (0, MaybeUninit::uninit());
+        // SAFETY: the attributes are initialized before their use, and the body takes no argument.
+        let status = without_signals(|| unsafe {
+            libc::pthread_attr_init(small.as_mut_ptr());
+            libc::pthread_attr_setstacksize(small.as_mut_ptr(), 256 << 10);
+            let status = match libc::pthread_create(&mut thread, small.as_ptr(), body, std::ptr::null_mut()) {
+                // The program's thread-local variables come out of the stack, and do not fit.
+                libc::EINVAL => libc::pthread_create(&mut thread, std::ptr::null(), body, std::ptr::null_mut()),
+                status => status,
+            };
+            libc::pthread_attr_destroy(small.as_mut_ptr());
+            status
+        });
+        if status == 0 { Ok(Self(thread)) } else { Err(io::Error::from_raw_os_error(status)) }
+    }
+
+    pub(crate) fn join(self) {
+        // SAFETY: the thread is joinable, and is joined once.
+        unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferrule_rte::{Peer, Policy, ProcessName};
 use rustc_hash::FxHashMap;
@@ -93,6 +93,10 @@ pub(super) struct Hub {
     /// How often arrivals have been handed over.
     pub(super) polls: u64,
     pub(super) broken: Option<Broken>,
+    /// The peers that no frame has reached yet, each with its deadline, the earliest first.
+    pub(super) connecting: VecDeque<(Peer, Instant)>,
+    /// Whether a frame has reached any peer.
+    pub(super) has_connected: bool,
     events: Vec<Event>,
 }
 
@@ -119,6 +123,8 @@ impl Hub {
             dies_with_peers: Policy::current() == Policy::Abort,
             polls: 0,
             broken: None,
+            connecting: VecDeque::new(),
+            has_connected: false,
             events,
         };
         for nic in 0..hub.nics.len() {
@@ -174,6 +180,8 @@ impl Hub {
             |rail: &Rail| connect(&mut self.nics, rail.local, &link.ports[rail.remote].address, &mut self.events);
         link.remotes = rails.iter().map(connect).collect::<Result<_, _>>()?;
         (link.loads, link.rails) = (vec![0; rails.len()], rails);
+        let deadline = self.settings.connect_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get()));
+        self.connecting.extend(deadline.map(|deadline| (peer, deadline)));
         self.introduce(peer);
         Ok(())
     }
@@ -196,6 +204,41 @@ impl Hub {
         any
     }
 
+    /// Reports a peer whose deadline has passed while frames wait for it, and says whether there was one.
+    pub(super) fn check_deadlines(&mut self) -> bool {
+        let Some((peer, _)) = self.connecting.pop_front_if(|(_, deadline)| *deadline < Instant::now()) else {
+            return false;
+        };
+        let is_waiting =
+            |purpose: &_| matches!(purpose, Purpose::Fragment { peer: to, is_needed: true, .. } if *to == peer);
+        let is_missed = self.work.iter().any(|(_, purpose)| is_waiting(purpose));
+        if is_missed {
+            let cause = self.silence();
+            self.broken.get_or_insert(Broken { peer: Some(peer), cause });
+        }
+        is_missed
+    }
+
+    pub(super) fn silence(&self) -> String {
+        let limit = self.settings.connect_timeout.map(|limit| format!(" in {} s ({})", limit.get(), limit.name));
+        format!("no answer{}", limit.unwrap_or_default())
+    }
+
+    /// Waits until the first frame has reached a peer that has just been joined, and gives the peer up if it does not.
+    pub(super) fn await_connection(&mut self, peer: Peer) -> Result<(), String> {
+        while self.connecting.iter().any(|(other, deadline)| *other == peer && Instant::now() < *deadline) {
+            if !self.pump() {
+                std::thread::sleep(Duration::from_micros(100));
+            }
+        }
+        if self.has_connected {
+            return Ok(());
+        }
+        self.forget(peer);
+        self.links.remove(&peer);
+        Err(self.silence())
+    }
+
     fn on_ended(&mut self, token: usize, outcome: Result<usize, String>) {
         let peer = match (&self.work[token], &outcome) {
             (Purpose::Inbox(..), Ok(len)) => return self.arrivals.push_back(Arrival::InInbox(token, *len)),
@@ -209,6 +252,8 @@ impl Hub {
                 Purpose::Fragment { buffer, peer, is_needed } => {
                     self.spare.push(buffer);
                     self.fragments_in_use -= 1;
+                    self.connecting.retain(|(other, _)| *other != peer);
+                    self.has_connected |= outcome.is_ok();
                     if !is_needed {
                         return;
                     }
@@ -235,6 +280,7 @@ impl Hub {
 
     /// Stops counting, and stops trying to start, the frames for a dead peer.
     pub(super) fn forget(&mut self, peer: Peer) {
+        self.connecting.retain(|(other, _)| *other != peer);
         for (_, purpose) in &mut self.work {
             if let Purpose::Fragment { buffer, peer: to, .. } = purpose
                 && *to == peer

@@ -11,6 +11,8 @@ mod rails;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+use ferrule_sys::tunable::Tunable;
+
 pub(crate) use self::network::DeviceNetwork;
 
 /// One endpoint on one card. Delivery is reliable, but work may end in any order. Calls never overlap.
@@ -88,6 +90,8 @@ pub(crate) struct Settings {
     pub(crate) shortest_put: usize,
     pub(crate) posted_receives: usize,
     pub(crate) most_fragments: usize,
+    /// For a device that connects in the background: the seconds that the first frame to a peer may take.
+    pub(crate) connect_timeout: Option<&'static Tunable>,
     /// Whether to use the device even for this process itself, and for others on its host.
     pub(crate) for_self: bool,
     pub(crate) for_host: bool,

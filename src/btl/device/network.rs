@@ -36,6 +36,8 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 pub(crate) struct DeviceNetwork {
     transport: Transport,
     shared: Arc<Shared>,
+    /// Why the first peer could not be reached. Each other one would cost as long a wait.
+    first_failure: Option<String>,
 }
 
 /// A panic ends the process, so no lock is ever poisoned.
@@ -59,7 +61,7 @@ impl DeviceNetwork {
         let theirs = Arc::clone(&shared);
         ferrule_sys::thread::spawn_quiet("ferrule-device", move || attend(&theirs, &waker))
             .map_err(|error| error.to_string())?;
-        Ok(Self { transport, shared })
+        Ok(Self { transport, shared, first_failure: None })
     }
 
     fn hub(&self) -> MutexGuard<'_, Hub> {
@@ -70,7 +72,7 @@ impl DeviceNetwork {
 fn attend(shared: &Shared, waker: &Waker) {
     let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
     while OWNER.load(Relaxed) != 0 {
-        let happened = !shared.polled.swap(false, Relaxed) && hub.pump();
+        let happened = !shared.polled.swap(false, Relaxed) && (hub.pump() | hub.check_deadlines());
         if happened {
             waker.wake();
         }
@@ -117,10 +119,21 @@ impl Network for DeviceNetwork {
     }
 
     fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
-        let mut hub = self.hub();
+        let mut hub = lock(&self.shared.hub);
         let ports = card.get(self.transport.name()).and_then(rails::decode).ok_or("it has no such device")?;
+        // Until the fabric has carried something, a peer waits for its connection, so that the next transport can have it.
+        // One that may have died is left to the deadline, since the launcher's word of that would go unheard here.
+        let is_trial = hub.settings.connect_timeout.is_some() && hub.dies_with_peers && !hub.has_connected;
+        if let Some(failure) = self.first_failure.as_ref().filter(|_| is_trial) {
+            return Err(format!("an earlier peer gave {failure}"));
+        }
         hub.links.entry(peer).or_default().ports = ports;
-        hub.join(peer)
+        hub.join(peer)?;
+        if is_trial {
+            hub.await_connection(peer).inspect_err(|cause| self.first_failure = Some(cause.clone()))
+        } else {
+            Ok(())
+        }
     }
 
     fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
@@ -139,7 +152,7 @@ impl Network for DeviceNetwork {
         self.shared.polled.store(true, Relaxed);
         self.shared.resting.store(false, Relaxed);
         let mut hub = self.hub();
-        let any = hub.pump() | hub.deliver(processes, sink);
+        let any = hub.pump() | hub.check_deadlines() | hub.deliver(processes, sink);
         hub.broken.take().map_or(Ok(any), Err)
     }
 

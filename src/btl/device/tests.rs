@@ -87,6 +87,7 @@ impl Rank {
         let (card, for_self, for_host) = (Arc::<Mutex<Card>>::default(), false, false);
         let (eager_limit, longest_payload, shortest_put, posted_receives) = (100, 100, 101, 1);
         let settings = Settings {
+            connect_timeout: None,
             eager_limit,
             longest_payload,
             shortest_put,

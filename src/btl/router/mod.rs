@@ -9,6 +9,7 @@ use std::time::Duration;
 use ferrule_rte::diagnosis::Traffic;
 use ferrule_rte::{Peer, Policy, Runtime};
 
+pub use self::routes::FORKED;
 use crate::loopback::Loopback;
 use crate::network::{Broken, Network};
 use crate::pessimist::Pessimist;
@@ -30,6 +31,8 @@ pub struct Router {
     routes: Vec<Option<usize>>,
     fault: Option<String>,
     crowded: bool,
+    /// Whether this is a forked child, to which its parent's peers are out of reach.
+    is_detached: bool,
     tally: Tally,
     /// If ranks may be restarted, frames to other ranks go through it, and it sends them to their present lives.
     pub(crate) pessimist: Option<Box<Pessimist>>,

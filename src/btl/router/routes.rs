@@ -1,13 +1,20 @@
 //! Chooses the transport for each peer, on first use. The choice never changes, so frames stay in order.
 
 use ferrule_rte::{Card, Peer};
+use ferrule_sys::shared::{Locator, SharedFile};
 
 use super::Router;
 use crate::{Error, Result, Transport, entry};
 
+/// The field of a card that locates the process's segment.
+pub(super) const SEGMENT: &str = "mem";
+/// A card has this field if other ranks of its host may be unable to ask the process for its segment.
+pub(super) const ISOLATED: &str = "apart";
+pub const FORKED: &str = "a process that a rank has forked cannot communicate in the rank's place";
+
 /// The version changes whenever two builds could not understand each other's frames or shared memory.
 pub(super) fn dialect() -> String {
-    format!("2-{}", std::env::consts::ARCH)
+    format!("3-{}", std::env::consts::ARCH)
 }
 
 impl Router {
@@ -36,8 +43,26 @@ impl Router {
         if self.is_logging() {
             return Ok(peer == self.me);
         }
-        let card = self.runtime.card(peer)?;
-        Ok(peer == self.me || self.uses_sm && self.sm.locate(card).is_some())
+        if peer == self.me || self.sm.is_connected(peer) {
+            return Ok(true);
+        }
+        let offers_memory = self.runtime.card(peer)?.get(Transport::SharedMemory.name()).is_some();
+        Ok(self.uses_sm && offers_memory && self.network(peer).is_none() && self.can_map(peer)?)
+    }
+
+    /// Whether this process can open the shared files of `peer`. It tries, unless that is sure.
+    pub(super) fn can_map(&mut self, peer: Peer) -> Result<bool> {
+        let Some(segment) = self.segment_on_this_host(peer)? else { return Ok(false) };
+        let mut is_sure = self.runtime.is_launched_beside(peer)?;
+        for side in [self.me, peer] {
+            is_sure &= self.runtime.card(side)?.get(ISOLATED).is_none();
+        }
+        Ok(is_sure || SharedFile::open(segment).is_ok())
+    }
+
+    pub fn segment_on_this_host(&mut self, peer: Peer) -> Result<Option<Locator>> {
+        let segment = self.runtime.card(peer)?.get(SEGMENT).and_then(Locator::decode);
+        Ok(if self.runtime.is_on_this_host(peer)? { segment } else { None })
     }
 
     /// Frees the shared memory that is held for processes of other jobs that have ended.
@@ -53,6 +78,9 @@ impl Router {
         if self.is_logging() {
             return Ok(());
         }
+        if self.is_detached {
+            return Err(Error(FORKED.into()));
+        }
         let found = if self.runtime.has_ended(peer) { Err("it has ended".into()) } else { self.find_route(peer) };
         if let Err(cause) = found {
             // The caller can then tell a death from other causes, by asking whether the peer has ended.
@@ -65,23 +93,32 @@ impl Router {
 
     /// A peer that has reached us is answered the same way, since we may not know its card.
     fn find_route(&mut self, peer: Peer) -> std::result::Result<(), String> {
-        if let Some(locator) = self.sm.known_locator(peer) {
-            return self.sm.connect(peer, locator).map_err(|error| error.to_string());
-        }
+        let mut unmapped = match self.sm.known_locator(peer).map(|segment| self.sm.connect(peer, segment)) {
+            Some(Ok(())) => return Ok(()),
+            tried => tried.and_then(|outcome| outcome.err()),
+        };
         if let Some(index) = self.network(peer) {
             *entry(&mut self.routes, peer.index()) = Some(index);
             return Ok(());
         }
-        let card = self.runtime.card(peer).map_err(|error| error.0)?;
+        let card =
+            self.runtime.card(peer).map_err(|error| unmapped.as_ref().map_or(error.0, ToString::to_string))?.clone();
         let (theirs, ours) = (card.get("wire").unwrap_or("unknown"), dialect());
         if theirs != ours {
             return Err(format!("its wire version and architecture are {theirs}, and ours are {ours}"));
         }
-        if let Some(locator) = self.sm.locate(card).filter(|_| self.uses_sm) {
-            return self.sm.connect(peer, locator).map_err(|error| error.to_string());
+        // With no network to try, even a process that seems to be elsewhere may just be in a container.
+        let may_be_here = self.networks.is_empty() || self.runtime.is_on_this_host(peer).map_err(|error| error.0)?;
+        let may_map =
+            unmapped.is_none() && may_be_here && self.uses_sm && card.get(Transport::SharedMemory.name()).is_some();
+        if let Some(segment) = card.get(SEGMENT).and_then(Locator::decode).filter(|_| may_map) {
+            let Err(error) = self.sm.connect(peer, segment) else { return Ok(()) };
+            unmapped = Some(error);
         }
-        let card = card.clone();
-        self.dial(peer, &card)
+        self.dial(peer, &card).map_err(|reasons| match unmapped {
+            Some(error) => format!("sm: {error}; {reasons}"),
+            None => reasons,
+        })
     }
 
     /// Routes a peer through the first network that reaches it.

@@ -2,7 +2,6 @@
 //! job after job would otherwise grow without bound.
 
 use ferrule_rte::{Peer, Processes};
-use ferrule_sys::remote;
 
 use super::{Attention, SharedMemory};
 
@@ -10,8 +9,8 @@ impl SharedMemory {
     /// Unmaps the peers from `first` on whose processes have ended, once all that they sent has been taken.
     pub(crate) fn release_departed(&mut self, first: Peer, processes: &mut Processes) {
         for index in first.index()..self.inbound.len() {
-            let pid = self.inbound[index].as_ref().map(|inbound| inbound.inbox.sender().locator.pid);
-            if pid.is_some_and(remote::has_ended) {
+            let segment = self.inbound[index].as_ref().map(|inbound| inbound.inbox.sender().locator);
+            if segment.is_some_and(|segment| segment.owner_has_ended()) {
                 // Its last bell must not be left to ring for an inbox that is gone.
                 self.answer_doorbell(processes);
                 self.release(Peer(index as u32));

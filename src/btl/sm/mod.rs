@@ -20,11 +20,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, Processes, Runtime};
+use ferrule_rte::{Peer, Processes, Runtime};
 use ferrule_sys::fence::AcrossProcesses;
 use ferrule_sys::shared::{Locator, SharedFile};
 use ferrule_sys::tunable::Kind;
-use ferrule_sys::{host, remote, tunable};
+use ferrule_sys::{remote, tunable};
 
 use self::cells::Cells;
 pub use self::pager::Pager;
@@ -67,8 +67,8 @@ struct Outbound {
     producer: Producer,
     front: Front,
     number: u32,
-    pid: u32,
-    may_pull: bool,
+    /// The id for single copy, unless the peer is in another PID namespace or a copy has failed.
+    pid: Option<u32>,
     _inbox: Inbox,
 }
 
@@ -104,7 +104,6 @@ pub(crate) struct SharedMemory {
     starved: Vec<Peer>,
     file: SharedFile,
     me: Sender,
-    host: u64,
 }
 
 /// A sleep that has been prepared. It needs no access to the transports, so other threads can use them meanwhile.
@@ -140,7 +139,7 @@ impl Waker {
 }
 
 impl SharedMemory {
-    pub(crate) fn new(runtime: &Runtime, crowded: bool) -> io::Result<Self> {
+    pub(crate) fn new(runtime: &Runtime) -> io::Result<Self> {
         let share = BUFFER_BUDGET.get() / 3 * 2 / u64::from(runtime.job.local_size.max(2) - 1);
         let (file, front) = Front::create(1 << share.clamp(SHORTEST_LANE, LONGEST_LANE).ilog2())?;
         if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
@@ -152,15 +151,18 @@ impl SharedMemory {
             cells: Vec::new(),
             active: Vec::new(),
             front: Arc::new(front),
-            // Crowded ranks sleep too often to afford a heavy fence each time.
-            fences: if crowded { None } else { AcrossProcesses::enable() },
+            fences: None,
             watched: 0,
             senders: Vec::new(),
             starved: Vec::new(),
             me: Sender { name: runtime.own_name(), locator: file.locator()? },
             file,
-            host: host::identity(),
         })
+    }
+
+    /// Before any frame has moved. Crowded ranks sleep too often to afford a heavy fence each time.
+    pub(crate) fn expect_own_core(&mut self) {
+        self.fences = AcrossProcesses::enable();
     }
 
     /// The limits toward this process, and so toward every other of its job on its host.
@@ -172,16 +174,8 @@ impl SharedMemory {
         Waker(Arc::clone(&self.front))
     }
 
-    pub(crate) fn describe(&self, card: &mut Card) {
-        let Locator { pid, descriptor, inode } = self.me.locator;
-        card.add("sm", &format!("{:x}.{pid:x}.{descriptor:x}.{inode:x}", self.host));
-    }
-
-    /// The segment that `card` describes, if it is on this host.
-    pub(crate) fn locate(&self, card: &Card) -> Option<Locator> {
-        let mut fields = card.get("sm")?.split('.').map(|field| u64::from_str_radix(field, 16).ok());
-        let [host, pid, descriptor, inode] = [fields.next()??, fields.next()??, fields.next()??, fields.next()??];
-        (host == self.host).then_some(Locator { pid: pid as u32, descriptor: descriptor as u32, inode })
+    pub(crate) fn locator(&self) -> Locator {
+        self.me.locator
     }
 
     /// The segment of a peer that has sent to us.
@@ -204,7 +198,7 @@ impl SharedMemory {
         // SAFETY: the inbox is kept beside the producer, and we have just claimed it.
         let producer = Producer::new(unsafe { inbox.channel() });
         entry(&mut self.cells, peer.index()).add_outbound(inbox.cells());
-        let outbound = Outbound { producer, front, number, pid: locator.pid, may_pull: true, _inbox: inbox };
+        let outbound = Outbound { producer, front, number, pid: locator.pid(), _inbox: inbox };
         *entry(&mut self.outbound, peer.index()) = Some(outbound);
         Ok(())
     }
@@ -285,7 +279,8 @@ impl SharedMemory {
     /// Wakes a peer, or this process for `None`.
     pub(crate) fn wake(&self, peer: Option<Peer>) {
         match peer {
-            Some(peer) => self.outbound(peer).expect("only a connected peer can be woken").front.doorbell().wake(),
+            // One that shared memory has failed to reach looks again by itself.
+            Some(peer) => _ = self.outbound(peer).inspect(|outbound| outbound.front.doorbell().wake()),
             None => self.front.doorbell().wake(),
         }
     }
@@ -381,14 +376,12 @@ impl Btl for SharedMemory {
 
     unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool {
         let Some(Some(outbound)) = self.outbound.get_mut(peer.index()) else { return false };
-        if !outbound.may_pull || !SINGLE_COPY.is_on() {
-            return false;
-        }
+        let Some(pid) = outbound.pid.filter(|_| SINGLE_COPY.is_on()) else { return false };
         // SAFETY: passed on from the caller.
-        let result = unsafe { remote::read(outbound.pid, address, to, len) };
+        let result = unsafe { remote::read(pid, address, to, len) };
         if let Err(error) = &result {
-            log::debug!("no single copy from process {}: {error}", outbound.pid);
-            outbound.may_pull = false;
+            log::debug!("no single copy from process {pid}: {error}");
+            outbound.pid = None;
         }
         result.is_ok()
     }

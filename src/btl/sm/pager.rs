@@ -52,6 +52,6 @@ impl SharedMemory {
 
     /// `None` unless `peer` is connected.
     pub(crate) fn has_single_copy_with(&self, peer: Peer) -> Option<bool> {
-        self.outbound(peer).map(|outbound| SINGLE_COPY.is_on() && remote::is_permitted(outbound.pid))
+        self.outbound(peer).map(|outbound| SINGLE_COPY.is_on() && outbound.pid.is_some_and(remote::is_permitted))
     }
 }

@@ -110,7 +110,6 @@ pub(super) fn offered() -> io::Result<Vec<Local>> {
 /// The `tcp` field of a card.
 #[derive(Debug, PartialEq)]
 pub(super) struct Contact {
-    pub(super) host: u64,
     /// Only the launcher sees cards, so whoever knows this belongs to the job or to one that it has met.
     pub(super) key: Key,
     pub(super) port: u16,
@@ -122,7 +121,7 @@ impl Contact {
     pub(super) fn encode(&self) -> String {
         let addresses: String =
             self.addresses.iter().map(|(address, bandwidth)| format!(",{address}@{bandwidth}")).collect();
-        format!("{:x},{:x},{}{addresses}", self.host, u128::from_be_bytes(self.key), self.port)
+        format!("{:x},{}{addresses}", u128::from_be_bytes(self.key), self.port)
     }
 
     pub(super) fn decode(text: &str) -> Option<Self> {
@@ -132,7 +131,6 @@ impl Contact {
         };
         let mut fields = text.split(',');
         Some(Self {
-            host: u64::from_str_radix(fields.next()?, 16).ok()?,
             key: u128::from_str_radix(fields.next()?, 16).ok()?.to_be_bytes(),
             port: fields.next()?.parse().ok()?,
             addresses: fields.map(address).collect::<Option<_>>()?,
@@ -165,8 +163,8 @@ mod tests {
     #[test]
     fn a_contact_survives_its_card() {
         let addresses = vec![("10.1.2.3".parse().unwrap(), 1000), ("fd00::7".parse().unwrap(), 25_000)];
-        let contact = Contact { host: 7, key: std::array::from_fn(|index| index as u8), port: 4000, addresses };
+        let contact = Contact { key: std::array::from_fn(|index| index as u8), port: 4000, addresses };
         assert_eq!(Contact::decode(&contact.encode()), Some(contact));
-        assert_eq!(Contact::decode("7,1,70000"), None);
+        assert_eq!(Contact::decode("1,70000"), None);
     }
 }

@@ -145,6 +145,7 @@ impl Attendant {
     fn accept(&mut self) {
         let accepted = self.listener.accept().and_then(|(socket, _)| {
             socket.set_nonblocking(true)?;
+            ferrule_sys::fork::close_in_children(socket.as_fd());
             epoll::add(&self.desk.events, &socket, EventData::new_u64(self.next_visitor), EventFlags::IN)?;
             Ok(socket)
         });

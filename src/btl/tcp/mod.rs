@@ -16,12 +16,13 @@ mod wire;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_rte::{Card, Peer, Policy, ProcessName, Processes};
 use ferrule_sys::tunable::Kind;
-use ferrule_sys::{host, tunable};
+use ferrule_sys::{fork, host, tunable};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use self::addresses::{Contact, Local};
@@ -102,7 +103,7 @@ impl Tcp {
         let (connections, dies_with_peers) = (Connections::new()?, Policy::current() == Policy::Abort);
         Ok(Self {
             me,
-            contact: Contact { host: host::identity(), key, port, addresses },
+            contact: Contact { key, port, addresses },
             locals,
             desk: Desk::open(listener, key, &connections, waker)?,
             connections,
@@ -120,6 +121,7 @@ impl Tcp {
         SockRef::from(&socket)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(quarter).with_interval(quarter).with_retries(3))?;
         socket.set_nodelay(true)?;
+        fork::close_in_children(socket.as_fd());
         let wire = Arc::new(Wire::new(socket));
         self.connections.add(peer, Arc::clone(&wire)).map(|()| wire)
     }
@@ -141,6 +143,10 @@ impl Tcp {
     }
 }
 
+fn is_on_this_host(card: &Card) -> bool {
+    card.host() == Some(host::identity())
+}
+
 fn patience() -> Duration {
     Duration::from_secs(CONNECT_TIMEOUT.get())
 }
@@ -155,6 +161,7 @@ fn listen(address: IpAddr) -> io::Result<TcpListener> {
         .bind(&address.into())
         .map_err(|error| io::Error::other(format!("cannot listen on {}: {error}", address.ip())))?;
     socket.listen(i32::MAX)?;
+    fork::close_in_children(socket.as_fd());
     Ok(socket.into())
 }
 
@@ -177,15 +184,18 @@ impl Network for Tcp {
 
     fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
         let contact = card.get("tcp").and_then(Contact::decode).ok_or("it does not offer TCP")?;
-        let addresses: Vec<_> = match contact.host == self.contact.host {
-            true => vec![SocketAddr::new(Ipv4Addr::LOCALHOST.into(), contact.port)],
-            false => contact.addresses.iter().map(|&(address, _)| SocketAddr::new(address, contact.port)).collect(),
-        };
-        if addresses.is_empty() {
-            return Err("it runs on another host, and offers no address there".into());
-        }
+        let remote: Vec<_> =
+            contact.addresses.iter().map(|&(address, _)| SocketAddr::new(address, contact.port)).collect();
+        let loopback = [SocketAddr::new(Ipv4Addr::LOCALHOST.into(), contact.port)];
         self.burst.end(&self.desk);
-        let socket = greeting::dial(self.me, Purpose::Frames, &addresses, &contact.key, patience())?;
+        let dial = |addresses: &[_]| greeting::dial(self.me, Purpose::Frames, addresses, &contact.key, patience());
+        // Containers on one host may have names of their own and share its loopback, or the reverse.
+        let socket = match (is_on_this_host(card), remote.is_empty()) {
+            (true, true) => dial(&loopback),
+            (true, false) => dial(&loopback).or_else(|_| dial(&remote)),
+            (false, true) => dial(&loopback).map_err(|_| "it runs on another host, and offers no address there".into()),
+            (false, false) => dial(&remote),
+        }?;
         let wire = self.adopt(peer, socket).map_err(|error| error.to_string())?;
         entry(&mut self.routes, peer.index()).frames = Some(wire);
         Ok(())
@@ -225,8 +235,8 @@ impl Network for Tcp {
 
     fn widen(&mut self, peer: Peer, card: Option<&Card>) {
         self.routes[peer.index()].lanes = Some(Vec::new());
-        let contact = card.and_then(|card| card.get("tcp")).and_then(Contact::decode);
-        if let Some(contact) = contact.filter(|contact| contact.host != self.contact.host) {
+        let contact = card.filter(|card| !is_on_this_host(card)).and_then(|card| card.get("tcp"));
+        if let Some(contact) = contact.and_then(Contact::decode) {
             lanes::dial(self.me, peer, &self.locals, &contact, &self.desk);
         }
     }

@@ -1,11 +1,11 @@
 //! Ports. A port is a context on which its owner takes requests, and its name says how to reach that owner.
 //!
 //! It holds an empty shared file open. So anyone on the host can see that the port has been closed or that its owner
-//! has ended, with no help from the owner, and no socket or file name is needed.
+//! has ended, with no MPI call by the owner and no file name.
 
 use ferrule_pml::Context;
-use ferrule_sys::host;
 use ferrule_sys::shared::{Locator, SharedFile};
+use ferrule_sys::{exports, host};
 
 use super::connect;
 use crate::group::Peer;
@@ -42,8 +42,11 @@ impl Port {
         })?;
         let refused = |cause| error!(Other, "cannot open a port: {cause}");
         let token = SharedFile::create("ferrule-port", 0).map_err(refused)?;
-        let Locator { pid, descriptor, inode } = token.locator().map_err(refused)?;
-        let mut body = format!("{:x}.{pid:x}.{descriptor:x}.{inode:x}.{introduction}", host::identity());
+        let Locator { descriptor, id, .. } = token.locator().map_err(refused)?;
+        exports::serve_only_own_user();
+        // Without the thread, the port still serves all who can use `/proc` or a network.
+        let _ = exports::start().inspect_err(|cause| log::debug!("no socket passes files: {cause}"));
+        let mut body = format!("{descriptor:x}.{id:x}.{introduction}");
         // The card's last addresses give way. The whole card follows once the two processes are in touch.
         while seal(&body).len() > LONGEST_NAME {
             body.truncate(body.rfind(['/', ',']).unwrap_or_default());
@@ -57,12 +60,12 @@ impl Address {
     pub(super) fn parse(name: &str) -> Result<Self> {
         let parse = || {
             let (body, _) = name.strip_prefix(SCHEME)?.rsplit_once(':')?;
-            let mut fields = (seal(body) == name).then(|| body.splitn(5, '.'))?;
+            let mut fields = (seal(body) == name).then(|| body.splitn(3, '.'))?;
             let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
-            let [host, pid, descriptor, inode] = [number()?, number()?, number()?, number()?];
-            let token = Locator { pid: pid as u32, descriptor: descriptor as u32, inode };
+            let (descriptor, id) = (number()? as u32, number()?);
             let owner = with(|engine| engine.meet(fields.next()?))?;
-            let token = (host == host::identity()).then_some(token);
+            let segment = with(|engine| engine.pml().router.segment_on_this_host(owner)).ok()?;
+            let token = segment.map(|segment| segment.of_other_file(descriptor, id));
             Some(Self { owner, context: Engine::meeting_context(&name), token })
         };
         parse().ok_or_else(|| error!(Port, "port_name is \"{name}\", which did not come from MPI_Open_port"))

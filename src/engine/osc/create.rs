@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use bytemuck::{Pod, Zeroable};
 use ferrule_pml::Context;
 use ferrule_sys::fence::AcrossProcesses;
-use ferrule_sys::{remote, tunable};
+use ferrule_sys::{exports, host, remote, tunable};
 use once_cell::sync::Lazy;
 
 use super::control::Control;
@@ -56,6 +56,7 @@ struct Card {
     alignment: usize,
     probe: u64,
     host: u64,
+    pid_space: u64,
     pid: u32,
     flags: u32,
 }
@@ -103,8 +104,9 @@ impl Wish {
             unit: self.unit as usize,
             alignment: alignment.filter(|bytes: &usize| bytes.is_power_of_two() && !self.is_private()).unwrap_or(1),
             probe: PROBE.as_ptr() as u64,
-            host: if self.flavor == WinFlavor::Shared { ferrule_sys::host::identity() } else { 0 },
-            pid: std::process::id(),
+            host: if self.flavor == WinFlavor::Shared { host::identity() } else { 0 },
+            pid_space: host::pid_space(),
+            pid: exports::lasting_thread_id(),
             flags: flags.iter().map(|&(flag, holds)| if holds { flag } else { 0 }).sum(),
         }
     }
@@ -112,6 +114,10 @@ impl Wish {
 
 impl Card {
     fn allows_single_copy(&self) -> bool {
+        // In another PID namespace the id is some other process's, and perhaps our own.
+        if self.pid_space != host::pid_space() {
+            return false;
+        }
         let mut byte = 0;
         // SAFETY: the byte is ours, and the probe is there to be written.
         unsafe { remote::read(self.pid, self.probe, &mut byte, 1).and(remote::write(self.pid, self.probe, &byte, 1)) }

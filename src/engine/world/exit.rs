@@ -5,22 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use ferrule_rte::warn;
 
+use super::fork;
 use crate::state::{with, with_unless_stuck};
 
 /// The process that owes the launcher a farewell when it exits, or 0. A forked child is not that process.
 static LEAVER: AtomicU32 = AtomicU32::new(0);
-/// The process that has joined the job, or 0.
-static MEMBER: AtomicU32 = AtomicU32::new(0);
-
-pub(super) fn note_joined() {
-    MEMBER.store(std::process::id(), Relaxed);
-}
-
-fn report_dying() {
-    if MEMBER.load(Relaxed) == std::process::id() {
-        crate::diagnosis::report_dying();
-    }
-}
 
 pub(super) fn set_may_leave(may: bool) {
     LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
@@ -31,10 +20,20 @@ pub(crate) fn flush_c_streams() {
     unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
-/// Ends the whole job with `code` as its exit status, after printing `reason`.
+/// Ends the whole job with `code` as its exit status, after printing `reason`. A forked child ends only itself.
 pub fn abort(code: i32, reason: &str) -> ! {
     flush_c_streams();
     warn(reason);
+    if !fork::is_stray() {
+        tell_launcher(code);
+    }
+    // Only a status's low byte survives, and a failure must not look like success.
+    let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
+    // SAFETY: `_exit` has no preconditions. The program's exit handlers are skipped, since they may call MPI.
+    unsafe { libc::_exit(status) }
+}
+
+fn tell_launcher(code: i32) {
     if crate::observe::has_started() {
         with_unless_stuck(crate::observe::flush);
     }
@@ -42,10 +41,12 @@ pub fn abort(code: i32, reason: &str) -> ! {
     ferrule_rte::await_readers();
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
     with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
-    // Only a status's low byte survives, and a failure must not look like success.
-    let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
-    // SAFETY: `_exit` has no preconditions. The program's exit handlers are skipped, since they may call MPI.
-    unsafe { libc::_exit(status) }
+}
+
+fn report_dying() {
+    if fork::is_owner() {
+        crate::diagnosis::report_dying();
+    }
 }
 
 /// A panic is a fault of ours. It must not unwind into C or out of the engine's lock.
@@ -60,6 +61,9 @@ pub(super) fn abort_on_panic() {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn leave() {
+        if fork::is_stray() {
+            return;
+        }
         let has_finalized = LEAVER.load(Relaxed) == std::process::id();
         if has_finalized {
             crate::ft::replay::linger();

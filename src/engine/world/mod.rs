@@ -3,6 +3,7 @@
 
 mod environment;
 mod exit;
+pub(crate) mod fork;
 pub mod fortran;
 mod memory;
 mod model;
@@ -10,7 +11,8 @@ pub mod session;
 
 use ferrule_btl::Router;
 use ferrule_pml::Pml;
-use ferrule_rte::Runtime;
+use ferrule_rte::{Policy, Runtime};
+use ferrule_sys::exports;
 
 pub use self::environment::{describe_environment, read_environment};
 pub(crate) use self::exit::flush_c_streams;
@@ -43,9 +45,13 @@ pub(crate) struct State {
 impl Engine {
     /// Counts a session as open. The first in a process is collective over the job.
     pub(crate) fn open_session(&mut self) -> Result<()> {
+        self.leave_parents_job()?;
         match &mut self.pml {
             None => self.join_job()?,
-            Some(pml) if self.world.open_sessions == 0 => pml.router.runtime.launcher.resume()?,
+            Some(pml) if self.world.open_sessions == 0 => {
+                exports::resume().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
+                pml.router.runtime.launcher.resume()?;
+            }
             Some(_) => {}
         }
         self.world.open_sessions += 1;
@@ -67,7 +73,7 @@ impl Engine {
         self.start_observer();
         self.refresh_journal();
         self.report_waits();
-        exit::note_joined();
+        fork::note_joined();
         self.prepare_replay();
 
         // Without a launcher's word, leave room to spawn a process on each core.
@@ -118,6 +124,10 @@ pub(crate) fn close_session() -> Result<()> {
         if engine.world.open_sessions == 0 {
             engine.pml().router.rest().iter().for_each(|line| warn(line));
             engine.report_parting();
+            // A rank that may be restarted can need this one until it exits.
+            if Policy::current() != Policy::Restart {
+                exports::pause();
+            }
             engine.pml().router.runtime.launcher.suspend()?;
             engine.pml().router.runtime.bulletins.set_resting(true);
             exit::set_may_leave(true);

@@ -2,7 +2,7 @@
 
 use ferrule_sys::lock::current_thread;
 
-use super::{ThreadLevel, close_session};
+use super::{ThreadLevel, close_session, fork};
 use crate::coll::{self, Team};
 use crate::comm::{Channel, Comm};
 use crate::ft::ulfm;
@@ -23,6 +23,7 @@ impl Phase {
     pub(crate) fn refusal(self) -> Error {
         match self {
             Phase::Finalized => error!(Other, "called after MPI_Finalize"),
+            _ if fork::is_cut_off() => fork::refusal(),
             _ => error!(Other, "called before MPI_Init"),
         }
     }
@@ -72,6 +73,13 @@ fn meet_world() -> Result<()> {
 }
 
 pub fn finalize() -> Result<()> {
+    if fork::is_stray() {
+        return Ok(());
+    }
+    if fork::is_cut_off() {
+        with(Engine::finalize_copy);
+        return Ok(());
+    }
     with(|engine| if engine.phase() == Phase::Running { Ok(()) } else { Err(engine.phase().refusal()) })?;
     // Libraries hook into finalization through these callbacks, and may still communicate in them.
     attribute::delete_all(CommHandle::SELF)?;

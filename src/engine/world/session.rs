@@ -2,7 +2,7 @@
 
 use ferrule_sys::table::Table;
 
-use super::{ThreadLevel, close_session};
+use super::{ThreadLevel, close_session, fork};
 use crate::comm::hints::{MEMORY_KINDS, is_usable_memory};
 use crate::group::{Group, Peer};
 use crate::handle::{Handle, Kind, SessionHandle};
@@ -94,6 +94,13 @@ pub fn init(info: &Info, handler: Handler) -> Result<SessionHandle> {
 
 /// Waits for the session's own sends, and for no process of this job. Its communicators go with it.
 pub fn finalize(handle: SessionHandle) -> Result<()> {
+    if fork::is_stray() {
+        return Ok(());
+    }
+    if fork::is_cut_off() {
+        with(|engine| engine.world.open_sessions -= usize::from(engine.world.sessions.0.remove(handle.0).is_some()));
+        return Ok(());
+    }
     let comms = with(|engine| engine.session_hints(handle).map(|_| engine.comms_of(handle)))?;
     let holders = comms.iter().copied().map(Holder::Comm).chain([Holder::Session(handle)]);
     holders.into_iter().try_for_each(|holder| buffered::detach(holder).map(drop))?;

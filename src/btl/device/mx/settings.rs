@@ -42,6 +42,7 @@ const LONGEST_PAYLOAD: usize = (32 << 10) - 64;
 
 pub(super) fn transport_settings() -> Settings {
     Settings {
+        connect_timeout: None,
         eager_limit: EAGER_LIMIT.get() as usize,
         longest_payload: LONGEST_PAYLOAD,
         shortest_put: LONGEST_PAYLOAD + 1,

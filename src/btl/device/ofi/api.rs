@@ -33,7 +33,7 @@ type Void = *mut c_void;
 
 #[repr(C)]
 pub(super) struct Info {
-    next: *mut Info,
+    pub(super) next: *mut Info,
     pub(super) caps: u64,
     pub(super) mode: u64,
     _addresses_and_queues: Unused<8>,

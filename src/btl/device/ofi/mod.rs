@@ -7,7 +7,7 @@ mod api;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
-use std::ptr::{null, null_mut};
+use std::ptr::{NonNull, null, null_mut};
 
 use ferrule_sys::tunable::Kind;
 use ferrule_sys::{host, tunable};
@@ -22,7 +22,7 @@ tunable!(
     PROVIDER,
     "btl_ofi_provider",
     Kind::Text { default: "", check: TEXT },
-    "The libfabric provider, such as `verbs;ofi_rxm`. Empty means libfabric's first choice."
+    "The libfabric provider, such as `verbs;ofi_rxm`. Empty means `FI_PROVIDER`, or else the first that drives a fabric's hardware."
 );
 tunable!(
     ALWAYS_REGISTER,
@@ -36,6 +36,17 @@ tunable!(
     Kind::Bytes { default: 32 << 10, min: 0, max: 1 << 30 },
     "The longest message sent over libfabric without waiting for its receive."
 );
+
+tunable!(
+    CONNECT_TIMEOUT,
+    "btl_ofi_connect_timeout",
+    Kind::Number { default: 30, min: 1, max: 1 << 20 },
+    "How many seconds the first message to a peer over libfabric may take."
+);
+
+/// The providers that run only on a fabric's hardware. The others do, or may do, TCP or UDP in software. They take one
+/// interface, which may lead nowhere, and gain nothing over our own TCP.
+const HARDWARE: [&str; 6] = ["verbs", "efa", "cxi", "opx", "psm2", "gni"];
 
 /// With our head, this is within what the common providers send without a rendezvous of their own.
 const LONGEST_PAYLOAD: usize = (16 << 10) - 256;
@@ -114,11 +125,12 @@ struct Ofi {
 // SAFETY: the domain was opened for calls from any thread, one at a time.
 unsafe impl Send for Ofi {}
 
-pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
+/// `is_only_network` says that the user has left no other, and so accepts any provider if there is no hardware.
+pub(crate) fn open(is_only_network: bool) -> Result<(Vec<Box<dyn Device>>, Settings), String> {
     let path = LIBRARY.text();
     let (api, info) = keeping_signal_handlers(|| {
         let api = Api::load(&path).map_err(|error| format!("btl_ofi_library is {path}: {error}"))?;
-        choose(api).map(|info| (api, info))
+        choose(api, is_only_network).map(|info| (api, info))
     })?;
     // The description is never freed, since some providers go on pointing into it.
     // SAFETY: `choose` returns a description from this library.
@@ -129,6 +141,7 @@ pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
         shortest_put: LONGEST_PAYLOAD + 1,
         posted_receives: POSTED_RECEIVES,
         most_fragments: 256,
+        connect_timeout: Some(&CONNECT_TIMEOUT),
         for_self: false,
         for_host: false,
     };
@@ -153,7 +166,7 @@ fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
     loaded
 }
 
-fn choose(api: &Api) -> Result<*mut Info, String> {
+fn choose(api: &Api, is_only_network: bool) -> Result<*mut Info, String> {
     let provider = PROVIDER.text();
     let name = CString::new(provider.as_str()).map_err(|error| error.to_string())?;
     let mut found = null_mut();
@@ -175,14 +188,32 @@ fn choose(api: &Api) -> Result<*mut Info, String> {
     let refusal =
         |cause| format!("btl_ofi_provider is \"{provider}\", and no such provider has tagged messages here ({cause})");
     api.check("fi_getinfo", code).map_err(refusal)?;
-    // SAFETY: a description that was found names its provider.
-    let chosen = unsafe { CStr::from_ptr((*(*found).fabric).provider) }.to_string_lossy();
-    if chosen.contains("ofi_rxd") {
-        return Err(format!(
-            "jobs stall on the provider {chosen}; name another in btl_ofi_provider, such as tcp;ofi_rxm"
-        ));
+    // SAFETY: the descriptions are a list that ends in null, and each names its provider.
+    let offers: Vec<_> = unsafe {
+        let list = std::iter::successors(NonNull::new(found), |info| NonNull::new(info.as_ref().next));
+        list.map(|info| (info.as_ptr(), CStr::from_ptr((*info.as_ref().fabric).provider).to_string_lossy())).collect()
+    };
+    // libfabric has applied the variable. After `^` it only leaves providers out.
+    let is_named = !provider.is_empty()
+        || std::env::var("FI_PROVIDER").is_ok_and(|list| !list.is_empty() && !list.starts_with('^'));
+    let names: Vec<_> = offers.iter().map(|(_, name)| &**name).collect();
+    pick(&names, is_named, is_only_network).map(|index| offers[index].0)
+}
+
+/// `offers` are the providers in libfabric's order, and there is at least one.
+fn pick(offers: &[&str], is_named: bool, is_only_network: bool) -> Result<usize, String> {
+    let works = |name: &&str| !name.contains("ofi_rxd");
+    let is_hardware = |name: &&str| works(name) && name.split(';').any(|part| HARDWARE.contains(&part));
+    let first = offers[0];
+    match offers.iter().position(is_hardware) {
+        Some(hardware) if !is_named => Ok(hardware),
+        None if !is_named && !is_only_network => Err(format!(
+            "libfabric finds no fabric's hardware; to use its provider {first}, name that in btl_ofi_provider"
+        )),
+        _ => offers.iter().position(works).ok_or_else(|| {
+            format!("jobs stall on the provider {first}; name another in btl_ofi_provider, such as tcp;ofi_rxm")
+        }),
     }
-    Ok(found)
 }
 
 impl Ofi {
@@ -330,5 +361,20 @@ impl Device for Ofi {
             let outcome = self.api.check("a message failed", -failure.error.abs().max(1)).map(|()| 0);
             events.push(Event::Ended { token: self.release(failure.context), outcome });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pick;
+
+    #[test]
+    fn a_software_provider_is_taken_only_when_asked_for() {
+        let software = ["udp;ofi_rxd", "tcp;ofi_rxm", "psm3", "sockets", "shm"];
+        assert!(pick(&software, false, false).unwrap_err().contains("no fabric's hardware"));
+        assert_eq!((pick(&software, true, false), pick(&software, false, true)), (Ok(1), Ok(1)));
+        let mixed = ["tcp;ofi_rxm", "verbs;ofi_rxd", "verbs;ofi_rxm"];
+        assert_eq!((pick(&mixed, false, false), pick(&mixed, false, true)), (Ok(2), Ok(2)));
+        assert!(pick(&["verbs;ofi_rxd"], true, false).unwrap_err().contains("jobs stall"));
     }
 }

@@ -1,5 +1,5 @@
 //! Which members of a communicator share a host. Every member must come to the same view with no message, so it rests
-//! only on what the launcher says of the whole job, and on the settings of the job's first rank.
+//! only on what the launcher and the ranks' cards say of the whole job, and on the settings of the job's first rank.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ fn hosts_to_heed(runtime: &mut Runtime) -> Result<Vec<u32>> {
     }
     let card = runtime.card(Peer(0)).map_err(|error| error!(Other, "{error}"))?;
     let uses_memory = card.get(Transport::SharedMemory.name()).is_some();
-    Ok(uses_memory.then(|| runtime.launcher.hosts(size)).flatten().unwrap_or_default())
+    Ok(if uses_memory { runtime.hosts()?.to_vec() } else { Vec::new() })
 }
 
 /// Hosts are numbered in the order of their first ranks, which lead them.

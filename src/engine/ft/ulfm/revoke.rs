@@ -101,7 +101,9 @@ impl Engine {
     /// Checks a communicator for a collective call, which may need no message and so would never meet a ban.
     #[inline]
     pub(crate) fn require_collective(&mut self, handle: CommHandle) -> Result<()> {
-        let context = self.comm(handle)?.context(Channel::PointToPoint);
+        let comm = self.comm(handle)?;
+        crate::world::fork::require_own(comm)?;
+        let context = comm.context(Channel::PointToPoint);
         self.heed_tidings();
         if self.is_revoked(context) { Err(revoked()) } else { Ok(()) }
     }

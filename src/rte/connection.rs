@@ -1,0 +1,133 @@
+//! Finds the socket on which the launcher serves PMI-1. `PMI_FD` names it, but a wrapper around the program may have
+//! closed that descriptor, or used its number for something else.
+
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
+
+use ferrule_sys::passing::{self, Address};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::fstat;
+use rustix::net::{SocketAddrUnix, getpeername, sockopt};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+
+use crate::launcher::number_in;
+use crate::{Error, Result, lineage};
+
+/// The variable in which our launcher gives a rank its [`Contact`].
+pub const CONTACT_VARIABLE: &str = "MPIEXEC_CONTACT";
+
+/// How a rank gets back to our launcher. Only processes of the same user can read another's environment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Contact {
+    pub address: Address,
+    /// The launcher's number for the rank, which is the subject of a request for a new socket.
+    pub member: u64,
+    /// That of the socket that the rank was given.
+    pub inode: u64,
+    /// The host's identity, as it is outside any container.
+    pub host: u64,
+    /// `PMI_FD`, `PMI_RANK` and `PMI_SIZE`. If they have changed, another launcher has come between.
+    pub place: [u64; 3],
+}
+
+impl fmt::Display for Contact {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { address: Address { name, secret }, member, inode, host, place: [descriptor, rank, size] } = self;
+        write!(out, "{name:x}.{secret:x}.{member:x}.{inode:x}.{host:x}.{descriptor:x}.{rank:x}.{size:x}")
+    }
+}
+
+impl Contact {
+    pub(crate) fn from_environment() -> Option<Self> {
+        let text = std::env::var(CONTACT_VARIABLE).ok()?;
+        let words: Vec<_> = text.split('.').map(|word| u64::from_str_radix(word, 16).ok()).collect::<Option<_>>()?;
+        let [name, secret, member, inode, host, descriptor, rank, size] = words.try_into().ok()?;
+        Some(Self { address: Address { name, secret }, member, inode, host, place: [descriptor, rank, size] })
+    }
+}
+
+/// What the environment says of a PMI-1 launcher.
+pub(crate) struct Offer {
+    descriptor: i32,
+    pub(crate) rank: u32,
+    pub(crate) size: u32,
+    /// `None` under another launcher.
+    pub(crate) contact: Option<Contact>,
+}
+
+impl Offer {
+    pub(crate) fn from_environment() -> Result<Option<Self>> {
+        let Some(descriptor) = number_in("PMI_FD")? else { return Ok(None) };
+        let required =
+            |variable| number_in(variable)?.ok_or_else(|| Error(format!("PMI_FD is set, but not {variable}")));
+        let (rank, size) = (required("PMI_RANK")?, required("PMI_SIZE")?);
+        if rank >= size {
+            return Err(Error(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
+        }
+        let contact = Contact::from_environment().filter(|ours| ours.place == [descriptor, rank, size].map(u64::from));
+        Ok(Some(Self { descriptor: descriptor.min(i32::MAX as u32) as i32, rank, size, contact }))
+    }
+
+    /// The socket, if this process has inherited it.
+    pub(crate) fn inherited(&self) -> Option<BorrowedFd<'static>> {
+        // SAFETY: the number is only passed to the kernel, which refuses it if it is not open. A launcher's stays open.
+        let socket = unsafe { BorrowedFd::borrow_raw(self.descriptor) };
+        let is_right = match self.contact {
+            Some(contact) => has_inode(socket, contact.inode) && !has_hung_up(socket),
+            None => looks_like_a_launchers(socket),
+        };
+        is_right.then_some(socket)
+    }
+
+    /// Gets the socket by another way, to keep until exit.
+    pub(crate) fn recover(&self) -> Result<BorrowedFd<'static>> {
+        let lost = format!("PMI_FD is {}, but that is not a launcher's socket", self.descriptor);
+        let socket = match self.contact {
+            Some(contact) => (passing::socket().and_then(|ours| contact.address.request(ours.as_fd(), contact.member)))
+                .map_err(|cause| Error(format!("{lost}, and mpiexec gives no other: {cause}")))?,
+            None => self.copy_from_wrapper().ok_or_else(|| {
+                Error(format!("{lost}; a wrapper must leave it open, as Python's subprocess does with close_fds=False"))
+            })?,
+        };
+        // SAFETY: it is never closed.
+        Ok(unsafe { BorrowedFd::borrow_raw(socket.into_raw_fd()) })
+    }
+
+    /// Other launchers have no way back, but a wrapper that runs the program as its child still has the socket.
+    fn copy_from_wrapper(&self) -> Option<OwnedFd> {
+        let variables = [format!("PMI_FD={}", self.descriptor), format!("PMI_RANK={}", self.rank)];
+        let is_wrapper = |process: &Pid| {
+            let environment = lineage::read(process, "environ").unwrap_or_default();
+            variables.iter().all(|variable| environment.split('\0').any(|entry| entry == variable))
+        };
+        let copy = |wrapper| {
+            let socket = pidfd_open(wrapper, PidfdFlags::empty())
+                .and_then(|process| pidfd_getfd(process, self.descriptor, PidfdGetfdFlags::empty()));
+            socket
+                .ok()
+                .filter(|socket| looks_like_a_launchers(socket.as_fd()) && maker_of(socket.as_fd()) != Some(wrapper))
+        };
+        let wrappers = lineage::proc_is_ours().then(|| lineage::ancestors().take_while(is_wrapper))?;
+        // The outermost is the process that the launcher started.
+        wrappers.last().and_then(copy)
+    }
+}
+
+/// The launcher's process, if it is in our PID namespace.
+pub(crate) fn maker_of(socket: BorrowedFd<'_>) -> Option<Pid> {
+    passing::peer_of(socket)?.pid
+}
+
+fn has_inode(socket: BorrowedFd<'_>, inode: u64) -> bool {
+    sockopt::socket_type(socket).is_ok() && fstat(socket).is_ok_and(|stat| stat.st_ino == inode)
+}
+
+fn has_hung_up(socket: BorrowedFd<'_>) -> bool {
+    rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
+}
+
+/// Launchers give one of a pair of sockets, and so neither a connection to a named server nor a pair of our own making.
+fn looks_like_a_launchers(socket: BorrowedFd<'_>) -> bool {
+    let peer = getpeername(socket).ok().flatten().and_then(|peer| SocketAddrUnix::try_from(peer).ok());
+    peer.is_some_and(|peer| peer.is_unnamed()) && maker_of(socket) != Some(getpid())
+}
