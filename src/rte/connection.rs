@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
 use ferrule_sys::passing::{self, Address};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::fstat;
-use rustix::net::{SocketAddrUnix, getpeername, sockopt};
+use rustix::net::{AddressFamily, SocketAddrAny, getpeername, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 
 use crate::launcher::number_in;
@@ -128,6 +128,8 @@ fn has_hung_up(socket: BorrowedFd<'_>) -> bool {
 
 /// Launchers give one of a pair of sockets, and so neither a connection to a named server nor a pair of our own making.
 fn looks_like_a_launchers(socket: BorrowedFd<'_>) -> bool {
-    let peer = getpeername(socket).ok().flatten().and_then(|peer| SocketAddrUnix::try_from(peer).ok());
-    peer.is_some_and(|peer| peer.is_unnamed()) && maker_of(socket) != Some(getpid())
+    let is_unnamed = |peer: SocketAddrAny| {
+        peer.address_family() == AddressFamily::UNIX && peer.addr_len() as usize == size_of::<AddressFamily>()
+    };
+    getpeername(socket).ok().flatten().is_some_and(is_unnamed) && maker_of(socket) != Some(getpid())
 }
