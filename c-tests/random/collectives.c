@@ -93,7 +93,9 @@ static void list_blocks(struct movement *m)
 /* Gives the blocks this rank's own types and, in the v and w forms, a shuffled order with gaps. */
 static struct buffer *lay_out(const struct movement *m, struct side *side, struct dice *own)
 {
-    struct layout *common = layout_draw(own, m->basic, m->granule);
+    /* MPICH cuts a long allgatherv into pieces by each rank's own receive type. */
+    bool is_spared = options.spares_mpich && m->kind == ALLGATHER && m->shape == V && side == &m->in;
+    struct layout *common = is_spared ? layout_basic(m->basic) : layout_draw(own, m->basic, m->granule);
     int order[MOST_RANKS];
     size_t end = 0;
     shuffle(own, order, side->length);
@@ -181,6 +183,9 @@ void move_data(struct dice *dice, const struct comm *comm, enum form form, int m
     m->kind = comm->has_topology && one_in(dice, 2) ? NEIGHBOR_ALLGATHER + !one_in(dice, 3) : below(dice, ALLTOALL + 1);
     m->shape = below(dice, m->kind == BCAST ? 1 : m->kind == ALLTOALL || m->kind == NEIGHBOR_ALLTOALL ? 3 : 2);
     m->root = below(dice, comm->size);
+    /* Between two groups, MPICH's nonblocking broadcast goes on from the wrong rank unless the root is rank 0. */
+    if (options.spares_mpich && comm->second_group && m->kind == BCAST)
+        m->root = group_of(comm, m->root).first;
     m->in_place = one_in(dice, 3) && !comm->second_group && m->kind != BCAST && m->kind <= ALLTOALL &&
                   (m->kind >= ALLGATHER || comm->me == m->root);
     m->basic = draw_basic(dice);

@@ -9,6 +9,10 @@ static void make_grid(struct dice *dice, const struct comm *parent, struct comm 
         periodic[i] = one_in(dice, 2);
         cells *= lengths[i];
     }
+    if (options.spares_mpich && cells < parent->size) { /* It gives a smaller grid the whole group of its parent. */
+        dimensions = 1;
+        lengths[0] = cells = parent->size;
+    }
     doing("MPI_Cart_create of %d cells in %d dimensions", cells, dimensions);
     MPI_Cart_create(parent->handle, dimensions, lengths, periodic, false, &child->handle);
     child->size = child->me < cells ? cells : 0;
