@@ -37,6 +37,11 @@ int root_argument(const struct comm *comm, int root)
     return comm->me == root ? MPI_ROOT : MPI_PROC_NULL;
 }
 
+const char *placing(const struct comm *comm, bool in_place)
+{
+    return comm->second_group ? " between groups" : in_place ? " in place" : "";
+}
+
 /* A persistent one runs several rounds, each with new data. The last round is left under way. */
 void perform(struct dice *dice, struct collective *collective)
 {
@@ -93,8 +98,10 @@ static void list_blocks(struct movement *m)
 /* Gives the blocks this rank's own types and, in the v and w forms, a shuffled order with gaps. */
 static struct buffer *lay_out(const struct movement *m, struct side *side, struct dice *own)
 {
-    /* MPICH cuts a long allgatherv into pieces by each rank's own receive type. */
-    bool is_spared = options.spares_mpich && m->kind == ALLGATHER && m->shape == V && side == &m->in;
+    /* MPICH goes by each rank's own count to cut up an allgatherv, and to choose how to gather or scatter between groups. */
+    bool needs_equal_counts = (m->kind == ALLGATHER && m->shape == V && side == &m->in) ||
+                              ((m->kind == GATHER || m->kind == SCATTER) && m->shape == PLAIN && m->comm->second_group);
+    bool is_spared = options.spares_mpich && needs_equal_counts;
     struct layout *common = is_spared ? layout_basic(m->basic) : layout_draw(own, m->basic, m->granule);
     int order[MOST_RANKS];
     size_t end = 0;
@@ -194,7 +201,7 @@ void move_data(struct dice *dice, const struct comm *comm, enum form form, int m
     m->granules = elements / m->granule;
     struct task *task = m->head.task =
         task_new("%s %s%s%s of %d x %d bytes, root %d of %d", FORMS[form], KINDS[m->kind], SHAPES[m->shape],
-                 m->in_place ? " in place" : "", elements, m->basic.width, m->root, comm->size);
+                 placing(comm, m->in_place), elements, m->basic.width, m->root, comm->size);
     struct dice own = own_dice(m->key);
     list_blocks(m);
     task->arguments = m;

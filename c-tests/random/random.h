@@ -200,6 +200,7 @@ struct collective {
 extern const char *const FORMS[];
 
 int root_argument(const struct comm *comm, int root);
+const char *placing(const struct comm *comm, bool in_place);
 void perform(struct dice *dice, struct collective *collective);
 void move_data(struct dice *dice, const struct comm *comm, enum form form, int most_bytes);
 void reduce_data(struct dice *dice, const struct comm *comm, enum form form, int most_bytes);

@@ -213,7 +213,7 @@ void reduce_data(struct dice *dice, const struct comm *comm, enum form form, int
     share_result(r, (struct dice){roll(dice)});
     struct task *task = r->head.task =
         task_new("%s %s%s of %d items with %s, root %d of %d", FORMS[form], KINDS[r->kind],
-                 r->in_place ? " in place" : "", r->items, ITEMS[r->operation].name, r->root, comm->size);
+                 placing(comm, r->in_place), r->items, ITEMS[r->operation].name, r->root, comm->size);
     struct layout *layout = layout_for(r->operation);
     task->arguments = r;
     task->out = buffer_of(layout_for(r->operation), r->in_place ? 0 : r->items * layout->elements);
