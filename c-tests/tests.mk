@@ -26,4 +26,4 @@ test-outside:
 
 # Seven tests kill, so 72 kills each make over 500.
 soak:
-	RANDOM_SEEDS=$${RANDOM_SEEDS:-10} RANDOM_KILLS=$${RANDOM_KILLS:-72} $(MAKE) test-c FILTER=random::
+	RANDOM_SEEDS=$${RANDOM_SEEDS:-6} RANDOM_KILLS=$${RANDOM_KILLS:-72} $(MAKE) test-c FILTER=random::

@@ -65,7 +65,9 @@ static void add_block(const struct movement *m, struct side *side, int sender, i
     /* In place, two ranks swap blocks of one length. */
     bool swaps = m->in_place && m->kind == ALLTOALL;
     uint64_t name = mix(mix(m->key, swaps ? MIN(sender, place) : sender), swaps ? MAX(sender, place) : place);
-    int granules = m->shape == PLAIN || name % 4 == 0 ? m->granules : name % 4 == 1 ? 0 : (int)(name / 4 % (m->granules + 1));
+    int granules = m->granules;
+    if (m->shape != PLAIN && name % 4 > 0)
+        granules = name % 4 == 1 ? 0 : name / 4 % (granules + 1);
     side->blocks[side->length++] = (struct block){sender, place, granules * m->granule, NULL};
 }
 
@@ -98,7 +100,7 @@ static void list_blocks(struct movement *m)
 /* Gives the blocks this rank's own types and, in the v and w forms, a shuffled order with gaps. */
 static struct buffer *lay_out(const struct movement *m, struct side *side, struct dice *own)
 {
-    /* MPICH goes by each rank's own count to cut up an allgatherv, and to choose how to gather or scatter between groups. */
+    /* MPICH goes by each rank's own count to cut up an allgatherv, and to plan a gather or scatter between groups. */
     bool needs_equal_counts = (m->kind == ALLGATHER && m->shape == V && side == &m->in) ||
                               ((m->kind == GATHER || m->kind == SCATTER) && m->shape == PLAIN && m->comm->second_group);
     bool is_spared = options.spares_mpich && needs_equal_counts;

@@ -1,5 +1,5 @@
-/* Communicators, made from one another and kept in slots. A slot may hold different communicators on different ranks, as
- * after a split, or none. Each has our own list of its members. */
+/* Communicators, made from one another and kept in slots. A slot may hold different communicators on different ranks,
+ * as after a split, or none. Each has our own list of its members. */
 #include "random.h"
 
 struct comm comm_like_world(MPI_Comm handle)

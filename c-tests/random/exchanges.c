@@ -219,3 +219,38 @@ void cancel_receives(struct dice *dice, const struct comm *comm)
     task_expect(task, from, tag, elements);
     task_end(task, &status);
 }
+
+/* A send is either cancelled and never arrives, or it arrives whole. Its sender says which. */
+void cancel_sends(struct dice *dice, const struct comm *comm)
+{
+    struct basic basic = draw_basic(dice);
+    int elements = draw_bytes(dice, LONGEST) / basic.width, tag = action_tag(), cancelled, withdrawn;
+    int to = (comm->me + 1) % comm->size, from = (comm->me + comm->size - 1) % comm->size;
+    uint64_t key = roll(dice);
+    struct task *receive = task_new("receive of %d x %d bytes from a cancelled send", elements, basic.width);
+    struct task *send = task_new("cancelled send of %d x %d bytes to %d", elements, basic.width, to);
+    MPI_Status status;
+    send->out = buffer_to_send(mix(key, world_rank), basic, elements);
+    receive->in = buffer_to_receive(mix(key, comm->world[from]), basic, elements);
+    receive->in->racy = true;
+    buffer_clear(receive->in);
+    (one_in(dice, 2) ? MPI_Issend : MPI_Isend)(DATA(send->out), to, tag, comm->handle, &send->request);
+    MPI_Cancel(&send->request);
+    maybe_pause();
+    poll_tasks();
+    MPI_Irecv(DATA(receive->in), from, tag, comm->handle, &receive->request);
+    MPI_Wait(&send->request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    task_end(send, NULL);
+    MPI_Sendrecv(&cancelled, 1, MPI_INT, to, tag + 1, &withdrawn, 1, MPI_INT, from, tag + 1, comm->handle, &status);
+    if (withdrawn) {
+        MPI_Cancel(&receive->request);
+    } else {
+        buffer_fill(receive->in, EXPECTED, mix(key, comm->world[from]), elements);
+        task_expect(receive, from, tag, elements);
+    }
+    MPI_Wait(&receive->request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    EXPECT(cancelled, withdrawn, receive->what);
+    task_end(receive, &status);
+}

@@ -26,7 +26,7 @@ void fail(const char *format, ...)
     va_start(values, format);
     vfprintf(stderr, format, values);
     va_end(values);
-    fprintf(stderr, "\nrandom: last begun: %s\nrandom: repeat with:", actor.doing);
+    fprintf(stderr, "\nrandom: last begun: %s\nrandom: repeat in an empty folder with:", actor.doing);
     for (char **variable = environ; *variable; variable++)
         if (strncmp(*variable, "FERRULE_", 8) == 0 || strncmp(*variable, "MX_", 3) == 0)
             fprintf(stderr, " %.*s'%s'", (int)strcspn(*variable, "=") + 1, *variable, strchr(*variable, '=') + 1);

@@ -5,12 +5,14 @@
 
 enum access { AT, AT_ALL, POINTER, POINTER_ALL, ACCESSES };
 
+static const char *const SUFFIXES[] = {"_at", "_at_all", "", "_all"};
+
 struct file {
     const struct comm *comm;
     MPI_File handle;
     unsigned char *model;
     int bytes;
-    char path[4096];
+    char path[64];
 };
 
 /* The file is cut into rows, each with one block for every rank and perhaps a hole. */
@@ -96,7 +98,8 @@ static void call(MPI_File handle, struct task *task, enum access access, int for
 }
 
 /* Gives the task a buffer to write from, or one that expects `flat`. */
-static void give_buffer(struct task *task, bool writes, uint64_t key, struct basic basic, const void *flat, int elements)
+static void give_buffer(struct task *task, bool writes, uint64_t key, struct basic basic, const void *flat,
+                        int elements)
 {
     struct dice own = own_dice(key);
     struct buffer *buffer = buffer_of(layout_draw(&own, basic, elements), elements);
@@ -126,8 +129,8 @@ static void access_through_views(struct dice *dice, struct file *file, bool writ
         char *flat = pattern(key, elements * view.basic.width);
         copy_through_view(file, &view, member, first, elements, flat, writes);
         if (member == comm->me) {
-            task = task_new("file %s %d in form %d of %d x %d bytes, in blocks of %d", writes ? "write" : "read", access,
-                            form, elements, view.basic.width, view.block);
+            task = task_new("%s MPI_File_%s%s of %d x %d bytes, in blocks of %d", form == 2 ? "split" : FORMS[form],
+                            writes ? "write" : "read", SUFFIXES[access], elements, view.basic.width, view.block);
             give_buffer(task, writes, key, view.basic, flat, elements);
             my_first = first;
         }
@@ -230,7 +233,7 @@ void use_file(struct dice *dice, const struct comm *comm)
     MPI_Offset size;
     MPI_Info hints;
     file.model = pattern(mix(roll(dice), comm->world[0]), file.bytes);
-    snprintf(file.path, sizeof file.path, "%s/data-%d-%d", options.folder, action_tag(), comm->world[0]);
+    snprintf(file.path, sizeof file.path, "data-%d-%d", action_tag(), comm->world[0]);
     doing("opening %s for %d bytes", file.path, file.bytes);
     MPI_Info_create(&hints);
     if (one_in(dice, 2))

@@ -19,17 +19,17 @@ bool plan_kill(const char *text)
                                                   &kill->visits, &kill->microseconds) == 5;
 }
 
-/* Each start of a rank leaves a mark in the folder. MPI has not begun, so the launcher's variable gives the rank. */
+/* Each start of a rank leaves a mark in the working folder. MPI has not begun, so the launcher gives the rank. */
 void count_life(void)
 {
-    char path[4096];
+    char path[64];
     if (kill_count == 0)
         return;
     if (!getenv("PMI_RANK"))
         fail("--kill needs a launcher that sets PMI_RANK");
     rank = atoi(getenv("PMI_RANK"));
     do
-        snprintf(path, sizeof path, "%s/life-%d-%d", options.folder, rank, ++life);
+        snprintf(path, sizeof path, "life-%d-%d", rank, ++life);
     while (mkdir(path, 0700) != 0 && life < 1000);
 }
 

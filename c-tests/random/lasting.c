@@ -1,4 +1,5 @@
-/* What spans steps, and so checkpoints: persistent requests from the prologue, and a message in flight round the world. */
+/* What spans steps, and so checkpoints: persistent requests from the prologue, and a message in flight round the
+ * world. */
 #include "random.h"
 
 enum { WORDS = 600, PARTITIONS = 3, TAG = 1 << 22 };

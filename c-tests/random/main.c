@@ -1,15 +1,15 @@
-/* The prologue, the steps, and the checkpoints between them. Each rank prints a digest after every few steps, which is the
- * same in every run with those options, whatever the timing. */
+/* The prologue, the steps, and the checkpoints between them. Each rank prints a digest after every few steps, which is
+ * the same in every run with those options, whatever the timing. */
 #include "random.h"
 
 #include <getopt.h>
 
 static const char USAGE[] =
     "usage: random [OPTION...]\n"
+    "Run it in an empty folder that every rank sees.\n"
     "  --seed N         the plan (default: 1)\n"
     "  --steps N        its length (default: 20)\n"
     "  --without TOPIC  leave out messages, collectives, communicators, windows, files, threads or pauses\n"
-    "  --folder DIR     for files and the marks of --kill, which every rank must see (default: .)\n"
     "  --checkpoints    restore at the start, and save after every 4 steps\n"
     "  --kill RANK:LIFE:PLACE:N:MICROSECONDS\n"
     "                   kill that start of the rank so long after its Nth start, restore, step or save\n"
@@ -18,7 +18,7 @@ static const char USAGE[] =
 
 enum { STEPS_BETWEEN_SAVES = 4, LASTING_SLOTS = 4, ATTACHED_BYTES = 64 << 20 };
 
-struct options options = {.seed = 1, .steps = 20, .folder = "."};
+struct options options = {.seed = 1, .steps = 20};
 int world_rank, world_size;
 
 static bool leave_out(const char *name)
@@ -33,11 +33,9 @@ static bool leave_out(const char *name)
 
 static bool parse_options(int argc, char **argv)
 {
-    static const struct option KNOWN[] = {{"seed", 1, NULL, 's'},    {"steps", 1, NULL, 'n'},
-                                          {"without", 1, NULL, 'w'}, {"folder", 1, NULL, 'f'},
-                                          {"kill", 1, NULL, 'k'},    {"checkpoints", 0, NULL, 'c'},
-                                          {"verbose", 0, NULL, 'v'}, {"spare-mpich", 0, NULL, 'm'},
-                                          {0}};
+    static const struct option KNOWN[] = {
+        {"seed", 1, NULL, 's'},        {"steps", 1, NULL, 'n'},       {"without", 1, NULL, 'w'}, {"kill", 1, NULL, 'k'},
+        {"checkpoints", 0, NULL, 'c'}, {"spare-mpich", 0, NULL, 'm'}, {"verbose", 0, NULL, 'v'}, {0}};
     options.words = argv;
     for (int letter; (letter = getopt_long(argc, argv, "", KNOWN, NULL)) != -1;) {
         char *rest = "";
@@ -46,7 +44,6 @@ static bool parse_options(int argc, char **argv)
         case 's': options.seed = strtoull(optarg, &rest, 10); break;
         case 'n': options.steps = strtol(optarg, &rest, 10); break;
         case 'w': is_valid = leave_out(optarg); break;
-        case 'f': options.folder = optarg; break;
         case 'k': is_valid = plan_kill(optarg); break;
         case 'c': options.checkpoints = true; break;
         case 'm': options.spares_mpich = true; break;

@@ -59,7 +59,8 @@ static void start_send(const struct comm *comm, const struct message *message, e
         return;
     }
     task->persistent = form == PERSISTENT;
-    (task->persistent ? persistent : nonblocking)[mode](DATA(task->out), to, message->tag, comm->handle, &task->request);
+    __typeof__(MPI_Isend) *call = (task->persistent ? persistent : nonblocking)[mode];
+    call(DATA(task->out), to, message->tag, comm->handle, &task->request);
     if (task->persistent)
         MPI_Start(&task->request);
     if (one_in(&actor.whim, 2))

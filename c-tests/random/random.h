@@ -1,8 +1,8 @@
 /* A seeded random tester of MPI. main.c has its options, and docs/testing.md says how to run it.
  *
  * Every rank derives one sequence of actions from the seed, and does its part in each, in that order. An action blocks
- * only on what other ranks do in it or before it, so no plan can deadlock. What a call must leave in memory is worked out
- * from the seed as well, and never asked of MPI. */
+ * only on what other ranks do in it or before it, so no plan can deadlock. What a call must leave in memory is worked
+ * out from the seed as well, and never asked of MPI. */
 #ifndef RANDOM_H
 #define RANDOM_H
 
@@ -179,6 +179,7 @@ void race_to_one_rank(struct dice *dice, const struct comm *comm);
 void shift(struct dice *dice, const struct comm *comm);
 void shift_partitions(struct dice *dice, const struct comm *comm);
 void cancel_receives(struct dice *dice, const struct comm *comm);
+void cancel_sends(struct dice *dice, const struct comm *comm);
 
 /* collectives.c, reductions.c */
 
@@ -229,7 +230,6 @@ extern struct options {
     uint64_t seed;
     int steps;
     bool without[TOPICS], checkpoints, spares_mpich, verbose;
-    const char *folder;
     char **words;
 } options;
 

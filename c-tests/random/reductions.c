@@ -1,5 +1,5 @@
-/* The collectives that combine data, and the barrier. Every operation here is exact, so the order of combining shows only
- * in the one that does not commute. */
+/* The collectives that combine data, and the barrier. Every operation here is exact, so the order of combining shows
+ * only in the one that does not commute. */
 #include "random.h"
 
 enum kind { BARRIER, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN };
@@ -165,7 +165,9 @@ static void call(struct collective *head)
     case REDUCE_SCATTER_BLOCK:
         COLLECTIVE(head, Reduce_scatter_block, Ireduce_scatter_block, out, in, r->length, type, r->op, comm);
         break;
-    case REDUCE_SCATTER: COLLECTIVE(head, Reduce_scatter, Ireduce_scatter, out, in, r->counts, type, r->op, comm); break;
+    case REDUCE_SCATTER:
+        COLLECTIVE(head, Reduce_scatter, Ireduce_scatter, out, in, r->counts, type, r->op, comm);
+        break;
     case SCAN: COLLECTIVE(head, Scan, Iscan, out, in, r->items, type, r->op, comm); break;
     case EXSCAN: COLLECTIVE(head, Exscan, Iexscan, out, in, r->items, type, r->op, comm); break;
     }

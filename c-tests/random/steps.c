@@ -1,4 +1,5 @@
-/* Draws the actions of a step. Each gets dice of its own, so a rank that has no part in one still draws the same next. */
+/* Draws the actions of a step. Each gets dice of its own, so a rank that has no part in one still draws the same
+ * next. */
 #include "random.h"
 
 #include <unistd.h>
@@ -79,7 +80,7 @@ static void act(enum action action, struct dice *dice)
     case RACE: race_to_one_rank(dice, comm); break;
     case SHIFT: shift(dice, comm); break;
     case PARTITIONS: shift_partitions(dice, comm); break;
-    case CANCEL: cancel_receives(dice, comm); break;
+    case CANCEL: (one_in(dice, 3) ? cancel_sends : cancel_receives)(dice, comm); break;
     case ONE_COLLECTIVE: run_collective(dice, comm, below(dice, 5) % 3, LONGEST); break;
     case LONG_RUN: run_many_collectives(dice, comm); break;
     case WINDOW: use_window(dice, comm); break;

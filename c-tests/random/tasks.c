@@ -119,7 +119,7 @@ static int complete_some(enum method method)
     for (int i = 0; i < length; i++) {
         requests[i] = actor.tasks[chosen[i]]->request;
         indices[i] = i;
-        /* For a persistent request, MPICH's MPI_Testall may fail and its MPI_Request_get_status gives an empty status. */
+        /* With a persistent request, MPICH's MPI_Testall may fail and MPI_Request_get_status gives no status. */
         if (options.spares_mpich && actor.tasks[chosen[i]]->persistent && (method == TESTALL || method >= GET_STATUS))
             method = TESTSOME;
     }

@@ -60,7 +60,8 @@ static void *run_thread(void *argument)
     struct thread *thread = argument;
     struct crew *crew = thread->crew;
     struct dice dice = {mix(~crew->key, thread->number)};
-    actor = (struct actor){.thread = thread->number + 1, .step = crew->step, .whim = own_dice(dice.state), .lasting = 1};
+    actor = (struct actor){.thread = thread->number + 1, .step = crew->step, .lasting = 1};
+    actor.whim = own_dice(dice.state);
     actor.comms[0] = comm_like_world(thread->own);
     actor.side = thread->side;
     actor.shared = &crew->shared;

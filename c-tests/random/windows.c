@@ -1,5 +1,5 @@
-/* Windows of each kind under each kind of synchronisation. Every rank keeps a model of every rank's memory. An epoch cuts
- * each target's memory into segments, and gives each one use whose outcome the standard fixes. */
+/* Windows of each kind under each kind of synchronisation. Every rank keeps a model of every rank's memory. An epoch
+ * cuts each target's memory into segments, and gives each one use whose outcome the standard fixes. */
 #include "random.h"
 
 enum kind { CREATE, ALLOCATE, ALLOCATE_SHARED, DYNAMIC, KINDS };
@@ -7,6 +7,9 @@ enum sync { FENCE, POST_AND_START, LOCK_SHARED, LOCK_EXCLUSIVE, LOCK_ALL, SYNCS 
 enum use { PUT, GET, ACCUMULATE, REPLACE_TWICE, GET_ACCUMULATE, TICKETS, ELECTION, INCREMENT, USES };
 enum { MOST_SEGMENTS = 5, MOST_OPEN = MOST_RANKS * MOST_SEGMENTS * 2 };
 
+static const char *const KIND_NAMES[] = {"created", "allocated", "shared", "dynamic"};
+static const char *const USE_NAMES[] = {"put",            "get",          "accumulate",       "replace",
+                                        "get_accumulate", "fetch_and_op", "compare_and_swap", "get and put"};
 static const char *const SYNC_NAMES[] = {"fence", "post and start", "shared lock", "exclusive lock", "lock_all"};
 
 struct window {
@@ -59,7 +62,7 @@ static void create_window(struct dice *dice, struct window *w)
         w->models[i] = pattern(mix(roll(dice), comm->world[i]), w->words[i] * 8);
     }
     int bytes = w->words[comm->me] * 8, unit = w->units[comm->me];
-    doing("making a window of kind %d with %d bytes", w->kind, bytes);
+    doing("making a %s window of %d bytes", KIND_NAMES[w->kind], bytes);
     if (w->kind == CREATE || w->kind == DYNAMIC) {
         w->own = buffer_new(bytes);
         w->own->undefined_from = 0;
@@ -118,8 +121,8 @@ static void transfer(struct window *w, struct segment segment, int origin, enum 
     layout_gather(layout, model, held, words);
     if (origin == w->comm->me) {
         struct task *task = w->open[w->open_count++] =
-            task_new("one-sided use %d of %d words at %d of rank %d, kind %d, %s", use, words, segment.first,
-                     segment.target, w->kind, SYNC_NAMES[w->sync]);
+            task_new("%s of %d words at %d of rank %d's %s window, under %s", USE_NAMES[use], words, segment.first,
+                     segment.target, KIND_NAMES[w->kind], SYNC_NAMES[w->sync]);
         struct dice own = own_dice(key);
         if (use != GET)
             task->out = buffer_to_send(key, WORD, words);
@@ -135,7 +138,9 @@ static void transfer(struct window *w, struct segment segment, int origin, enum 
         switch (use) {
         case PUT: ONE_SIDED(Put, Rput, DATA(task->out), THERE); break;
         case GET: ONE_SIDED(Get, Rget, DATA(task->in), THERE); break;
-        case GET_ACCUMULATE: ONE_SIDED(Get_accumulate, Rget_accumulate, DATA(task->out), DATA(task->in), THERE, op); break;
+        case GET_ACCUMULATE:
+            ONE_SIDED(Get_accumulate, Rget_accumulate, DATA(task->out), DATA(task->in), THERE, op);
+            break;
         default: ONE_SIDED(Accumulate, Raccumulate, DATA(task->out), THERE, op); break;
         }
         if (has_request) {
@@ -159,7 +164,8 @@ static void enter_contest(struct window *w, struct segment segment, enum use use
     MPI_Aint at = displacement(w, target, segment.first);
     w->contests[index] = (struct contest){use, target, segment.first};
     w->before[index] = w->models[target][segment.first];
-    doing("contest %d at %d of rank %d, kind %d, %s", use, segment.first, target, w->kind, SYNC_NAMES[w->sync]);
+    doing("%s at %d of rank %d's %s window, under %s", USE_NAMES[use], segment.first, target, KIND_NAMES[w->kind],
+          SYNC_NAMES[w->sync]);
     if (use == TICKETS)
         MPI_Fetch_and_op(&one, fetched, MPI_UINT64_T, target, at, MPI_SUM, w->handle);
     if (use == ELECTION)
@@ -259,7 +265,7 @@ static void check_memory(const struct window *w)
 {
     const struct comm *comm = w->comm;
     char what[80];
-    snprintf(what, sizeof what, "a window of kind %d after %s", w->kind, SYNC_NAMES[w->sync]);
+    snprintf(what, sizeof what, "a %s window after %s", KIND_NAMES[w->kind], SYNC_NAMES[w->sync]);
     MPI_Win_lock(MPI_LOCK_SHARED, comm->me, 0, w->handle);
     if (w->words[comm->me] > 0)
         expect_bytes(w->memory, w->models[comm->me], w->words[comm->me] * 8, what);
@@ -278,8 +284,12 @@ static void check_memory(const struct window *w)
 static void run_epoch(struct dice *dice, struct window *w)
 {
     const struct comm *comm = w->comm;
-    int order[MOST_RANKS];
-    MPI_Group everyone;
+    int order[MOST_RANKS], targets = one_in(dice, 3) ? between(dice, 1, comm->size) : comm->size;
+    bool is_target = false;
+    MPI_Group everyone, exposed;
+    shuffle(dice, order, comm->size);
+    for (int i = 0; i < targets; i++)
+        is_target |= order[i] == comm->me;
     w->sync = below(dice, SYNCS);
     w->ballot = roll(dice) + comm->me;
     doing("opening an epoch by %s", SYNC_NAMES[w->sync]);
@@ -287,13 +297,15 @@ static void run_epoch(struct dice *dice, struct window *w)
     if (w->sync == FENCE)
         MPI_Win_fence(one_in(dice, 2) ? MPI_MODE_NOPRECEDE : 0, w->handle);
     if (w->sync == POST_AND_START) {
-        MPI_Win_post(everyone, 0, w->handle);
-        MPI_Win_start(everyone, 0, w->handle);
+        MPI_Group_incl(everyone, targets, order, &exposed);
+        if (is_target)
+            MPI_Win_post(everyone, 0, w->handle);
+        MPI_Win_start(exposed, 0, w->handle);
+        MPI_Group_free(&exposed);
     }
     if (w->sync == LOCK_ALL)
         MPI_Win_lock_all(one_in(dice, 2) ? MPI_MODE_NOCHECK : 0, w->handle);
-    shuffle(dice, order, comm->size);
-    for (int i = 0; i < comm->size; i++) {
+    for (int i = 0; i < targets; i++) {
         maybe_pause();
         use_target((struct dice){roll(dice)}, w, order[i]);
     }
@@ -302,8 +314,8 @@ static void run_epoch(struct dice *dice, struct window *w)
         MPI_Win_fence(MPI_MODE_NOSUCCEED, w->handle);
     if (w->sync == POST_AND_START) {
         MPI_Win_complete(w->handle);
-        int done = false;
-        if (one_in(&actor.whim, 2))
+        int done = !is_target;
+        if (!done && one_in(&actor.whim, 2))
             MPI_Win_test(w->handle, &done);
         if (!done)
             MPI_Win_wait(w->handle);

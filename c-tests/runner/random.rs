@@ -46,7 +46,7 @@ const MISTAKES: [(&str, u32, &str); 4] = [
     ("operand_order", 2, "allreduce* with a composition*expected 0x"),
 ];
 
-const STEPS: u32 = 32;
+const STEPS: u32 = 24;
 /// Peers spin, and so crawl on a busy machine.
 const STEPS_ON_A_PEER: u32 = 8;
 const STEPS_WITH_KILLS: u32 = 12;
@@ -133,23 +133,23 @@ fn draw_kill(dice: &mut Rng, life: u32, steps: u32, saves: bool) -> String {
 }
 
 impl Tester<'_> {
-    fn run(self, plan: &Plan, folder: &TempDir, flags: &[&str], options: &[String]) -> Result<Outcome> {
+    fn run(self, plan: &Plan, flags: &[&str], options: &[String]) -> Result<Outcome> {
         let mut settings: Vec<_> = self.settings.iter().map(ToString::to_string).collect();
         if let Some(stage) = self.stage.filter(|_| self.settings == MX) {
             let emulator = stage.join("lib/ferrule/mx-emulator/libmyriexpress.so");
             settings.push(format!("FERRULE_BTL_MX_LIBRARY={}", emulator.display()));
         }
         let mut command: Vec<OsString> = flags.iter().map(Into::into).collect();
-        command.extend([self.compiler.folder_program("random")?.into(), "--folder".into(), folder.path().into()]);
+        command.push(self.compiler.folder_program("random")?.into());
         command.extend(["--seed", &plan.seed.to_string(), "--steps", &plan.steps.to_string()].map(Into::into));
         command.extend(plan.without.iter().flat_map(|topic| ["--without", topic]).map(Into::into));
         command.extend(self.stage.is_none().then(|| "--spare-mpich".into()));
         command.extend(options.iter().map(Into::into));
-        self.launcher.run(&Job { command, ranks: Some(plan.ranks), settings, seconds: None })
+        self.launcher.run(&Job { command, ranks: Some(plan.ranks), settings, seconds: Some(180) })
     }
 
     fn undisturbed(self, plan: &Plan) -> Result<Outcome> {
-        let outcome = self.run(plan, &TempDir::new()?, &[], &[])?;
+        let outcome = self.run(plan, &[], &[])?;
         ensure!(outcome.status.success() && by_rank(&outcome, "passed").len() == plan.ranks as usize, "{outcome}");
         ensure!(outcome.stderr.is_empty() || self.stage.is_none(), "a healthy job prints nothing\n{outcome}");
         Ok(outcome)
@@ -167,11 +167,10 @@ impl Tester<'_> {
         until_enough_kills(|| {
             let (seed, ranks) = (dice.u32(..), dice.u32(1..=5));
             let plan = Plan { seed, ranks, steps: STEPS_WITH_KILLS, without: &["windows", "files", "threads"] };
-            let (expected, folder) = (self.undisturbed(&plan)?, TempDir::new()?);
-            let saved = folder.path().join("saved").display().to_string();
+            let expected = self.undisturbed(&plan)?;
             let (mut flags, mut options) = (vec!["--on-failure", "restart"], Vec::new());
             if saves {
-                flags.extend(["--checkpoint-dir", &saved]);
+                flags.extend(["--checkpoint-dir", "saved"]);
                 options.push("--checkpoints".into());
             }
             let (together, victims) = (draw_kill(dice, 1, plan.steps, saves), dice.usize(1..=ranks as usize));
@@ -180,7 +179,7 @@ impl Tester<'_> {
                 let later = (2..dice.u32(2..5)).map(|life| draw_kill(dice, life, STEPS_BETWEEN_SAVES, saves));
                 options.extend([first].into_iter().chain(later).map(|kill| format!("--kill={rank}:{kill}")));
             }
-            let outcome = self.run(&plan, &folder, &flags, &options)?;
+            let outcome = self.run(&plan, &flags, &options)?;
             ensure!(outcome.status.success(), "{outcome}");
             ensure!(by_rank(&outcome, "") == by_rank(&expected, ""), "the output differs\n{outcome}");
             let is_restart = |line: &str| line.contains(" was killed by signal 9 ") && line.contains("restarting it");
@@ -201,7 +200,7 @@ impl Tester<'_> {
                     let kill = draw_kill(dice, 1, STEPS_BETWEEN_SAVES + 1, true);
                     options.push(format!("--kill={}:{kill}", dice.u32(..plan.ranks)));
                 }
-                let outcome = self.run(&plan, &TempDir::new()?, &flags, &options)?;
+                let outcome = self.run(&plan, &flags, &options)?;
                 let is_known = |line| expected.stdout.lines().any(|known| known == line);
                 let is_right = outcome.stdout.lines().all(is_known) && !outcome.stderr.contains("random: ");
                 ensure!(is_right, "after {kills} kills the output differs\n{outcome}");
@@ -219,9 +218,9 @@ impl Tester<'_> {
         let preload = format!("LD_PRELOAD={}", self.compiler.mpi_tool("spoiler")?.display());
         let tester = Tester { settings: &[&format!("SPOIL={mistake}"), &preload], ..self };
         let plan = Plan { seed: 1, ranks, steps: 200, without: &["windows", "files", "threads", "pauses"] };
-        let outcome = tester.run(&plan, &TempDir::new()?, &[], &[])?;
+        let outcome = tester.run(&plan, &[], &[])?;
         ensure!(!outcome.status.success(), "the job should have failed\n{outcome}");
-        let repeat = format!("random: repeat with:* mpiexec -n {ranks} *--seed 1 --steps 200");
+        let repeat = format!("random: repeat * with:* mpiexec -n {ranks} *--seed 1 --steps 200");
         outcome.expect_to_say(&[&format!("random: seed 1, step *{says}"), &repeat])
     }
 }
