@@ -25,7 +25,7 @@ pub(crate) struct Inflow {
     /// The buffer of the latest.
     address: usize,
     /// Holds until all of them have ended, since the last are no likelier to be in the cache than the first.
-    is_vast: bool,
+    exceeds_cache: bool,
 }
 
 impl Inflow {
@@ -41,12 +41,12 @@ impl Inflow {
         let is_repeated = std::mem::replace(&mut self.address, address) == address && !self.receives.is_empty();
         let len = if is_repeated { 0 } else { receive.wanted() };
         self.bytes += len;
-        self.is_vast = self.bytes >= cache_share() || self.is_vast && !self.receives.is_empty();
+        self.exceeds_cache = self.bytes >= cache_share() || self.exceeds_cache && !self.receives.is_empty();
         self.receives.push_back((id, len));
     }
 
     pub(crate) fn is_vast(&self) -> bool {
-        self.is_vast
+        self.exceeds_cache
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use ferrule_rte::Peer;
+use rustc_hash::FxHashSet;
 
 use crate::wire::Packet;
 use crate::{Envelope, OperationId};
@@ -16,10 +17,73 @@ pub(crate) enum Outgoing {
 }
 
 impl Outgoing {
-    pub(crate) fn send(self) -> Option<OperationId> {
+    fn send(self) -> Option<OperationId> {
         match self {
             Outgoing::Eager(id) | Outgoing::Offer(id) => Some(id),
             Outgoing::Control(_) | Outgoing::Notice { .. } => None,
+        }
+    }
+}
+
+/// Frames that wait for room. A cancelled send keeps its place until it comes to the front or half are cancelled, so
+/// cancelling needs no search. The front is never cancelled.
+#[derive(Default)]
+pub(crate) struct SendQueue {
+    frames: VecDeque<Outgoing>,
+    cancelled: FxHashSet<OperationId>,
+}
+
+impl SendQueue {
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    #[inline(always)]
+    pub(crate) fn front(&self) -> Option<&Outgoing> {
+        self.frames.front()
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop_front(&mut self) {
+        self.frames.pop_front();
+        if !self.cancelled.is_empty() {
+            self.skip_cancelled();
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    /// `send` must be in the queue.
+    pub(crate) fn cancel(&mut self, send: OperationId) {
+        self.cancelled.insert(send);
+        if self.cancelled.len() > self.frames.len() / 2 {
+            self.drop_cancelled();
+        }
+        self.skip_cancelled();
+    }
+
+    #[inline(always)]
+    fn push_back(&mut self, frame: Outgoing) {
+        // A key can come round again while the cancelled send that had it is still here.
+        if !self.cancelled.is_empty() && frame.send().is_some_and(|send| self.cancelled.contains(&send)) {
+            self.drop_cancelled();
+        }
+        self.frames.push_back(frame);
+    }
+
+    #[cold]
+    fn drop_cancelled(&mut self) {
+        let cancelled = std::mem::take(&mut self.cancelled);
+        self.frames.retain(|frame| frame.send().is_none_or(|send| !cancelled.contains(&send)));
+    }
+
+    #[cold]
+    fn skip_cancelled(&mut self) {
+        while self.frames.pop_front_if(|frame| frame.send().is_some_and(|send| self.cancelled.remove(&send))).is_some()
+        {
         }
     }
 }
@@ -49,7 +113,7 @@ pub(crate) struct Link {
     /// We have asked that of the peer.
     pub(crate) throttling: bool,
     /// Envelopes and control frames, which keep their order.
-    pub(crate) ordered: VecDeque<Outgoing>,
+    pub(crate) ordered: SendQueue,
     /// Accepted offers. Their data yields to `ordered`, so a long message delays no other.
     pub(crate) bulk: VecDeque<OperationId>,
     pub(crate) incoming: Incoming,
@@ -121,5 +185,37 @@ impl Links {
     /// Sends every message through the full checks, until they open the quick path again.
     pub(crate) fn close_quick_paths(&mut self) {
         self.by_peer.iter_mut().for_each(|link| link.quick_below = 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        /// There are few keys, so they come round again.
+        #[test]
+        fn cancelled_sends_leave_the_queue_as_they_leave_a_list(steps in prop::collection::vec(0..16u32, 0..300)) {
+            let (mut queue, mut list) = (SendQueue::default(), VecDeque::new());
+            for id in steps.into_iter().map(OperationId) {
+                if id.0 < 2 {
+                    queue.pop_front();
+                    list.pop_front();
+                } else if list.contains(&id) {
+                    queue.cancel(id);
+                    list.retain(|other| *other != id);
+                } else {
+                    queue.push_back(Outgoing::Eager(id));
+                    list.push_back(id);
+                }
+                prop_assert_eq!(queue.front().and_then(|frame| frame.send()), list.front().copied());
+                prop_assert_eq!(queue.is_empty(), list.is_empty());
+            }
+        }
     }
 }

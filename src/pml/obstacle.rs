@@ -1,7 +1,7 @@
-//! What ends operations early: a peer that has died, or a ban on a context.
+//! What ends operations early: a failed peer, or a revoked context.
 //!
-//! A dead peer is *buried* once all that it sent has been taken in, and every operation with it then ends. A ban ends
-//! the operations that are not matched yet. The rest run to their end, since the peer may be using their memory.
+//! A failed peer is *drained* once all that it sent has been taken in, and every operation with it then ends. Revocation
+//! ends the operations that are not matched yet. The rest run to their end, since the peer may be using their memory.
 //!
 //! No receive may take a later message in place of one that was lost. So an offer that cannot be honoured stays in its
 //! queue, and fails the receive that matches it; and messages are dropped only from contexts where nothing is matched.
@@ -12,6 +12,7 @@ use ferrule_rte::Peer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::link::{Incoming, Outgoing};
+use crate::matching::Cancellable;
 use crate::operation::{Operation, Stage};
 use crate::receive::{Body, Message};
 use crate::wire::Packet;
@@ -31,18 +32,18 @@ pub struct Ban {
 pub(crate) struct Obstacles {
     /// Whether there has ever been one.
     exist: bool,
-    /// Dead peers whose last frames may still come, and since when they have been waited for.
-    dying: Vec<(Peer, Instant)>,
-    buried: FxHashSet<Peer>,
-    bans: FxHashMap<Context, Ban>,
-    /// Waiting offers whose senders have heard of a ban, which this process may not have.
+    /// Failed peers whose last frames may still come, and since when they have been waited for.
+    draining: Vec<(Peer, Instant)>,
+    drained: FxHashSet<Peer>,
+    revocations: FxHashMap<Context, Ban>,
+    /// Waiting offers whose senders have heard of a revocation, which this process may not have.
     retracted: FxHashMap<(Peer, OperationId), Ending>,
 }
 
 impl Obstacles {
     #[inline(always)]
     pub(crate) fn has_buried(&self, peer: Peer) -> bool {
-        self.exist && self.buried.contains(&peer)
+        self.exist && self.drained.contains(&peer)
     }
 
     /// How an operation with `peer` and `envelope` must end, if it cannot succeed.
@@ -54,15 +55,15 @@ impl Obstacles {
     #[cold]
     #[inline(never)]
     fn find(&self, peer: Peer, context: Context, tag: i32) -> Option<Ending> {
-        let ban = self.bans.get(&context).filter(|ban| tag >= ban.first_tag);
-        ban.map(|ban| ban.ending).or_else(|| self.buried.contains(&peer).then_some(Ending::PeerFailed))
+        let ban = self.revocations.get(&context).filter(|ban| tag >= ban.first_tag);
+        ban.map(|ban| ban.ending).or_else(|| self.drained.contains(&peer).then_some(Ending::PeerFailed))
     }
 
-    /// How the receive of an offer must end, if its sender no longer stands behind it.
+    /// How the receive of an offer must end, if its sender has retracted it or failed.
     #[inline(always)]
     pub(crate) fn voiding(&self, from: Peer, send: OperationId) -> Option<Ending> {
         let retracted = || self.retracted.get(&(from, send)).copied();
-        self.exist.then(|| retracted().or(self.buried.contains(&from).then_some(Ending::PeerFailed))).flatten()
+        self.exist.then(|| retracted().or(self.drained.contains(&from).then_some(Ending::PeerFailed))).flatten()
     }
 
     /// Whether no receive will ever take the message, and its sender waits for no answer.
@@ -77,7 +78,7 @@ impl Obstacles {
 }
 
 impl Pml {
-    /// Whether any peer has been buried or any context banned.
+    /// Whether any peer has been drained or any context revoked.
     #[inline(always)]
     pub fn has_obstacles(&self) -> bool {
         self.state.obstacles.exist
@@ -90,40 +91,40 @@ impl Pml {
     }
 
     pub fn ban_on(&self, context: Context) -> Option<Ban> {
-        self.state.obstacles.bans.get(&context).copied()
+        self.state.obstacles.revocations.get(&context).copied()
     }
 
-    /// Bans `contexts`, unless they are under a ban that is as wide and is not weaker.
+    /// Revokes `contexts`, unless they have a revocation that is as wide and is not weaker.
     pub fn ban(&mut self, contexts: impl Iterator<Item = Context>, ban: Ban) {
         let strength = |ban: Ban| (ban.ending == Ending::Revoked, std::cmp::Reverse(ban.first_tag));
-        let is_news = |context: &Context| self.ban_on(*context).is_none_or(|old| strength(old) < strength(ban));
-        let contexts: Vec<_> = contexts.filter(is_news).collect();
+        let is_stronger = |context: &Context| self.ban_on(*context).is_none_or(|old| strength(old) < strength(ban));
+        let contexts: Vec<_> = contexts.filter(is_stronger).collect();
         if !contexts.is_empty() {
-            self.state.obstacles.bans.extend(contexts.iter().map(|context| (*context, ban)));
-            self.clear_away(|operation| contexts.contains(&operation.envelope.context));
+            self.state.obstacles.revocations.extend(contexts.iter().map(|context| (*context, ban)));
+            self.stop_affected(|operation| contexts.contains(&operation.envelope.context));
         }
     }
 
     /// Says that the process of `peer` is gone, for [`Pml::bury_next`].
     pub fn mourn(&mut self, peer: Peer) {
         let obstacles = &mut self.state.obstacles;
-        if !obstacles.has_buried(peer) && obstacles.dying.iter().all(|(other, _)| *other != peer) {
-            obstacles.dying.push((peer, Instant::now()));
+        if !obstacles.has_buried(peer) && obstacles.draining.iter().all(|(other, _)| *other != peer) {
+            obstacles.draining.push((peer, Instant::now()));
         }
     }
 
     #[inline(always)]
     pub fn is_burying(&self) -> bool {
-        !self.state.obstacles.dying.is_empty()
+        !self.state.obstacles.draining.is_empty()
     }
 
-    /// Buries a dead peer from which nothing more will come, if there is one.
+    /// Finishes draining a failed peer from which nothing more will come, if there is one.
     pub fn bury_next(&mut self) -> Option<Peer> {
-        let dying = self.state.obstacles.dying.clone();
-        let is_silent = |(peer, since): &(Peer, Instant)| self.router.exhaust(*peer, since.elapsed(), &mut self.state);
-        let (peer, _) = dying[dying.iter().position(is_silent)?];
-        self.state.obstacles.dying.retain(|(other, _)| *other != peer);
-        self.state.obstacles.buried.insert(peer);
+        let draining = self.state.obstacles.draining.clone();
+        let is_drained = |(peer, since): &(Peer, Instant)| self.router.exhaust(*peer, since.elapsed(), &mut self.state);
+        let (peer, _) = draining[draining.iter().position(is_drained)?];
+        self.state.obstacles.draining.retain(|(other, _)| *other != peer);
+        self.state.obstacles.drained.insert(peer);
         self.router.forget(peer);
         let link = self.state.links.get(peer);
         (link.quick_below, link.incoming) = (0, Incoming::Nothing);
@@ -133,12 +134,12 @@ impl Pml {
             .transfers
             .matched
             .retain(|(id, _)| self.state.operations.get(id.0).is_some_and(|op| op.peer != peer));
-        self.clear_away(|operation| operation.peer == peer);
+        self.stop_affected(|operation| operation.peer == peer);
         Some(peer)
     }
 
     /// Acts on a new obstacle, which `affects` some operations.
-    fn clear_away(&mut self, affects: impl Fn(&Operation) -> bool) {
+    fn stop_affected(&mut self, affects: impl Fn(&Operation) -> bool) {
         self.state.obstacles.exist = true;
         // Cancelling an offer to this process would otherwise make progress, which may drop the operation.
         while self.router.has_own_frames() {
@@ -203,9 +204,21 @@ impl Pml {
     }
 }
 
+/// What a `Cancel` or a `Retract` calls an offer.
+pub(crate) fn offer_key(from: Peer, send: OperationId) -> u64 {
+    u64::from(from.0) << 32 | u64::from(send.0)
+}
+
+impl Cancellable for Message {
+    fn cancel_key(&self) -> Option<u64> {
+        let Body::Offer(offer) = self.body else { return None };
+        Some(offer_key(self.from, offer.send))
+    }
+}
+
 impl State {
     fn drop_stale_messages(&mut self) {
-        while let Some(message) = self.unexpected.withdraw(|message| self.obstacles.is_stale(message)) {
+        for message in self.unexpected.take_all(|message| self.obstacles.is_stale(message)) {
             self.release(&message);
             if let Body::Offer(offer) = message.body {
                 self.obstacles.retracted.remove(&(message.from, offer.send));
@@ -214,14 +227,15 @@ impl State {
     }
 
     pub(crate) fn on_retract(&mut self, from: Peer, send: OperationId, revoked: bool) {
-        let is_it = |message: &Message| {
-            message.from == from && matches!(message.body, Body::Offer(offer) if offer.send == send)
-        };
+        let Some(message) = self.unexpected.peek_by_key(offer_key(from, send)) else { return };
         let ending = if revoked { Ending::Revoked } else { Ending::Abandoned };
-        if self.unexpected.iter().any(is_it) && self.obstacles.retracted.insert((from, send), ending).is_none() {
+        if self.obstacles.retracted.insert((from, send), ending).is_none() {
             self.obstacles.exist = true;
             self.links.enqueue(from, Outgoing::Control(Packet::Cancelled { send }));
-            self.drop_stale_messages();
+            if self.obstacles.is_stale(message) {
+                self.withdraw_offer(from, send);
+                self.obstacles.retracted.remove(&(from, send));
+            }
         }
     }
 

@@ -199,7 +199,7 @@ impl Pml {
                 state.end_withdrawn(id);
             }
             Stage::Queued => {
-                state.links.get(peer).ordered.retain(|outgoing| outgoing.send() != Some(id));
+                state.links.get(peer).ordered.cancel(id);
                 state.end_withdrawn(id);
             }
             Stage::Offered if peer == me && state.withdraw_offer(me, id) => state.end_withdrawn(id),

@@ -13,8 +13,8 @@ use ferrule_rte::Peer;
 
 use crate::inflow::Inflow;
 use crate::link::Outgoing;
+use crate::obstacle::offer_key;
 use crate::operation::Stage;
-use crate::receive::Body;
 use crate::wire::{Offer, Packet};
 use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
@@ -245,10 +245,7 @@ impl State {
 
     /// Drops an offer that no receive has matched, and says whether there was one.
     pub(crate) fn withdraw_offer(&mut self, from: Peer, send: OperationId) -> bool {
-        let withdrawn = self.unexpected.withdraw(|message| {
-            message.from == from && matches!(message.body, Body::Offer(offer) if offer.send == send)
-        });
-        withdrawn.inspect(|message| self.release(message)).is_some()
+        self.unexpected.take_by_key(offer_key(from, send)).inspect(|message| self.release(message)).is_some()
     }
 
     pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {

@@ -9,13 +9,18 @@ mod posted;
 mod unexpected;
 
 pub(crate) use posted::Posted;
-pub(crate) use unexpected::{Enveloped, Unexpected};
+pub(crate) use unexpected::{Cancellable, Enveloped, Unexpected};
 
 pub const ANY_SOURCE: i32 = -1;
 pub const ANY_TAG: i32 = -2;
 
 /// How many entries a search may pass over before the list is indexed.
 const SHALLOW: usize = if cfg!(test) { 3 } else { 32 };
+
+/// The positions of a list that a cancellation looks at before it has the list indexed.
+fn near_ends(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.min(SHALLOW)).flat_map(move |distance| [distance, len - 1 - distance])
+}
 
 /// A space of messages. Nothing sent in one can be received in another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]

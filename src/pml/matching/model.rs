@@ -13,6 +13,12 @@ impl Enveloped for Numbered {
     }
 }
 
+impl Cancellable for Numbered {
+    fn cancel_key(&self) -> Option<u64> {
+        Some(self.1 as u64)
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Arrive(Envelope),
@@ -20,6 +26,7 @@ enum Step {
     Probe(Envelope),
     CancelReceive(usize),
     CancelSend(usize),
+    DropTag(i32),
 }
 
 fn envelopes(wild: bool) -> impl Strategy<Value = Envelope> {
@@ -33,11 +40,12 @@ fn envelopes(wild: bool) -> impl Strategy<Value = Envelope> {
 
 fn steps() -> impl Strategy<Value = Step> {
     prop_oneof![
-        8 => envelopes(false).prop_map(Step::Arrive),
-        8 => envelopes(true).prop_map(Step::Post),
-        2 => envelopes(true).prop_map(Step::Probe),
-        1 => any::<usize>().prop_map(Step::CancelReceive),
-        1 => any::<usize>().prop_map(Step::CancelSend),
+        32 => envelopes(false).prop_map(Step::Arrive),
+        32 => envelopes(true).prop_map(Step::Post),
+        8 => envelopes(true).prop_map(Step::Probe),
+        4 => any::<usize>().prop_map(Step::CancelReceive),
+        4 => any::<usize>().prop_map(Step::CancelSend),
+        1 => (0..4).prop_map(Step::DropTag),
     ]
 }
 
@@ -87,7 +95,13 @@ proptest! {
                 }
                 Step::CancelSend(choice) if !messages.is_empty() => {
                     let message = messages.remove(choice % messages.len());
-                    prop_assert_eq!(unexpected.withdraw(|other| *other == message), Some(message));
+                    let key = message.1 as u64;
+                    prop_assert_eq!(unexpected.peek_by_key(key), Some(&message));
+                    prop_assert_eq!((unexpected.take_by_key(key), unexpected.take_by_key(key)), (Some(message), None));
+                }
+                Step::DropTag(tag) => {
+                    let expected: Vec<_> = messages.extract_if(.., |message| message.0.tag == tag).collect();
+                    prop_assert_eq!(unexpected.take_all(|message| message.0.tag == tag), expected);
                 }
                 Step::CancelReceive(_) | Step::CancelSend(_) => {}
             }
