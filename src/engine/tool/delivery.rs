@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use super::event::{DroppedFunction, EventFunction, FreeFunction, Instance};
 use super::{Item, State, ToolHandle};
 use crate::{Engine, with};
@@ -23,8 +25,8 @@ enum Call {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    /// The registrations that have a callback.
-    listeners: Vec<ToolHandle>,
+    /// The registrations that have lost events since the queue was last empty.
+    overrun: Vec<ToolHandle>,
     waiting: VecDeque<(ToolHandle, Call)>,
     running: bool,
 }
@@ -33,11 +35,7 @@ impl Engine {
     /// Keeps the journal open exactly while a counter is started, an event has a callback, or calls are observed.
     pub(crate) fn refresh_journal(&mut self) {
         self.absorb_records();
-        let State { items, delivery, .. } = &mut self.tool;
-        let listens = |item: &Item| matches!(item, Item::Registration(it) if it.callback().is_some());
-        delivery.listeners = items.iter().filter(|(_, item)| listens(item)).map(|(key, _)| ToolHandle(key)).collect();
-        let counting = items.iter().any(|(_, item)| matches!(item, Item::Performance(gauge) if gauge.is_counting()));
-        let open = counting || self.observer.is_some() || !delivery.listeners.is_empty();
+        let open = self.tool.counting > 0 || self.observer.is_some() || !self.tool.listeners.is_empty();
         LISTENING.store(open, Relaxed);
         if let Some(pml) = &mut self.pml {
             pml.keep_journal(open);
@@ -49,8 +47,10 @@ impl Engine {
         for record in pml.take_records() {
             self.observer.iter_mut().for_each(|observer| observer.absorb(&record, &pml.router.runtime));
             tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
-            for index in 0..tool.delivery.listeners.len() {
-                tool.raise(tool.delivery.listeners[index], &record);
+            let context = record.envelope.context;
+            let keys = tool.listeners.range((context, 0)..=(context, u32::MAX)).map(|(_, key)| *key);
+            for key in keys.collect::<SmallVec<[_; 16]>>() {
+                tool.raise(ToolHandle(key), &record);
             }
         }
     }
@@ -63,6 +63,9 @@ impl State {
         let (Some(instance), Some(callback)) = (registration.instance(record), registration.callback()) else { return };
         if crowded {
             registration.dropped += 1;
+            if registration.dropped == 1 {
+                self.delivery.overrun.push(handle);
+            }
         } else {
             let call = Call::Event(callback.function.clone(), instance);
             self.report_dropped(handle);
@@ -89,8 +92,8 @@ impl State {
 
     fn next_call(&mut self) -> Option<(ToolHandle, Call)> {
         if self.delivery.waiting.is_empty() {
-            for index in 0..self.delivery.listeners.len() {
-                self.report_dropped(self.delivery.listeners[index]);
+            for handle in std::mem::take(&mut self.delivery.overrun) {
+                self.report_dropped(handle);
             }
         }
         self.delivery.waiting.pop_front()

@@ -91,10 +91,10 @@ impl Registration {
         self.callbacks.iter().flatten().next()
     }
 
-    /// The event that `record` raises here, if any.
+    /// The event that `record`, which is of this context, raises here, if any.
     pub(super) fn instance(&self, record: &Record) -> Option<Instance> {
         let Record { event, time, operation, outgoing, peer, envelope, len, .. } = *record;
-        if envelope.context != self.context || !self.trigger.0.contains(&event) {
+        if !self.trigger.0.contains(&event) {
             return None;
         }
         Some(Instance {
@@ -135,7 +135,14 @@ pub fn check(handle: ToolHandle) -> Result<()> {
 
 pub fn set_callback(handle: ToolHandle, safety: Safety, callback: Option<Callback>) -> Result<()> {
     up_to_date(|engine| {
-        engine.tool.registration(handle)?.callbacks[safety as usize] = callback;
+        let registration = engine.tool.registration(handle)?;
+        registration.callbacks[safety as usize] = callback;
+        let listener = (registration.context, handle.0);
+        if registration.callback().is_some() {
+            engine.tool.listeners.insert(listener);
+        } else {
+            engine.tool.listeners.remove(&listener);
+        }
         engine.refresh_journal();
         Ok(())
     })
@@ -148,7 +155,8 @@ pub fn set_dropped_handler(handle: ToolHandle, handler: Option<DroppedFunction>)
 /// `on_free` runs after the registration's last event: before this returns, unless a callback is running.
 pub fn free(handle: ToolHandle, on_free: Option<FreeFunction>) -> Result<()> {
     up_to_date(|engine| {
-        engine.tool.registration(handle)?;
+        let context = engine.tool.registration(handle)?.context;
+        engine.tool.listeners.remove(&(context, handle.0));
         engine.tool.retire(handle, on_free);
         engine.refresh_journal();
         Ok(())

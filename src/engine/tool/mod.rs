@@ -7,6 +7,9 @@ mod delivery;
 pub mod event;
 pub mod performance;
 
+use std::collections::BTreeSet;
+
+use ferrule_pml::Context;
 use ferrule_sys::table::Table;
 
 pub use self::catalogue::{Catalogue, Category, Entry, List, catalogue};
@@ -24,8 +27,9 @@ impl ToolHandle {
 
 enum Item {
     Control(control::Access),
-    Session,
-    Performance(performance::Gauge),
+    /// With the keys of its handles.
+    Session(BTreeSet<u32>),
+    Performance(performance::PvarHandle),
     Registration(event::Registration),
     Instance(event::Instance),
 }
@@ -36,14 +40,18 @@ pub(crate) struct State {
     /// Whether the first of all those calls came before MPI started, when every tunable could still be set.
     came_early: Option<bool>,
     items: Table<Item>,
+    /// How many handles of counters are started.
+    counting: usize,
+    /// The contexts and keys of the registrations that have a callback.
+    listeners: BTreeSet<(Context, u32)>,
     totals: performance::Totals,
     delivery: delivery::Queue,
 }
 
 impl Default for State {
     fn default() -> Self {
-        let (totals, delivery) = Default::default();
-        Self { users: 0, came_early: None, items: Kind::Tool.table(), totals, delivery }
+        let (listeners, totals, delivery) = Default::default();
+        Self { users: 0, came_early: None, items: Kind::Tool.table(), counting: 0, listeners, totals, delivery }
     }
 }
 
@@ -52,11 +60,12 @@ impl State {
         ToolHandle(self.items.insert(item))
     }
 
-    fn remove_where(&mut self, doomed: impl Fn(&Item) -> bool) {
-        let keys: Vec<_> = self.items.iter().filter(|(_, item)| doomed(item)).map(|(key, _)| key).collect();
-        for key in keys {
+    fn remove_all(&mut self) {
+        for key in self.items.iter().map(|(key, _)| key).collect::<Vec<_>>() {
             self.items.remove(key);
         }
+        self.counting = 0;
+        self.listeners.clear();
     }
 }
 
@@ -100,7 +109,7 @@ pub fn finalize() -> Result<()> {
     up_to_date(|engine| {
         engine.tool.users -= 1;
         if engine.tool.users == 0 {
-            engine.tool.remove_where(|_| true);
+            engine.tool.remove_all();
             engine.refresh_journal();
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Performance variables: the lengths of the two queues, and counters of traffic. The process keeps one total for each
 //! counter, and a handle sums what the total gained while the handle was started.
 
+use std::collections::BTreeSet;
+
 use ferrule_btl::Transport;
 use ferrule_pml::{Event, Protocol};
 
@@ -102,7 +104,7 @@ impl Totals {
 
 /// What a handle stands for.
 #[derive(Clone, Copy)]
-pub(super) struct Gauge {
+pub(super) struct PvarHandle {
     session: ToolHandle,
     variable: Variable,
     /// The value when it was last started, stopped or written.
@@ -111,8 +113,8 @@ pub(super) struct Gauge {
     since: Option<u64>,
 }
 
-impl Gauge {
-    pub(super) fn is_counting(&self) -> bool {
+impl PvarHandle {
+    fn is_counting(&self) -> bool {
         self.since.is_some() && !self.variable.is_level()
     }
 
@@ -138,24 +140,31 @@ pub enum Action {
 }
 
 impl State {
-    fn check_session(&self, session: ToolHandle) -> Result<()> {
-        let exists = matches!(self.items.get(session.0), Some(Item::Session));
-        require!(exists, ToolInvalidSession, "{:#x} is not a session of performance variables", session.0);
-        Ok(())
+    fn session(&mut self, session: ToolHandle) -> Result<&mut BTreeSet<u32>> {
+        match self.items.get_mut(session.0) {
+            Some(Item::Session(handles)) => Ok(handles),
+            _ => Err(error!(ToolInvalidSession, "{:#x} is not a session of performance variables", session.0)),
+        }
     }
 
-    fn gauge(&mut self, session: ToolHandle, handle: ToolHandle) -> Result<&mut Gauge> {
-        self.check_session(session)?;
+    fn remove_pvar(&mut self, key: u32) {
+        if let Some(Item::Performance(pvar)) = self.items.remove(key) {
+            self.counting -= usize::from(pvar.is_counting());
+        }
+    }
+
+    fn pvar(&mut self, session: ToolHandle, handle: ToolHandle) -> Result<&mut PvarHandle> {
+        self.session(session)?;
         match self.items.get_mut(handle.0) {
-            Some(Item::Performance(gauge)) if gauge.session == session => Ok(gauge),
+            Some(Item::Performance(pvar)) if pvar.session == session => Ok(pvar),
             _ => Err(not_a("the handle of a performance variable in this session", handle)),
         }
     }
 }
 
 impl Engine {
-    fn act_on_gauge(&mut self, session: ToolHandle, handle: ToolHandle, action: Action) -> Result<u64> {
-        let variable = self.tool.gauge(session, handle)?.variable;
+    fn act_on_pvar(&mut self, session: ToolHandle, handle: ToolHandle, action: Action) -> Result<u64> {
+        let variable = self.tool.pvar(session, handle)?.variable;
         match action {
             Action::Start | Action::Stop if variable.is_level() => {
                 Err(error!(ToolPvarNoStartstop, "the length of a queue is continuous"))
@@ -165,22 +174,27 @@ impl Engine {
             }
             _ => {
                 let now = variable.now(self);
-                Ok(self.tool.gauge(session, handle)?.apply(action, now))
+                let pvar = self.tool.pvar(session, handle)?;
+                let (was_counting, value, is_counting) =
+                    (pvar.is_counting(), pvar.apply(action, now), pvar.is_counting());
+                self.tool.counting = self.tool.counting + usize::from(is_counting) - usize::from(was_counting);
+                Ok(value)
             }
         }
     }
 }
 
 pub fn create_session() -> Result<ToolHandle> {
-    within(|engine| Ok(engine.tool.add(Item::Session)))
+    within(|engine| Ok(engine.tool.add(Item::Session(BTreeSet::new()))))
 }
 
 /// Frees the session's handles with it.
 pub fn free_session(session: ToolHandle) -> Result<()> {
     up_to_date(|engine| {
-        engine.tool.check_session(session)?;
+        for key in std::mem::take(engine.tool.session(session)?) {
+            engine.tool.remove_pvar(key);
+        }
         engine.tool.items.remove(session.0);
-        engine.tool.remove_where(|item| matches!(item, Item::Performance(gauge) if gauge.session == session));
         engine.refresh_journal();
         Ok(())
     })
@@ -188,14 +202,20 @@ pub fn free_session(session: ToolHandle) -> Result<()> {
 
 pub fn allocate(session: ToolHandle, index: i32) -> Result<ToolHandle> {
     let variable = catalogue()?.variables.get(index)?.item;
-    let gauge = Gauge { session, variable, kept: 0, since: variable.is_level().then_some(0) };
-    within(|engine| engine.tool.check_session(session).map(|()| engine.tool.add(Item::Performance(gauge))))
+    let pvar = PvarHandle { session, variable, kept: 0, since: variable.is_level().then_some(0) };
+    within(|engine| {
+        engine.tool.session(session)?;
+        let handle = engine.tool.add(Item::Performance(pvar));
+        engine.tool.session(session)?.insert(handle.0);
+        Ok(handle)
+    })
 }
 
 pub fn free(session: ToolHandle, handle: ToolHandle) -> Result<()> {
     up_to_date(|engine| {
-        engine.tool.gauge(session, handle)?;
-        engine.tool.items.remove(handle.0);
+        engine.tool.pvar(session, handle)?;
+        engine.tool.session(session)?.remove(&handle.0);
+        engine.tool.remove_pvar(handle.0);
         engine.refresh_journal();
         Ok(())
     })
@@ -204,7 +224,7 @@ pub fn free(session: ToolHandle, handle: ToolHandle) -> Result<()> {
 /// Gives the value from before the action.
 pub fn act(session: ToolHandle, handle: ToolHandle, action: Action) -> Result<u64> {
     up_to_date(|engine| {
-        let value = engine.act_on_gauge(session, handle, action)?;
+        let value = engine.act_on_pvar(session, handle, action)?;
         if matches!(action, Action::Start | Action::Stop) {
             engine.refresh_journal();
         }
@@ -215,12 +235,10 @@ pub fn act(session: ToolHandle, handle: ToolHandle, action: Action) -> Result<u6
 /// Acts on each of the session's handles that allows it.
 pub fn act_on_all(session: ToolHandle, action: Action) -> Result<()> {
     up_to_date(|engine| {
-        engine.tool.check_session(session)?;
-        let allows =
-            |item: &Item| matches!(item, Item::Performance(it) if it.session == session && !it.variable.is_level());
-        let keys: Vec<_> = engine.tool.items.iter().filter(|(_, item)| allows(item)).map(|(key, _)| key).collect();
-        for key in keys {
-            engine.act_on_gauge(session, ToolHandle(key), action)?;
+        for handle in engine.tool.session(session)?.clone().into_iter().map(ToolHandle) {
+            if !engine.tool.pvar(session, handle)?.variable.is_level() {
+                engine.act_on_pvar(session, handle, action)?;
+            }
         }
         engine.refresh_journal();
         Ok(())
