@@ -79,8 +79,10 @@ pub(super) struct Slot {
     /// The state of its [offer](super::offer), and the request that is on offer.
     pub(super) offer: AtomicU64,
     pub(super) offered: Published,
-    /// Its attached [regions](super::regions), which change under its guard, and how many it has detached.
+    /// The log of its attached [regions](super::regions), which changes under its guard; how many changes it has ever
+    /// logged; and how many regions it has detached.
     pub(super) regions: Published,
+    pub(super) logged: AtomicU64,
     pub(super) detached: AtomicU64,
 }
 
