@@ -62,6 +62,10 @@ impl Datatype {
         let mut node = &*self.0;
         let mut total = 0usize;
         while amount > 0 {
+            // The pieces of a type that is all of one basic type need no search.
+            if let Some(basic) = node.basic {
+                node = &basic.as_datatype().0;
+            }
             total = total.checked_add(amount.checked_div(from(node))?.checked_mul(to(node))?)?;
             amount %= from(node);
             let mut pieces = node.shape.pieces.iter();

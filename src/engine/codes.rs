@@ -17,6 +17,8 @@ struct Added {
 #[derive(Default)]
 pub(crate) struct Codes {
     added: BTreeMap<i32, Added>,
+    /// The added classes, each with how many codes it has.
+    classes: BTreeMap<i32, usize>,
     latest: FxHashMap<Class, String>,
 }
 
@@ -29,6 +31,12 @@ impl Codes {
         Ok((number, added.ok_or_else(|| error!(Arg, "{argument} is {number}, which is not an error code or class"))?))
     }
 
+    /// `None` for a predefined class.
+    fn code_count(&mut self, class: Code) -> Option<&mut usize> {
+        let Code::User(number) = class else { return None };
+        self.classes.get_mut(&number)
+    }
+
     pub(crate) fn remember(&mut self, class: Class, message: String) {
         self.latest.insert(class, message);
     }
@@ -37,8 +45,7 @@ impl Codes {
 impl Engine {
     /// The greatest class in use, given the greatest predefined code.
     pub fn last_error_class(&self, predefined: i32) -> i32 {
-        let mut classes = self.codes.added.iter().filter(|(number, added)| added.class == Code::User(**number));
-        classes.next_back().map_or(predefined, |(number, _)| *number)
+        self.codes.classes.last_key_value().map_or(predefined, |(number, _)| *number)
     }
 
     /// Adds a code of `class`, or else a class, above the greatest predefined code.
@@ -48,6 +55,12 @@ impl Engine {
         }
         let number = self.codes.added.last_key_value().map_or(predefined, |(number, _)| *number) + 1;
         self.codes.added.insert(number, Added { class: class.unwrap_or(Code::User(number)), text: None });
+        if class.is_none() {
+            self.codes.classes.insert(number, 0);
+        }
+        if let Some(count) = class.and_then(|class| self.codes.code_count(class)) {
+            *count += 1;
+        }
         Ok(Code::User(number))
     }
 
@@ -57,8 +70,17 @@ impl Engine {
         let kind = if is_class { "a code" } else { "a class" };
         require!((added.class == code) == is_class, Arg, "{argument} is {number}, which is {kind}");
         require!(added.text.is_none(), Other, "{argument} is {number}, whose string must be removed first");
-        let has_codes = is_class && self.codes.added.range(number..).skip(1).any(|(_, other)| other.class == code);
-        require!(!has_codes, Other, "{argument} is {number}, whose codes must be removed first");
+        let class = added.class;
+        if is_class {
+            require!(
+                self.codes.classes[&number] == 0,
+                Other,
+                "{argument} is {number}, whose codes must be removed first"
+            );
+            self.codes.classes.remove(&number);
+        } else if let Some(count) = self.codes.code_count(class) {
+            *count -= 1;
+        }
         self.codes.added.remove(&number);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 pub use ferrule_rte::Peer;
 use ferrule_sys::table::Table;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::handle::{GroupHandle, Handle, Kind, SessionHandle};
 use crate::{Engine, Result};
@@ -37,9 +37,16 @@ impl Group {
         self.peers.len()
     }
 
-    /// A search. For many processes, use [`Group::ranks`].
+    /// A search, unless the members are evenly spaced. For many processes, use [`Group::ranks`].
     pub fn rank_of(&self, peer: Peer) -> Option<usize> {
-        self.peers.iter().position(|member| *member == peer)
+        self.rank_by_stride(peer).or_else(|| self.peers.iter().position(|member| *member == peer))
+    }
+
+    /// The rank of `peer`, if it is where the distance between the first two members predicts, as in most groups.
+    fn rank_by_stride(&self, peer: Peer) -> Option<usize> {
+        let [first, second] = self.peers.first_chunk()?.map(|member| i64::from(member.0));
+        let rank = (i64::from(peer.0) - first).checked_div(second - first)? as usize;
+        (self.peers.get(rank) == Some(&peer)).then_some(rank)
     }
 
     /// The rank of each member.
@@ -86,14 +93,14 @@ impl Group {
         }
     }
 
-    /// Marks the ranks that the program's `argument` lists, which must be valid and distinct.
-    fn mark(&self, ranks: &[usize], argument: &str) -> Result<Vec<bool>> {
-        let mut marked = vec![false; self.size()];
+    /// The ranks that the program's `argument` lists, which must be valid and distinct.
+    fn rank_set(&self, ranks: &[usize], argument: &str) -> Result<FxHashSet<usize>> {
+        let mut set = FxHashSet::with_capacity_and_hasher(ranks.len().min(self.size()), FxBuildHasher);
         for &rank in ranks {
             self.check_rank(rank as i64, argument)?;
-            require!(!std::mem::replace(&mut marked[rank], true), Rank, "{argument} holds {rank} twice");
+            require!(set.insert(rank), Rank, "{argument} holds {rank} twice");
         }
-        Ok(marked)
+        Ok(set)
     }
 
     fn check_rank(&self, rank: i64, argument: &str) -> Result<()> {
@@ -103,11 +110,11 @@ impl Group {
     }
 
     pub fn include(&self, ranks: &[usize], argument: &str) -> Result<Group> {
-        self.mark(ranks, argument).map(|_| self.pick(ranks.iter().copied()))
+        self.rank_set(ranks, argument).map(|_| self.pick(ranks.iter().copied()))
     }
 
     pub fn exclude(&self, ranks: &[usize], argument: &str) -> Result<Group> {
-        self.mark(ranks, argument).map(|marked| self.pick((0..self.size()).filter(|rank| !marked[*rank])))
+        self.rank_set(ranks, argument).map(|set| self.pick((0..self.size()).filter(|rank| !set.contains(rank))))
     }
 
     /// The ranks in triplets of first, last and stride. It stops early once some rank must have been repeated.
@@ -137,7 +144,7 @@ impl Default for Group {
 
 impl PartialEq for Group {
     fn eq(&self, other: &Self) -> bool {
-        self.peers == other.peers
+        Arc::ptr_eq(&self.peers, &other.peers) || self.peers == other.peers
     }
 }
 
@@ -153,6 +160,12 @@ struct Entry {
     group: Group,
     /// Made on the first search, since programs translate ranks one at a time.
     ranks: OnceCell<FxHashMap<Peer, usize>>,
+}
+
+impl Entry {
+    fn rank_of(&self, peer: Peer) -> Option<usize> {
+        self.group.rank_by_stride(peer).or_else(|| self.ranks.get_or_init(|| self.group.ranks()).get(&peer).copied())
+    }
 }
 
 pub(crate) struct Groups {
@@ -178,25 +191,21 @@ impl Engine {
         self.group_entry(handle).map(|entry| entry.group.clone())
     }
 
-    fn ranks_in(&self, handle: GroupHandle) -> Result<&FxHashMap<Peer, usize>> {
-        self.group_entry(handle).map(|entry| entry.ranks.get_or_init(|| entry.group.ranks()))
-    }
-
     /// This process's rank in a group.
     pub fn group_rank(&self, handle: GroupHandle) -> Result<Option<usize>> {
-        let ranks = self.ranks_in(handle)?;
-        Ok(self.pml.as_ref().and_then(|pml| ranks.get(&pml.me()).copied()))
+        let entry = self.group_entry(handle)?;
+        Ok(self.pml.as_ref().and_then(|pml| entry.rank_of(pml.me())))
     }
 
     /// The ranks in `to` of the members of `from` with `ranks`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.
     pub fn translate_ranks(&self, from: GroupHandle, ranks: &[i32], to: GroupHandle) -> Result<Vec<Option<i32>>> {
-        let (from, to) = (&self.group_entry(from)?.group, self.ranks_in(to)?);
+        let (from, to) = (&self.group_entry(from)?.group, self.group_entry(to)?);
         let translate = |&rank: &i32| {
             if rank == crate::PROC_NULL {
                 return Ok(Some(rank));
             }
             from.check_rank(rank.into(), "ranks1")?;
-            Ok(to.get(&from.peers[rank as usize]).map(|rank| *rank as i32))
+            Ok(to.rank_of(from.peers[rank as usize]).map(|rank| rank as i32))
         };
         ranks.iter().map(translate).collect()
     }

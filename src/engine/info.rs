@@ -3,14 +3,15 @@
 use ferrule_sys::table::Table;
 
 use crate::handle::{Handle, InfoHandle, Kind};
+use crate::ordered_map::OrderedMap;
 use crate::{Engine, Result, world};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Info(Vec<(String, String)>);
+#[derive(Clone, Debug, Default)]
+pub struct Info(OrderedMap<String, String>);
 
 impl Info {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(other, _)| *other == key).map(|(_, value)| value)
+        self.0.get(key).map(String::as_str)
     }
 
     /// Whether `key` is set to `true`.
@@ -19,18 +20,23 @@ impl Info {
     }
 
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        match self.0.iter_mut().find(|(other, _)| other == key) {
-            Some((_, old)) => *old = value.to_string(),
-            None => self.0.push((key.to_owned(), value.to_string())),
-        }
+        self.0.insert(key.to_owned(), value.to_string());
     }
 
     /// Says whether the key was set.
     pub fn remove(&mut self, key: &str) -> bool {
-        self.0.iter().position(|(other, _)| other == key).map(|position| self.0.remove(position)).is_some()
+        self.0.remove(key).is_some()
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+    pub fn key_count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn nth_key(&self, n: usize) -> Option<&str> {
+        self.0.nth(n).map(|(key, _)| key.as_str())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 }

@@ -20,6 +20,7 @@ pub mod info;
 pub mod io;
 pub mod object;
 pub mod observe;
+mod ordered_map;
 pub mod osc;
 pub mod p2p;
 pub mod request;

@@ -1,9 +1,10 @@
 //! Attributes: values that a program caches on an object under keys with callbacks, and the predefined ones.
-//! Callbacks may call MPI, so each runs between two visits to the engine.
+//! Callbacks may call MPI, so each runs outside the engine's lock.
 
 use std::sync::Arc;
 
 use crate::handle::{Handle, KeyvalHandle, Kind};
+use crate::ordered_map::OrderedMap;
 use crate::{Engine, Result, with};
 
 /// What the program stored. C stores a pointer. Fortran stores an integer of one of two sizes, and C is given its
@@ -75,7 +76,7 @@ pub enum WinFlavor {
     Shared,
 }
 
-/// The value of a predefined attribute, which each face spells in its own way.
+/// The value of a predefined attribute, which each ABI spells in its own way.
 #[derive(Clone, Copy, Debug)]
 pub enum Preset {
     Int(i32),
@@ -87,13 +88,13 @@ pub enum Preset {
     LastUsedCode,
 }
 
-/// Where a face may keep the C form of a preset, for as long as the object lives.
+/// Where an ABI may keep the C form of a preset, for as long as the object lives.
 pub type Cell = Box<isize>;
 
 #[derive(Default)]
 pub(super) struct Attributes {
-    /// In the order in which they were set.
-    cached: Vec<Attribute>,
+    /// By the numbers of their keys, in the order in which they were set.
+    cached: OrderedMap<u32, Attribute>,
     presets: Vec<(PredefinedKey, Preset, Cell)>,
 }
 
@@ -115,14 +116,18 @@ impl Engine {
         Ok(())
     }
 
-    fn cached(&mut self, object: impl Handle) -> Result<&mut Vec<Attribute>> {
+    fn cached(&mut self, object: impl Handle) -> Result<&mut OrderedMap<u32, Attribute>> {
         Ok(&mut self.object(object)?.attributes.cached)
+    }
+
+    fn add_attribute(&mut self, object: impl Handle, attribute: Attribute) -> Result<()> {
+        self.cached(object).map(|cached| cached.insert(attribute.key.0, attribute))
     }
 
     fn find_attribute<H: Handle>(&mut self, object: H, key: KeyvalHandle) -> Result<Option<Attribute>> {
         self.object(object)?;
         self.keyval(key, H::KIND)?;
-        Ok(self.cached(object)?.iter().find(|attribute| attribute.key == key).cloned())
+        Ok(self.cached(object)?.get(&key.0).cloned())
     }
 
     pub fn attribute(&mut self, object: impl Handle, key: KeyvalHandle) -> Result<Option<Value>> {
@@ -151,13 +156,13 @@ impl Engine {
 /// Runs an attribute's delete callback and then removes it. It stays if the callback fails.
 fn remove(object: impl Handle, attribute: Attribute) -> Result<()> {
     (attribute.keyval.delete)(object.number(), attribute.key, attribute.value.clone())?;
-    with(|engine| engine.cached(object).map(|cached| cached.retain(|other| other.key != attribute.key)))
+    with(|engine| engine.cached(object).map(|cached| drop(cached.remove(&attribute.key.0))))
 }
 
 pub fn set<H: Handle>(object: H, key: KeyvalHandle, value: Value) -> Result<()> {
     let (old, keyval) = with(|engine| Result::Ok((engine.find_attribute(object, key)?, engine.keyval(key, H::KIND)?)))?;
     old.map_or(Ok(()), |old| remove(object, old))?;
-    with(|engine| engine.cached(object).map(|cached| cached.push(Attribute { key, keyval, value })))
+    with(|engine| engine.add_attribute(object, Attribute { key, keyval, value }))
 }
 
 pub fn delete(object: impl Handle, key: KeyvalHandle) -> Result<()> {
@@ -166,7 +171,7 @@ pub fn delete(object: impl Handle, key: KeyvalHandle) -> Result<()> {
 
 /// Deletes an object's attributes, the newest first, before it is freed. Stops at a callback that fails.
 pub fn delete_all(object: impl Handle) -> Result<()> {
-    while let Some(attribute) = with(|engine| engine.cached(object).map(|cached| cached.last().cloned()))? {
+    while let Some((_, attribute)) = with(|engine| engine.cached(object).map(|all| all.iter().next_back().cloned()))? {
         remove(object, attribute)?;
     }
     Ok(())
@@ -174,9 +179,9 @@ pub fn delete_all(object: impl Handle) -> Result<()> {
 
 /// Gives a duplicate the attributes that their copy callbacks choose. Stops at a callback that fails.
 pub fn copy_all<H: Handle>(from: H, to: H) -> Result<()> {
-    for attribute in with(|engine| engine.cached(from).cloned())? {
+    for (_, attribute) in with(|engine| engine.cached(from).map(|all| all.iter().cloned().collect::<Vec<_>>()))? {
         if let Some(value) = (attribute.keyval.copy)(from.number(), attribute.key, attribute.value.clone())? {
-            with(|engine| engine.cached(to).map(|cached| cached.push(Attribute { value, ..attribute })))?;
+            with(|engine| engine.add_attribute(to, Attribute { value, ..attribute }))?;
         }
     }
     Ok(())

@@ -122,7 +122,7 @@ pub fn raise(error: &Error, call: &str, object: u32, status: i32) -> Option<Code
                 engine.codes.remember(class, message.clone());
             }
         }
-        engine.departed_handler(error).unwrap_or_else(|| engine.handler_for(error.object().unwrap_or(object)))
+        engine.freed_comm_handler(error).unwrap_or_else(|| engine.handler_for(error.object().unwrap_or(object)))
     });
     let left = match error.handler() {
         Some(Handler::User(_, user)) => (user.function)(user.kind.null(), error.code()),

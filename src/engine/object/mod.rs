@@ -2,15 +2,15 @@
 //! These are kept here by handle number, so each is implemented once. A module that makes an object registers it.
 
 pub mod attribute;
-mod departed;
 pub mod errhandler;
+mod freed;
 mod registry;
 
 use rustc_hash::FxHashMap;
 
 use self::attribute::{Attributes, Keyval};
-use self::departed::Departed;
 use self::errhandler::{Handler, UserHandler};
+use self::freed::FreedComms;
 use self::registry::Registry;
 use crate::handle::{CommHandle, FileHandle, Handle, Kind, TypeHandle};
 use crate::{Engine, Result};
@@ -23,7 +23,7 @@ pub struct Object {
 
 pub(crate) struct Objects {
     by_number: FxHashMap<u32, Object>,
-    departed: Departed,
+    freed_comms: FreedComms,
     handlers: Registry<UserHandler>,
     keyvals: Registry<Keyval>,
     /// Whether the program has given `MPI_COMM_SELF` a handler.
@@ -33,8 +33,8 @@ pub(crate) struct Objects {
 impl Default for Objects {
     fn default() -> Self {
         let (handlers, keyvals) = (Registry::new(Kind::Errhandler), Registry::new(Kind::Keyval));
-        let (by_number, departed) = Default::default();
-        let mut objects = Self { by_number, departed, handlers, keyvals, self_handler_chosen: false };
+        let (by_number, freed_comms) = Default::default();
+        let mut objects = Self { by_number, freed_comms, handlers, keyvals, self_handler_chosen: false };
         // The null file holds the handler that files start with.
         objects.register(FileHandle::NULL, "", Handler::Return);
         objects
@@ -48,7 +48,7 @@ impl Objects {
     }
 
     pub(crate) fn forget_all(&mut self) {
-        (self.by_number, self.departed) = Default::default();
+        (self.by_number, self.freed_comms) = Default::default();
     }
 
     /// Its attributes should have been deleted, with [`attribute::delete_all`].

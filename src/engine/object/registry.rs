@@ -4,8 +4,12 @@
 use std::sync::Arc;
 
 use ferrule_sys::table::Table;
+use rustc_hash::FxHashSet;
 
 use crate::handle::Kind;
+
+/// Released entries are swept in batches of at least this many.
+const LEAST_BATCH: usize = 16;
 
 struct Entry<T> {
     value: Arc<T>,
@@ -16,12 +20,14 @@ struct Entry<T> {
 pub(super) struct Registry<T> {
     table: Table<Entry<T>>,
     /// Entries that the program has freed and objects may still use.
-    lingering: Vec<u32>,
+    released: FxHashSet<u32>,
+    /// How many of those were still in use at the last sweep.
+    kept: usize,
 }
 
 impl<T> Registry<T> {
     pub(super) fn new(kind: Kind) -> Self {
-        Self { table: kind.table(), lingering: Vec::new() }
+        Self { table: kind.table(), released: FxHashSet::default(), kept: 0 }
     }
 
     pub(super) fn insert(&mut self, value: T) -> u32 {
@@ -41,11 +47,15 @@ impl<T> Registry<T> {
     pub(super) fn release(&mut self, key: u32) -> bool {
         let Some(entry) = self.table.get_mut(key).filter(|entry| entry.held > 0) else { return false };
         entry.held -= 1;
-        if entry.held == 0 && !self.lingering.contains(&key) {
-            self.lingering.push(key);
+        if !entry.is_used() {
+            self.table.remove(key);
+            self.released.remove(&key);
+        } else if entry.held == 0 && self.released.insert(key) && self.released.len() > 2 * self.kept + LEAST_BATCH {
+            self.released
+                .retain(|&key| self.table.get(key).is_some_and(Entry::is_used) || self.table.remove(key).is_none());
+            self.released.shrink_to_fit();
+            self.kept = self.released.len();
         }
-        self.lingering
-            .retain(|&key| self.table.get(key).is_some_and(Entry::is_used) || self.table.remove(key).is_none());
         true
     }
 }

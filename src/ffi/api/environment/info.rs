@@ -80,14 +80,15 @@ pub fn info_get_string(
 }
 
 pub fn info_get_nkeys(info: Info, nkeys: Out<Natural>) -> Result<()> {
-    nkeys.set(with(|engine| engine.info(info).map(|info| info.iter().len()))?)
+    nkeys.set(with(|engine| engine.info(info).map(|info| info.key_count()))?)
 }
 
 pub fn info_get_nthkey(limits: Limits, info: Info, n: Natural, key: OutText) -> Result<()> {
     let found = with(|engine| {
-        let mut entries = engine.info(info)?.iter();
-        let keys = entries.len();
-        entries.nth(n).map(|(key, _)| key.to_owned()).ok_or_else(|| error!(Arg, "n is {n}, but info has {keys} keys"))
+        let info = engine.info(info)?;
+        info.nth_key(n)
+            .map(str::to_owned)
+            .ok_or_else(|| error!(Arg, "n is {n}, but info has {} keys", info.key_count()))
     })?;
     key.set(&found, limits.info_key + 1).map(drop)
 }

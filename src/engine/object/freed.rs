@@ -12,17 +12,17 @@ use crate::{Engine, Error};
 const LEAST_BATCH: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Departed {
+pub(super) struct FreedComms {
     handlers: FxHashMap<u32, Handler>,
-    /// How many were still named at the last look.
-    kept: usize,
+    /// How many may gather before the next sweep: enough to pay for looking through all the requests.
+    allowed: usize,
 }
 
 impl Engine {
     /// The freed communicator that a request's error belongs to, and its handler.
-    pub(super) fn departed_handler(&self, error: &Error) -> Option<(u32, Handler)> {
+    pub(super) fn freed_comm_handler(&self, error: &Error) -> Option<(u32, Handler)> {
         let number = error.object().filter(|number| !self.objects.by_number.contains_key(number))?;
-        Some((number, self.objects.departed.handlers.get(&number)?.clone()))
+        Some((number, self.objects.freed_comms.handlers.get(&number)?.clone()))
     }
 
     /// Unregisters a communicator.
@@ -32,12 +32,13 @@ impl Engine {
         if pml.has_no_operations() && self.requests.is_empty() && self.p2p.has_no_probed_messages() {
             return;
         }
-        let departed = &mut self.objects.departed;
-        departed.handlers.insert(comm.0, object.handler);
-        if departed.handlers.len() > 2 * departed.kept + LEAST_BATCH {
-            let named: FxHashSet<_> = pml.owners().chain(self.requests.owners()).chain(self.p2p.owners()).collect();
-            departed.handlers.retain(|number, _| named.contains(number));
-            departed.kept = departed.handlers.len();
+        let freed_comms = &mut self.objects.freed_comms;
+        freed_comms.handlers.insert(comm.0, object.handler);
+        if freed_comms.handlers.len() > freed_comms.allowed + LEAST_BATCH {
+            let owners: Vec<_> = pml.owners().chain(self.requests.owners()).chain(self.p2p.owners()).collect();
+            let named: FxHashSet<_> = owners.iter().collect();
+            freed_comms.handlers.retain(|number, _| named.contains(number));
+            freed_comms.allowed = 2 * freed_comms.handlers.len() + owners.len();
         }
     }
 }
