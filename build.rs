@@ -1,3 +1,3 @@
 fn main() {
-    ferrule_apigen::build_face("libmpi_abi.so.1");
+    ferrule_apigen::build_library("libmpi_abi.so.1");
 }

@@ -1,20 +1,20 @@
-//! Writes a C program that checks a face against the `mpi.h` that it is compiled with. A prototype that differs is a
+//! Writes a C program that checks an ABI against the `mpi.h` that it is compiled with. A prototype that differs is a
 //! compile error; a value or layout that differs is printed, and the program fails.
 
 use crate::export::{self, Export};
 use crate::kinds::CType;
-use crate::values;
+use crate::values::{self, Definition, Value};
 
-/// What to check of one face.
-pub struct Face {
+/// What to check of one ABI.
+pub struct Abi {
     pub name: &'static str,
     value_files: &'static [&'static str],
     /// C expressions that must hold.
     layout: &'static [&'static str],
 }
 
-pub const FACES: [Face; 3] = [
-    Face {
+pub const ABIS: [Abi; 3] = [
+    Abi {
         name: "standard",
         value_files: &["constants.rs", "ffi/predefined.rs"],
         layout: &[
@@ -25,7 +25,7 @@ pub const FACES: [Face; 3] = [
             "(intptr_t)MPI_COMM_DUP_FN == 1 && (intptr_t)MPI_T_PVAR_ALL_HANDLES == 1",
         ],
     },
-    Face {
+    Abi {
         name: "mpich",
         value_files: &["abi-mpich/constants.rs", "abi-mpich/handles.rs"],
         layout: &[
@@ -35,7 +35,7 @@ pub const FACES: [Face; 3] = [
             "MPI_FILE_NULL == NULL",
         ],
     },
-    Face {
+    Abi {
         name: "openmpi",
         value_files: &["abi-openmpi/constants.rs", "abi-openmpi/objects.rs"],
         layout: &[
@@ -56,7 +56,7 @@ const COMMON_LAYOUT: [&str; 2] = [
 
 /// `header` is the preprocessed `mpi.h` with its macros (`cc -E -dD`). Older headers lack some names, and only those
 /// that it mentions are checked.
-pub fn program(face: &Face, header: &str) -> String {
+pub fn program(abi: &Abi, header: &str) -> String {
     let words: std::collections::HashSet<_> =
         header.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
     // Open MPI defines what MPI-3.0 removed as macros that stop the compiler.
@@ -71,16 +71,14 @@ pub fn program(face: &Face, header: &str) -> String {
             prototypes += 1;
         }
     }
-    let values = face.value_files.iter().flat_map(|path| values::in_file(path));
-    let equalities = values.filter(|value| is_value(&value.name)).map(|value| match value.declared.as_str() {
-        "" if let Some((object, _)) = value.value.split_once(", ") => {
-            format!("(void *){} == (void *)&{object}", value.name)
-        }
-        "" => format!("(uint32_t){} == {}u", value.name, value.value),
-        _ => format!("(intptr_t){} == {}", value.name, value.value),
+    let values = abi.value_files.iter().flat_map(|path| values::in_file(path));
+    let equalities = values.filter(|value| is_value(&value.name)).map(|Value { name, definition }| match definition {
+        Definition::Address(symbol) => format!("(void *){name} == (void *)&{symbol}"),
+        Definition::Number(number) => format!("(uint32_t){name} == {number}u"),
+        Definition::Constant { value, .. } => format!("(intptr_t){name} == {value}"),
     });
     let checks: Vec<_> =
-        equalities.chain(face.layout.iter().chain(&COMMON_LAYOUT).map(|fact| (*fact).to_owned())).collect();
+        equalities.chain(abi.layout.iter().chain(&COMMON_LAYOUT).map(|fact| (*fact).to_owned())).collect();
     source += "\nint main(void)\n{\n    int failed = 0;\n";
     for check in &checks {
         source += &format!("    if (!({check}))\n        failed++, puts(\"does not hold: {check}\");\n");

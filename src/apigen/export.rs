@@ -1,7 +1,7 @@
 //! The C functions that the signatures stand for: one for each kind of handle, form and width.
 
 use crate::kinds::{CParameter, CType, Form, Kinds, Variant};
-use crate::signatures::{self, Kind, Signature};
+use crate::signatures::{self, Kind, Labels, Signature};
 
 pub struct Argument {
     pub name: String,
@@ -21,11 +21,18 @@ pub struct Export {
     pub arguments: Vec<Argument>,
     /// `None` for an error code.
     pub result: Option<CType>,
+    pub variant: Variant,
+    pub labels: Labels,
 }
 
 impl Export {
     pub fn parameters(&self) -> impl Iterator<Item = &CParameter> {
         self.arguments.iter().flat_map(|argument| &argument.parameters)
+    }
+
+    /// Whether it belongs to the tool interface, which has its own error codes.
+    pub fn is_mpi_t(&self) -> bool {
+        self.names[0].starts_with("MPI_T_")
     }
 
     /// Every exported name, with the profiling ones.
@@ -71,6 +78,8 @@ fn one(kinds: &Kinds, signature: &Signature, handle: &str, variant: Variant) -> 
         names: vec![c_name(&signature.name, handle, variant)],
         function: format!("{}{}::<{}>", signature.module, signature.name, type_arguments.join(", ")),
         shortcut: signature.shortcut.clone(),
+        variant,
+        labels: signature.labels.clone(),
         arguments: signature.parameters.iter().map(argument).collect(),
         result: signature
             .result

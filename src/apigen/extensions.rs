@@ -1,6 +1,7 @@
-//! Writes the vendor's own functions of a foreign face, which exist so that every program built for that MPI loads.
+//! Writes the extensions of another MPI's ABI, which exist so that every program built for that MPI loads.
 
-use crate::{export, fortran, rust};
+use crate::export::Export;
+use crate::rust;
 
 /// What stands behind a vendor's name.
 #[derive(Clone, Copy)]
@@ -15,12 +16,11 @@ pub enum Extension {
     UnsupportedOn(&'static str, usize),
 }
 
-/// For a build script: writes `extensions.rs` into `OUT_DIR`, to be included after `exports.rs`.
-pub fn build_extensions(extensions: &[(&str, Extension)]) {
-    let exports = export::all();
+/// Their C entries, as Rust.
+pub fn entries(exports: &[Export], extensions: &[(&str, Extension)]) -> String {
     let find = |name: &str| exports.iter().find(|export| export.names.iter().any(|known| known == name));
     let one = |&(name, extension): &(&str, Extension)| {
-        assert!(find(name).is_none(), "{name} is implemented, and must leave its face's extensions.rs");
+        assert!(find(name).is_none(), "{name} is implemented, and must leave its ABI's extensions.rs");
         let symbols = [name.to_owned(), format!("P{name}")];
         let refusal = |object: &str| format!("ferrule_ffi::unsupported::<Face>({name:?}, {object})");
         let (parameters, body) = match extension {
@@ -41,6 +41,5 @@ pub fn build_extensions(extensions: &[(&str, Extension)]) {
         };
         symbols.map(entry).concat()
     };
-    let in_c: String = extensions.iter().map(one).collect();
-    crate::write_output("extensions.rs", &(in_c + &fortran::extension_entries(&exports, extensions)));
+    extensions.iter().map(one).collect()
 }

@@ -1,20 +1,20 @@
 //! Makes `include/mpi.h`. cbindgen writes the prototypes from the generated exports. It cannot express the types, the
-//! callbacks or the constants as C programs need them, so those come from `types.h` and the standard face's values.
+//! callbacks or the constants as C programs need them, so those come from `types.h` and the standard ABI's values.
 
 use std::path::PathBuf;
 
-use crate::{export, rust, values};
+use crate::{export, rust, source, values};
 
 pub fn path() -> PathBuf {
-    crate::sources().join("../include/mpi.h")
+    source::root().join("../include/mpi.h")
 }
 
 pub fn text() -> String {
     let exports = export::all();
     let entries: String =
         exports.iter().filter(|export| export.names[0] != "MPI_Pcontrol").map(rust::entries).collect();
-    let scratch = std::env::temp_dir().join(format!("ferrule-exports-{}.rs", std::process::id()));
-    std::fs::write(&scratch, entries).expect("the temporary folder is writable");
+    let scratch = tempfile::NamedTempFile::with_suffix(".rs").expect("the temporary folder is writable");
+    std::fs::write(&scratch, entries).expect("the temporary file is writable");
 
     let config = cbindgen::Config {
         language: cbindgen::Language::C,
@@ -29,7 +29,6 @@ pub fn text() -> String {
         ..Default::default()
     };
     let bindings = cbindgen::Builder::new().with_config(config).with_src(&scratch).generate();
-    std::fs::remove_file(&scratch).expect("the file has just been written");
 
     let mut header = Vec::new();
     bindings.expect("the exports are plain functions").write(&mut header);
@@ -40,13 +39,12 @@ pub fn text() -> String {
 }
 
 fn constants() -> String {
-    let handles = values::in_file("ffi/predefined.rs").into_iter();
-    let handles = handles.map(|handle| format!("#define {} (({}){})\n", handle.name, handle.declared, handle.value));
+    let handles = values::constants_in("ffi/predefined.rs");
+    let handles = handles.map(|handle| format!("#define {} (({}){})\n", handle.name, handle.type_name, handle.value));
     // `types.h` has the pointers, and the values of the two enumerated types.
     let elsewhere = |name: &str| name.starts_with("MPI_T_CB_") || name.starts_with("MPI_T_SOURCE_");
-    let integers = values::in_file("constants.rs")
-        .into_iter()
-        .filter(|value| value.declared == "c_int" && !elsewhere(&value.name));
+    let integers =
+        values::constants_in("constants.rs").filter(|value| value.type_name == "c_int" && !elsewhere(&value.name));
     let integers = integers.map(|integer| match integer.value.starts_with('-') {
         true => format!("#define {} ({})\n", integer.name, integer.value),
         false => format!("#define {} {}\n", integer.name, integer.value),
@@ -58,6 +56,6 @@ fn constants() -> String {
 mod tests {
     #[test]
     fn the_committed_header_is_current() {
-        assert!(crate::read(&super::path()) == super::text(), "include/mpi.h is stale; run `make header`");
+        assert!(crate::source::read(&super::path()) == super::text(), "include/mpi.h is stale; run `make header`");
     }
 }

@@ -2,7 +2,15 @@
 
 use std::collections::HashMap;
 
+use proc_macro2::TokenStream;
+use syn::Item;
+use syn::parse::ParseStream;
+
 use crate::signatures::Kind;
+use crate::source;
+
+pub const HANDLE_KINDS: [&str; 11] =
+    ["Comm", "Type", "Group", "Op", "Info", "Errhandler", "Request", "Message", "Session", "Win", "File"];
 
 /// A C type: its base name, with any `const` and stars.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +23,12 @@ pub struct CType {
 impl CType {
     pub fn int() -> Self {
         Self { is_const: false, base: "int".into(), stars: 0 }
+    }
+
+    /// The kind of handle that this is, or points to.
+    pub fn handle_kind(&self) -> Option<&'static str> {
+        let name = self.base.strip_prefix("MPI_")?.replace("Datatype", "Type");
+        HANDLE_KINDS.into_iter().find(|kind| *kind == name)
     }
 }
 
@@ -45,22 +59,28 @@ impl Form {
 
 pub struct Kinds(HashMap<String, String>);
 
+/// The name and template of the kind that an item declares. A macro call may declare one, as its first argument.
+fn declared_by(item: &Item) -> Option<(String, String)> {
+    let (name, attributes) = match item {
+        Item::Struct(item) => (&item.ident, &item.attrs),
+        Item::Enum(item) => (&item.ident, &item.attrs),
+        Item::Type(item) => (&item.ident, &item.attrs),
+        Item::Macro(call) => {
+            let split = |input: ParseStream| Ok((input.parse::<Item>()?, input.parse::<TokenStream>()?));
+            return declared_by(&call.mac.parse_body_with(split).ok()?.0);
+        }
+        _ => return None,
+    };
+    Some((name.to_string(), source::labelled(attributes, "C:")?.trim_matches('`').into()))
+}
+
 impl Kinds {
-    /// Reads lines and not syntax, so that a macro may declare a kind.
     pub fn load() -> Self {
+        let files = source::rust_files(&source::root().join("ffi/arg"));
         let mut templates = HashMap::new();
-        for path in crate::rust_files(&crate::sources().join("ffi/arg")) {
-            let (source, mut template) = (crate::read(&path), None);
-            for line in source.lines().map(str::trim) {
-                let declared =
-                    ["pub struct ", "pub enum ", "pub type "].iter().find_map(|start| line.strip_prefix(start));
-                if let Some(text) = line.strip_prefix("/// C: `") {
-                    template = Some(text.trim_end_matches('`').to_owned());
-                } else if let Some((rest, template)) = declared.and_then(|rest| Some((rest, template.take()?))) {
-                    let name = rest.split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
-                    assert!(templates.insert(name.to_owned(), template).is_none(), "two kinds are called {name}");
-                }
-            }
+        for (name, template) in files.iter().flat_map(|path| source::parse(path)).filter_map(|item| declared_by(&item))
+        {
+            assert!(templates.insert(name.clone(), template).is_none(), "two kinds are called {name}");
         }
         Self(templates)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::export::{Argument, Export};
 use crate::kinds::CType;
-use crate::observed;
+use crate::observed::{self, Names};
 
 const PRELUDE: &str = "\
 use std::ffi::{c_char, c_int, c_void};
@@ -14,26 +14,28 @@ use ferrule_ffi::{Abi, Kind, api, observe};
 use crate::Face;
 ";
 
-/// The source of a face's `exports` module.
+/// The source of an ABI's `exports` module.
 pub fn module(exports: &[Export]) -> String {
     let types =
         exports.iter().flat_map(|export| export.parameters().map(|parameter| &parameter.ctype).chain(&export.result));
     let named: BTreeSet<_> = types.map(|ctype| ctype.base.as_str()).filter(|base| base.starts_with("MPI")).collect();
     let aliases = named.into_iter().map(|name| format!("type {name} = {};\n", definition(name)));
-    let functions = exports.iter().flat_map(|export| [body(export), entries(export)]);
+    let names = Names::load();
+    let functions = exports.iter().flat_map(|export| [body(export, &names), entries(export)]);
     PRELUDE.to_owned() + observed::PRELUDE + &aliases.chain(functions).collect::<String>() + &namer(exports)
 }
 
-/// The function by which a report of a long wait finds the call among a stack's frames. A table would cost every process
-/// its relocations.
+/// The function that finds the MPI call of a stack frame, for the report of a long wait. A table of addresses would need
+/// relocations at every start-up.
 fn namer(exports: &[Export]) -> String {
     let case = |export: &Export| {
         let (name, role) = (&export.names[0], if observed::is_observed(export) { "plain" } else { "body" });
-        format!("    if start == {role}_{name} as *const () as usize {{ return Some({name:?}); }}\n")
+        let polling = observed::polling(export);
+        format!("    if start == {role}_{name} as *const () as usize {{ return Some(({name:?}, {polling})); }}\n")
     };
     let cases: String = exports.iter().map(case).collect();
     format!(
-        "fn call_at(start: usize) -> Option<&'static str> {{\n{cases}    None\n}}\nferrule_ffi::name_calls!(call_at);\n"
+        "fn call_at(start: usize) -> Option<(&'static str, Polling)> {{\n{cases}    None\n}}\nferrule_ffi::name_calls!(call_at);\n"
     )
 }
 
@@ -94,7 +96,7 @@ fn decode(argument: &Argument) -> String {
     format!("            match {decoded} {{ Ok(value) => value, Err(error) => break 'call Err(error) }},\n")
 }
 
-fn body(export: &Export) -> String {
+fn body(export: &Export, names: &Names) -> String {
     let (name, function) = (&export.names[0], &export.function);
     let call = format!("api::{function}(\n{}        )", export.arguments.iter().map(decode).collect::<String>());
     let (call, ending) = match &export.result {
@@ -103,17 +105,17 @@ fn body(export: &Export) -> String {
         None => (call, format!("match result {{ Ok(()) => 0, Err(error) => {} }}", failure(export))),
     };
     let general = format!("    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n");
-    let Some(shortcut) = &export.shortcut else { return general_way(export, "body", &general) };
+    let Some(shortcut) = &export.shortcut else { return general_path(export, "body", &general, names) };
     let arguments: String = export.arguments.iter().map(decode).collect();
     let first = format!(
         "    let done = 'call: {{\n        Ok(ferrule_ffi::shortcut::{shortcut}(\n{arguments}        ))\n    }};\n    if let Ok(true) = done {{ 0 }} else {{ general_{name}({}) }}\n",
         passed(export)
     );
-    private(export, "body", &first) + &general_way(export, "general", &general)
+    private(export, "body", &first) + &general_path(export, "general", &general, names)
 }
 
-/// The function of this role, which runs `statements` either at once or under observation.
-fn general_way(export: &Export, role: &str, statements: &str) -> String {
+/// The function `{role}_{name}`, which runs `statements` directly or through the observer.
+fn general_path(export: &Export, role: &str, statements: &str, names: &Names) -> String {
     if !observed::is_observed(export) {
         return private(export, role, statements);
     }
@@ -124,7 +126,7 @@ fn general_way(export: &Export, role: &str, statements: &str) -> String {
     format!("#[inline({inline})]\nunsafe extern \"C-unwind\" fn {role}_{name}{signature} {{ unsafe {{ {choice} }} }}\n")
         + &private(export, "plain", statements)
         + "#[cold]\n"
-        + &private(export, "observed", &observed::statements(export, &format!("plain_{name}")))
+        + &private(export, "observed", &observed::statements(export, &format!("plain_{name}"), names))
 }
 
 fn private(export: &Export, role: &str, statements: &str) -> String {
@@ -142,7 +144,7 @@ fn passed(export: &Export) -> String {
 /// The expression that turns `error` into a code.
 fn failure(export: &Export) -> String {
     let name = &export.names[0];
-    if name.starts_with("MPI_T_") {
+    if export.is_mpi_t() {
         return "ferrule_ffi::tool_code::<Face>(error)".into();
     }
     // MPI_File_open has a communicator, but its errors belong to files.

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use syn::{Expr, FnArg, GenericArgument, Item, ItemFn, Lit, Meta, Pat, PathArguments, ReturnType, Type, Visibility};
+use syn::ext::IdentExt;
+use syn::{FnArg, GenericArgument, Item, ItemFn, Pat, PathArguments, ReturnType, Type, Visibility};
 
-/// A parameter's type, such as `Out<Count>`. The face's own type parameter is left out.
+use crate::source;
+
+/// A parameter's type, such as `Out<Count>`. The ABI's own type parameter is left out.
 #[derive(Clone, Debug)]
 pub struct Kind {
     pub name: String,
@@ -23,6 +26,11 @@ impl Kind {
             _ => None,
         };
         Some(Self { name: segment.ident.to_string(), inner: inner.map(Box::new) })
+    }
+
+    /// Whether this kind, or one inside it, has this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.name == name || self.inner.as_ref().is_some_and(|inner| inner.contains(name))
     }
 
     /// With a kind of handle in place of `H`.
@@ -46,19 +54,30 @@ pub struct Signature {
     pub aliases: Vec<String>,
     /// From the `Shortcut:` line.
     pub shortcut: Option<String>,
+    pub labels: Labels,
+}
+
+/// What a function's documentation tells the observer. Each word is a variant of the enum with the label's name.
+#[derive(Clone)]
+pub struct Labels {
+    pub pattern: Option<String>,
+    pub effect: Option<String>,
+    pub polling: Option<String>,
+    /// There is no line `Observed: never.`
+    pub is_observed: bool,
 }
 
 pub fn all() -> Vec<Signature> {
-    let root = crate::sources().join("ffi/api");
-    crate::rust_files(&root).iter().flat_map(|path| in_file(&root, path)).collect()
+    let root = source::root().join("ffi/api");
+    source::rust_files(&root).iter().flat_map(|path| in_file(&root, path)).collect()
 }
 
 fn in_file(root: &Path, path: &Path) -> Vec<Signature> {
-    let file = syn::parse_file(&crate::read(path)).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let items = source::parse(path);
     let relative = path.strip_prefix(root).expect("the file is below the root").with_extension("");
     let parts = relative.iter().filter(|part| *part != "mod");
     let module: String = parts.map(|part| format!("{}::", part.display())).collect();
-    let functions = file.items.iter().filter_map(|item| match item {
+    let functions = items.iter().filter_map(|item| match item {
         Item::Fn(function) if matches!(function.vis, Visibility::Public(_)) => Some(function),
         _ => None,
     });
@@ -70,8 +89,8 @@ fn read(module: &str, function: &ItemFn) -> Signature {
     let parameter = |input: &FnArg| {
         let FnArg::Typed(typed) = input else { return None };
         let Pat::Ident(pattern) = &*typed.pat else { return None };
-        let written = pattern.ident.to_string();
-        Some((written.trim_start_matches("r#").trim_start_matches('_').to_owned(), Kind::of(&typed.ty)?))
+        let written = pattern.ident.unraw().to_string();
+        Some((written.trim_start_matches('_').to_owned(), Kind::of(&typed.ty)?))
     };
     let parameters = function.sig.inputs.iter().map(parameter).collect::<Option<_>>();
     let ReturnType::Type(_, result) = &function.sig.output else { panic!("{module}{name} returns nothing") };
@@ -83,24 +102,18 @@ fn read(module: &str, function: &ItemFn) -> Signature {
         handles: listed(function, "For:"),
         aliases: listed(function, "Also:"),
         shortcut: listed(function, "Shortcut:").pop(),
+        labels: Labels {
+            pattern: listed(function, "Pattern:").pop(),
+            effect: listed(function, "Effect:").pop(),
+            polling: listed(function, "Polling:").pop(),
+            is_observed: listed(function, "Observed:") != ["never"],
+        },
         name,
     }
 }
 
 /// The names in a line of documentation like `For: Comm, Win.`
 fn listed(function: &ItemFn, label: &str) -> Vec<String> {
-    let lines = function.attrs.iter().filter_map(|attribute| match &attribute.meta {
-        Meta::NameValue(pair) => match &pair.value {
-            Expr::Lit(syn::ExprLit { lit: Lit::Str(line), .. }) => {
-                Some(line.value().trim().strip_prefix(label)?.to_owned())
-            }
-            _ => None,
-        },
-        _ => None,
-    });
-    lines
-        .flat_map(|line| {
-            line.split([',', '.', ' ']).filter(|name| !name.is_empty()).map(String::from).collect::<Vec<_>>()
-        })
-        .collect()
+    let line = source::labelled(&function.attrs, label).unwrap_or_default();
+    line.split([',', '.', ' ']).filter(|name| !name.is_empty()).map(String::from).collect()
 }

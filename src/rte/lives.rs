@@ -8,13 +8,6 @@ use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
 /// The variable in which the launcher gives a rank the path of its message log.
 pub const LOG_VARIABLE: &str = "MPIEXEC_LOG";
 
-impl ProcessName {
-    /// Lives count from 1. The name of the rank itself has 0.
-    pub fn rank_and_life(self) -> (u32, u32) {
-        (self.rank as u32, (self.rank >> 32) as u32)
-    }
-}
-
 impl Runtime {
     fn name_of_life(&self, rank: u32, life: u32) -> ProcessName {
         ProcessName { job: self.job.id, rank: u64::from(rank) | u64::from(life) << 32 }

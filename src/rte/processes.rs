@@ -1,7 +1,7 @@
 //! The table of known processes. The ranks of this job come first, in order; processes of other jobs are added as they
 //! are met, and never removed.
 
-use bytemuck::{Pod, Zeroable};
+pub use ferrule_protocol::ProcessName;
 use rustc_hash::FxHashMap;
 
 /// A process's index in this process's table. It means nothing to any other process.
@@ -13,28 +13,6 @@ impl Peer {
     pub fn index(self) -> usize {
         self.0 as usize
     }
-}
-
-/// A process's name, the same everywhere.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Pod,
-    Zeroable,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-#[repr(C)]
-pub struct ProcessName {
-    pub job: u64,
-    pub rank: u64,
 }
 
 /// How to reach a process: one field for each of its transports, as text that any launcher can carry.

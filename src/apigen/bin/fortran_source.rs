@@ -1,4 +1,4 @@
-//! Prints a source file that the Makefile compiles: the module `mpi`, or a face's Fortran companion library.
+//! Prints a source file that the Makefile compiles: the module `mpi`, or an ABI's Fortran companion library.
 
 use std::process::ExitCode;
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::role::HANDLE_KINDS;
+use crate::kinds::HANDLE_KINDS;
 
 /// What the originals' `mpi_f08` has besides our routines.
 const OTHER_F08_NAMES: &str = "mpi_f_sync_reg mpi_status_f082f mpi_status_f2f08 mpi_delete_error_class \
@@ -47,7 +47,7 @@ impl Source {
                 self.alias(&format!("{}{suffix}", name.replacen("mpi", profiling, 1)), "refuse");
             }
         }
-        for (name, ..) in super::predefined_callbacks() {
+        for (name, ..) in super::predefined::callbacks() {
             self.alias(&format!("__mpi_f08_callbacks_MOD_{}", name.to_lowercase()), "refuse");
         }
         self.derived_types("mpi_f08_types");

@@ -1,15 +1,15 @@
-//! Writes a face's Fortran entries as Rust. Each converts its arguments with `ffi/fortran`, calls the private body of
+//! Writes an ABI's Fortran entries as Rust. Each converts its arguments with `ffi/fortran`, calls the private body of
 //! the C function, and converts the results back. Its public names jump to it.
 
 use std::fmt::Write;
 
+use super::predefined::{self, SIZED_TYPES};
 use super::role::{Role, Shape};
-use super::routine::{self, Parameter, Routine};
-use super::{SIZED_TYPES, predefined_callbacks};
+use super::routine::{self, Parameter, Routine, callback_adapter, own_call};
 use crate::export::Export;
 use crate::extensions::Extension;
 
-/// The source of the module `fortran` within a face's `exports`.
+/// The source of the module `fortran` within an ABI's `exports`.
 pub fn entries(exports: &[Export], soname: &str) -> String {
     let is_standard = soname.starts_with("libmpi_abi");
     let mut writer = Writer::new(is_standard);
@@ -19,7 +19,7 @@ pub fn entries(exports: &[Export], soname: &str) -> String {
         names.extend(routine.has_pointer_form().then(|| format!("{}_cptr", routine.name)));
         writer.add(&names, &entry);
     }
-    for (name, function, arity) in predefined_callbacks() {
+    for (name, function, arity) in predefined::callbacks() {
         writer.add(&[name], &Entry::calling(&function, arity));
     }
     writer.add(&["MPI_F_sync_reg".into()], &Entry::calling("std::hint::black_box", 1));
@@ -66,7 +66,7 @@ impl Writer {
         format!("mod {name} {{\nuse super::*;\nuse ferrule_ffi::fortran::*;\n{}}}\n", self.text)
     }
 
-    /// The symbols that compilers make of a name. The standard face has those under which it also finds its sentinels.
+    /// The symbols that compilers make of a name. The standard ABI has those under which it also finds its sentinels.
     fn manglings(&self, name: &str) -> Vec<String> {
         let lower = name.to_lowercase();
         let all = [format!("{lower}_"), format!("{lower}__"), lower, name.to_uppercase()];
@@ -132,44 +132,6 @@ impl Entry {
         };
         Self { parameters, result, body }
     }
-}
-
-/// The call, if `ffi/fortran` has a function for the whole routine because its callbacks or values differ from C's.
-fn own_call(routine: &Routine) -> Option<String> {
-    let (owner, operation) = match routine.stem.as_str() {
-        "attr_put" => ("comm", "set_attr"),
-        "attr_get" => ("comm", "get_attr"),
-        "keyval_create" => ("comm", "create_keyval"),
-        "errhandler_create" => ("comm", "create_errhandler"),
-        stem => stem.split_once('_')?,
-    };
-    let kind = super::role::HANDLE_KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(owner))?;
-    let word = if routine.is_of_mpi_1() { "c_int" } else { "isize" };
-    let (function, object) = match operation {
-        "set_attr" | "get_attr" => {
-            (format!("{operation}::<Face, arg::{kind}, {word}>"), format!("error_owner::<Face, arg::{kind}>(p0)"))
-        }
-        "create_keyval" => (format!("create_keyval::<Face, arg::{kind}, {word}>"), "0".into()),
-        "create_errhandler" => (format!("create_errhandler::<Face, arg::{kind}>"), "0".into()),
-        "create" if kind == "Op" => ("op_create::<Face>".into(), "0".into()),
-        _ => return None,
-    };
-    let passed: Vec<_> = (0..routine.parameters.len()).map(|position| format!("p{position}")).collect();
-    Some(format!("let result = code::<Face>({function}({}), {:?}, {object});\n", passed.join(", "), routine.name))
-}
-
-/// Where a routine's three callbacks and their state start, and the function that makes C's of them.
-fn callback_adapter(routine: &Routine) -> Option<(usize, &'static str)> {
-    match routine.stem.as_str() {
-        "grequest_start" => Some((0, "request_callbacks([p0, p1, p2], p3)")),
-        "register_datarep" => Some((1, "datarep_callbacks::<Face>([p1, p2, p3], p4, &[{NULLS}])")),
-        _ => None,
-    }
-}
-
-pub fn can_pass_callbacks(routine: &Routine) -> bool {
-    let has_some = routine.parameters.iter().any(|parameter| matches!(parameter.role, Role::Procedure | Role::Word));
-    !has_some || own_call(routine).is_some() || callback_adapter(routine).is_some()
 }
 
 fn call_of_body(routine: &Routine, writer: &Writer) -> String {

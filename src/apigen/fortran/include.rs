@@ -1,9 +1,9 @@
-//! Makes `include/mpif.h` from the standard face's values. Every line is valid in both fixed and free form: comments
+//! Makes `include/mpif.h` from the standard ABI's values. Every line is valid in both fixed and free form: comments
 //! start with `!`, statements lie in columns 7 to 72, and none is continued.
 
 use std::path::PathBuf;
 
-use crate::values;
+use crate::{source, values};
 
 /// `src/fortran.rs` has the same common blocks.
 const SENTINELS: &str = "\
@@ -31,7 +31,7 @@ EXTERNAL MPI_AINT_DIFF, PMPI_AINT_DIFF
 ";
 
 pub fn path() -> PathBuf {
-    crate::sources().join("../include/mpif.h")
+    source::root().join("../include/mpif.h")
 }
 
 pub fn text() -> String {
@@ -50,15 +50,15 @@ pub(super) fn body() -> String {
         text += &parameter("LOGICAL", name, ".FALSE.");
     }
     text += &[SENTINELS, FUNCTIONS].concat();
-    text.extend(super::predefined_callbacks().iter().map(|(name, ..)| format!("EXTERNAL {name}\n")));
+    text.extend(super::predefined::callbacks().iter().map(|(name, ..)| format!("EXTERNAL {name}\n")));
     text.lines().map(|line| format!("      {line}\n")).collect()
 }
 
 fn integers() -> Vec<(String, String)> {
     let kinds = [("INTEGER", 9), ("ADDRESS", 18), ("OFFSET", 18), ("COUNT", 18)];
     let kinds = kinds.map(|(name, digits)| (format!("MPI_{name}_KIND"), format!("SELECTED_INT_KIND({digits})")));
-    let constants = values::in_file("constants.rs").into_iter().filter(|value| value.declared == "c_int");
-    let numbered = constants.chain(values::in_file("ffi/predefined.rs")).filter_map(|constant| {
+    let constants = values::constants_in("constants.rs").filter(|constant| constant.type_name == "c_int");
+    let numbered = constants.chain(values::constants_in("ffi/predefined.rs")).filter_map(|constant| {
         let hexadecimal = constant.value.strip_prefix("0x").map(|digits| i64::from_str_radix(digits, 16));
         let number = hexadecimal.unwrap_or_else(|| constant.value.parse()).expect("a constant is a literal");
         let (name, number) = match constant.name.as_str() {
@@ -82,7 +82,7 @@ fn integers() -> Vec<(String, String)> {
 mod tests {
     #[test]
     fn the_committed_file_is_current() {
-        assert!(crate::read(&super::path()) == super::text(), "include/mpif.h is stale; run `make header`");
+        assert!(crate::source::read(&super::path()) == super::text(), "include/mpif.h is stale; run `make header`");
     }
 
     #[test]

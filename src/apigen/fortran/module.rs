@@ -1,9 +1,10 @@
 //! The source of the module `mpi`: the declarations of `mpif.h`, and an interface for each subroutine. It defines no
 //! procedure, so compiling it yields `mpi.mod` and nothing that a program must link.
 
-use super::role::{Role, Shape, is_of_kind};
+use super::include;
+use super::predefined::SIZED_TYPES;
+use super::role::{Role, Shape};
 use super::routine::{self, Parameter, Routine};
-use super::{SIZED_TYPES, include};
 
 /// The standard's `LOGICAL` arguments, for a kind that does not say so itself.
 const LOGICALS: [&str; 7] = ["flag", "periods", "remain_dims", "reorder", "high", "commute", "weighted"];
@@ -79,7 +80,7 @@ fn unchecked(of: &str, name: &str) -> String {
 
 fn declaration(routine: &Routine, parameter: &Parameter, name: &str, base_pointer: &str) -> String {
     let number = match parameter.c.ctype.base.as_str() {
-        _ if is_of_kind(parameter.argument, "Flag") || LOGICALS.contains(&name) => "logical",
+        _ if parameter.argument.kind.contains("Flag") || LOGICALS.contains(&name) => "logical",
         _ if routine.is_of_mpi_1() => "integer",
         "MPI_Aint" | "void" => "integer(MPI_ADDRESS_KIND)",
         "MPI_Offset" => "integer(MPI_OFFSET_KIND)",

@@ -50,9 +50,6 @@ pub enum Role {
     ArgumentTable,
 }
 
-pub const HANDLE_KINDS: [&str; 11] =
-    ["Comm", "Type", "Group", "Op", "Info", "Errhandler", "Request", "Message", "Session", "Win", "File"];
-
 const NUMBER_TYPES: [&str; 7] = ["int", "int[3]", "double", "MPI_Aint", "MPI_Count", "MPI_Offset", "MPI_Fint"];
 
 /// The calls of MPI-1 whose addresses, attribute values and states are plain integers.
@@ -69,16 +66,11 @@ pub const OF_MPI_1: [&str; 10] = [
     "keyval_create",
 ];
 
-/// Whether the argument's kind, or one inside it, has this name.
-pub fn is_of_kind(argument: &Argument, name: &str) -> bool {
-    std::iter::successors(Some(&argument.kind), |kind| kind.inner.as_deref()).any(|kind| kind.name == name)
-}
-
 /// `stem` is the routine's name in lower case without `MPI_`. `None` means that Fortran has no such parameter.
 pub fn of(stem: &str, position: usize, argument: &Argument, parameter: &CParameter) -> Option<Role> {
     let (base, stars, name) = (parameter.ctype.base.as_str(), parameter.ctype.stars, parameter.name.as_str());
-    let is = |kind| is_of_kind(argument, kind);
-    let handle = HANDLE_KINDS.into_iter().find(|kind| base.replace("Datatype", "Type") == format!("MPI_{kind}"));
+    let is = |kind| argument.kind.contains(kind);
+    let handle = parameter.ctype.handle_kind();
     Some(match (base, stars) {
         _ if is("MainArguments") || is("CommandLine") => Role::Absent,
         (_, 0) if handle.is_some() => Role::Handle(handle?),
@@ -118,14 +110,14 @@ fn number(stem: &str, position: usize, argument: &Argument, parameter: &CParamet
             }
         }
         _ if ctype.stars == 0 => Role::Value,
-        _ if is_of_kind(argument, "Index") => Role::Index(shape),
+        _ if argument.kind.contains("Index") => Role::Index(shape),
         _ if takes_sentinels && shape != Shape::Scalar => Role::NumbersOrSentinel,
         _ => Role::Numbers(shape),
     }
 }
 
 fn shape(argument: &Argument, parameter: &CParameter) -> Shape {
-    let is_any = |kinds: &[&str]| kinds.iter().any(|kind| is_of_kind(argument, kind));
+    let is_any = |kinds: &[&str]| kinds.iter().any(|kind| argument.kind.contains(kind));
     if parameter.ctype.stars == 0 || is_any(&["Out", "MaybeOut", "InOut"]) {
         Shape::Scalar
     } else if parameter.ctype.is_const || is_any(&["OutArray", "InOutArray"]) || parameter.name.starts_with("array_of")

@@ -2,7 +2,7 @@
 
 use super::role::{self, OF_MPI_1, Role};
 use crate::export::{Argument, Export};
-use crate::kinds::CParameter;
+use crate::kinds::{CParameter, HANDLE_KINDS};
 
 pub struct Parameter<'a> {
     pub role: Role,
@@ -35,6 +35,44 @@ impl Routine<'_> {
     }
 }
 
+/// The call, if `ffi/fortran` has a function for the whole routine because its callbacks or values differ from C's.
+pub fn own_call(routine: &Routine) -> Option<String> {
+    let (owner, operation) = match routine.stem.as_str() {
+        "attr_put" => ("comm", "set_attr"),
+        "attr_get" => ("comm", "get_attr"),
+        "keyval_create" => ("comm", "create_keyval"),
+        "errhandler_create" => ("comm", "create_errhandler"),
+        stem => stem.split_once('_')?,
+    };
+    let kind = HANDLE_KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(owner))?;
+    let word = if routine.is_of_mpi_1() { "c_int" } else { "isize" };
+    let (function, object) = match operation {
+        "set_attr" | "get_attr" => {
+            (format!("{operation}::<Face, arg::{kind}, {word}>"), format!("error_owner::<Face, arg::{kind}>(p0)"))
+        }
+        "create_keyval" => (format!("create_keyval::<Face, arg::{kind}, {word}>"), "0".into()),
+        "create_errhandler" => (format!("create_errhandler::<Face, arg::{kind}>"), "0".into()),
+        "create" if kind == "Op" => ("op_create::<Face>".into(), "0".into()),
+        _ => return None,
+    };
+    let passed: Vec<_> = (0..routine.parameters.len()).map(|position| format!("p{position}")).collect();
+    Some(format!("let result = code::<Face>({function}({}), {:?}, {object});\n", passed.join(", "), routine.name))
+}
+
+/// Where a routine's three callbacks and their state start, and the function that makes C's of them.
+pub fn callback_adapter(routine: &Routine) -> Option<(usize, &'static str)> {
+    match routine.stem.as_str() {
+        "grequest_start" => Some((0, "request_callbacks([p0, p1, p2], p3)")),
+        "register_datarep" => Some((1, "datarep_callbacks::<Face>([p1, p2, p3], p4, &[{NULLS}])")),
+        _ => None,
+    }
+}
+
+fn can_pass_callbacks(routine: &Routine) -> bool {
+    let has_some = routine.parameters.iter().any(|parameter| matches!(parameter.role, Role::Procedure | Role::Word));
+    !has_some || own_call(routine).is_some() || callback_adapter(routine).is_some()
+}
+
 pub fn is_only_in_c(name: &str) -> bool {
     let endings = ["_c", "_c2f", "_f2c", "_toint", "_fromint", "_c2f08", "_f082c", "_f082f", "_f2f08"];
     name.contains("_T_") || endings.iter().any(|ending| name.ends_with(ending))
@@ -48,7 +86,7 @@ fn one<'a>(export: &'a Export, name: &'a str) -> Option<Routine<'a>> {
     let parameters = flat.enumerate().map(parameter).collect::<Option<_>>()?;
     let returns_number = export.result.as_ref().is_none_or(|result| ["double", "MPI_Aint"].contains(&&*result.base));
     let routine = Routine { name, stem, export, parameters };
-    (returns_number && super::entry::can_pass_callbacks(&routine)).then_some(routine)
+    (returns_number && can_pass_callbacks(&routine)).then_some(routine)
 }
 
 /// The names that Fortran should have, each with its export.

@@ -1,10 +1,11 @@
-//! The handles that ranks still held when they exited. Ranks that leaked alike share a line.
+//! The handles that ranks still held when they exited. Ranks with the same kind of leak share a line.
 
 use std::collections::BTreeMap;
 
-use ferrule_engine::observe::event::Leak;
+use ferrule_protocol::observe::Leak;
 
-use super::{Ranks, counted};
+use super::ranks::Ranks;
+use super::wording::counted;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
 use crate::verdict::name;

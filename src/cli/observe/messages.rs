@@ -3,96 +3,97 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use ferrule_engine::observe::event::{End, Route};
+use ferrule_protocol::observe::{MatchKey, MessageEnd};
 
-use super::{Ranks, signature};
+use super::ranks::Ranks;
+use super::signature;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
 use crate::verdict::name;
 
 pub struct Message {
     pub tag: i32,
-    pub sender: (Member, End),
-    pub receiver: (Member, End),
+    pub sender: (Member, MessageEnd),
+    pub receiver: (Member, MessageEnd),
 }
 
 /// A receiver, and its number for a message that it has matched.
-type Ticket = (Member, u64);
+type MatchId = (Member, u64);
 
 /// One of the two is always empty.
 #[derive(Default)]
 struct Queues {
-    sent: VecDeque<(Member, End)>,
-    matched: VecDeque<Ticket>,
+    sent: VecDeque<(Member, MessageEnd)>,
+    matched: VecDeque<MatchId>,
 }
 
 #[derive(Default)]
 pub struct Pairing {
-    routes: HashMap<Route, Queues>,
-    doubted: HashSet<Route>,
-    /// For each ticket, whichever half came first.
-    sends: HashMap<Ticket, (i32, (Member, End))>,
-    receives: HashMap<Ticket, End>,
+    queues: HashMap<MatchKey, Queues>,
+    unpaired: HashSet<MatchKey>,
+    /// For each match, the send or the receive that was reported first.
+    sends: HashMap<MatchId, (i32, (Member, MessageEnd))>,
+    receives: HashMap<MatchId, MessageEnd>,
 }
 
 impl Pairing {
-    pub fn sent(&mut self, route: Route, from: Member, end: End) -> Option<Message> {
-        self.queue(route, |queues| queues.sent.push_back((from, end)))
+    pub fn sent(&mut self, key: MatchKey, from: Member, end: MessageEnd) -> Option<Message> {
+        self.queue(key, |queues| queues.sent.push_back((from, end)))
     }
 
-    pub fn matched(&mut self, route: Route, by: Member, number: u64) -> Option<Message> {
-        self.queue(route, |queues| queues.matched.push_back((by, number)))
+    pub fn matched(&mut self, key: MatchKey, by: Member, number: u64) -> Option<Message> {
+        self.queue(key, |queues| queues.matched.push_back((by, number)))
     }
 
-    pub fn received(&mut self, by: Member, number: u64, end: End) -> Option<Message> {
+    pub fn received(&mut self, by: Member, number: u64, end: MessageEnd) -> Option<Message> {
         self.receives.insert((by, number), end);
         self.join((by, number))
     }
 
-    pub fn doubt(&mut self, route: Route) {
-        self.routes.remove(&route);
-        self.doubted.insert(route);
+    pub fn stop_pairing(&mut self, key: MatchKey) {
+        self.queues.remove(&key);
+        self.unpaired.insert(key);
     }
 
-    fn queue(&mut self, route: Route, push: impl FnOnce(&mut Queues)) -> Option<Message> {
-        if self.doubted.contains(&route) {
+    fn queue(&mut self, key: MatchKey, push: impl FnOnce(&mut Queues)) -> Option<Message> {
+        if self.unpaired.contains(&key) {
             return None;
         }
-        let queues = self.routes.entry(route).or_default();
+        let queues = self.queues.entry(key).or_default();
         push(queues);
         if queues.sent.is_empty() || queues.matched.is_empty() {
             return None;
         }
-        let (sender, ticket) = (queues.sent.pop_front()?, queues.matched.pop_front()?);
+        let (sender, match_id) = (queues.sent.pop_front()?, queues.matched.pop_front()?);
         if queues.sent.is_empty() && queues.matched.is_empty() {
-            self.routes.remove(&route);
+            self.queues.remove(&key);
         }
-        self.sends.insert(ticket, (route.tag, sender));
-        self.join(ticket)
+        self.sends.insert(match_id, (key.tag, sender));
+        self.join(match_id)
     }
 
-    fn join(&mut self, ticket: Ticket) -> Option<Message> {
-        let Entry::Occupied(send) = self.sends.entry(ticket) else { return None };
-        let (end, (tag, sender)) = (self.receives.remove(&ticket)?, send.remove());
-        Some(Message { tag, sender, receiver: (ticket.0, end) })
+    fn join(&mut self, match_id: MatchId) -> Option<Message> {
+        let Entry::Occupied(send) = self.sends.entry(match_id) else { return None };
+        let (end, (tag, sender)) = (self.receives.remove(&match_id)?, send.remove());
+        Some(Message { tag, sender, receiver: (match_id.0, end) })
     }
 }
 
 impl Message {
-    /// If the types differ: what alike mistakes have in common, and the finding.
-    pub fn disagreement(&self, ranks: &Ranks, server: &Server) -> Option<(String, String)> {
+    /// If the types differ: a key that is the same for repeats of the mistake, and the finding.
+    pub fn mismatch(&self, ranks: &Ranks, server: &Server) -> Option<(String, String)> {
         let ((sent, label), (received, _)) = (self.sender.1.checked.as_ref()?, self.receiver.1.checked.as_ref()?);
-        let clash = signature::clash(sent, received)?;
+        let mismatch = signature::mismatch(sent, received)?;
         let [(sender, send), (receiver, receive)] = [&self.sender, &self.receiver]
-            .map(|(member, end)| (name(server, *member), ranks.function(*member, end.moment.function)));
+            .map(|(member, end)| (name(server, *member), ranks.function(*member, end.timestamp.function)));
         let finding = format!(
             "the datatypes differ in a message with tag {} on {label}: {sender} called {send} to send {}, but {receiver} \
              called {receive} to receive {}{}",
             self.tag,
             signature::describe(sent),
             signature::describe(received),
-            clash.detail(sent, received),
+            mismatch.detail(sent, received),
         );
-        Some((format!("{send} {receive} {:?} {:?}", clash.sent, clash.received), finding))
+        Some((format!("{send} {receive} {:?} {:?}", mismatch.sent, mismatch.received), finding))
     }
 }

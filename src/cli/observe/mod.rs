@@ -1,24 +1,27 @@
-//! The launcher's side of `--check`, `--profile` and `--trace`. It reads the events that ranks send, and puts together
-//! what no rank can see alone.
+//! The launcher's side of `--check`, `--profile` and `--trace`. It reads the events that ranks send, and compares or
+//! adds up those of different ranks.
 
 mod collectives;
 mod leaks;
 mod messages;
 mod profile;
+mod ranks;
 mod signature;
 mod trace;
+mod wording;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use ferrule_engine::observe::event::{BATCH, Event, PIECE, Process, QUESTION};
-use ferrule_engine::observe::{CHECK, PROFILE, TRACE};
+use ferrule_protocol::observe::{BATCH, CHECK, Event, PIECE, PROFILE, QUESTION, TRACE};
 use ferrule_rte::Policy;
 use ferrule_sys::clock;
 
 use self::messages::Message;
+use self::ranks::Ranks;
 use self::trace::Trace;
+use self::wording::counted;
 use crate::failure::Failure;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
@@ -31,25 +34,10 @@ pub enum Reaction {
     Fail(Failure),
 }
 
-/// What each rank has said of itself.
-#[derive(Default)]
-struct Ranks {
-    functions: HashMap<Member, Vec<String>>,
-    members: HashMap<Process, Member>,
-    /// For each job, how many of its ranks have not been heard from.
-    silent: HashMap<u64, u32>,
-}
-
-impl Ranks {
-    fn function(&self, member: Member, number: u16) -> &str {
-        self.functions.get(&member).and_then(|names| names.get(usize::from(number))).map_or("MPI", String::as_str)
-    }
-}
-
 #[derive(Default)]
 pub struct Observer {
     ranks: Ranks,
-    /// The first pieces of batches.
+    /// The pieces so far of each rank's incomplete batch.
     unfinished: BTreeMap<Member, Vec<u8>>,
     messages: messages::Pairing,
     collectives: collectives::Collectives,
@@ -73,13 +61,13 @@ impl Observer {
         Ok(Self { trace: (!path.is_empty()).then(|| Trace::create(path)).transpose()?, ..Self::default() })
     }
 
-    /// Takes the line if it carries events, and says whether it did.
+    /// Takes the line if it carries events, and returns whether it did.
     pub fn receive(&mut self, from: Member, line: &[u8], server: &mut Server) -> bool {
         let split = |command: &'static str| Some((command, line.strip_prefix(command.as_bytes())?));
         let Some((command, data)) = [BATCH, PIECE, QUESTION].into_iter().find_map(split) else { return false };
         let mut batch = self.unfinished.remove(&from).unwrap_or_default();
-        let is_sound = STANDARD_NO_PAD.decode_vec(data, &mut batch).is_ok();
-        if is_sound && command == PIECE {
+        let is_valid = STANDARD_NO_PAD.decode_vec(data, &mut batch).is_ok();
+        if is_valid && command == PIECE {
             self.unfinished.insert(from, batch);
             return true;
         }
@@ -91,7 +79,7 @@ impl Observer {
             self.take(from, event, server);
             rest = after;
         }
-        if !is_sound || !rest.is_empty() {
+        if !is_valid || !rest.is_empty() {
             let message =
                 format!("{} sent events that this mpiexec cannot read; is it of another version?", name(server, from));
             self.reactions.push(Reaction::Fail(Failure { code: 1, message }));
@@ -109,21 +97,19 @@ impl Observer {
         let mut message = None;
         match event {
             Event::Joined { process, job_size } => {
-                self.ranks.members.insert(process, from);
-                let silent = self.ranks.silent.entry(process.job).or_insert(job_size);
-                *silent = silent.saturating_sub(1);
+                self.ranks.join(from, process, job_size);
                 self.trace.iter_mut().for_each(|trace| trace.add_process(from, &name(server, from)));
             }
-            Event::Named(function) => self.ranks.functions.entry(from).or_default().push(function),
-            Event::Entered(moment) => self.trace.iter_mut().for_each(|trace| trace.enter(from, moment)),
-            Event::Left(moment) => self.trace.iter_mut().for_each(|trace| trace.leave(from, moment, &self.ranks)),
+            Event::Function(function) => self.ranks.add_function(from, function),
+            Event::Entered(timestamp) => self.trace.iter_mut().for_each(|trace| trace.enter(from, timestamp)),
+            Event::Left(timestamp) => self.trace.iter_mut().for_each(|trace| trace.leave(from, timestamp, &self.ranks)),
             Event::Totals { elapsed, functions, receivers } => {
                 self.profile.add(from, elapsed, &functions, &receivers, &self.ranks);
             }
-            Event::Sent(route, end) => message = self.messages.sent(route, from, end),
-            Event::Matched(route, ticket) => message = self.messages.matched(route, from, ticket),
-            Event::Received(ticket, end) => message = self.messages.received(from, ticket, end),
-            Event::Doubted(route) => self.messages.doubt(route),
+            Event::Sent(key, end) => message = self.messages.sent(key, from, end),
+            Event::Matched(key, match_id) => message = self.messages.matched(key, from, match_id),
+            Event::Received(match_id, end) => message = self.messages.received(from, match_id, end),
+            Event::MayCancel(key) => self.messages.stop_pairing(key),
             Event::Collective(turn) => {
                 let finding = self.collectives.take(from, *turn, server);
                 self.reactions.extend(finding.map(|finding| Reaction::Fail(failure(&finding))));
@@ -138,15 +124,15 @@ impl Observer {
     }
 
     fn take_message(&mut self, message: &Message, server: &Server) {
-        self.trace.iter_mut().for_each(|trace| trace.add_arrow(message));
-        if let Some((kind, finding)) = message.disagreement(&self.ranks, server)
+        self.trace.iter_mut().for_each(|trace| trace.add_flow(message));
+        if let Some((kind, finding)) = message.mismatch(&self.ranks, server)
             && self.reported.insert(kind)
         {
             self.reactions.push(Reaction::Say(failure(&finding).message));
         }
     }
 
-    /// Returns the last lines to print, and why a job that would otherwise succeed must not.
+    /// Returns the last lines to print, and a failure if there were errors or the trace could not be written.
     pub fn finish(&mut self, ended_well: bool, server: &Server) -> (Vec<String>, Option<Failure>) {
         let mut errors = self.leaks.describe(true, server);
         if ended_well && Policy::current() == Policy::Abort {
@@ -166,8 +152,4 @@ impl Observer {
 
 fn failure(finding: &str) -> Failure {
     Failure { code: 1, message: format!("check: {finding}") }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

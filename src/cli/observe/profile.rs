@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ferrule_engine::observe::event::{Process, Total};
+use ferrule_protocol::ProcessName;
+use ferrule_protocol::observe::Total;
 
-use super::{Ranks, counted};
+use super::ranks::Ranks;
+use super::wording::counted;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
 use crate::verdict::name;
@@ -16,7 +18,7 @@ const BUSIEST_PAIRS: usize = 10;
 pub struct Profile {
     elapsed: BTreeMap<Member, u64>,
     functions: BTreeMap<String, BTreeMap<Member, Total>>,
-    pairs: BTreeMap<(Member, Process), Total>,
+    pairs: BTreeMap<(Member, ProcessName), Total>,
 }
 
 fn seconds(nanoseconds: u64) -> f64 {
@@ -29,7 +31,7 @@ impl Profile {
         from: Member,
         elapsed: u64,
         functions: &[(u16, Total)],
-        receivers: &[(Process, Total)],
+        receivers: &[(ProcessName, Total)],
         ranks: &Ranks,
     ) {
         *self.elapsed.entry(from).or_default() += elapsed;
@@ -77,9 +79,9 @@ impl Profile {
     fn busiest_pairs(&self, ranks: &Ranks, server: &Server) -> Vec<String> {
         let mut pairs: Vec<_> = self.pairs.iter().collect();
         pairs.sort_by_key(|(_, total)| Reverse((total.sent, total.count)));
-        let row = |&(&(sender, receiver), total): &(&(Member, Process), &Total)| {
-            let stranger = || format!("rank {} of job {:016x}", receiver.rank, receiver.job);
-            let receiver = ranks.members.get(&receiver).map_or_else(stranger, |member| name(server, *member));
+        let row = |&(&(sender, receiver), total): &(&(Member, ProcessName), &Total)| {
+            let of_another_launcher = || format!("rank {} of job {:016x}", receiver.rank, receiver.job);
+            let receiver = ranks.member(receiver).map_or_else(of_another_launcher, |member| name(server, member));
             [format!("{} -> {receiver}", name(server, sender)), total.count.to_string(), total.sent.to_string()]
         };
         let rows = pairs.iter().take(BUSIEST_PAIRS).map(row);

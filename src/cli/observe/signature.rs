@@ -2,19 +2,19 @@
 //! match any bytes.
 
 use ferrule_datatype::{Datatype, Predefined};
-use ferrule_engine::observe::event::{Typed, Unit};
+use ferrule_protocol::observe::{Signature, Unit};
 
 /// The first place at which two signatures differ.
 #[derive(Debug, PartialEq)]
-pub struct Clash {
+pub struct Mismatch {
     byte: usize,
     pub sent: Predefined,
     pub received: Predefined,
 }
 
-impl Clash {
-    /// Nothing if the descriptions of the two sides show it.
-    pub fn detail(&self, sent: &Typed, received: &Typed) -> String {
+impl Mismatch {
+    /// Empty if the descriptions of the two sides already show the mismatch.
+    pub fn detail(&self, sent: &Signature, received: &Signature) -> String {
         if matches!((&sent.unit, &received.unit), (Unit::Predefined(_), Unit::Predefined(_))) {
             return String::new();
         }
@@ -22,18 +22,18 @@ impl Clash {
     }
 }
 
-fn datatype(typed: &Typed) -> Option<Datatype> {
+fn datatype(typed: &Signature) -> Option<Datatype> {
     match &typed.unit {
         Unit::Predefined(code) => Predefined::from_code(*code).map(Predefined::datatype),
         Unit::Derived(encoded) => Datatype::decode(encoded).ok().map(|(datatype, _)| datatype),
     }
 }
 
-pub fn bytes(typed: &Typed) -> usize {
+pub fn bytes(typed: &Signature) -> usize {
     datatype(typed).map_or(0, |datatype| datatype.size().saturating_mul(typed.count))
 }
 
-pub fn describe(typed: &Typed) -> String {
+pub fn describe(typed: &Signature) -> String {
     match (&typed.unit, datatype(typed)) {
         (Unit::Predefined(code), _) if let Some(unit) = Predefined::from_code(*code) => {
             format!("{} x {}", typed.count, unit.name())
@@ -42,8 +42,8 @@ pub fn describe(typed: &Typed) -> String {
     }
 }
 
-/// Looks only as far as both go.
-pub fn clash(sent: &Typed, received: &Typed) -> Option<Clash> {
+/// Compares up to the end of the shorter one.
+pub fn mismatch(sent: &Signature, received: &Signature) -> Option<Mismatch> {
     if sent.unit == received.unit {
         return None;
     }
@@ -56,7 +56,7 @@ pub fn clash(sent: &Typed, received: &Typed) -> Option<Clash> {
     let is_untyped = |basic| matches!(basic, Predefined::Packed | Predefined::Byte);
     loop {
         if ours.0 != theirs.0 && !is_untyped(ours.0) && !is_untyped(theirs.0) {
-            return Some(Clash { byte, sent: ours.0, received: theirs.0 });
+            return Some(Mismatch { byte, sent: ours.0, received: theirs.0 });
         }
         let step = ours.1.min(theirs.1);
         byte += step;

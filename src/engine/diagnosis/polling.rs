@@ -9,27 +9,15 @@ use super::{Subject, answer_if_ready, stack};
 use crate::{Engine, with};
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// More than this in user mode for each poll is work.
+/// A program that spends more user time than this for each poll is computing.
 const MOST_PER_POLL: Duration = Duration::from_micros(20);
-/// The beginnings of the names of calls that wait by polling. Other calls poll in passing.
-const POLLING_CALLS: [&str; 9] = [
-    "MPI_Test",
-    "MPI_Iprobe",
-    "MPI_Improbe",
-    "MPI_Request_get_status",
-    "MPI_Parrived",
-    "MPI_Win_test",
-    "MPI_Comm_accept",
-    "MPI_Comm_connect",
-    "MPI_Comm_spawn",
-];
 
 /// Polls that have found nothing, with no activity between them.
 #[derive(Default)]
 pub(super) struct Streak {
     activity: u64,
-    next_look: Option<Instant>,
-    /// The time in user mode at the first look, and the polls since then.
+    next_sample: Option<Instant>,
+    /// The time in user mode at the first sample, and the polls since then.
     spent: Option<(Duration, u64)>,
     pub(super) reported: Option<Wait>,
 }
@@ -44,12 +32,11 @@ fn user_time() -> Duration {
     Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
 }
 
-/// Follows each run of so many polls that found nothing.
+/// Called after `polls` polls in a row have found nothing.
 #[cold]
 pub(crate) fn polled_in_vain(polls: u32) {
-    let Some(is_idle) = with(|engine| engine.look_at_streak(polls)) else { return };
-    let is_polling = |call: &str| POLLING_CALLS.iter().any(|name| call.starts_with(name));
-    let place = is_idle.then(stack::here).filter(|place| place.call.as_deref().is_some_and(is_polling));
+    let Some(is_idle) = with(|engine| engine.sample_streak(polls)) else { return };
+    let place = is_idle.then(stack::here_if_polling).flatten();
     with(|engine| {
         let Some(place) = place else { return engine.end_streak() };
         if engine.diagnosis.polling.reported.is_none() {
@@ -62,8 +49,8 @@ pub(crate) fn polled_in_vain(polls: u32) {
 }
 
 impl Engine {
-    /// Whether the program does little else, if it is time to ask that.
-    fn look_at_streak(&mut self, polls: u32) -> Option<bool> {
+    /// Whether the program does little but poll. `None` if it is too soon to tell.
+    fn sample_streak(&mut self, polls: u32) -> Option<bool> {
         let (now, activity) = (Instant::now(), self.pml.as_ref()?.activity());
         if self.diagnosis.polling.activity != activity {
             self.end_streak();
@@ -71,10 +58,10 @@ impl Engine {
         }
         let streak = &mut self.diagnosis.polling;
         streak.spent.iter_mut().for_each(|(_, count)| *count += u64::from(polls));
-        if now < *streak.next_look.get_or_insert(now + INTERVAL) {
+        if now < *streak.next_sample.get_or_insert(now + INTERVAL) {
             return None;
         }
-        streak.next_look = Some(now + INTERVAL);
+        streak.next_sample = Some(now + INTERVAL);
         let used = user_time();
         let (before, count) = *streak.spent.get_or_insert((used, 0));
         (count > 0 && self.is_watched()).then(|| used.saturating_sub(before) <= MOST_PER_POLL.mul_f64(count as f64))

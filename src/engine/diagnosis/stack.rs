@@ -6,10 +6,12 @@ use std::ffi::{CStr, c_int, c_void};
 use ferrule_rte::diagnosis::{Place, Site};
 pub use ferrule_sys::tunable::linkme;
 
+use crate::observe::Polling;
+
 /// The face's function that names the MPI call whose body starts at an address.
 #[linkme::distributed_slice]
 #[linkme(crate = linkme)]
-pub static CALL_NAMERS: [fn(usize) -> Option<&'static str>];
+pub static CALL_NAMERS: [fn(usize) -> Option<(&'static str, Polling)>];
 
 /// Registers that function. The exported names cannot serve, since they only jump to the bodies.
 #[macro_export]
@@ -17,7 +19,7 @@ macro_rules! name_calls {
     ($namer:path) => {
         #[$crate::diagnosis::linkme::distributed_slice($crate::diagnosis::CALL_NAMERS)]
         #[linkme(crate = $crate::diagnosis::linkme)]
-        static CALL_NAMER: fn(usize) -> Option<&'static str> = $namer;
+        static CALL_NAMER: fn(usize) -> Option<(&'static str, $crate::observe::Polling)> = $namer;
     };
 }
 
@@ -33,6 +35,7 @@ unsafe extern "C" {
 #[derive(Default)]
 struct Walk {
     place: Place,
+    polling: Polling,
     frames: usize,
     own_module: Option<Module>,
 }
@@ -45,8 +48,18 @@ struct Module {
     bias: usize,
 }
 
-#[inline(never)]
 pub(super) fn here() -> Place {
+    walk().place
+}
+
+/// `None` unless the thread is in a call whose purpose is to poll.
+pub(super) fn here_if_polling() -> Option<Place> {
+    let Walk { place, polling, .. } = walk();
+    (polling != Polling::None).then_some(place)
+}
+
+#[inline(never)]
+fn walk() -> Walk {
     extern "C" fn visit(frame: *mut c_void, walk: *mut c_void) -> c_int {
         const END_OF_STACK: c_int = 5;
         // SAFETY: the unwinder passes a live frame, and the walk that it was given.
@@ -55,10 +68,10 @@ pub(super) fn here() -> Place {
         // A return address may already belong to the next line.
         if walk.add(next.wrapping_sub(1), start) { 0 } else { END_OF_STACK }
     }
-    let mut walk = Walk { own_module: module_at(here as *const () as usize), ..Walk::default() };
+    let mut walk = Walk { own_module: module_at(walk as *const () as usize), ..Walk::default() };
     // SAFETY: `visit` takes its argument for a `Walk`.
     unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
-    walk.place
+    walk
 }
 
 impl Walk {
@@ -66,8 +79,11 @@ impl Walk {
     fn add(&mut self, address: usize, start: usize) -> bool {
         let Some(module) = module_at(address) else { return false };
         if Some(&module) == self.own_module.as_ref() {
-            if self.place.call.is_none() && self.place.stack.is_empty() {
-                self.place.call = CALL_NAMERS.iter().find_map(|name| name(start)).map(str::to_owned);
+            if self.place.call.is_none()
+                && self.place.stack.is_empty()
+                && let Some((name, polling)) = CALL_NAMERS.iter().find_map(|namer| namer(start))
+            {
+                (self.place.call, self.polling) = (Some(name.into()), polling);
             }
         } else if !module.is_c_runtime() {
             self.place.stack.push(module.site(address));

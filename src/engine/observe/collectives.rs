@@ -1,17 +1,17 @@
 //! Describes each collective call to the launcher, which compares the members' descriptions.
 //!
-//! The first blocking calls of each function then wait for the verdict, so that a wrong one does no harm. They wait only
-//! for so long, since many programs count on a root that runs ahead. Waiting or not, a disagreement is found when the
-//! second side comes.
+//! The first blocking calls of each function then wait for the result, so that a wrong call does no harm. The wait has
+//! a time limit, since many programs rely on a root that returns before the others call. Either way, the launcher finds a
+//! mismatch as soon as it has both descriptions.
 
 use std::time::{Duration, Instant};
 
 use ferrule_datatype::Operation;
+use ferrule_protocol::observe::{Blocks, CollectiveCall, CommName, Event, Signature};
 use rustc_hash::FxHashMap;
 
-use super::event::{Blocks, CommName, Event, Turn, Typed};
-use super::work::{Items, Terms};
-use super::{Observer, process_of};
+use super::Observer;
+use super::work::{Collective, Items};
 use crate::coll::op;
 use crate::comm::Channel;
 use crate::group::Group;
@@ -20,7 +20,7 @@ use crate::{Engine, wait, with};
 
 /// Waiting costs many times what a short collective does.
 const CALLS_THAT_WAIT: u64 = 100;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
@@ -35,9 +35,9 @@ struct Sequence {
     name: CommName,
     side: Option<bool>,
     spans_jobs: bool,
-    turns: u64,
+    count: u64,
     is_abandoned: bool,
-    /// Its patience ran out, and it has not come last to a collective since.
+    /// A wait has timed out, and this member has not been the last to call a collective since.
     runs_ahead: bool,
 }
 
@@ -49,14 +49,14 @@ impl Sequences {
     fn of(&mut self, handle: CommHandle, engine: &Engine) -> Option<&mut Sequence> {
         let (comm, runtime) = (engine.comm(handle).ok()?, &engine.pml.as_ref()?.router.runtime);
         Some(self.by_comm.entry(handle).or_insert_with(|| {
-            let first = |group: &Group| process_of(runtime, group.peers()[0]);
+            let first = |group: &Group| runtime.processes.name(group.peers()[0]);
             let (own, leader) = (first(comm.group()), first(comm.group()).min(first(&comm.targets)));
             let mut members = comm.group().peers().iter().chain(comm.targets.peers());
             Sequence {
                 name: CommName { context: comm.context(Channel::PointToPoint).0, leader },
                 side: comm.remote_group().map(|_| own == leader),
                 spans_jobs: members.any(|peer| peer.0 >= runtime.job.size),
-                turns: 0,
+                count: 0,
                 is_abandoned: false,
                 runs_ahead: false,
             }
@@ -72,35 +72,42 @@ impl Observer {
         }
     }
 
-    fn take_turn(&mut self, handle: CommHandle, engine: &Engine, call: &str, terms: &Terms, op: Option<String>) {
+    fn describe_collective(
+        &mut self,
+        handle: CommHandle,
+        engine: &Engine,
+        name: &str,
+        collective: &Collective,
+        op: Option<String>,
+    ) {
         let (Ok(comm), Some(sequence)) = (engine.comm(handle), self.sequences.of(handle, engine)) else { return };
         if sequence.is_abandoned {
             return;
         }
-        sequence.turns += 1;
-        self.outbox.push(&Event::Collective(Box::new(Turn {
+        sequence.count += 1;
+        self.outbox.push(&Event::Collective(Box::new(CollectiveCall {
             comm: sequence.name,
             label: engine.comm_label(handle),
-            number: sequence.turns,
+            number: sequence.count,
             members: comm.group().size() + comm.remote_group().map_or(0, Group::size),
             spans_jobs: sequence.spans_jobs,
             side: sequence.side,
             rank: comm.rank,
-            call: call.trim_end_matches("_c").into(),
-            root: terms.root,
+            function: name.into(),
+            root: collective.root,
             op,
-            gives: signatures(&terms.gives),
-            takes: signatures(&terms.takes),
+            sends: signatures(&collective.sends),
+            receives: signatures(&collective.receives),
         })));
     }
 
-    /// Asks whether this member's last collective on `comm` is open, and says whether to go on waiting for it.
-    fn must_wait(&mut self, comm: CommHandle, engine: &mut Engine, is_patient: bool) -> bool {
+    /// Asks whether this member's last collective on `comm` is open, and returns whether to go on waiting for it.
+    fn must_wait(&mut self, comm: CommHandle, engine: &mut Engine, has_time: bool) -> bool {
         let Some(sequence) = self.sequences.by_comm.get_mut(&comm).filter(|it| !it.is_abandoned) else { return false };
-        self.outbox.push(&Event::Asked(sequence.name, sequence.turns));
+        self.outbox.push(&Event::Asked(sequence.name, sequence.count));
         let reply = self.outbox.ask(&mut engine.pml().router.runtime);
         let is_open = reply.is_some_and(|reply| reply.get("open") == Some("1"));
-        sequence.runs_ahead = is_open && (sequence.runs_ahead || !is_patient);
+        sequence.runs_ahead = is_open && (sequence.runs_ahead || !has_time);
         is_open && !sequence.runs_ahead
     }
 }
@@ -111,11 +118,11 @@ impl Engine {
     }
 }
 
-fn signatures(blocks: &Blocks<Items>) -> Blocks<Typed> {
+fn signatures(blocks: &Blocks<Items>) -> Blocks<Signature> {
     match blocks {
-        Blocks::Same(items) => Blocks::Same(items.typed()),
+        Blocks::Same(items) => Blocks::Same(items.signature()),
         Blocks::Listed(blocks) => {
-            let mut blocks: Vec<_> = blocks.iter().map(|(rank, items)| (*rank, items.typed())).collect();
+            let mut blocks: Vec<_> = blocks.iter().map(|(rank, items)| (*rank, items.signature())).collect();
             blocks.sort_by_key(|(rank, _)| *rank);
             Blocks::Listed(blocks)
         }
@@ -129,33 +136,38 @@ fn op_name(handle: OpHandle) -> Option<String> {
 }
 
 /// Runs outside the engine, before the call.
-pub(super) fn announce(comm: CommHandle, call: &'static str, terms: &Terms, is_blocking: bool) {
-    let op = terms.op.and_then(op_name);
-    let tell = |observer: &mut Observer, engine: &mut Engine| {
-        observer.take_turn(comm, engine, call, terms, op);
-        *observer.sequences.calls.entry(call).and_modify(|calls| *calls += 1).or_insert(1) <= CALLS_THAT_WAIT
+pub(super) fn report(
+    comm: CommHandle,
+    name: &'static str,
+    base_name: &str,
+    collective: &Collective,
+    is_blocking: bool,
+) {
+    let op = collective.op.and_then(op_name);
+    let describe = |observer: &mut Observer, engine: &mut Engine| {
+        observer.describe_collective(comm, engine, base_name, collective, op);
+        *observer.sequences.calls.entry(name).and_modify(|calls| *calls += 1).or_insert(1) <= CALLS_THAT_WAIT
     };
-    match with(|engine| engine.observing(tell)) {
-        Some(true) if is_blocking => await_verdict(comm),
-        // The launcher must hear of this side before its messages can make another rank fail.
+    match with(|engine| engine.observing(describe)) {
+        Some(true) if is_blocking => await_result(comm),
+        // The launcher must get this description before its messages can make another rank fail.
         Some(true) => with(super::flush),
         _ => {}
     }
 }
 
-fn await_verdict(comm: CommHandle) {
+fn await_result(comm: CommHandle) {
     let (start, mut next_question) = (Instant::now(), Duration::ZERO);
     loop {
         let waited = start.elapsed();
         if waited >= next_question {
-            let ask =
-                |observer: &mut Observer, engine: &mut Engine| observer.must_wait(comm, engine, waited < PATIENCE);
+            let ask = |observer: &mut Observer, engine: &mut Engine| observer.must_wait(comm, engine, waited < TIMEOUT);
             if with(|engine| engine.observing(ask)) != Some(true) {
                 return;
             }
             next_question = waited + waited / 4;
         }
-        // The others may need this process in order to get here.
+        // The other members may need this process to make progress before they can call.
         let before = with(|engine| engine.pml().activity());
         wait::poll();
         if with(|engine| engine.pml().activity()) == before {

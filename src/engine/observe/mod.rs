@@ -1,13 +1,12 @@
 //! Observes the program's calls for `mpiexec --check`, `--profile` and `--trace`, and for Valgrind's memcheck.
 //!
-//! While [`is_on`], every export describes its call to [`enter`]. The PML's journal is then open, which also makes the
-//! shortcuts decline. Whatever needs two ranks' views is worked out by the launcher, from [`event`]s.
+//! While [`is_on`], every export describes its call to [`enter`]. The PML's journal is then open, which also turns the
+//! shortcuts off. The launcher does all that needs data from two ranks, from the [`Event`]s that they send.
 
+mod buffers;
 mod call;
 mod collectives;
-pub mod event;
-mod guard;
-mod ledger;
+mod leaks;
 mod messages;
 mod outbox;
 mod totals;
@@ -17,50 +16,29 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferrule_rte::{Peer, ProcessName, Runtime};
-use ferrule_sys::tunable::Kind;
-use ferrule_sys::{clock, memcheck, tunable};
+use ferrule_protocol::observe::{CHECK, Event, PROFILE, TRACE};
+use ferrule_sys::{clock, memcheck};
 use rustc_hash::FxHashMap;
 
-use self::call::{Frame, Plan, Started};
-pub use self::call::{Visit, enter};
-use self::event::{Event, Process};
-pub use self::work::{Call, Items, Nature, Outcome, Role, Terms, Work};
+use self::call::{ActiveCall, Plan, Started};
+pub use self::call::{CallGuard, enter};
+pub use self::work::{Call, Collective, Effect, Items, Outcome, Polling, Transfer, Work};
 use crate::state::with_unless_stuck;
 use crate::{Engine, with, world};
 
-tunable!(
-    pub CHECK,
-    "mpi_check",
-    Kind::Flag { default: false },
-    "Whether `mpiexec` looks for collectives and messages whose sides disagree, and for leaked handles."
-);
-tunable!(
-    pub PROFILE,
-    "mpi_profile",
-    Kind::Flag { default: false },
-    "Whether `mpiexec` prints the time, calls and bytes of each MPI function, and the busiest pairs of ranks."
-);
-tunable!(
-    pub TRACE,
-    "mpi_trace",
-    Kind::Text { default: "", check: |_| Ok(()) },
-    "A file to which `mpiexec` writes a timeline of the job's calls and messages, for Perfetto."
-);
-
 /// A rank that is killed loses at most about this many nanoseconds of events.
 const FLUSH_INTERVAL: u64 = 100_000_000;
-/// A check must hear of a mistake before the program crashes of it, and yet not wake the launcher for every message.
+/// Short, so that the launcher learns of a mistake before it crashes the program, but is not woken for every message.
 const CHECK_INTERVAL: u64 = 1_000_000;
 
 const OFF: u8 = 0;
 const ON: u8 = 1;
-/// The tunables count only from the call that joins the job, which must itself be observed.
+/// The tunables are read by the call that joins the job, which must itself be observed.
 const UNDECIDED: u8 = 2;
 
 static SWITCH: AtomicU8 = AtomicU8::new(UNDECIDED);
 
-/// Whether calls must take the observed way.
+/// Whether calls must take the observed path.
 #[inline(always)]
 pub fn is_on() -> bool {
     SWITCH.load(Relaxed) != OFF
@@ -95,24 +73,24 @@ pub(crate) struct Observer {
     persistent: FxHashMap<u32, Arc<Plan>>,
     messages: messages::Messages,
     sequences: collectives::Sequences,
-    ledger: ledger::Ledger,
-    guards: guard::Guards,
+    handles: leaks::OpenHandles,
+    buffers: buffers::BufferChecks,
     totals: totals::Totals,
     outbox: outbox::Outbox,
     flushed_at: u64,
-    /// Up to when the elapsed time has been counted, while a session is open.
+    /// The end of the time that `totals.elapsed` covers. `None` while no session is open.
     counted_until: Option<u64>,
 }
 
 struct Thread {
     number: u32,
-    frames: Vec<Frame>,
+    stack: Vec<ActiveCall>,
 }
 
 impl Observer {
     fn thread(&mut self, id: usize) -> &mut Thread {
         let number = self.threads.len() as u32;
-        self.threads.entry(id).or_insert(Thread { number, frames: Vec::new() })
+        self.threads.entry(id).or_insert(Thread { number, stack: Vec::new() })
     }
 
     fn pairs_messages(&self) -> bool {
@@ -145,11 +123,6 @@ impl Observer {
     }
 }
 
-fn process_of(runtime: &Runtime, peer: Peer) -> Process {
-    let ProcessName { job, rank } = runtime.processes.name(peer);
-    Process { job, rank }
-}
-
 impl Engine {
     /// Decides what is observed, when the job has been joined.
     pub(crate) fn start_observer(&mut self) {
@@ -168,7 +141,9 @@ impl Engine {
             return SWITCH.store(OFF, Relaxed);
         }
         let mut observer = Box::new(Observer { modes, pid: std::process::id(), ..Observer::default() });
-        observer.outbox.push(&Event::Joined { process: process_of(runtime, runtime.me()), job_size: runtime.job.size });
+        observer
+            .outbox
+            .push(&Event::Joined { process: runtime.processes.name(runtime.me()), job_size: runtime.job.size });
         if modes.trace {
             observer.outbox.compare_clocks(runtime);
         }
@@ -176,7 +151,7 @@ impl Engine {
         SWITCH.store(ON, Relaxed);
     }
 
-    /// Runs `body` if there is an observer, which has then seen all that the journal holds.
+    /// If there is an observer, gives it the journal's records and then runs `body`.
     fn observing<R>(&mut self, body: impl FnOnce(&mut Observer, &mut Self) -> R) -> Option<R> {
         self.absorb_records();
         let mut observer = self.observer.take()?;
@@ -199,7 +174,7 @@ pub(crate) fn at_exit(has_finalized: bool) {
     with_unless_stuck(|engine| {
         engine.observing(|observer, engine| {
             if has_finalized && observer.modes.check {
-                observer.outbox.push(&Event::Leaked(observer.ledger.leaks(engine)));
+                observer.outbox.push(&Event::Leaked(observer.handles.leaks(engine)));
             }
             observer.flush(engine);
         });

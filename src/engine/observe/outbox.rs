@@ -2,10 +2,9 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use ferrule_protocol::observe::{BATCH, Event, PIECE, QUESTION};
 use ferrule_rte::{Pmi, Reply, Runtime};
 use ferrule_sys::clock;
-
-use super::event::{BATCH, Event, PIECE, QUESTION};
 
 /// The bytes of a batch that one line carries.
 const PIECE_BYTES: usize = 12 << 10;
@@ -13,13 +12,13 @@ const PIECE_BYTES: usize = 12 << 10;
 #[derive(Default)]
 pub(super) struct Outbox {
     batch: Vec<u8>,
-    /// From this host's clock to the launcher's.
+    /// The launcher's clock minus this host's.
     offset: i64,
 }
 
 impl Outbox {
     pub(super) fn push(&mut self, event: &Event) {
-        self.batch = postcard::to_extend(event, std::mem::take(&mut self.batch)).expect("a vector takes any event");
+        self.batch = postcard::to_extend(event, std::mem::take(&mut self.batch)).expect("a vector receives any event");
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -34,7 +33,7 @@ impl Outbox {
         time.saturating_add_signed(self.offset)
     }
 
-    /// A launcher that is gone wants no events, and the job is ending without our help.
+    /// A failure to send is ignored: the launcher is gone, so the job is ending anyway.
     pub(super) fn flush(&mut self, runtime: &mut Runtime) {
         if !self.is_empty() {
             self.send(runtime, BATCH);

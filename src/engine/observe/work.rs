@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use ferrule_datatype::{Cursor, Datatype, Predefined};
+use ferrule_protocol::observe::{Blocks, Root, Signature, Unit};
 
-use super::event::{Blocks, Typed, Unit};
 use crate::handle::{CommHandle, OpHandle, TypeHandle};
 use crate::{types, with};
 
-/// A buffer that keeps its type.
+/// A buffer, with a reference that keeps its datatype alive.
 #[derive(Clone)]
 pub struct Items {
     pub address: usize,
@@ -42,31 +42,31 @@ impl Items {
         })
     }
 
-    pub(super) fn typed(&self) -> Typed {
+    pub(super) fn signature(&self) -> Signature {
         match self.datatype.uniform().filter(|unit| unit.size() > 0) {
-            Some(unit) => Typed { unit: Unit::Predefined(unit as u32), count: self.bytes() / unit.size() },
+            Some(unit) => Signature { unit: Unit::Predefined(unit as u32), count: self.bytes() / unit.size() },
             None => {
                 let mut encoded = Vec::new();
                 self.datatype.encode(&mut encoded);
-                Typed { unit: Unit::Derived(encoded), count: self.count }
+                Signature { unit: Unit::Derived(encoded), count: self.count }
             }
         }
     }
 }
 
 /// What the members of a collective must agree on.
-pub struct Terms {
-    pub root: Option<i32>,
+pub struct Collective {
+    pub root: Option<Root>,
     pub op: Option<OpHandle>,
-    pub gives: Blocks<Items>,
-    pub takes: Blocks<Items>,
+    pub sends: Blocks<Items>,
+    pub receives: Blocks<Items>,
 }
 
 #[derive(Default)]
-pub enum Nature {
+pub enum Transfer {
     /// At most one message each way.
     Messages,
-    Collective(Box<Terms>),
+    Collective(Box<Collective>),
     /// Its parts become ready one by one.
     Partitioned,
     #[default]
@@ -75,13 +75,14 @@ pub enum Nature {
 
 #[derive(Default)]
 pub struct Work {
-    pub nature: Nature,
+    pub transfer: Transfer,
     pub reads: Vec<Items>,
     pub writes: Vec<Items>,
 }
 
+/// What a call does with its work and its handles.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum Effect {
     /// Does its work, if it has any, before it returns.
     Blocking,
     Nonblocking,
@@ -89,15 +90,31 @@ pub enum Role {
     Persistent,
     Start,
     MatchedProbe,
-    /// Lets the program see that requests have ended, and leaves them as they are.
+    /// Reports whether requests are complete, and does not free them.
     Inspect,
     Cancel,
     Revoke,
+    /// Returns a handle that exists already, which the program need not free.
+    Lookup,
+}
+
+/// Whether polling is the purpose of a call. Other calls poll only to make progress.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Polling {
+    #[default]
+    None,
+    /// It tests and returns, so a program waits by calling it in a loop.
+    Once,
+    /// It polls for something outside the job.
+    UntilDone,
 }
 
 pub struct Call {
     pub name: &'static str,
-    pub role: Role,
+    /// Without the `_c` of a large-count form.
+    pub base_name: &'static str,
+    pub effect: Effect,
+    pub polling: Polling,
     /// Its first communicator.
     pub comm: Option<CommHandle>,
     pub work: Work,
@@ -105,7 +122,7 @@ pub struct Call {
     pub given: Vec<u32>,
 }
 
-/// What came of a call.
+/// The result of a call.
 #[derive(Default)]
 pub struct Outcome {
     pub succeeded: bool,

@@ -8,6 +8,9 @@
 //!   type parameter `H` and with the kind's name in front.
 //! - A line `Also: MPI_Attr_put.` gives further names to the function, or to its first kind of handle.
 //! - A line `Shortcut: send.` makes the exports try that function of [`shortcut`](crate::shortcut) first.
+//! - The observer learns what a call does from its kinds. Where they do not tell, lines such as `Pattern: Gather.`,
+//!   `Effect: Start.` and `Polling: Once.` name a variant of that enum in [`observe`](crate::observe). A call that must
+//!   work in a signal handler has the line `Observed: never.`
 //!
 //! An error is raised on the call's first communicator, window, file or session, unless it names another.
 

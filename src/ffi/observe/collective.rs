@@ -1,36 +1,33 @@
-//! What a collective call gives to each partner and takes from each. Only the arguments that count for this process's
-//! part in it are looked at.
+//! What a collective call sends to each partner and receives from each. Only the arguments that are significant at this
+//! process are read.
 
 use ferrule_engine::coll::{Place, Role, topology_of};
 use ferrule_engine::handle::{CommHandle, Handle, Kind, TypeHandle};
-use ferrule_engine::observe::event::Blocks;
-use ferrule_engine::observe::{Items, Nature, Terms, Work};
+use ferrule_engine::observe::{Collective, Items, Transfer, Work};
+use ferrule_engine::{PROC_NULL, ROOT};
+use ferrule_protocol::observe::{Blocks, Root};
 
-use super::arguments::Arguments;
-use super::work::{BUFFER, RECV, SEND};
-
-/// These take a turn among the collectives of their first communicator, and move none of the program's data.
-const WITHOUT_DATA: &str = "barrier comm_dup comm_dup_with_info comm_idup comm_idup_with_info comm_create comm_split \
-    comm_split_type cart_create cart_sub graph_create dist_graph_create dist_graph_create_adjacent intercomm_create \
-    intercomm_merge comm_spawn comm_spawn_multiple comm_accept comm_connect file_open win_create win_create_dynamic \
-    win_allocate win_allocate_shared";
+use super::arguments::{Arguments, BUFFER, RECV, SEND};
+use super::description::{Name, Pattern};
 
 /// The names of the parameters that describe one direction's blocks.
 struct Names {
-    even: [&'static str; 3],
-    counts: &'static str,
-    displacements: &'static str,
-    types: &'static str,
+    even: [Name; 3],
+    counts: Name,
+    displacements: Name,
+    types: Name,
 }
 
-const SENT: Names = Names { even: SEND, counts: "sendcounts", displacements: "sdispls", types: "sendtypes" };
-const RECEIVED: Names = Names { even: RECV, counts: "recvcounts", displacements: "rdispls", types: "recvtypes" };
+const SENT: Names =
+    Names { even: SEND, counts: Name::SendCounts, displacements: Name::SDispls, types: Name::SendTypes };
+const RECEIVED: Names =
+    Names { even: RECV, counts: Name::RecvCounts, displacements: Name::RDispls, types: Name::RecvTypes };
 
 /// One direction: what the partners see of it, and the memory behind that.
 #[derive(Clone)]
-struct Flow(Blocks<Items>, Vec<Items>);
+struct Direction(Blocks<Items>, Vec<Items>);
 
-impl Flow {
+impl Direction {
     const NONE: Self = Self(Blocks::NONE, Vec::new());
 
     fn same(items: Items) -> Self {
@@ -49,34 +46,39 @@ struct Member<'a> {
     place: Place,
 }
 
-pub(super) fn work(arguments: &Arguments) -> Option<Work> {
-    let (comm, operation) = (arguments.comm()?, arguments.site.operation);
+pub(super) fn work(pattern: Pattern, arguments: &Arguments) -> Option<Work> {
+    let comm = arguments.comm()?;
     let member = Member { arguments, comm, place: Place::of(comm).ok()? };
-    let root = arguments.rank("root");
+    let root = arguments.rank(Name::Root);
     let role = root.map(|root| member.place.role(root)).transpose().ok()?;
-    let (Flow(gives, reads), Flow(takes, writes)) = match (operation, role) {
-        (_, Some(Role::Idle)) => (Flow::NONE, Flow::NONE),
-        ("bcast", Some(Role::Root)) => (member.same(BUFFER)?, Flow::NONE),
-        ("bcast", _) => (Flow::NONE, member.same(BUFFER)?),
-        ("gather" | "gatherv", Some(role)) => member.rooted(role, SEND, &RECEIVED)?,
-        ("scatter" | "scatterv", Some(role)) => member.rooted(role, RECV, &SENT).map(|(own, all)| (all, own))?,
-        ("allgather" | "allgatherv", _) => member.allgather()?,
-        ("alltoall" | "alltoallv" | "alltoallw", _) => {
-            let sent = if arguments.is_in_place("sendbuf") { &RECEIVED } else { &SENT };
+    let (Direction(sends, reads), Direction(receives, writes)) = match (pattern, role) {
+        (Pattern::Barrier, _) | (_, Some(Role::Idle)) => (Direction::NONE, Direction::NONE),
+        (Pattern::Bcast, Some(Role::Root)) => (member.same(BUFFER)?, Direction::NONE),
+        (Pattern::Bcast, _) => (Direction::NONE, member.same(BUFFER)?),
+        (Pattern::Gather, Some(role)) => member.rooted(role, SEND, &RECEIVED)?,
+        (Pattern::Scatter, Some(role)) => member.rooted(role, RECV, &SENT).map(|(own, all)| (all, own))?,
+        (Pattern::Allgather, _) => member.allgather()?,
+        (Pattern::Alltoall, _) => {
+            let sent = if arguments.is_in_place(Name::SendBuf) { &RECEIVED } else { &SENT };
             (member.to_each(sent)?, member.to_each(&RECEIVED)?)
         }
-        ("reduce" | "allreduce" | "scan" | "exscan", _) => member.reduce(role)?,
-        ("reduce_scatter" | "reduce_scatter_block", _) => member.reduce_scatter()?,
-        _ if operation.starts_with("neighbor_") => member.with_neighbours()?,
-        _ => WITHOUT_DATA.split(' ').any(|name| name == operation).then_some((Flow::NONE, Flow::NONE))?,
+        (Pattern::Reduce | Pattern::Exscan, _) => member.reduce(pattern, role)?,
+        (Pattern::ReduceScatter, _) => member.reduce_scatter()?,
+        (Pattern::NeighborAllgather | Pattern::NeighborAlltoall, _) => member.with_neighbours(pattern)?,
+        _ => return None,
     };
-    let op = arguments.handle("op").filter(|_| role != Some(Role::Idle));
-    Some(Work { nature: Nature::Collective(Box::new(Terms { root, op, gives, takes })), reads, writes })
+    let root = root.map(|root| match root {
+        ROOT => Root::Caller,
+        PROC_NULL => Root::ProcNull,
+        rank => Root::Rank(rank as usize),
+    });
+    let op = arguments.handle(Name::Op).filter(|_| role != Some(Role::Idle));
+    Some(Work { transfer: Transfer::Collective(Box::new(Collective { root, op, sends, receives })), reads, writes })
 }
 
 impl Member<'_> {
-    fn same(&self, names: [&str; 3]) -> Option<Flow> {
-        self.arguments.items(names).map(Flow::same)
+    fn same(&self, names: [Name; 3]) -> Option<Direction> {
+        self.arguments.items(names).map(Direction::same)
     }
 
     fn block(&self, names: &Names, index: usize) -> Option<Items> {
@@ -86,103 +88,113 @@ impl Member<'_> {
             return Some(moved((index * first.count) as isize, first));
         };
         let count = usize::try_from(count).ok()?;
-        let displacement = arguments.entry(names.displacements, index).or_else(|| arguments.entry("displs", index))?;
+        let displacement =
+            arguments.entry(names.displacements, index).or_else(|| arguments.entry(Name::Displs, index))?;
         let Some(types) = arguments.word(names.types) else {
-            return arguments.so_many(address, count, datatype).map(|items| moved(displacement, items));
+            return arguments.items_with_count(address, count, datatype).map(|items| moved(displacement, items));
         };
         let datatype = arguments.handle_at(Kind::Type, types, index).map_or(TypeHandle::NULL, TypeHandle);
         arguments.items_at(address, displacement, count, datatype)
     }
 
-    fn to_each(&self, names: &Names) -> Option<Flow> {
+    fn to_each(&self, names: &Names) -> Option<Direction> {
         if self.arguments.word(names.counts).is_some() {
             let blocks = (0..self.place.partners).map(|rank| Some((rank, self.block(names, rank)?)));
-            return blocks.collect::<Option<_>>().map(Flow::listed);
+            return blocks.collect::<Option<_>>().map(Direction::listed);
         }
         let each = self.arguments.items(names.even)?;
-        let all = self.arguments.so_many(names.even[0], each.count.checked_mul(self.place.partners)?, names.even[2])?;
-        Some(Flow(Blocks::Same(each), vec![all]))
+        let all = self.arguments.items_with_count(
+            names.even[0],
+            each.count.checked_mul(self.place.partners)?,
+            names.even[2],
+        )?;
+        Some(Direction(Blocks::Same(each), vec![all]))
     }
 
     /// Its own block, and the root's blocks.
-    fn rooted(&self, role: Role, own: [&str; 3], all: &Names) -> Option<(Flow, Flow)> {
+    fn rooted(&self, role: Role, own: [Name; 3], all: &Names) -> Option<(Direction, Direction)> {
         if role != Role::Root {
-            return Some((self.same(own)?, Flow::NONE));
+            return Some((self.same(own)?, Direction::NONE));
         }
         let has_own = !self.place.is_inter && !self.arguments.is_in_place(own[0]);
         let mut all = self.to_each(all)?;
         if !has_own && !self.place.is_inter {
             all.1 = self.without_own_block(&all);
         }
-        Some((if has_own { self.same(own)? } else { Flow::NONE }, all))
+        Some((if has_own { self.same(own)? } else { Direction::NONE }, all))
     }
 
     /// A block that stays in place is neither read nor written.
-    fn without_own_block(&self, flow: &Flow) -> Vec<Items> {
+    fn without_own_block(&self, direction: &Direction) -> Vec<Items> {
         let others = (0..self.place.partners).filter(|&rank| rank != self.place.rank);
-        let block = |rank: usize| match &flow.0 {
+        let block = |rank: usize| match &direction.0 {
             Blocks::Same(first) => moved((rank * first.count) as isize, first.clone()),
             Blocks::Listed(blocks) => blocks[rank].1.clone(),
         };
         others.map(block).collect()
     }
 
-    fn allgather(&self) -> Option<(Flow, Flow)> {
+    fn allgather(&self) -> Option<(Direction, Direction)> {
         let mut all = self.to_each(&RECEIVED)?;
-        if !self.arguments.is_in_place("sendbuf") {
+        if !self.arguments.is_in_place(Name::SendBuf) {
             return Some((self.same(SEND)?, all));
         }
         let own = (!self.place.is_inter).then(|| self.block(&RECEIVED, self.place.rank))??;
         all.1 = self.without_own_block(&all);
-        Some((Flow::same(own), all))
+        Some((Direction::same(own), all))
     }
 
     fn operands(&self, count: usize) -> Option<Items> {
-        let address = if self.arguments.is_in_place("sendbuf") { "recvbuf" } else { "sendbuf" };
-        self.arguments.so_many(address, count, "datatype")
+        let address = if self.arguments.is_in_place(Name::SendBuf) { Name::RecvBuf } else { Name::SendBuf };
+        self.arguments.items_with_count(address, count, Name::Datatype)
     }
 
-    fn reduce(&self, role: Option<Role>) -> Option<(Flow, Flow)> {
-        let (count, is_root) = (self.arguments.count("count")?, role == Some(Role::Root));
-        let is_first_of_exscan = self.arguments.site.operation == "exscan" && self.place.rank == 0;
-        let gives = if is_root && self.place.is_inter { Flow::NONE } else { Flow::same(self.operands(count)?) };
+    fn reduce(&self, pattern: Pattern, role: Option<Role>) -> Option<(Direction, Direction)> {
+        let (count, is_root) = (self.arguments.count(Name::Count)?, role == Some(Role::Root));
+        let is_first_of_exscan = pattern == Pattern::Exscan && self.place.rank == 0;
+        let sends =
+            if is_root && self.place.is_inter { Direction::NONE } else { Direction::same(self.operands(count)?) };
         let has_result = (is_root || role.is_none()) && !is_first_of_exscan;
-        Some((gives, if has_result { self.same(["recvbuf", "count", "datatype"])? } else { Flow::NONE }))
+        Some((
+            sends,
+            if has_result { self.same([Name::RecvBuf, Name::Count, Name::Datatype])? } else { Direction::NONE },
+        ))
     }
 
-    fn reduce_scatter(&self) -> Option<(Flow, Flow)> {
+    fn reduce_scatter(&self) -> Option<(Direction, Direction)> {
         let (arguments, place) = (self.arguments, self.place);
-        let count =
-            |rank| arguments.count("recvcount").or_else(|| arguments.entry("recvcounts", rank)?.try_into().ok());
+        let count = |rank| {
+            arguments.count(Name::RecvCount).or_else(|| arguments.entry(Name::RecvCounts, rank)?.try_into().ok())
+        };
         let counts: Vec<usize> = (0..place.size).map(count).collect::<Option<_>>()?;
         let all = self.operands(counts.iter().try_fold(0_usize, |sum, &count| sum.checked_add(count))?)?;
-        let own = arguments.so_many("recvbuf", counts[place.rank], "datatype")?;
+        let own = arguments.items_with_count(Name::RecvBuf, counts[place.rank], Name::Datatype)?;
         // Each group of an intercommunicator divides the other's vector as it likes.
-        let (gives, takes) = if place.is_inter {
+        let (sends, receives) = if place.is_inter {
             (Blocks::Same(all.clone()), Blocks::Same(all.clone()))
         } else {
             let parts = counts.iter().map(|&count| Items { count, ..all.clone() });
             (Blocks::Listed(parts.enumerate().collect()), Blocks::Same(own.clone()))
         };
-        Some((Flow(gives, vec![all]), Flow(takes, vec![own])))
+        Some((Direction(sends, vec![all]), Direction(receives, vec![own])))
     }
 
-    fn with_neighbours(&self) -> Option<(Flow, Flow)> {
+    fn with_neighbours(&self, pattern: Pattern) -> Option<(Direction, Direction)> {
         let topology = topology_of(self.comm).ok()?;
         let neighbours = &topology.neighbours;
-        let flow = |ranks: &[Option<usize>], swapped: bool, block: &dyn Fn(usize) -> Option<Items>| {
+        let direction = |ranks: &[Option<usize>], swapped: bool, block: &dyn Fn(usize) -> Option<Items>| {
             let order = (0..ranks.len()).map(|index| index ^ usize::from(swapped));
             let blocks = order.filter_map(|index| ranks[index].map(|rank| Some((rank, block(index)?))));
-            blocks.collect::<Option<_>>().map(Flow::listed)
+            blocks.collect::<Option<_>>().map(Direction::listed)
         };
-        let is_gather = self.arguments.site.operation.contains("allgather");
+        let is_gather = pattern == Pattern::NeighborAllgather;
         let sent = |index| if is_gather { self.arguments.items(SEND) } else { self.block(&SENT, index) };
-        let gives = flow(&neighbours.destinations, false, &sent)?;
-        Some((gives, flow(&neighbours.sources, neighbours.cartesian, &|index| self.block(&RECEIVED, index))?))
+        let sends = direction(&neighbours.destinations, false, &sent)?;
+        Some((sends, direction(&neighbours.sources, neighbours.cartesian, &|index| self.block(&RECEIVED, index))?))
     }
 }
 
-/// The same items, so many extents further on.
+/// The same items, at an offset that is given in extents.
 fn moved(extents: isize, items: Items) -> Items {
     Items { address: items.address.wrapping_add_signed(extents.wrapping_mul(items.datatype.extent())), ..items }
 }

@@ -1,78 +1,65 @@
-//! The way that every export takes while the engine's observer is on. It passes its arguments as words, with a line of
-//! text that names them, so that this code is compiled once for all functions and faces.
+//! The path that every export receives while the engine's observer is on. An export passes its arguments as words, with a
+//! generated description, so that this code is compiled once for all functions and ABIs.
 
 mod arguments;
 mod collective;
-mod site;
+mod description;
 mod work;
 
 use std::ffi::c_int;
-use std::sync::OnceLock;
 
-use ferrule_engine::handle::Kind;
-pub use ferrule_engine::observe::is_on;
 use ferrule_engine::observe::{self, Call, Outcome};
+pub use ferrule_engine::observe::{Effect, Polling, is_on};
 use ferrule_sys::clock;
 
+pub use self::arguments::AbiInfo;
 use self::arguments::Arguments;
-pub use self::arguments::Face;
-use self::site::{Mark, Site};
+pub use self::description::{Access, Description, Name, Parameter, Pattern};
 
-/// An export's description, once it has been read.
-pub type Memo = OnceLock<Box<Site>>;
-
-/// Runs `body` on `words`, and tells the observer. [`Site::read`] explains `description`.
+/// Runs `body` on `words`, and tells the observer.
 ///
 /// # Safety
 /// The words must be the arguments of the call that is described, and `body` that call.
 #[inline(never)]
 pub unsafe fn call(
-    face: &Face,
-    memo: &'static Memo,
-    description: &'static str,
+    abi: &AbiInfo,
+    name: &'static str,
+    description: &Description,
+    parameters: &[Parameter],
     words: &[usize],
     body: unsafe fn(&[usize]) -> c_int,
 ) -> c_int {
-    let site = memo.get_or_init(|| Box::new(Site::read(description)));
     // SAFETY: passed on from the caller.
-    let (arguments, run) = unsafe { (Arguments::new(face, site, words), || body(words)) };
-    let (mut visit, given, code) = if observe::has_started() {
+    let (arguments, run) = unsafe { (Arguments::new(abi, parameters, words), || body(words)) };
+    let describe = |given| Call {
+        name,
+        base_name: if description.is_large_count { &name[..name.len() - "_c".len()] } else { name },
+        effect: description.effect,
+        polling: description.polling,
+        comm: arguments.comm(),
+        work: work::of(description.pattern, &arguments).unwrap_or_default(),
+        given,
+    };
+    let (mut guard, given, code) = if observe::has_started() {
         let given = arguments.given_handles();
-        let visit = observe::enter(describe(&arguments, given.clone()), None);
-        (visit, given, run())
+        let guard = observe::enter(describe(given.clone()), None);
+        (guard, given, run())
     } else {
         let (began, code) = (clock::nanoseconds(), run());
         if !observe::has_started() {
             return code;
         }
-        (observe::enter(describe(&arguments, Vec::new()), Some(began)), Vec::new(), code)
+        (observe::enter(describe(Vec::new()), Some(began)), Vec::new(), code)
     };
-    visit.outcome = conclude(&arguments, given, code == 0);
+    guard.outcome = outcome(&arguments, given, code == 0);
+    if code == 0 && description.exposes_memory {
+        work::expose_window(&arguments);
+    }
     code
 }
 
-fn describe(arguments: &Arguments, given: Vec<u32>) -> Call {
-    let site = arguments.site;
-    Call {
-        name: site.name,
-        role: site.role,
-        comm: arguments.comm(),
-        work: work::of(arguments).unwrap_or_default(),
-        given,
-    }
-}
-
-fn conclude(arguments: &Arguments, given: Vec<u32>, succeeded: bool) -> Outcome {
+fn outcome(arguments: &Arguments, given: Vec<u32>, succeeded: bool) -> Outcome {
     let changed = given.into_iter().zip(arguments.given_handles()).filter(|(before, after)| before != after);
-    let mut outcome = Outcome { succeeded, freed: changed.map(|(before, _)| before).collect(), made: Vec::new() };
-    if succeeded {
-        let is_new = |kind| kind != Kind::Comm || arguments.site.operation != "comm_get_parent";
-        for (mark, word) in arguments.marked() {
-            if let Mark::Made(kind) = mark {
-                outcome.made.extend(arguments.handle_at(kind, word, 0).filter(|_| is_new(kind)));
-            }
-        }
-        work::expose_window(arguments);
-    }
-    outcome
+    let made = if succeeded { arguments.made_handles() } else { Vec::new() };
+    Outcome { succeeded, freed: changed.map(|(before, _)| before).collect(), made }
 }

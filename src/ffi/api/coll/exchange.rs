@@ -26,10 +26,12 @@ fn gather_to_all(send: SendItems, recv: impl BlockList, comm: Comm, form: Collec
     launch(Allgather { own, all }, comm, form)
 }
 
+/// Pattern: Allgather.
 pub fn allgather(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     gather_to_all(send, recv, comm, form)
 }
 
+/// Pattern: Allgather.
 pub fn allgatherv(
     send: SendItems,
     recvbuf: Choice,
@@ -55,10 +57,12 @@ fn all_to_all<B: BlockList>(send: B, recv: B, comm: Comm, form: CollectiveForm) 
     launch(Alltoall { outgoing, incoming }, comm, form)
 }
 
+/// Pattern: Alltoall.
 pub fn alltoall(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     all_to_all(send, recv, comm, form)
 }
 
+/// Pattern: Alltoall.
 pub fn alltoallv(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,
@@ -79,6 +83,7 @@ pub fn alltoallv(
     )
 }
 
+/// Pattern: Alltoall.
 pub fn alltoallw(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,

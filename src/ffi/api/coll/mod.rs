@@ -20,6 +20,7 @@ fn launch(collective: impl Collective, comm: Comm, form: CollectiveForm) -> Resu
     }
 }
 
+/// Pattern: Barrier.
 #[inline(always)]
 pub fn barrier(comm: Comm, form: CollectiveForm) -> Result<()> {
     launch(Barrier, comm, form)

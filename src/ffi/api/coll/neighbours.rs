@@ -30,10 +30,12 @@ fn to_each(send: SendItems) -> impl FnOnce(usize) -> Result<Blocks> {
     |destinations| if destinations == 0 { send.blocks(0) } else { send.buffer().map(Blocks::same) }
 }
 
+/// Pattern: NeighborAllgather.
 pub fn neighbor_allgather(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     with_neighbours(to_each(send), recv, comm, form)
 }
 
+/// Pattern: NeighborAllgather.
 pub fn neighbor_allgatherv(
     send: SendItems,
     recvbuf: Choice,
@@ -46,10 +48,12 @@ pub fn neighbor_allgatherv(
     with_neighbours(to_each(send), Varying(recvbuf, recvcounts, displs, recvtype), comm, form)
 }
 
+/// Pattern: NeighborAlltoall.
 pub fn neighbor_alltoall(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     with_neighbours(|count| send.blocks(count), recv, comm, form)
 }
 
+/// Pattern: NeighborAlltoall.
 pub fn neighbor_alltoallv(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,
@@ -66,6 +70,7 @@ pub fn neighbor_alltoallv(
     with_neighbours(|count| send.blocks(count), Varying(recvbuf, recvcounts, rdispls, recvtype), comm, form)
 }
 
+/// Pattern: NeighborAlltoall.
 pub fn neighbor_alltoallw(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,

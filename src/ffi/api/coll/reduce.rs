@@ -32,6 +32,7 @@ fn operands(
     Ok(Reduction { reducer: Reducer::new(op, datatype)?, input, output })
 }
 
+/// Pattern: Reduce.
 #[inline(always)]
 pub fn allreduce(
     sendbuf: ConstChoice,
@@ -45,6 +46,7 @@ pub fn allreduce(
     launch(Allreduce(operands(sendbuf, recvbuf, [count.0; 2], datatype, op, comm)?), comm, form)
 }
 
+/// Pattern: Reduce.
 #[inline(always)]
 pub fn reduce(
     sendbuf: ConstChoice,
@@ -89,6 +91,7 @@ fn reduce_and_scatter(
     Ok(ReduceScatter::new(operands(sendbuf, recvbuf, [total, counts[place.rank]], datatype, op, comm)?, &counts))
 }
 
+/// Pattern: ReduceScatter.
 pub fn reduce_scatter(
     sendbuf: ConstChoice,
     recvbuf: Choice,
@@ -101,6 +104,7 @@ pub fn reduce_scatter(
     launch(reduce_and_scatter(sendbuf, recvbuf, |size| read_counts(&recvcounts, size), datatype, op, comm)?, comm, form)
 }
 
+/// Pattern: ReduceScatter.
 pub fn reduce_scatter_block(
     sendbuf: ConstChoice,
     recvbuf: Choice,
@@ -135,6 +139,7 @@ fn prefix(
     Ok(Scan { reduction: reduction?, is_exclusive })
 }
 
+/// Pattern: Reduce.
 pub fn scan(
     sendbuf: ConstChoice,
     recvbuf: Choice,
@@ -147,6 +152,7 @@ pub fn scan(
     launch(prefix(false, sendbuf, recvbuf, count, datatype, op, comm)?, comm, form)
 }
 
+/// Pattern: Exscan.
 pub fn exscan(
     sendbuf: ConstChoice,
     recvbuf: Choice,

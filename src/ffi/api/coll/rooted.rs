@@ -7,6 +7,7 @@ use super::launch;
 use crate::arg::coll::*;
 use crate::arg::*;
 
+/// Pattern: Bcast.
 #[inline(always)]
 pub fn bcast(data: Deferred<RecvBuffer>, root: Root, comm: Comm, form: CollectiveForm) -> Result<()> {
     let role = Place::of(comm)?.role(root.0)?;
@@ -36,10 +37,12 @@ fn rooted(
     Ok(Rooted { direction, role, own, all, is_even })
 }
 
+/// Pattern: Gather.
 pub fn gather(send: SendItems, recv: RecvItems, root: Root, comm: Comm, form: CollectiveForm) -> Result<()> {
     launch(rooted(Direction::Gather, send, recv, true, root, comm)?, comm, form)
 }
 
+/// Pattern: Gather.
 pub fn gatherv(
     send: SendItems,
     recvbuf: Choice,
@@ -54,10 +57,12 @@ pub fn gatherv(
     launch(rooted(Direction::Gather, send, all, false, root, comm)?, comm, form)
 }
 
+/// Pattern: Scatter.
 pub fn scatter(send: SendItems, recv: RecvItems, root: Root, comm: Comm, form: CollectiveForm) -> Result<()> {
     launch(rooted(Direction::Scatter, recv, send, true, root, comm)?, comm, form)
 }
 
+/// Pattern: Scatter.
 pub fn scatterv(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,

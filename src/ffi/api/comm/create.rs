@@ -30,6 +30,7 @@ pub fn comm_create(comm: Comm, group: Group, newcomm: Out<Comm>) -> Result<()> {
     newcomm.set(create::subset(comm, &with(|engine| engine.group(group))?)?)
 }
 
+/// Pattern: None.
 pub fn comm_create_group(comm: Comm, group: Group, tag: Tag, newcomm: Out<Comm>) -> Result<()> {
     newcomm.set(create::subset_alone(comm, &with(|engine| engine.group(group))?, tag.0)?)
 }

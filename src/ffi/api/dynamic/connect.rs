@@ -16,6 +16,7 @@ pub fn close_port(port_name: Text) -> Result<()> {
     port::close(&port_name)
 }
 
+/// Polling: UntilDone.
 pub fn comm_accept(
     port_name: RootText,
     info: Deferred<Hints>,
@@ -26,6 +27,7 @@ pub fn comm_accept(
     newcomm.set_or_null(connect::accept(comm, root.0, || Ok((port_name.read()?, info.0?))))
 }
 
+/// Polling: UntilDone.
 pub fn comm_connect(
     port_name: RootText,
     info: Deferred<Hints>,

@@ -10,6 +10,7 @@ fn start(comm: Comm, root: Root, codes: SpawnCodes, commands: impl FnOnce() -> R
     spawn::spawn(comm, root.0, commands, os_string, |count, started| codes.fill(count, started))
 }
 
+/// Polling: UntilDone.
 pub fn comm_spawn(
     command: RootText,
     argv: Arguments,
@@ -26,6 +27,7 @@ pub fn comm_spawn(
     }))
 }
 
+/// Polling: UntilDone.
 pub fn comm_spawn_multiple(
     count: Deferred<Natural>,
     array_of_commands: Commands,
@@ -46,6 +48,7 @@ pub fn comm_spawn_multiple(
     }))
 }
 
+/// Effect: Lookup.
 pub fn comm_get_parent(parent: Out<Comm>) -> Result<()> {
     parent.set(with(|engine| engine.parent())?)
 }

@@ -36,6 +36,8 @@ pub fn is_thread_main(flag: Out<Flag>) -> Result<()> {
 }
 
 /// Ends the whole job, whatever the communicator.
+///
+/// Observed: never.
 pub fn abort(_comm: Deferred<Comm>, errorcode: Int) -> Result<()> {
     world::abort(errorcode, &format!("MPI_Abort was called with code {errorcode}"))
 }

@@ -6,6 +6,7 @@ use ferrule_engine::{Result, wait, with};
 
 use crate::arg::*;
 
+/// Effect: Revoke.
 pub fn mpix_comm_revoke(comm: Comm) -> Result<()> {
     revoke::revoke(comm)
 }
@@ -14,10 +15,12 @@ pub fn mpix_comm_is_revoked(comm: Comm, flag: Out<Flag>) -> Result<()> {
     flag.set(revoke::is_revoked(comm)?)
 }
 
+/// Pattern: None.
 pub fn mpix_comm_shrink(comm: Comm, newcomm: Out<Comm>) -> Result<()> {
     newcomm.set_or_null(shrink::begin(comm).and_then(|(new, rest)| wait::block_on(rest).map(|()| new)))
 }
 
+/// Pattern: None.
 pub fn mpix_comm_ishrink(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> Result<()> {
     newcomm.set_or_null(shrink::begin(comm).and_then(|(new, rest)| {
         request.set(wait::start(comm.0, async move { rest.await.map(|()| Status::EMPTY) })).map(|()| new)

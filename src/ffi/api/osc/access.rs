@@ -133,6 +133,7 @@ pub fn rget_accumulate(
     request.set(access::with_request(win, target_rank.0, issue)?)
 }
 
+/// Pattern: FetchAndOp.
 #[inline(always)]
 pub fn fetch_and_op(
     origin_addr: ConstItem,
@@ -148,6 +149,7 @@ pub fn fetch_and_op(
     unsafe { access::fetch_and_op(op, origin_addr.0, result_addr.0, target) }
 }
 
+/// Pattern: CompareAndSwap.
 #[inline(always)]
 pub fn compare_and_swap(
     origin_addr: ConstItem,

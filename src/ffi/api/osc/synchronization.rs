@@ -30,6 +30,7 @@ pub fn win_wait(win: Win) -> Result<()> {
     epoch::wait(win)
 }
 
+/// Polling: Once.
 pub fn win_test(win: Win, flag: Out<Flag>) -> Result<()> {
     flag.set(epoch::test(win)?)
 }

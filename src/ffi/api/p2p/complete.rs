@@ -110,10 +110,13 @@ pub fn wait<A: Abi>(request: OneRequest<A>, status: OneStatus<A>) -> Result<()> 
     one(request, (Quorum::All, Mode::Wait), status, |_, _| Ok(()))
 }
 
+/// Polling: Once.
 pub fn test<A: Abi>(request: OneRequest<A>, flag: Out<Flag>, status: OneStatus<A>) -> Result<()> {
     one(request, (Quorum::All, Mode::Test), status, |met, _| flag.set(met))
 }
 
+/// Effect: Inspect.
+/// Polling: Once.
 pub fn request_get_status<A: Abi>(request: Request, flag: Out<Flag>, status: OneStatus<A>) -> Result<()> {
     one(request, (Quorum::All, Mode::Inspect), status, |met, _| flag.set(met))
 }
@@ -122,10 +125,13 @@ pub fn waitall<A: Abi>(requests: Requests<A>, statuses: Statuses<A>) -> Result<(
     several(requests, (Quorum::All, Mode::Wait), statuses, |_, _| {}, |_, _| Ok(()))
 }
 
+/// Polling: Once.
 pub fn testall<A: Abi>(requests: Requests<A>, flag: Out<Flag>, statuses: Statuses<A>) -> Result<()> {
     all(requests, Mode::Test, flag, statuses)
 }
 
+/// Effect: Inspect.
+/// Polling: Once.
 pub fn request_get_status_all<A: Abi>(
     requests: ConstRequests<A>,
     flag: Out<Flag>,
@@ -138,10 +144,13 @@ pub fn waitany<A: Abi>(requests: Requests<A>, indx: Out<Index>, status: OneStatu
     one(requests, (Quorum::Any, Mode::Wait), status, |_, which| indx.set(which))
 }
 
+/// Polling: Once.
 pub fn testany<A: Abi>(requests: Requests<A>, indx: Out<Index>, flag: Out<Flag>, status: OneStatus<A>) -> Result<()> {
     any(requests, Mode::Test, indx, flag, status)
 }
 
+/// Effect: Inspect.
+/// Polling: Once.
 pub fn request_get_status_any<A: Abi>(
     requests: ConstRequests<A>,
     indx: Out<Index>,
@@ -160,6 +169,7 @@ pub fn waitsome<A: Abi>(
     some(requests, Mode::Wait, outcount, indices, statuses)
 }
 
+/// Polling: Once.
 pub fn testsome<A: Abi>(
     requests: Requests<A>,
     outcount: Out<MaybeNatural>,
@@ -169,6 +179,8 @@ pub fn testsome<A: Abi>(
     some(requests, Mode::Test, outcount, indices, statuses)
 }
 
+/// Effect: Inspect.
+/// Polling: Once.
 pub fn request_get_status_some<A: Abi>(
     requests: ConstRequests<A>,
     outcount: Out<MaybeNatural>,

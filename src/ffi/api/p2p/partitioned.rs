@@ -13,6 +13,8 @@ fn partitions_at(buf: Address, partitions: Natural, count: LargeCount, datatype:
 }
 
 /// Also: MPI_Psend_init_c.
+/// Pattern: PartitionedSend.
+/// Effect: Persistent.
 pub fn psend_init(
     buf: ConstAddress,
     partitions: Natural,
@@ -31,6 +33,8 @@ pub fn psend_init(
 /// Wildcards are not allowed here.
 ///
 /// Also: MPI_Precv_init_c.
+/// Pattern: PartitionedReceive.
+/// Effect: Persistent.
 pub fn precv_init(
     buf: Address,
     partitions: Natural,
@@ -63,6 +67,7 @@ pub fn pready_list(length: Natural, partitions: Array<Int>, request: Request) ->
     partitioned::ready(request, partitions.read(length)?)
 }
 
+/// Polling: Once.
 pub fn parrived(request: Request, partition: Int, flag: Out<Flag>) -> Result<()> {
     flag.set(partitioned::arrived(request, partition)?)
 }

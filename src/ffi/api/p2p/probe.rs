@@ -12,6 +12,7 @@ pub fn probe(source: Source, tag: TagOrAny, comm: Comm, status: OutStatus) -> Re
     Ok(())
 }
 
+/// Polling: Once.
 pub fn iprobe(source: Source, tag: TagOrAny, comm: Comm, flag: Out<Flag>, status: OutStatus) -> Result<()> {
     flag.set(probe::probe(from(source, tag, comm), false)?.inspect(|found| status.set(*found)).is_some())
 }
@@ -22,10 +23,13 @@ fn take(source: Partner, block: bool, message: Out<Message>, status: OutStatus) 
     message.set(found.map_or(Message::NULL, |(handle, _)| handle)).map(|()| found.is_some())
 }
 
+/// Effect: MatchedProbe.
 pub fn mprobe(source: Source, tag: TagOrAny, comm: Comm, message: Out<Message>, status: OutStatus) -> Result<()> {
     take(from(source, tag, comm), true, message, status).map(drop)
 }
 
+/// Effect: MatchedProbe.
+/// Polling: Once.
 pub fn improbe(
     source: Source,
     tag: TagOrAny,

@@ -7,14 +7,17 @@ use ferrule_engine::request::{self, RequestList};
 use crate::Abi;
 use crate::arg::*;
 
+/// Effect: Start.
 pub fn start(request: InOut<Request>) -> Result<()> {
     request::start(request.value)
 }
 
+/// Effect: Start.
 pub fn startall<A: Abi>(requests: Requests<A>) -> Result<()> {
     (0..requests.count()).try_for_each(|index| request::start(requests.get(index)?))
 }
 
+/// Effect: Cancel.
 pub fn cancel(request: InOut<Request>) -> Result<()> {
     request::cancel(request.value)
 }

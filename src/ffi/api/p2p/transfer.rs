@@ -50,6 +50,7 @@ pub fn irecv(data: RecvBuffer, source: Source, tag: TagOrAny, comm: Comm, reques
     request.set(receive::nonblocking(data, from(source, tag, comm))?)
 }
 
+/// Effect: Persistent.
 pub fn recv_init(data: RecvBuffer, source: Source, tag: TagOrAny, comm: Comm, request: Out<Request>) -> Result<()> {
     request.set(receive::persistent(data, from(source, tag, comm))?)
 }

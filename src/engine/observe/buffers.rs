@@ -7,7 +7,7 @@ use ferrule_datatype::{Cursor, Predefined};
 use ferrule_sys::memcheck::{self, Forbidden};
 use rustc_hash::FxHashMap;
 
-use super::work::{Items, Nature};
+use super::work::{Items, Transfer};
 use super::{Started, Work};
 
 /// The x87's numbers have 10 bytes in every 16, and nothing ever sets the rest.
@@ -20,22 +20,22 @@ const PADDED_SIZE: usize = 16;
 const UNPADDED_SIZE: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Guards {
+pub(super) struct BufferChecks {
     by_request: FxHashMap<u32, (Started, Vec<Forbidden>)>,
-    /// We have been given undefined bytes to send. Memcheck follows them into our rings and sockets, and goes on taking
-    /// those places for undefined when another process has written over them.
+    /// We have been given undefined bytes to send. Memcheck follows them into our rings and sockets, and still reports
+    /// those places as undefined after another process has overwritten them.
     is_tainted: bool,
 }
 
-impl Guards {
-    /// Whether memcheck would blame the library for doing its job.
+impl BufferChecks {
+    /// Whether memcheck would report the library's own correct accesses.
     pub(super) fn need_muting(&self) -> bool {
         self.is_tainted || !self.by_request.is_empty()
     }
 
     /// Each buffer gives at most one report.
     pub(super) fn check(&mut self, work: &Work) {
-        if !matches!(work.nature, Nature::Partitioned) {
+        if !matches!(work.transfer, Transfer::Partitioned) {
             let is_defined = work.reads.iter().all(|items| self.check_defined(items));
             let mut written = work.writes.iter().flat_map(|items| items.runs(usize::MAX));
             self.is_tainted |= !(written.all(|run| memcheck::check_addressable(&run)) && is_defined);
@@ -61,11 +61,11 @@ impl Guards {
         })
     }
 
-    /// For work whose call is returning. With a request, it goes on.
+    /// Called as the call returns. If a request carries the work on, its receive buffers become inaccessible.
     pub(super) fn watch(&mut self, started: Started) {
         let work = &started.plan.work;
-        match (started.request, &work.nature) {
-            (Some(request), Nature::Messages | Nature::Collective(_)) if !work.writes.is_empty() => {
+        match (started.request, &work.transfer) {
+            (Some(request), Transfer::Messages | Transfer::Collective(_)) if !work.writes.is_empty() => {
                 let runs = work.writes.iter().flat_map(|items| items.runs(usize::MAX));
                 let forbidden = runs.filter_map(|run| Forbidden::new(&run)).collect();
                 self.by_request.insert(request, (started, forbidden));
@@ -78,7 +78,7 @@ impl Guards {
         self.by_request.contains_key(&request)
     }
 
-    pub(super) fn lift(&mut self, request: u32) {
+    pub(super) fn release(&mut self, request: u32) {
         if let Some((started, forbidden)) = self.by_request.remove(&request) {
             drop(forbidden);
             define(&started.plan.work, started.arrived());

@@ -1,7 +1,30 @@
-//! What a rank tells the launcher of its calls, and the lines that carry it. Times are in nanoseconds on the launcher's
-//! clock. Functions and threads are numbered by each rank for itself.
+//! The events that a rank sends for `--check`, `--profile` and `--trace`, and the PMI lines that carry them. Times are in
+//! nanoseconds on the launcher's clock. Each rank has its own numbers for functions and threads.
 
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
 use serde::{Deserialize, Serialize};
+
+use crate::ProcessName;
+
+tunable!(
+    pub CHECK,
+    "mpi_check",
+    Kind::Flag { default: false },
+    "Whether `mpiexec` looks for collectives and messages whose sides disagree, and for leaked handles."
+);
+tunable!(
+    pub PROFILE,
+    "mpi_profile",
+    Kind::Flag { default: false },
+    "Whether `mpiexec` prints the time, calls and bytes of each MPI function, and the busiest pairs of ranks."
+);
+tunable!(
+    pub TRACE,
+    "mpi_trace",
+    Kind::Text { default: "", check: |_| Ok(()) },
+    "A file to which `mpiexec` writes a timeline of the job's calls and messages, for Perfetto."
+);
 
 /// Each of these is followed by a piece of a batch of events, in base 64. The first says that more pieces follow.
 pub const PIECE: &str = "cmd=observed_piece data=";
@@ -13,42 +36,43 @@ pub const QUESTION: &str = "cmd=observed_question data=";
 pub enum Event {
     /// Always the first.
     Joined {
-        process: Process,
+        process: ProcessName,
         job_size: u32,
     },
-    /// The name of the next function's number.
-    Named(String),
-    Entered(Moment),
-    Left(Moment),
-    /// What has been added since the last of these. `elapsed` counts only while a session is open.
+    /// Defines the next function number.
+    Function(Function),
+    Entered(Timestamp),
+    Left(Timestamp),
+    /// The increase since the previous `Totals`. `elapsed` counts only while a session is open.
     Totals {
         elapsed: u64,
         functions: Vec<(u16, Total)>,
-        receivers: Vec<(Process, Total)>,
+        receivers: Vec<(ProcessName, Total)>,
     },
-    /// Messages on one route are sent and matched in the same order.
-    Sent(Route, End),
-    /// The number is a ticket, which `Received` shows later.
-    Matched(Route, u64),
-    Received(u64, End),
-    /// A send on this route may be cancelled, so the order no longer tells which message is which.
-    Doubted(Route),
-    Collective(Box<Turn>),
-    /// A call on this communicator has failed, after which its members may rightly go different ways.
+    /// Messages with one key are sent and matched in the same order.
+    Sent(MatchKey, MessageEnd),
+    /// The number identifies this match in the later `Received`.
+    Matched(MatchKey, u64),
+    Received(u64, MessageEnd),
+    /// A send with this key may be cancelled, so the order no longer tells which message is which.
+    MayCancel(MatchKey),
+    Collective(Box<CollectiveCall>),
+    /// A call on this communicator has failed, so its members' later collectives need not match.
     Abandoned(CommName),
-    /// Is this collective `open`: are some members' turns still missing, or wrong?
+    /// Asks whether this collective is `open`: some members have not called it, or their calls do not match.
     Asked(CommName, u64),
     Leaked(Vec<Leak>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Process {
-    pub job: u64,
-    pub rank: u64,
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    /// It tests for something and returns at once, so programs call it in a loop.
+    pub is_test: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Moment {
+pub struct Timestamp {
     pub function: u16,
     pub thread: u32,
     pub time: u64,
@@ -73,8 +97,8 @@ impl std::ops::AddAssign for Total {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Route {
-    pub receiver: Process,
+pub struct MatchKey {
+    pub receiver: ProcessName,
     pub context: u64,
     pub source: i32,
     pub tag: i32,
@@ -82,16 +106,16 @@ pub struct Route {
 
 /// One side of a message. The function is the one that was given the buffer.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct End {
-    pub moment: Moment,
+pub struct MessageEnd {
+    pub timestamp: Timestamp,
     pub bytes: u64,
     /// The data and the communicator's name, if the job is being checked.
-    pub checked: Option<(Typed, String)>,
+    pub checked: Option<(Signature, String)>,
 }
 
 /// A type signature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Typed {
+pub struct Signature {
     pub unit: Unit,
     pub count: usize,
 }
@@ -99,7 +123,7 @@ pub struct Typed {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Unit {
     Predefined(u32),
-    /// From [`Datatype::encode`](ferrule_datatype::Datatype::encode).
+    /// From `Datatype::encode`.
     Derived(Vec<u8>),
 }
 
@@ -107,7 +131,7 @@ pub enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CommName {
     pub context: u64,
-    pub leader: Process,
+    pub leader: ProcessName,
 }
 
 /// What a member of a collective sends to each of its partners, or receives from each.
@@ -122,9 +146,19 @@ impl<T> Blocks<T> {
     pub const NONE: Self = Self::Listed(Vec::new());
 }
 
+/// The `root` argument of a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Root {
+    Rank(usize),
+    /// `MPI_ROOT`, on an intercommunicator.
+    Caller,
+    /// `MPI_PROC_NULL`, on an intercommunicator.
+    ProcNull,
+}
+
 /// A member's call of a collective.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Turn {
+pub struct CollectiveCall {
     pub comm: CommName,
     pub label: String,
     /// Counts the collectives on the communicator, from 1.
@@ -135,12 +169,12 @@ pub struct Turn {
     /// On an intercommunicator, whether the leader is in this member's group.
     pub side: Option<bool>,
     pub rank: usize,
-    pub call: String,
-    pub root: Option<i32>,
+    pub function: String,
+    pub root: Option<Root>,
     pub op: Option<String>,
     /// Both are sorted by rank.
-    pub gives: Blocks<Typed>,
-    pub takes: Blocks<Typed>,
+    pub sends: Blocks<Signature>,
+    pub receives: Blocks<Signature>,
 }
 
 /// Handles that one function made, and that the program still held when it exited.

@@ -1,11 +1,11 @@
-//! The handles that calls have given to the program and that it has not given back.
+//! The handles that the program has got from calls and has not freed.
 
 use std::collections::BTreeMap;
 
+use ferrule_protocol::observe::Leak;
 use ferrule_sys::table;
 use rustc_hash::FxHashMap;
 
-use super::event::Leak;
 use crate::Engine;
 use crate::handle::{Kind, TypeHandle};
 
@@ -25,9 +25,9 @@ const NOUNS: [(Kind, &str); 11] = [
 
 /// For each handle, the functions that returned it. Error handlers, and sends that end at once, share handles.
 #[derive(Default)]
-pub(super) struct Ledger(FxHashMap<u32, Vec<u16>>);
+pub(super) struct OpenHandles(FxHashMap<u32, Vec<u16>>);
 
-impl Ledger {
+impl OpenHandles {
     pub(super) fn add(&mut self, handle: u32, function: u16) {
         if table::kind_of(handle).is_some() {
             self.0.entry(handle).or_default().push(function);
