@@ -1,14 +1,16 @@
 //! The environment that ranks start with: the launcher's own, less what other launchers left in it, plus the flags.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use ferrule_sys::tunable;
 
 use crate::failure::{self, Failure};
+use crate::host::Rank;
 use crate::options::{Abi, Plan, Variables};
+use crate::program::Image;
 use crate::tree;
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -16,19 +18,49 @@ pub type Environment = BTreeMap<OsString, OsString>;
 /// Tells a job that fits on one host to start its networks all the same, since its parent or child may not.
 const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
 
+/// Names the batch job whose hosts the ranks share. An `mpiexec` that one of them runs stays on its host.
+pub const SHARED_ALLOCATION: &str = "MPIEXEC_SHARED_ALLOCATION";
+
 /// Prefixes of the variables that describe a rank's place in some other job.
-const OUTER_JOB: [&str; 10] = [
+const OUTER_JOB: &[&str] = &[
     MANY_HOSTS,
     ferrule_rte::CONTACT_VARIABLE,
     ferrule_rte::LOG_VARIABLE,
     ferrule_sys::clock::ORIGIN_VARIABLE,
     "PMI_",
     "PMIX_",
-    "OMPI_COMM_WORLD_",
-    "OMPI_UNIVERSE_SIZE",
     "MPI_LOCALNRANKS",
     "MPI_LOCALRANKID",
+    "OMPI_COMM_WORLD_",
+    "OMPI_WORLD_",
+    "OMPI_FIRST_RANKS",
+    "OMPI_MCA_ess",
+    "OMPI_MCA_orte_ess_",
+    "OMPI_MCA_orte_app_num",
+    "OMPI_MCA_orte_hnp_uri",
+    "OMPI_MCA_orte_local_daemon_uri",
+    "OMPI_MCA_num_procs",
+    "PRTE_LAUNCHED",
+    "MV2_COMM_WORLD_",
+    "MPIRUN_RANK",
+    "MPIRUN_NPROCS",
+    "SLURM_GTIDS",
+    "PALS_RANKID",
+    "PALS_LOCAL_",
+    "PALS_NODEID",
+    "PALS_APID",
+    "PALS_APINFO",
+    "ALPS_APP_PE",
+    "JSM_NAMESPACE_",
+    "FLUX_TASK_",
+    "MP_CHILD",
 ];
+
+/// Open MPI's library speaks only PMIx, and without a server each rank would run as a world of one. Asked for a
+/// component that it lacks, its `MPI_Init` fails and prints the name. That reaches it however it was linked or started.
+/// This framework opens before Open MPI 4 starts a daemon, which may lose the message.
+const OPEN_MPI_STOP: (&str, &str) =
+    ("OMPI_MCA_backtrace", "Open-MPI-cannot-join-a-job-of-Ferrule.Use-its-own-mpirun-or-let-Ferrule-replace-it");
 
 /// Tells the audit module which face answers to a plain `libmpi.so`.
 const FACE_VARIABLE: &str = "MPIEXEC_FACE";
@@ -64,7 +96,8 @@ impl<'a> Environments<'a> {
         Ok(Self { plan, universe, audit_module })
     }
 
-    pub fn with(&self, own: &Variables) -> Environment {
+    /// For a program with the variables `own`, in a job with `counts` ranks of each program.
+    pub fn with(&self, own: &Variables, counts: &[usize], is_spawned: bool) -> Environment {
         let global = &self.plan.variables;
         let only = own.inherit_only.as_ref().or(global.inherit_only.as_ref());
         let inherited = |name: &OsString| match only {
@@ -81,8 +114,25 @@ impl<'a> Environments<'a> {
         if has_many_hosts || transports.is_some_and(|list| list.to_string_lossy().contains("ofi")) {
             environment.entry(FABRIC_PEERS.into()).or_insert(self.universe.max(FEWEST_FABRIC_PEERS).to_string().into());
         }
+        self.describe_job(&mut environment, counts, is_spawned);
         self.substitute(&mut environment);
         environment
+    }
+
+    fn describe_job(&self, environment: &mut Environment, counts: &[usize], is_spawned: bool) {
+        let size: usize = counts.iter().sum();
+        let (stop, reason) = OPEN_MPI_STOP;
+        environment.retain(|name, value| name != stop || value != reason);
+        let mut set = |name: &str, value: String| environment.insert(name.into(), value.into());
+        set("OMPI_UNIVERSE_SIZE", self.universe.max(size + usize::from(is_spawned)).to_string());
+        set("OMPI_NUM_APP_CTX", counts.len().to_string());
+        set("OMPI_APP_CTX_NUM_PROCS", counts.iter().map(usize::to_string).collect::<Vec<_>>().join(" "));
+        if size > 1 || is_spawned {
+            set(stop, reason.into());
+            if let Some(allocation) = &self.plan.allocation {
+                set(SHARED_ALLOCATION, allocation.clone());
+            }
+        }
     }
 
     /// Puts our audit module in place of any that `ferrule env` or an outer launcher named, and keeps other tools'.
@@ -99,6 +149,28 @@ impl<'a> Environments<'a> {
             Abi::Auto | Abi::None => environment.remove(OsStr::new(FACE_VARIABLE)),
         };
     }
+}
+
+/// The variables in which launchers tell a rank its place, as `NAME=VALUE`. They replace those of its image. `seat` is
+/// its number among the ranks of all jobs on this host.
+pub fn of_rank(rank: &Rank, image: &Image, seat: usize) -> Vec<CString> {
+    let places = [
+        ("PMI_RANK OMPI_COMM_WORLD_RANK MV2_COMM_WORLD_RANK", rank.rank),
+        ("PMI_SIZE OMPI_COMM_WORLD_SIZE MV2_COMM_WORLD_SIZE", rank.size),
+        ("MPI_LOCALRANKID OMPI_COMM_WORLD_LOCAL_RANK MV2_COMM_WORLD_LOCAL_RANK", rank.local_rank),
+        ("MPI_LOCALNRANKS OMPI_COMM_WORLD_LOCAL_SIZE MV2_COMM_WORLD_LOCAL_SIZE", rank.local_size),
+        ("OMPI_COMM_WORLD_NODE_RANK", seat),
+    ];
+    let places = places.into_iter().flat_map(|(names, number)| names.split(' ').map(move |name| (name, number)));
+    // A batch script has these, all 0. Programs that see Slurm expect them, so they are corrected and not removed.
+    let slurm = [("SLURM_PROCID", rank.rank), ("SLURM_LOCALID", rank.local_rank), ("SLURM_NODEID", rank.node)];
+    let numbers = places.chain(slurm.into_iter().filter(|(name, _)| image.has_variable(name)));
+    let mut variables: Vec<_> = numbers.map(|(name, number)| format!("{name}={number}")).collect();
+    if image.has_variable("SLURMD_NODENAME") {
+        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        variables.push(format!("SLURMD_NODENAME={}", std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host())));
+    }
+    variables.into_iter().flat_map(CString::new).collect()
 }
 
 fn check_tunables(plan: &Plan) -> Result<(), tunable::BadValue> {

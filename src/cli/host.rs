@@ -20,6 +20,7 @@ use crate::pmi::Member;
 use crate::pmi::link::Links;
 use crate::process::Exit;
 use crate::process::groups::Groups;
+use crate::process::limits;
 use crate::process::start::Start;
 use crate::program::Image;
 use crate::restart::Kept;
@@ -41,6 +42,8 @@ pub struct Rank {
     /// Its place among its job's ranks on its host, and their number.
     pub local_rank: usize,
     pub local_size: usize,
+    /// The number of its host among its job's, in the order of their first ranks.
+    pub node: usize,
     /// Where its message log goes, if it may be restarted.
     pub log_folder: Option<String>,
 }
@@ -84,9 +87,11 @@ impl<'a> Host<'a> {
     }
 
     /// Whether there are descriptors for the output of `more` ranks. If not, they must write straight to ours.
+    /// It fails if this host cannot run so many at all.
     pub fn can_capture(&mut self, more: usize) -> Result<bool, Failure> {
         let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
         let ranks = self.running.len() + more;
+        limits::check(ranks)?;
         let wanted = ranks * if self.one_pipe_will_do() { 2 } else { 3 } + SPARE_DESCRIPTORS;
         if wanted <= limit {
             return Ok(true);
@@ -176,7 +181,7 @@ impl<'a> Host<'a> {
         let contact = self.links.contact(rank.member, theirs.as_fd(), place)?;
         let start = Start {
             image,
-            variables: &self.variables(rank).into_iter().chain([contact]).chain(log).collect::<Vec<_>>(),
+            variables: &self.variables(rank, image, seat).into_iter().chain([contact]).chain(log).collect::<Vec<_>>(),
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
             seat: self.placement.seat(seat),
             descriptor_limit: self.descriptor_limit,
@@ -197,17 +202,12 @@ impl<'a> Host<'a> {
         replies.into_iter().for_each(|reply| self.links.send_line(member, reply));
     }
 
-    fn variables(&self, rank: &Rank) -> Vec<CString> {
-        let numbers = [
-            ("PMI_FD", self.null.as_raw_fd() as usize),
-            ("PMI_RANK", rank.rank),
-            ("PMI_SIZE", rank.size),
-            ("MPI_LOCALRANKID", rank.local_rank),
-            ("MPI_LOCALNRANKS", rank.local_size),
-        ];
-        let numbers = numbers.into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
+    fn variables(&self, rank: &Rank, image: &Image, seat: usize) -> Vec<CString> {
+        let numbers =
+            [("PMI_FD", self.null.as_raw_fd())].into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
         let origin = format!("{}={}", clock::ORIGIN_VARIABLE, clock::origin_for_ranks());
-        numbers.map(|(name, number)| format!("{name}={number}")).chain([origin]).flat_map(CString::new).collect()
+        let ours = numbers.map(|(name, number)| format!("{name}={number}")).chain([origin]).flat_map(CString::new);
+        ours.chain(crate::environment::of_rank(rank, image, seat)).collect()
     }
 
     fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<(PipeId, OwnedFd)> {

@@ -9,6 +9,7 @@ mod environment;
 mod failure;
 mod host;
 mod layout;
+mod loners;
 mod observe;
 mod options;
 mod placement;

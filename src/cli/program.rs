@@ -36,6 +36,13 @@ pub struct Image {
     pub directory: Option<CString>,
 }
 
+impl Image {
+    pub fn has_variable(&self, name: &str) -> bool {
+        let mut rests = self.environment.iter().filter_map(|entry| entry.as_bytes().strip_prefix(name.as_bytes()));
+        rests.any(|rest| rest.starts_with(b"="))
+    }
+}
+
 impl Program {
     pub fn prepare(&self, mut environment: Environment) -> Result<Image, Failure> {
         let directory = self.directory.as_deref().map(working_directory).transpose()?;
@@ -57,7 +64,7 @@ impl Program {
     }
 
     /// Looks along the search paths if the name is bare, then in the working directory, then in the launcher's.
-    fn find(&self, directory: Option<&Path>, path: Option<&OsString>) -> Result<PathBuf, Failure> {
+    pub fn find(&self, directory: Option<&Path>, path: Option<&OsString>) -> Result<PathBuf, Failure> {
         let name = Path::new(&self.words[0]);
         let bare = !name.as_os_str().as_bytes().contains(&b'/');
         let path = path.cloned().or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| "/usr/bin:/bin".into());

@@ -43,7 +43,7 @@ fn prepend(environment: &mut Environment, variable: &str, setting: &str, separat
     environment.insert(variable.into(), value);
 }
 
-fn needed_libraries(program: &Path) -> Option<Vec<String>> {
+pub fn needed_libraries(program: &Path) -> Option<Vec<String>> {
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
     let sections = elf.section_headers();
     let names = *sections.get(sections.iter().find(|section| section.sh_type == SHT_DYNAMIC)?.sh_link as usize)?;

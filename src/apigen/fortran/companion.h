@@ -10,7 +10,7 @@
 BODY void refuse(void)
 {
     fputs("ferrule: this program calls MPI through the Fortran module mpi_f08, which Ferrule does not have yet; "
-          "mpif.h and `use mpi` work, and `mpiexec --abi none` leaves the program on its own MPI\n",
+          "mpif.h and `use mpi` work, and its own MPI's launcher runs it on its own library\n",
           stderr);
     exit(EXIT_FAILURE);
 }

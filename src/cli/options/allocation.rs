@@ -54,6 +54,14 @@ const LISTS: [(&str, Reader); 7] = [
     ("COBALT_NODEFILE", node_file),
 ];
 
+/// A number that differs between batch jobs, and between lists of hosts; `None` outside any.
+pub fn identity(variable: impl Fn(&str) -> Option<String>) -> Option<u64> {
+    let lists: String =
+        LISTS.iter().map(|(name, _)| *name).chain(["SLURM_JOB_NODELIST"]).filter_map(&variable).collect();
+    let ids: String = ["SLURM_JOB_ID", "LSB_JOBID", "LSB_JOBINDEX"].into_iter().filter_map(&variable).collect();
+    (!lists.is_empty()).then(|| ferrule_sys::host::digest(&(lists + &ids)))
+}
+
 pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
     if variable("SLURM_JOB_ID").is_some() && variable("SLURM_JOB_NODELIST").is_some() {
         return slurm::allocation(variable);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::allocation::{self, Allocation, Node, Starter};
 use super::{Parser, hosts};
+use crate::environment::SHARED_ALLOCATION;
 
 impl Parser {
     pub(super) fn take_hydra_defaults(&mut self) -> Result<(), String> {
@@ -22,8 +23,8 @@ impl Parser {
     /// In a batch job, its nodes are the default hosts, and the system's own starter reaches them.
     pub(super) fn take_allocation(&mut self) -> Result<(), String> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        // One of several ranks does not have the allocation to itself.
-        let is_shared = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"].into_iter().filter_map(variable).any(|size| size != "1");
+        self.plan.allocation = allocation::identity(variable).map(|identity| identity.to_string());
+        let is_shared = self.plan.allocation.is_some() && self.plan.allocation == variable(SHARED_ALLOCATION);
         let is_needed = self.lacks_hosts() && !is_shared;
         let Allocation { nodes, here, starter } = match allocation::find(variable) {
             Ok(Some(allocation)) if self.plan.serve.is_none() => allocation,

@@ -21,6 +21,8 @@ pub struct Plan {
     pub through_srun: bool,
     /// For each host of a heterogeneous Slurm job, its component.
     pub het_groups: BTreeMap<String, usize>,
+    /// Stands for the batch job that we run in.
+    pub allocation: Option<String>,
     pub variables: Variables,
     pub abi: Abi,
     pub binding: Binding,

@@ -1,6 +1,7 @@
 //! Linux processes: starting them cheaply, signalling them, and making sure that none outlives the launcher.
 
 pub mod groups;
+pub mod limits;
 pub mod signals;
 pub mod start;
 

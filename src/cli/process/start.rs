@@ -34,11 +34,14 @@ struct Child<'a> {
 impl Start<'_> {
     /// Returns once the program is running, as the leader of a new process group.
     pub fn run(&self) -> io::Result<Pid> {
+        // Of two entries with one name, libc takes the first and a shell the last.
+        let names: Vec<_> = self.variables.iter().map(name_of).collect();
+        let shared = self.image.environment.iter().filter(|entry| !names.contains(&name_of(entry)));
         let mut child = Child {
             start: self,
             launcher: process::getpid(),
             words: pointers(self.image.words.iter()),
-            environment: pointers(self.variables.iter().chain(&self.image.environment)),
+            environment: pointers(self.variables.iter().chain(shared)),
             error: None,
         };
         // `execvpe` copies the argument pointers to the stack for a script without a `#!` line.
@@ -51,6 +54,10 @@ impl Start<'_> {
         process::waitpid(Some(pid), WaitOptions::empty())?;
         Err(error)
     }
+}
+
+fn name_of(entry: &CString) -> Option<&[u8]> {
+    entry.as_bytes().split(|&byte| byte == b'=').next()
 }
 
 fn pointers<'a>(strings: impl Iterator<Item = &'a CString>) -> Vec<*const c_char> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::io::FdFlags;
 use rustix::process::Pid;
@@ -11,7 +12,7 @@ use crate::failure::Failure;
 use crate::host::Rank;
 use crate::pmi::Member;
 use crate::program::{Image, Program};
-use crate::{layout, restart};
+use crate::{layout, restart, verdict};
 
 /// Takes over the descriptor of `--serve-fd`, and finds the process that made the socket.
 pub(super) fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
@@ -30,43 +31,67 @@ pub(super) fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
 impl<'a> Supervisor<'a> {
     /// Starts all of a job or none of it.
     pub(super) fn launch(&mut self, programs: &[Program], preput: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Failure> {
-        let images = programs.iter().map(|program| program.prepare(self.environments.with(&program.variables)));
-        let images = images.collect::<Result<Vec<_>, _>>()?;
-        let size = images.iter().map(|image| image.count).sum();
-        let first = self.server.add_job(images.iter().map(|image| image.count), preput);
+        let counts: Vec<_> = programs.iter().map(|program| program.count).collect();
+        let (size, earlier) = (counts.iter().sum(), self.server.member_count());
+        let prepare =
+            |program: &Program| program.prepare(self.environments.with(&program.variables, &counts, earlier > 0));
+        let images = programs.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+        // Nothing is spent on each rank before this has passed.
+        let tally = layout::tally(&self.plan.slots, earlier, size).map_err(Failure::usage)?;
+        let captured = self.host.can_capture(tally.get(&None).copied().unwrap_or(0))?;
+        let first = self.server.add_job(counts.into_iter(), preput);
         let hosts = layout::hosts_of(&self.plan.slots, first, size);
         self.server.set_mapping(first, layout::mapping(&self.plan.slots, &hosts));
         self.diagnosis.note_hosts(first, &hosts);
-        self.start_ranks(first, &images, &hosts).inspect_err(|_| {
+        self.loners.add_job(first, &images);
+        self.start_ranks(first, &images, &hosts, &tally, captured).inspect_err(|_| {
             self.host.withdraw_from(first);
             self.remotes.withdraw_from(first);
             self.diagnosis.withdraw_from(&self.server, first);
         })
     }
 
-    fn start_ranks(&mut self, first: Member, images: &[Image], hosts: &[Option<&'a str>]) -> Result<(), Failure> {
-        // For each host, its ranks and how many of them have been numbered.
-        let mut tally = BTreeMap::<_, (usize, usize)>::new();
-        hosts.iter().for_each(|host| tally.entry(*host).or_default().0 += 1);
-        let captured = self.host.can_capture(tally.get(&None).map_or(0, |here| here.0))?;
+    fn start_ranks(
+        &mut self,
+        first: Member,
+        images: &[Image],
+        hosts: &[Option<&'a str>],
+        tally: &BTreeMap<Option<&str>, usize>,
+        captured: bool,
+    ) -> Result<(), Failure> {
+        // For each host, its number and how many of its ranks have been numbered.
+        let mut seen = BTreeMap::new();
         let mut members = (first.0..).map(Member).zip(hosts);
         for image in images {
             let mut elsewhere = BTreeMap::<_, Vec<_>>::new();
             for (member, host) in members.by_ref().take(image.count) {
-                let ((job, rank), (local_size, numbered)) =
-                    (self.server.place(member), tally.entry(*host).or_default());
-                let (size, local_rank, local_size) = (hosts.len(), *numbered, *local_size);
-                let rank = Rank { member, job, rank, size, local_rank, local_size, log_folder: restart::log_folder() };
+                let next = seen.len();
+                let (node, numbered) = seen.entry(*host).or_insert((next, 0));
+                let (job, rank) = self.server.place(member);
+                let (size, local_rank, local_size, node) = (hosts.len(), *numbered, tally[host], *node);
+                let log_folder = restart::log_folder();
+                let rank = Rank { member, job, rank, size, local_rank, local_size, node, log_folder };
                 *numbered += 1;
+                self.check_dismissal()?;
                 match host {
                     Some(host) => elsewhere.entry(*host).or_default().push(rank),
                     None => self.host.start(&rank, image, captured)?,
                 }
             }
-            elsewhere
-                .into_iter()
-                .try_for_each(|(host, ranks)| self.remotes.start(host, image, ranks, &mut self.host.output))?;
+            for (host, ranks) in elsewhere {
+                self.check_dismissal()?;
+                self.remotes.start(host, image, ranks, &mut self.host.output)?;
+            }
         }
         Ok(())
+    }
+
+    /// The event loop does not run while ranks start, so a signal or the time limit must be looked for.
+    fn check_dismissal(&self) -> Result<(), Failure> {
+        match self.signals.pending_end() {
+            Some(signal) => Err(verdict::of_signal(signal)),
+            None if self.time_out_at.is_some_and(|at| at <= Instant::now()) => Err(verdict::of_time_out(self.plan)),
+            None => Ok(()),
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::diagnosis::{Action, Diagnosis};
 use crate::environment::Environments;
 use crate::failure::{self, Failure};
 use crate::host::Host;
+use crate::loners::Loners;
 use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
 use crate::placement::Placement;
@@ -37,6 +38,7 @@ struct Supervisor<'a> {
     signals: Signals,
     server: Server,
     lives: Lives,
+    loners: Loners,
     observer: Observer,
     diagnosis: Diagnosis,
     host: Host<'a>,
@@ -63,9 +65,8 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
     let guest = plan.serve.map(guest_socket).transpose()?;
     let placement = Placement::new(&plan.binding)?;
     let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);
-    let universe = plan
-        .universe
-        .unwrap_or(placement.processor_count().max(size + 1).max(plan.slots.iter().map(|slots| slots.count).sum()));
+    let slots = plan.slots.iter().map(|slots| slots.count).sum::<usize>().min(crate::program::MAX_RANKS);
+    let universe = plan.universe.unwrap_or(placement.processor_count().max(size + 1).max(slots));
     let unprepared = |error| Failure::system("prepare the job", error);
     let mut supervisor = Supervisor {
         plan,
@@ -74,6 +75,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
         observer: Observer::new()?,
         lives: Lives::new(if restart::log_folder().is_some() { size } else { 0 }),
+        loners: Loners::default(),
         diagnosis: Diagnosis::new(&plan.programs),
         host: Host::new(plan, placement).map_err(unprepared)?,
         remotes: Remotes::new(plan).map_err(unprepared)?,
@@ -218,7 +220,9 @@ impl Supervisor<'_> {
             }
             Decision::Ended(exit, why) => {
                 self.host.retire(member);
-                self.judge(member, verdict::of_exit(&self.server, member, exit).adding(&why).adding(&whereabouts));
+                let verdict = verdict::of_exit(&self.server, member, exit).adding(&why).adding(&whereabouts);
+                let verdict = self.loners.review(&self.server, member, exit, verdict);
+                self.judge(member, verdict);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod ending;
 mod job;
+mod loners;
 mod spawning;
 mod starting;
 mod streams;

@@ -47,6 +47,19 @@ fn spawned_ranks_form_a_job_and_find_what_the_parent_put() {
 }
 
 #[test]
+fn spawned_ranks_have_open_mpis_variables_for_their_own_job() {
+    let outcome = parent("bash", "echo $OMPI_COMM_WORLD_{RANK,SIZE,LOCAL_RANK,NODE_RANK}", "ask cmd=finalize");
+    assert_eq!(outcome.lines(), ["0 2 0 1", "1 2 1 2"]);
+}
+
+#[test]
+fn a_spawn_of_too_many_fails_and_the_job_goes_on() {
+    let mut command = command("SCRIPT", "init; ask \"$REQUEST\"; echo $reply; ask cmd=finalize");
+    let outcome = Job::start(command.env("REQUEST", request("true").replace("nprocs=2", "nprocs=4194304"))).finish();
+    assert!(outcome.lines()[0].contains("rc=-1 msg=4194304_ranks_are_too_many"), "{outcome:?}");
+}
+
+#[test]
 fn a_missing_program_fails_the_spawn_and_not_the_job() {
     let outcome = parent("/no/program", "", "echo $reply; ask cmd=finalize");
     assert_eq!(outcome.lines(), ["cmd=spawn_result rc=-1 msg=cannot_run_/no/program:_there_is_no_such_file"]);

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::job::{Job, MPIEXEC, PRELUDE, command, run};
+use crate::job::{Job, MPIEXEC, PRELUDE, command, remote_shell, run};
 
 const EXCHANGE: &str = r#"
     init; ask cmd=get_my_kvsname; space=${reply##*=}
@@ -41,9 +41,63 @@ fn a_low_hard_limit_is_first_worked_round_and_then_named() {
 #[test]
 fn another_launchers_variables_are_removed() {
     let mut command = command("printenv", "");
-    let stale = ["PMIX_RANK", "OMPI_COMM_WORLD_SIZE", "PMI_SPAWNED", "PMI_RANK", "KEPT"];
+    let stale = ["PMIX_RANK", "OMPI_COMM_WORLD_SIZE", "PMI_SPAWNED", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID", "KEPT"];
     let outcome = Job::start(command.envs(stale.map(|name| (name, "stale")))).finish();
     assert_eq!(Vec::from_iter(outcome.lines().into_iter().filter(|line| line.ends_with("=stale"))), ["KEPT=stale"]);
+}
+
+#[test]
+fn scripts_find_their_place_in_any_launchers_variables() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "for p in OMPI MV2; do printenv ${p}_COMM_WORLD_{RANK,SIZE,LOCAL_RANK,LOCAL_SIZE}; done |
+        xargs echo $SLURM_{PROCID,LOCALID,NODEID} $OMPI_{UNIVERSE_SIZE,COMM_WORLD_NODE_RANK}";
+    let flags = format!(
+        "{} -hosts far,localhost:2 -usize 9 -x PMI_RANK=7 -n 2 SCRIPT : -n 2 SCRIPT",
+        remote_shell(folder.path())
+    );
+    let mut command = command(&flags, script);
+    let outcome =
+        Job::start(command.envs(["PROCID", "LOCALID", "NODEID"].map(|name| (format!("SLURM_{name}"), "0")))).finish();
+    let line =
+        |(rank, local, node)| format!("{rank} {local} {node} 9 {local}{}", format!(" {rank} 4 {local} 2").repeat(2));
+    assert_eq!(outcome.lines(), [(0, 0, 0), (1, 0, 1), (2, 1, 1), (3, 1, 0)].map(line));
+    assert_eq!(run("-x PMI_RANK=7 SCRIPT", "echo $PMI_RANK ${SLURM_PROCID-unset}").lines(), ["0 unset"]);
+}
+
+#[test]
+fn an_allocation_that_cannot_be_read_is_named_unless_hosts_are_given() {
+    for (variable, value, cause) in [
+        ("PBS_NODEFILE", "/no/file", "PBS_NODEFILE: cannot read /no/file"),
+        ("PBS_NODEFILE", "/dev/null", "PBS_NODEFILE: /dev/null names no host"),
+        ("PE_HOSTFILE", "/dev/null", "PE_HOSTFILE: \"/dev/null\" names no host"),
+        ("LSB_MCPU_HOSTS", "localhost 2 localhost", "LSB_MCPU_HOSTS: expected a host and its count"),
+        ("LSB_MCPU_HOSTS", "localhost 4000000", "4000000 ranks are too many for this host"),
+    ] {
+        Job::start(command("true", "").env(variable, value)).finish().assert_failed(2, cause);
+        assert_eq!(Job::start(command("-host localhost echo ran", "").env(variable, value)).finish().lines(), ["ran"]);
+    }
+}
+
+#[test]
+fn a_job_that_the_host_cannot_run_is_refused_before_any_rank_starts() {
+    for ranks in [4_194_304, 60_000] {
+        let outcome = with_limit("-n 256 -v 500000", ranks);
+        assert!(
+            outcome.code != 0 && outcome.out.is_empty() && outcome.err.contains(&format!("{ranks} ranks")),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn a_signal_ends_a_launch_that_is_under_way() {
+    // The first rank sends it, long before the last one's turn.
+    let outcome = run("--report-bindings SCRIPT : -n 900 sleep 1000", "kill -TERM $PPID; stay");
+    outcome.assert_failed(143, "ended by signal 15");
+    assert!(outcome.err.contains("rank 0 may run") && !outcome.err.contains("rank 900 may run"));
+    let outcome = run("--report-bindings --timeout 0.001 -n 901 sleep 1000", "");
+    outcome.assert_failed(124, "timed out");
+    assert!(!outcome.err.contains("rank 900 may run"));
 }
 
 #[test]

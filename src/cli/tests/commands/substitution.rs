@@ -20,7 +20,7 @@ fn succeed(command: &mut Command) {
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn compile(source: &str, output: &Path, flags: &[&str]) {
+pub fn compile(source: &str, output: &Path, flags: &[&str]) {
     std::fs::create_dir_all(output.parent().unwrap()).unwrap();
     let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
     std::fs::write(&file, source).unwrap();
