@@ -1,16 +1,15 @@
 """Jobs in the conditions of a container: little or no /dev/shm, no network, few rights."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from outside.jobs import run, succeed
-from outside.libraries import CHECKOUT, ferrule
+from outside.libraries import CHECKOUT
+from outside.users import as_ordinary_user, public_copy, publish
 
 TESTS = CHECKOUT / "c-tests"
-NOBODY = 65534
 
 EXCHANGE = ("cramped", "every_pair_exchanges_a_mebibyte", 16)
 SHARED_WINDOW = ("windows", "one_rank_holds_a_large_shared_window", 4)
@@ -26,13 +25,6 @@ NO_DEV_SHM = """
 
 def after(script, *namespaces):
     return ["unshare", *namespaces, "sh", "-ec", f'{script}\nexec "$@"', "sh"]
-
-
-def as_ordinary_user():
-    # Inside a user namespace that maps only root, there is no other user to become.
-    if Path("/proc/self/uid_map").read_text().split()[2] == "1":
-        return ["unshare", f"--map-user={NOBODY}", f"--map-group={NOBODY}"]
-    return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 HARDSHIPS = {
@@ -51,12 +43,12 @@ def home(ours):
     """A folder that any user can read, with a copy of our tree and the programs."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        library = ferrule(shutil.copytree(ours.home, folder / "tree", symlinks=True))
+        library = public_copy(ours, folder)
         harness = ["-D_GNU_SOURCE", f"-I{TESTS}", TESTS / "check.c", TESTS / "main.c"]
         for source in (TESTS / "limits/cramped.c", TESTS / "osc/windows.c"):
             succeed(library.compile_command(folder / source.stem, source, *harness))
         succeed(["cc", TESTS / "runner/programs/nocma.c", "-o", folder / "nocma"])
-        succeed(["chmod", "-R", "a+rX", folder])
+        publish(folder)
         yield folder
 
 

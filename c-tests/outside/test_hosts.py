@@ -179,6 +179,44 @@ def test_a_link_that_fails_ends_the_job(script):
     assert re.search("lost the tcp connection to rank [01]", outcome.stderr), outcome
 
 
+RDMA_DRIVER = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/irdma0"
+
+
+def test_an_idle_rdma_driver_leaves_the_job_on_tcp(script):
+    rank = f"unshare --mount sh -c '{RDMA_DRIVER} && exec ring 1000 1'"
+    outcome = script(f"mpiexec --report -hosts host1,host2 {rank}", hosts=2)
+    assert outcome.status == 0, outcome
+    assert "rank 0: tcp to ranks 1\n" in outcome.stderr, outcome
+    assert "libfabric finds no fabric's hardware" in outcome.stderr, outcome
+
+
+# libfabric is given an interface from which no packet gets anywhere, and no refusal comes back.
+DEAD_FABRIC = """
+    for n in 1 2; do
+        printf '%s\\n' 'link add dead0 up type veth peer name dead1' 'link set dead1 up' \\
+            "address add 10.99.0.$n/24 dev dead0" \\
+            "neighbour add 10.99.0.$((3 - n)) lladdr 2:0:0:0:0:1 dev dead0" | ip -n host$n -batch -
+    done
+    export FERRULE_BTL_OFI_PROVIDER='tcp;ofi_rxm' FI_TCP_IFACE=dead0 FERRULE_BTL_OFI_CONNECT_TIMEOUT=1
+"""
+
+
+def test_tcp_takes_over_from_a_fabric_that_does_not_answer(script):
+    outcome = script(f"{DEAD_FABRIC} mpiexec --report -hosts host1,host2 ring 1000 1", hosts=2)
+    assert outcome.status == 0, outcome
+    assert "rank 0: tcp to ranks 1\n" in outcome.stderr, outcome
+    assert "rank 0: ofi: card 0" in outcome.stderr, outcome
+
+
+@pytest.mark.parametrize("policy", ["abort", "continue"])
+def test_a_peer_that_the_only_fabric_does_not_reach_is_named(policy, script):
+    job = f"mpiexec --on-failure {policy} --mca btl self,ofi -hosts host1,host2 ring 1000 1"
+    outcome = script(DEAD_FABRIC + job, hosts=2)
+    assert outcome.status not in (0, None), outcome
+    silence = r"rank [01]: (ofi: )?no answer in 1 s \(btl_ofi_connect_timeout\)"
+    assert re.search(silence, outcome.stderr), outcome
+
+
 def test_long_messages_are_striped_by_bandwidth(script):
     speeds = {"LINKS": "2", "FERRULE_BTL_TCP_IF_BANDWIDTH": "eth0:10000,eth1:2500"}
     count = "cat /sys/class/net/eth[01]/statistics/tx_bytes"

@@ -1,15 +1,17 @@
 """One binary forms one world under every launcher, or stops and says why."""
 
 import re
+import shlex
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from outside import world
-from outside.jobs import run
-from outside.libraries import MPICH4, MPICH5, OPENMPI4, OPENMPI5
+from outside.jobs import run, succeed
+from outside.libraries import CHECKOUT, MPICH4, MPICH5, OPENMPI4, OPENMPI5
 from outside.witness import Launch
 
 RANKS = 3
@@ -80,6 +82,47 @@ def test_preloading_is_enough(launcher, built_for, file, ours, witness, tmp_path
 def test_our_launcher_runs_inside_a_job(launcher, program, ours, witness):
     nested = replace(launcher, launcher=[*launcher.launcher, "-n", "1", *ours.launcher])
     world.check(witness, Launch(nested, RANKS, ours.home), [program])
+
+
+@pytest.fixture(scope="module")
+def sharing(ours, tmp_path_factory):
+    program = tmp_path_factory.mktemp("sharing") / "sharing"
+    succeed(ours.compile_command(program, Path(__file__).with_name("inputs") / "sharing.c"))
+    return program
+
+
+@under("ours", *FOREIGN)
+def test_a_program_that_a_rank_starts_is_a_world_of_one(launcher, program, sharing, tmp_path):
+    # The second has the environment as it was before MPI_Init, as from Python's os.environ.
+    helpers = f"{program} && env -u MPIEXEC_JOINED {program}"
+    command = [*launcher.launcher, "-n", "2", sharing, "run", helpers]
+    lines = succeed(command, 60, launcher.env, tmp_path).stdout.splitlines()
+    assert sorted(lines) == [*8 * ["1 ranks, 1 on this host, sum 0"], "hosts 0 0"]
+
+
+@under("ours", "hydra4", "mpirun4")
+def test_a_rank_may_start_a_job_of_its_own(launcher, program, sharing, tmp_path):
+    inner = shlex.join(map(str, [*MPICH4.launcher, "-n", "2", program]))
+    command = [*launcher.launcher, "-n", "2", sharing, "run", f"{inner} </dev/null"]
+    lines = succeed(command, 60, launcher.env, tmp_path).stdout.splitlines()
+    assert sorted(lines) == [*4 * ["2 ranks, 2 on this host, sum 1"], "hosts 0 0"]
+
+
+@under("ours", *FOREIGN)
+def test_a_wrapper_may_close_descriptors(launcher, program):
+    wrapper = [sys.executable, "-c", "import subprocess, sys; subprocess.check_call(sys.argv[1:])"]
+    outcome = succeed([*launcher.launcher, "-n", "3", *wrapper, program], 60, launcher.env)
+    assert outcome.stdout == "3 ranks, 3 on this host, sum 3\n", outcome
+
+
+@under("hydra4", "mpirun4", "mpirun5")
+def test_a_rank_ends_with_its_last_thread(launcher, ours, tmp_path):
+    tests, program = CHECKOUT / "c-tests", tmp_path / "first_thread"
+    sources = [tests / name for name in ("environment/first_thread.c", "check.c", "main.c")]
+    succeed(ours.compile_command(program, "-D_GNU_SOURCE", f"-I{tests}", *sources))
+    case = ["the_first_thread_may_exit_before_init", "2"]
+    outcome = succeed([*launcher.launcher, "-n", "2", program, *case], 60, launcher.env)
+    assert outcome.stdout == 2 * "passed\n", outcome
 
 
 def failure(launcher, *command):

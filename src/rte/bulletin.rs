@@ -105,6 +105,8 @@ impl Bulletins {
             if !self.resting.load(Relaxed) {
                 // A script around the program was killed, and the others have been told that this rank is dead.
                 let _ = kill_process(getpid(), Signal::KILL);
+                // SAFETY: `_exit` has no preconditions. The first process of a PID namespace cannot signal itself.
+                unsafe { libc::_exit(128 + libc::SIGKILL) };
             }
         })?;
         Ok(receiver)

@@ -68,10 +68,14 @@ impl Offer {
         Ok(Some(Self { descriptor: descriptor.min(i32::MAX as u32) as i32, rank, size, contact }))
     }
 
+    fn named(&self) -> BorrowedFd<'static> {
+        // SAFETY: the number is only passed to the kernel, which refuses it if it is not open. A launcher's stays open.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
+    }
+
     /// The socket, if this process has inherited it.
     pub(crate) fn inherited(&self) -> Option<BorrowedFd<'static>> {
-        // SAFETY: the number is only passed to the kernel, which refuses it if it is not open. A launcher's stays open.
-        let socket = unsafe { BorrowedFd::borrow_raw(self.descriptor) };
+        let socket = self.named();
         let is_right = match self.contact {
             Some(contact) => has_inode(socket, contact.inode) && !has_hung_up(socket),
             None => looks_like_a_launchers(socket),
@@ -85,9 +89,15 @@ impl Offer {
         let socket = match self.contact {
             Some(contact) => (passing::socket().and_then(|ours| contact.address.request(ours.as_fd(), contact.member)))
                 .map_err(|cause| Error(format!("{lost}, and mpiexec gives no other: {cause}")))?,
-            None => self.copy_from_wrapper().ok_or_else(|| {
-                Error(format!("{lost}; a wrapper must leave it open, as Python's subprocess does with close_fds=False"))
-            })?,
+            None => match self.copy_from_wrapper() {
+                Some(socket) => socket,
+                // A launcher that we do not know may give another kind of socket.
+                None if getpeername(self.named()).is_ok() => return Ok(self.named()),
+                None => {
+                    let advice = "a wrapper must leave it open, as Python's subprocess does with close_fds=False";
+                    return Err(Error(format!("{lost}; {advice}")));
+                }
+            },
         };
         // SAFETY: it is never closed.
         Ok(unsafe { BorrowedFd::borrow_raw(socket.into_raw_fd()) })

@@ -100,6 +100,7 @@ pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
         (Some(offer), Some(socket)) => Pmi::join(&offer, socket).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
         _ if Pmix::is_offered() => Pmix::join().map(|(job, pmix)| (job, Box::new(pmix) as _))?,
         (Some(offer), None) => Pmi::join(&offer, offer.recover()?).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
+        (None, _) if lineage::has_mark_of_any_place() => return Ok(alone_within_a_job()),
         (None, _) => return refuse_other_jobs().map(|()| (Singleton::job(), Box::new(Singleton) as _)),
     };
     lineage::mark_as_joined();

@@ -68,7 +68,7 @@ impl Runtime {
     pub fn detach(&mut self) {
         std::mem::forget(std::mem::replace(&mut self.launcher, Box::new(singleton::Singleton)));
         std::mem::forget(std::mem::take(&mut self.bulletins));
-        (self.job.own_launcher, self.job.life) = (false, 0);
+        (self.job.own_launcher, self.job.launcher_pid, self.job.life) = (false, None, 0);
         voice::set_forked();
     }
 

@@ -26,7 +26,17 @@ fn label() -> String {
 
 /// A rank that replaces itself with `exec` is still the rank.
 fn own_mark() -> String {
-    format!("{}.{:x}", label(), host::digest(&(host::pid_space(), std::process::id())))
+    format!("{}.{:x}.{}", label(), host::digest(&(host::pid_space(), std::process::id())), step())
+}
+
+/// These show a launcher that has come between even though it offers no way to join.
+fn step() -> String {
+    format!("{:016x}", host::digest(&["SLURM_JOB_ID", "SLURM_STEP_ID", "PMI_PORT"].map(std::env::var_os)))
+}
+
+/// For a process that is offered no job: whether it comes from a rank, which has removed some of the launcher's variables.
+pub(crate) fn has_mark_of_any_place() -> bool {
+    std::env::var(JOINED_VARIABLE).is_ok_and(|mark| mark.ends_with(&step()))
 }
 
 pub(crate) fn mark_as_joined() {

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
-use ferrule_sys::{host, tunable};
+use ferrule_sys::{host, thread, tunable};
 use libloading::Library;
 
 use crate::libpmix::{self, SONAME};
@@ -124,7 +124,7 @@ impl Pmix {
         })?;
         let mut me = Process { namespace: [0; _], rank: 0 };
         // SAFETY: there is room for the name, and no directive.
-        let status = unsafe { (calls.init)(&mut me, null(), 0) };
+        let status = thread::naming_new_threads(c"ferrule-pmix", || unsafe { (calls.init)(&mut me, null(), 0) });
         let pmix = Self { calls, me };
         pmix.check("PMIx_Init", status).map_err(refusal)?;
 

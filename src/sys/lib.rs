@@ -8,6 +8,7 @@ pub mod fence;
 pub mod fork;
 pub mod futex;
 pub mod host;
+pub mod last_thread;
 pub mod lock;
 pub mod memcheck;
 pub mod memory;

@@ -1,6 +1,6 @@
 //! Threads of the library's own.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::thread::JoinHandle;
@@ -27,6 +27,15 @@ pub fn without_signals<R>(body: impl FnOnce() -> R) -> R {
     let result = body();
     // SAFETY: the set was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    result
+}
+
+/// Gives `name` to the threads that another library starts in `body`, so that they are known to be ours.
+pub fn naming_new_threads<R>(name: &CStr, body: impl FnOnce() -> R) -> R {
+    // A new thread inherits its maker's name.
+    let own = rustix::thread::name().and_then(|own| rustix::thread::set_name(name).map(|()| own));
+    let result = body();
+    let _ = own.and_then(|own| rustix::thread::set_name(&own));
     result
 }
 

@@ -131,6 +131,7 @@ pub(crate) fn close_session() -> Result<()> {
             engine.pml().router.runtime.launcher.suspend()?;
             engine.pml().router.runtime.bulletins.set_resting(true);
             exit::set_may_leave(true);
+            ferrule_sys::last_thread::exit_after_program();
         }
         Ok(())
     })
