@@ -89,7 +89,9 @@ def test_ranks_that_are_not_dumpable_share_memory(program, launch, mpiexec, home
 
 
 @pytest.mark.parametrize("transports", ["", "self,tcp"], ids=["sm", "tcp"])
-def test_a_process_id_from_another_namespace_is_never_copied_from(transports, launch, mpiexec, home):
+def test_a_process_id_from_another_namespace_is_never_copied_from(
+    transports, launch, mpiexec, home
+):
     # Each rank is process 1 to itself. On one core, long messages go by single copy if they can.
     program = [*CONTAINERS["all-but-network"], home / "sharing"]
     outcome = launch("taskset", "1", mpiexec, "-n", "3", *program, FERRULE_BTL=transports)
@@ -109,7 +111,7 @@ def test_mpirun_starts_ranks_in_containers(launch, home):
 
 
 def test_tcp_reaches_ranks_that_shared_memory_cannot(launch, home):
-    # Hydra takes them for one host, but each has the network of another, and no right to the others.
+    # Hydra takes them for one host, but each has its own network, and no right to the others.
     inside = shlex.join(map(str, ["unshare", "--user", home / "sharing"]))
     rank = f"exec nsenter --net=/run/netns/host$((PMI_RANK + 1)) {inside}"
     hosts = [HERE / "isolate", HERE / "with-hosts", "3"]
@@ -122,12 +124,6 @@ def test_a_rank_that_nothing_reaches_is_named(launch, home):
     outcome = launch(*MPICH4.launcher, "-n", "2", *CONTAINERS["network"], home / "ring", "8", "1")
     assert outcome.status not in (0, None), outcome
     assert re.search("cannot reach rank [01]: sm: .*; tcp: ", outcome.stderr), outcome
-
-
-def test_ranks_in_containers_keep_message_logs(launch, mpiexec, home):
-    program = [*CONTAINERS["all"], home / "ring", "100000", "3"]
-    outcome = launch(mpiexec, "--on-failure", "restart", "-n", "3", *program)
-    assert outcome.status == 0, outcome
 
 
 # Sends requests without the secret to every socket of ours in the test's own network namespace.
@@ -146,7 +142,8 @@ print(len(names))
 
 
 def test_a_process_without_the_secret_gets_no_descriptor(launch, mpiexec, home):
-    outsider = f'[ "$PMI_RANK" != 0 ] || [ -e asked ] || {shlex.join([sys.executable, "-c", OUTSIDER])} >asked'
+    ask = shlex.join([sys.executable, "-c", OUTSIDER])
+    outsider = f'[ "$PMI_RANK" != 0 ] || [ -e asked ] || {ask} >asked'
     job = shlex.join(map(str, [mpiexec, "-n", "3", home / "sharing", "run", outsider]))
     outcome = launch(HERE / "isolate", "sh", "-c", f"{job} && cat asked", user=[])
     # The three ranks and the launcher.

@@ -197,7 +197,8 @@ DEAD_FABRIC = """
             "address add 10.99.0.$n/24 dev dead0" \\
             "neighbour add 10.99.0.$((3 - n)) lladdr 2:0:0:0:0:1 dev dead0" | ip -n host$n -batch -
     done
-    export FERRULE_BTL_OFI_PROVIDER='tcp;ofi_rxm' FI_TCP_IFACE=dead0 FERRULE_BTL_OFI_CONNECT_TIMEOUT=1
+    export FERRULE_BTL_OFI_PROVIDER='tcp;ofi_rxm' FI_TCP_IFACE=dead0
+    export FERRULE_BTL_OFI_CONNECT_TIMEOUT=1
 """
 
 

@@ -28,8 +28,16 @@ def mpirun(peer, agent, *flags):
     return " ".join([*map(str, peer.launcher), f"{agent} $AGENT --bind-to none", *flags])
 
 
-MPIRUN4 = mpirun(OPENMPI4, "--mca plm_rsh_agent", "--mca plm_rsh_no_tree_spawn 1 --mca oob_tcp_if_include 10.77.0.0/24")
-MPIRUN5 = mpirun(OPENMPI5, "--prtemca plm_ssh_agent", "--prtemca plm_ssh_no_tree_spawn 1 --prtemca prte_if_include 10.77.0.0/24")
+MPIRUN4 = mpirun(
+    OPENMPI4,
+    "--mca plm_rsh_agent",
+    "--mca plm_rsh_no_tree_spawn 1 --mca oob_tcp_if_include 10.77.0.0/24",
+)
+MPIRUN5 = mpirun(
+    OPENMPI5,
+    "--prtemca plm_ssh_agent",
+    "--prtemca plm_ssh_no_tree_spawn 1 --prtemca prte_if_include 10.77.0.0/24",
+)
 LAUNCHES = {
     "ours": (f"mpiexec -launcher-exec $AGENT -hosts {SLOTS}", UNEVEN),
     "hydra4": (f"{hydra(MPICH4)} -hosts {SLOTS} -n 6", UNEVEN),
@@ -55,13 +63,13 @@ def home(ours):
         collective = CHECKOUT / "c-tests/runner/programs/collective.c"
         for source in (HERE / "inputs/sharing.c", collective, HERE / "inputs/project/world.c"):
             succeed(library.compile_command(folder / source.stem, source))
-        # The user may read the peers' installations, wherever they are, and has no other privilege.
+        # On a host, the user keeps only the right to read the peers' installations.
         (folder / "agent").write_text(
             "#!/bin/sh\n"
             'while [ "${1#-}" != "$1" ]; do shift; done\n'
             "host=$1; shift\n"
             "exec nsenter --net=/run/netns/$host unshare --uts sh -c 'hostname $0 && exec \"$@\"' "
-            f'$host {ordinary("dac_read_search")} sh -c "$*"\n'
+            '$host setpriv --ambient-caps=-sys_admin sh -c "$*"\n'
         )
         (folder / "agent").chmod(0o755)
         publish(folder)
@@ -74,11 +82,13 @@ def script(home):
 
     def run_script(text):
         work = Path(tempfile.mkdtemp(dir=home))
-        work.chmod(0o777)
+        work.chmod(0o1777)
         (work / "machines").write_text(SLOTS.replace(",", "\n") + "\n")
         (work / "script").write_text(f"PATH={home}/tree/bin:$PATH:/usr/sbin\n{text}")
         env = {"AGENT": str(home / "agent"), "HOME": str(work), "TMPDIR": str(work)}
-        return run([HERE / "isolate", HERE / "with-hosts", "3", "sh", "-e", "script"], 180, env, work)
+        return run(
+            [HERE / "isolate", HERE / "with-hosts", "3", "sh", "-e", "script"], 120, env, work
+        )
 
     return run_script
 
