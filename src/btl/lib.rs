@@ -18,6 +18,9 @@ pub use router::{FORKED, Router};
 pub use selection::Transport;
 pub use sm::{Pager, SINGLE_COPY, Sleep};
 
+/// How many routers a process may have, each with frames of its own.
+pub const CHANNELS: usize = 16;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);

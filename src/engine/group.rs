@@ -194,7 +194,7 @@ impl Engine {
     /// This process's rank in a group.
     pub fn group_rank(&self, handle: GroupHandle) -> Result<Option<usize>> {
         let entry = self.group_entry(handle)?;
-        Ok(self.pml.as_ref().and_then(|pml| entry.rank_of(pml.me())))
+        Ok(self.main.pml.as_ref().and_then(|pml| entry.rank_of(pml.me())))
     }
 
     /// The ranks in `to` of the members of `from` with `ranks`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.

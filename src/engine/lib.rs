@@ -7,15 +7,18 @@
 #[macro_use]
 mod error;
 
+mod channel;
 mod class;
 mod codes;
 pub mod coll;
 pub mod comm;
 pub mod diagnosis;
 pub mod dynamic;
+mod failure;
 pub mod ft;
 pub mod group;
 pub mod handle;
+mod hooks;
 pub mod info;
 pub mod io;
 pub mod object;
@@ -33,7 +36,8 @@ pub mod world;
 pub use class::Class;
 pub use error::{Code, Error, Result};
 pub use ferrule_pml::{ANY_SOURCE, ANY_TAG, Buffer, Run};
-pub use state::{Engine, with};
+pub use hooks::Engine;
+pub use state::with;
 
 pub const PROC_NULL: i32 = -3;
 /// The root's own name for itself in a collective on an intercommunicator.

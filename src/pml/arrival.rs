@@ -55,6 +55,9 @@ impl State {
         (receive.peer, receive.envelope, receive.len) = (from, envelope, data.len());
         receive.stage = Stage::Ended(Ending::Received);
         receive.buffer.write(0, data);
+        if receive.watcher != 0 {
+            self.wake_watchers(id);
+        }
         Some(if self.posted.drop_first() { Flow::Continue } else { Flow::Pause })
     }
 

@@ -7,6 +7,7 @@
 mod arrival;
 mod awaited;
 mod buffer;
+mod channel;
 mod inflow;
 mod journal;
 mod link;
@@ -21,6 +22,7 @@ mod send;
 mod snapshot;
 mod survey;
 mod vet;
+mod wakeups;
 mod wire;
 
 use ferrule_btl::{Router, Sleep};
@@ -28,14 +30,16 @@ use ferrule_rte::Peer;
 use ferrule_sys::table::Table;
 
 pub use buffer::{Buffer, Run};
+pub use channel::{CHANNELS, OPERATION_KIND, channel_of_request, request_table};
 pub use ferrule_btl::Effort;
 pub use journal::{Event, Protocol, Record};
 pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
 pub use obstacle::{ANYONE, Ban};
-pub use operation::{Completion, Ending, OPERATION_KIND, OperationId};
+pub use operation::{Completion, Ending, OperationId};
 pub use receive::Message;
 pub use send::SendOptions;
 pub use snapshot::Snapshot;
+pub use wakeups::{Topic, Watcher};
 
 use self::awaited::Awaited;
 use self::journal::Journal;
@@ -46,6 +50,7 @@ use self::obstacle::Obstacles;
 use self::operation::Operation;
 use self::pressure::Pressure;
 use self::rendezvous::Transfers;
+use self::wakeups::Wakeups;
 
 pub struct Pml {
     pub router: Router,
@@ -65,12 +70,13 @@ struct State {
     activity: u64,
     obstacles: Obstacles,
     notices: Notices,
+    wakeups: Wakeups,
 }
 
 impl State {
-    fn new() -> Self {
+    fn new(channel: u8) -> Self {
         Self {
-            operations: Table::new(OPERATION_KIND),
+            operations: request_table(channel, OPERATION_KIND),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             links: Links::default(),
@@ -81,13 +87,21 @@ impl State {
             activity: 0,
             obstacles: Obstacles::default(),
             notices: Notices::default(),
+            wakeups: Wakeups::default(),
         }
     }
 }
 
 impl Pml {
     pub fn new(router: Router) -> Self {
-        Self { router, state: State::new() }
+        Self { state: State::new(router.channel()), router }
+    }
+
+    /// Makes the PML of another channel.
+    pub fn open_channel(&self, channel: u8) -> Self {
+        let mut pml = Self::new(self.router.open_channel(channel));
+        pml.keep_journal(self.state.journal.is_open());
+        pml
     }
 
     /// Takes what has arrived and sends what is queued. Says whether anything moved.
@@ -100,7 +114,9 @@ impl Pml {
         if !self.state.links.backlog.is_empty() {
             moved |= self.flush();
         }
-        self.state.activity += u64::from(moved);
+        if moved {
+            self.stir();
+        }
         moved
     }
 
@@ -110,10 +126,17 @@ impl Pml {
         self.state.activity
     }
 
-    /// Records such an event from a higher layer.
+    /// Records such an event, and wakes the threads that sleep.
     #[inline(always)]
     pub fn stir(&mut self) {
         self.state.activity += 1;
+        self.router.wake_sleepers();
+    }
+
+    /// Whether frames wait for room.
+    #[inline(always)]
+    pub fn has_backlog(&self) -> bool {
+        !self.state.links.backlog.is_empty()
     }
 
     /// See [`Router::prepare_sleep`]. `None` means that there will be work soon whether or not a frame comes.

@@ -150,6 +150,7 @@ impl Pml {
             self.stop_if_obstructed(id);
         }
         self.state.drop_stale_messages();
+        self.state.wakeups.announce_all();
         self.flush();
         self.stir();
     }

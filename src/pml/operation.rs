@@ -5,10 +5,7 @@ use ferrule_rte::Peer;
 
 use crate::link::Outgoing;
 use crate::wire::Packet;
-use crate::{Buffer, Envelope, Event, Pml, State};
-
-/// The kind of key that names an operation. The engine hands these keys out as request handles.
-pub const OPERATION_KIND: u8 = 2;
+use crate::{Buffer, Envelope, Event, Pml, State, Watcher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
 #[repr(transparent)]
@@ -57,6 +54,8 @@ pub(crate) struct Operation {
     pub(crate) outgoing: bool,
     /// No one will ask how it ended, so it is dropped when it does.
     pub(crate) detached: bool,
+    /// Who is woken when it ends, or 0.
+    pub(crate) watcher: Watcher,
     /// A rendezvous that ends with a `Finished` frame, since the receiver may read the sender's memory until then.
     pub(crate) confirmed: bool,
     /// The other side's operation, in a rendezvous.
@@ -90,6 +89,7 @@ impl Operation {
             stage,
             outgoing,
             detached: false,
+            watcher: 0,
             confirmed: false,
             partner,
         }
@@ -141,7 +141,11 @@ impl State {
     pub(crate) fn end(&mut self, id: OperationId, ending: Ending) {
         let operation = self.operation(id);
         operation.stage = Stage::Ended(ending);
-        if operation.detached || self.journal.is_open() {
+        let is_detached = operation.detached;
+        if operation.watcher != 0 {
+            self.wake_watchers(id);
+        }
+        if is_detached || self.journal.is_open() {
             self.after_ending(id);
         }
     }

@@ -8,7 +8,7 @@ use ferrule_sys::tunable::Kind;
 use crate::link::Outgoing;
 use crate::receive::{Body, Message};
 use crate::wire::Packet;
-use crate::{Event, State};
+use crate::{Event, State, Topic};
 
 tunable!(
     live UNEXPECTED_LIMIT,
@@ -48,6 +48,7 @@ impl State {
             }
         }
         self.journal.note_message(Event::InsertedInUnexpected, from, envelope, len);
+        self.wakeups.announce(Topic::Message(envelope.context));
         self.unexpected.push(message);
     }
 

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod copy;
 pub mod cores;
+pub mod directory;
 pub mod exports;
 pub mod fence;
 pub mod fork;
@@ -15,6 +16,8 @@ pub mod memory;
 pub mod passing;
 pub mod remote;
 pub mod shared;
+pub mod sync;
 pub mod table;
+pub mod tasks;
 pub mod thread;
 pub mod tunable;

@@ -1,126 +1,143 @@
-//! A lock biased to the first thread that takes it. Until a second thread comes, taking it is two plain stores; after
-//! that it is an ordinary mutex for good. A thread that only *borrows* it leaves the bias as it was.
+//! A lock that is biased to the thread that uses it most. For that thread, taking it is two plain stores. Any other
+//! revokes the bias with a heavy fence and uses a mutex, and gets the bias once it has taken that often enough in a row.
 
-use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{PoisonError, TryLockError};
 
-use crate::fence;
+pub use crate::sync::current_thread;
+use crate::sync::{self, AtomicPtr, AtomicUsize, Mutex, MutexGuard, UnsafeCell};
 
-const UNCLAIMED: usize = 0;
-const REVOKED: usize = 1;
+/// So many turns at the mutex cost about as much as one revocation, which bounds the loss from a bias that is soon revoked.
+const TURNS_FOR_BIAS: u32 = if cfg!(loom) { 2 } else { 256 };
+const NO_THREAD: usize = 0;
 
-pub struct BiasedLock<T> {
-    /// The favoured thread, or one of the two constants above. Written only under `mutex`.
-    favourite: AtomicUsize,
-    /// Whether the favoured thread is inside. Written only by that thread.
-    inside: AtomicBool,
-    mutex: Replaceable,
-    /// The thread that holds `mutex` across many calls of `with`, or `UNCLAIMED`.
-    borrower: AtomicUsize,
-    /// How many threads wait for `mutex`.
-    waiting: AtomicUsize,
-    /// Whoever holds `mutex` keeps its guard here, so that the fast path has nothing to carry.
-    held: UnsafeCell<Option<MutexGuard<'static, ()>>>,
-    /// Made by the first thread to lock, so the fast path need not check for it.
-    value: UnsafeCell<MaybeUninit<T>>,
-    make: fn() -> T,
+/// What a [`BiasedLock`] guards.
+pub trait Guarded {
+    /// Runs as the lock with this number is first taken.
+    fn make(number: usize) -> Self;
+
+    /// Runs as the lock is taken by another thread than last time.
+    fn change_thread(&mut self) {}
 }
 
-/// A mutex that [`BiasedLock::abandon`] can replace while a thread that no longer exists holds it.
-struct Replaceable(UnsafeCell<Mutex<()>>);
+/// Where one thread says that it is inside. Each has its own, since one that has lost the bias may still write to it.
+#[repr(align(128))]
+struct Seat {
+    /// The thread while it is outside, and [`NO_THREAD`] while it is inside. So one comparison also catches re-entry.
+    state: AtomicUsize,
+    thread: usize,
+}
 
-impl std::ops::Deref for Replaceable {
-    type Target = Mutex<()>;
+/// The seat of a lock that has no bias.
+#[cfg(not(loom))]
+static NOBODY: Seat = Seat { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
+#[cfg(loom)]
+loom::lazy_static! {
+    static ref NOBODY: Seat = Seat { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
+}
 
-    fn deref(&self) -> &Mutex<()> {
-        // SAFETY: it is written only when nothing else uses it.
-        unsafe { &*self.0.get() }
-    }
+/// What the mutex guards besides the value.
+struct Turns {
+    /// How often in a row the last thread has taken the mutex.
+    streak: u32,
+    seats: Vec<&'static Seat>,
+}
+
+#[repr(C, align(128))]
+pub struct BiasedLock<T> {
+    /// Written only under `mutex`, like the next two.
+    favourite: AtomicPtr<Seat>,
+    /// The thread that took the lock last.
+    last: AtomicUsize,
+    /// The thread that holds `mutex`.
+    holder: AtomicUsize,
+    number: usize,
+    /// The cell lets [`Self::abandon`] replace it.
+    mutex: std::cell::UnsafeCell<Mutex<Turns>>,
+    /// Whoever holds `mutex` keeps its guard here, so that the fast path has nothing to carry.
+    held: UnsafeCell<Option<MutexGuard<'static, Turns>>>,
+    /// Other threads read the words above, and should not pull in the lines that the value is written to.
+    _gap: [Seat; 0],
+    /// Made by the first thread to lock, so the fast path need not check for it.
+    value: UnsafeCell<MaybeUninit<T>>,
 }
 
 // SAFETY: `with` lets one thread at a time reach `value` and `held`, and the thread that locks the mutex unlocks it.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
-impl<T> BiasedLock<T> {
-    pub const fn new(make: fn() -> T) -> Self {
-        Self {
-            favourite: AtomicUsize::new(UNCLAIMED),
-            inside: AtomicBool::new(false),
-            mutex: Replaceable(UnsafeCell::new(Mutex::new(()))),
-            borrower: AtomicUsize::new(UNCLAIMED),
-            waiting: AtomicUsize::new(0),
+macro_rules! new_lock {
+    ($number:expr, $nobody:expr) => {
+        BiasedLock {
+            favourite: AtomicPtr::new(std::ptr::from_ref::<Seat>($nobody).cast_mut()),
+            last: AtomicUsize::new(NO_THREAD),
+            holder: AtomicUsize::new(NO_THREAD),
+            number: $number,
+            mutex: std::cell::UnsafeCell::new(Mutex::new(Turns { streak: 0, seats: Vec::new() })),
             held: UnsafeCell::new(None),
+            _gap: [],
             value: UnsafeCell::new(MaybeUninit::uninit()),
-            make,
         }
+    };
+}
+
+impl<T: Guarded> BiasedLock<T> {
+    #[cfg(not(loom))]
+    pub const fn new(number: usize) -> Self {
+        new_lock!(number, &NOBODY)
     }
 
-    /// Runs `body` alone. `before_sharing` runs after it, but only once several threads use the lock.
-    ///
-    /// # Safety
-    /// Neither function may call `with` on this lock, or unwind.
+    #[cfg(loom)]
+    pub fn new(number: usize) -> Self {
+        new_lock!(number, &*NOBODY)
+    }
+
+    /// Runs `body` alone. It must not unwind, which would leave the lock taken. Taking it again from inside panics.
     #[inline(always)]
-    pub unsafe fn with<R>(&'static self, body: impl FnOnce(&mut T) -> R, before_sharing: fn(&mut T)) -> R {
-        let biased = self.enter_biased();
-        if !biased {
+    pub fn with<R>(&'static self, body: impl FnOnce(&mut T) -> R) -> R {
+        let seat = self.enter_biased();
+        if seat.is_none() {
             self.lock();
         }
-        // SAFETY: this thread holds the bias or the mutex, and the caller does not re-enter.
-        let result = body(unsafe { (*self.value.get()).assume_init_mut() });
-        if biased {
-            self.inside.store(false, Release);
-        } else {
-            self.unlock(before_sharing);
+        // SAFETY: this thread holds the bias or the mutex, neither of which it can take twice.
+        let result = unsafe { self.run(body) };
+        match seat {
+            Some(seat) => seat.state.store(current_thread(), Release),
+            None => self.unlock(),
         }
         result
     }
 
     /// Like [`Self::with`], but only for the thread that has the bias, so that no call surrounds `body`.
-    ///
-    /// # Safety
-    /// As for [`Self::with`].
     #[inline(always)]
-    pub unsafe fn with_if_biased<R>(&'static self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        if !self.enter_biased() {
-            return None;
-        }
-        // SAFETY: this thread holds the bias, and the caller does not re-enter.
-        let result = body(unsafe { (*self.value.get()).assume_init_mut() });
-        self.inside.store(false, Release);
+    pub fn with_if_biased<R>(&'static self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let seat = self.enter_biased()?;
+        // SAFETY: this thread holds the bias.
+        let result = unsafe { self.run(body) };
+        seat.state.store(current_thread(), Release);
         result
     }
 
-    /// Keeps all other threads out while `body` runs, which may call [`Self::with`]. Some thread must have taken the
-    /// lock before, and this one must not be inside.
-    pub fn borrow<R>(&self, body: impl FnOnce() -> R) -> R {
-        let _guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        let favourite = self.favourite.load(Relaxed);
-        assert!(favourite != UNCLAIMED, "there is nothing to borrow yet");
-        if favourite != REVOKED {
-            self.revoke();
-        }
-        self.borrower.store(current_thread(), Relaxed);
-        let result = body();
-        self.borrower.store(UNCLAIMED, Relaxed);
-        if favourite != REVOKED {
-            // The favoured thread enters with relaxed loads, so only this shows it what `body` has stored.
-            fence::heavy_across_threads();
-            self.favourite.store(favourite, Relaxed);
-        }
-        result
+    /// The value, for a thread that is inside.
+    pub fn as_ptr(&self) -> *mut T {
+        self.value.with_mut(|value| value.cast())
     }
 
-    /// Whether a thread is waiting to get in.
-    pub fn is_wanted(&self) -> bool {
-        self.waiting.load(Relaxed) != 0
+    #[inline(always)]
+    pub fn is_biased_to_me(&self) -> bool {
+        self.favourite().thread == current_thread()
+    }
+
+    /// Whether no other thread has taken the lock since this one last did.
+    #[inline]
+    pub fn was_mine_last(&self) -> bool {
+        self.last.load(Relaxed) == current_thread()
     }
 
     /// Whether some thread is inside, which in a signal handler may be the calling one.
     pub fn is_taken(&self) -> bool {
-        self.inside.load(Relaxed) || matches!(self.mutex.try_lock(), Err(TryLockError::WouldBlock))
+        let seat = self.favourite();
+        seat.state.load(Relaxed) != seat.thread || matches!(self.mutex().try_lock(), Err(TryLockError::WouldBlock))
     }
 
     /// Makes the lock as new, and leaks its value.
@@ -128,103 +145,115 @@ impl<T> BiasedLock<T> {
     /// # Safety
     /// The process must have one thread, as a forked child has, and no call of `with` in it may go on afterwards.
     pub unsafe fn abandon(&self) {
-        [&self.favourite, &self.borrower, &self.waiting].into_iter().for_each(|word| word.store(UNCLAIMED, Relaxed));
-        self.inside.store(false, Relaxed);
+        self.set_favourite(&NOBODY);
+        [&self.last, &self.holder].into_iter().for_each(|thread| thread.store(NO_THREAD, Relaxed));
         // SAFETY: no thread is left to use them.
         unsafe {
-            self.held.get().write(None);
-            self.mutex.0.get().write(Mutex::new(()));
+            self.held.with_mut(|held| held.write(None));
+            self.mutex.get().write(Mutex::new(Turns { streak: 0, seats: Vec::new() }));
         }
     }
 
+    fn mutex(&self) -> &Mutex<Turns> {
+        // SAFETY: it is written only when nothing else uses it.
+        unsafe { &*self.mutex.get() }
+    }
+
+    /// # Safety
+    /// This thread must be inside, with no other reference to the value.
     #[inline(always)]
-    fn enter_biased(&self) -> bool {
-        let me = current_thread();
-        if self.favourite.load(Relaxed) != me {
-            return false;
+    unsafe fn run<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
+        self.value.with_mut(
+            #[inline(always)]
+            // SAFETY: passed on from the caller, and the first to enter has made the value.
+            |value| body(unsafe { (*value).assume_init_mut() }),
+        )
+    }
+
+    #[inline(always)]
+    fn favourite(&self) -> &'static Seat {
+        // SAFETY: seats are never freed.
+        unsafe { &*self.favourite.load(Acquire) }
+    }
+
+    fn set_favourite(&self, seat: &'static Seat) {
+        self.favourite.store(std::ptr::from_ref(seat).cast_mut(), Release);
+    }
+
+    #[inline(always)]
+    fn enter_biased(&self) -> Option<&'static Seat> {
+        let (me, seat) = (current_thread(), self.favourite());
+        if seat.state.load(Relaxed) != me {
+            return None;
         }
-        debug_assert!(!self.inside.load(Relaxed), "the lock was taken again from inside");
-        self.inside.store(true, Relaxed);
-        fence::light();
-        if self.favourite.load(Relaxed) == me {
-            return true;
+        seat.state.store(NO_THREAD, Relaxed);
+        sync::light_fence();
+        if std::ptr::eq(self.favourite.load(Relaxed), seat) {
+            return Some(seat);
         }
-        self.inside.store(false, Release);
-        false
+        seat.state.store(me, Release);
+        None
     }
 
     #[cold]
     fn lock(&'static self) {
-        let guard = match self.mutex.try_lock() {
-            Ok(guard) => guard,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) if self.is_borrower() => return,
-            Err(TryLockError::WouldBlock) => {
-                self.waiting.fetch_add(1, Relaxed);
-                let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-                self.waiting.fetch_sub(1, Relaxed);
-                guard
-            }
-        };
-        match self.favourite.load(Relaxed) {
-            REVOKED => {}
-            UNCLAIMED => {
+        let (me, seat) = (current_thread(), self.favourite());
+        let is_inside = self.holder.load(Relaxed) == me || seat.thread == me && seat.state.load(Relaxed) != me;
+        assert!(!is_inside, "MPI was entered from inside itself, perhaps by a signal handler");
+        let mut turns = self.mutex().lock().unwrap_or_else(PoisonError::into_inner);
+        self.holder.store(me, Relaxed);
+        self.revoke();
+        match self.last.load(Relaxed) {
+            last if last == me => turns.streak = turns.streak.saturating_add(1),
+            NO_THREAD => {
                 // SAFETY: no thread has entered yet, and the mutex keeps the others out.
-                unsafe { (*self.value.get()).write((self.make)()) };
-                self.favourite.store(if fence::works_across_threads() { current_thread() } else { REVOKED }, Relaxed);
+                self.value.with_mut(|value| unsafe { value.write(MaybeUninit::new(T::make(self.number))) });
+                self.last.store(me, Relaxed);
+                turns.streak = TURNS_FOR_BIAS;
             }
-            // This thread has waited out a borrower.
-            favourite if favourite == current_thread() => {}
-            _ => self.revoke(),
+            _ => {
+                self.last.store(me, Relaxed);
+                turns.streak = 1;
+                // SAFETY: this thread holds the mutex, and no other has the bias.
+                unsafe { self.run(T::change_thread) };
+            }
         }
         // SAFETY: only the holder of the mutex touches `held`.
-        unsafe { *self.held.get() = Some(guard) };
+        self.held.with_mut(|held| unsafe { *held = Some(turns) });
     }
 
     /// Only the holder of the mutex may call this.
     fn revoke(&self) {
-        self.favourite.store(REVOKED, Relaxed);
-        // After this, the favoured thread has either shown that it is inside or will see the revocation.
-        fence::heavy_across_threads();
-        while self.inside.load(Acquire) {
-            std::thread::yield_now();
+        let seat = self.favourite();
+        if seat.thread != NO_THREAD {
+            self.set_favourite(&NOBODY);
+            // After this, the favoured thread has either shown that it is inside or will see the revocation.
+            sync::heavy_fence();
+            while seat.state.load(Acquire) != seat.thread {
+                sync::yield_now();
+            }
         }
-    }
-
-    fn is_borrower(&self) -> bool {
-        self.borrower.load(Relaxed) == current_thread()
     }
 
     #[cold]
-    fn unlock(&self, before_sharing: fn(&mut T)) {
-        if self.is_borrower() {
-            return;
+    fn unlock(&self) {
+        // SAFETY: this thread holds the mutex.
+        let mut turns = self.held.with_mut(|held| unsafe { (*held).take() }).expect("the lock is held");
+        if turns.streak == TURNS_FOR_BIAS && sync::has_heavy_fence() {
+            self.set_favourite(turns.seat_of(current_thread()));
         }
-        // SAFETY: this thread holds the mutex, and `body` has returned its borrow.
-        let guard = unsafe {
-            if self.favourite.load(Relaxed) == REVOKED {
-                before_sharing((*self.value.get()).assume_init_mut());
-            }
-            (*self.held.get()).take()
-        };
-        drop(guard);
+        self.holder.store(NO_THREAD, Relaxed);
     }
 }
 
-/// A number that no other live thread has, and that is neither 0 nor 1. (`thread_local!` is a call in a cdylib.)
-#[inline(always)]
-pub fn current_thread() -> usize {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let block: usize;
-        // SAFETY: the x86-64 ELF ABI keeps the address of the thread's control block in its first word.
-        unsafe { std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, nomem, pure, preserves_flags)) };
-        block
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    {
-        // SAFETY: `pthread_self` has no preconditions.
-        unsafe { libc::pthread_self() as usize }
+impl Turns {
+    /// A new thread often gets the number of one that has ended, and then its seat too.
+    fn seat_of(&mut self, thread: usize) -> &'static Seat {
+        self.seats.iter().copied().find(|seat| seat.thread == thread).unwrap_or_else(|| {
+            let seat = Box::leak(Box::new(Seat { state: AtomicUsize::new(thread), thread }));
+            self.seats.push(seat);
+            seat
+        })
     }
 }
 
@@ -232,40 +261,71 @@ pub fn current_thread() -> usize {
 mod tests {
     use super::*;
 
+    impl Guarded for u64 {
+        fn make(_: usize) -> Self {
+            0
+        }
+    }
+
     fn counter() -> &'static BiasedLock<u64> {
-        Box::leak(Box::new(BiasedLock::new(|| 0)))
+        Box::leak(Box::new(BiasedLock::new(0)))
     }
 
     /// Returns the new sum.
     fn add(lock: &'static BiasedLock<u64>, amount: u64) -> u64 {
-        // SAFETY: the closures neither lock nor panic.
-        unsafe { lock.with(|sum| (*sum = std::hint::black_box(*sum) + amount, *sum).1, |_| {}) }
+        lock.with(|sum| (*sum = std::hint::black_box(*sum) + amount, *sum).1)
     }
 
+    #[cfg(not(loom))]
     #[test]
     fn no_update_is_lost_when_other_threads_take_the_bias_away() {
         for _ in 0..50 {
             let lock = counter();
             add(lock, 1);
-            let others = [(); 2].map(|()| std::thread::spawn(move || (0..1000).for_each(|_| _ = add(lock, 1))));
+            let others = [(); 2].map(|()| std::thread::spawn(move || (0..10_000).for_each(|_| _ = add(lock, 1))));
             (0..50_000).for_each(|_| _ = add(lock, 1));
             others.into_iter().for_each(|thread| thread.join().unwrap());
-            assert_eq!(add(lock, 0), 52_001);
+            assert_eq!(add(lock, 0), 70_001);
         }
     }
 
+    #[cfg(not(loom))]
     #[test]
-    fn a_borrower_is_alone_and_leaves_the_bias() {
-        let (lock, mut added) = (counter(), 1);
+    fn a_thread_that_is_alone_again_gets_the_bias_back() {
+        let lock = counter();
+        let has_bias = || lock.with_if_biased(|_| Some(())).is_some();
         add(lock, 1);
-        let favourite = lock.favourite.load(Relaxed);
-        let add_twice = move || assert_eq!(add(lock, 1) + 1, add(lock, 1));
-        let borrower = std::thread::spawn(move || (0..500).for_each(|_| lock.borrow(add_twice)));
-        while !borrower.is_finished() {
-            add(lock, 1);
-            added += 1;
+        assert_eq!(has_bias(), sync::has_heavy_fence());
+        std::thread::spawn(move || add(lock, 1)).join().unwrap();
+        assert!(!has_bias() && !lock.was_mine_last());
+        (0..TURNS_FOR_BIAS).for_each(|_| _ = add(lock, 1));
+        assert_eq!(has_bias(), sync::has_heavy_fence());
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn entering_from_inside_panics_with_and_without_the_bias() {
+        for turns_before in [0, 1] {
+            let lock = counter();
+            (0..turns_before).for_each(|_| _ = add(lock, 1));
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| lock.with(|_| add(lock, 1))));
+            assert!(outcome.is_err());
         }
-        borrower.join().unwrap();
-        assert_eq!((add(lock, 0), lock.favourite.load(Relaxed)), (added + 1000, favourite));
+    }
+
+    /// The bias is revoked, moves to the other thread and comes back, with the old favourite at any point of entering.
+    #[cfg(loom)]
+    #[test]
+    fn loom_the_bias_moves_and_two_threads_are_never_inside() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(4);
+        model.check(|| {
+            let lock = counter();
+            add(lock, 1);
+            let other = loom::thread::spawn(move || (0..3).for_each(|_| _ = add(lock, 1)));
+            (0..3).for_each(|_| _ = add(lock, 1));
+            other.join().unwrap();
+            assert_eq!(add(lock, 0), 7);
+        });
     }
 }

@@ -5,14 +5,18 @@
 
 use std::mem::MaybeUninit;
 
-const SERIAL_BITS: u32 = 27;
-const SERIAL_MASK: u32 = (1 << SERIAL_BITS) - 1;
+pub const SERIAL_BITS: u32 = 27;
 const TOP_BIT: u32 = 1 << 31;
 
 /// The kind that `key` was issued under, unless no table could have issued it.
 #[inline(always)]
 pub const fn kind_of(key: u32) -> Option<u8> {
     if key & TOP_BIT == 0 { None } else { Some((key >> SERIAL_BITS) as u8 & 0xf) }
+}
+
+/// The bits that all keys of a kind share.
+pub const fn prefix_of(kind: u8) -> u32 {
+    TOP_BIT | (kind as u32) << SERIAL_BITS
 }
 
 struct Slot<T> {
@@ -33,15 +37,25 @@ pub struct Table<T> {
     slots: Vec<Slot<T>>,
     vacant: Vec<u32>,
     prefix: u32,
+    serial_mask: u32,
 }
 
 impl<T> Table<T> {
     /// `kind` is below 16, and differs between tables whose keys must not be taken for each other.
     pub fn new(kind: u8) -> Self {
+        Self::with_prefix(prefix_of(kind), SERIAL_BITS)
+    }
+
+    /// For tables that share a kind. Their keys have fewer bits of serial number, below prefixes that differ.
+    pub fn with_prefix(prefix: u32, serial_bits: u32) -> Self {
         const FIRST_SIZE: u32 = 4;
-        let prefix = TOP_BIT | u32::from(kind) << SERIAL_BITS;
         let slots = (0..FIRST_SIZE).map(|index| Slot::vacant(prefix | index)).collect();
-        Self { slots, vacant: (0..FIRST_SIZE).rev().collect(), prefix }
+        Self { slots, vacant: (0..FIRST_SIZE).rev().collect(), prefix, serial_mask: (1 << serial_bits) - 1 }
+    }
+
+    /// A power of two. The keys in use differ modulo this.
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
     }
 
     #[inline(always)]
@@ -152,7 +166,7 @@ impl<T> Table<T> {
     /// The next generation of `key`'s slot.
     #[inline(always)]
     fn successor(&self, key: u32) -> u32 {
-        self.prefix | key.wrapping_add(self.slots.len() as u32) & SERIAL_MASK
+        self.prefix | key.wrapping_add(self.slots.len() as u32) & self.serial_mask
     }
 
     /// Doubles a full table and returns a vacant index. Each slot splits in two: one half keeps the key, and the
@@ -160,12 +174,12 @@ impl<T> Table<T> {
     #[cold]
     fn grow(&mut self) -> u32 {
         let size = self.slots.len();
-        assert!(size < 1 << SERIAL_BITS, "more than {size} objects of one kind are in use");
+        assert!(size <= self.serial_mask as usize, "more than {size} objects of one kind are in use");
         for index in 0..size {
             // A reserved slot that is still empty moves as its key will.
             let held = self.slots[index].key;
             let key = if held as usize & (size - 1) == index { held } else { !held };
-            self.slots.push(Slot::vacant(self.prefix | key.wrapping_add(size as u32) & SERIAL_MASK));
+            self.slots.push(Slot::vacant(self.prefix | key.wrapping_add(size as u32) & self.serial_mask));
             let moves_up = key as usize & size != 0;
             if moves_up {
                 self.slots.swap(index, size + index);

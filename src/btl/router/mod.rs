@@ -31,6 +31,8 @@ pub struct Router {
     routes: Vec<Option<usize>>,
     fault: Option<String>,
     crowded: bool,
+    /// Whether a sleep has been prepared, and not cancelled.
+    has_sleepers: bool,
     /// Whether this is a forked child, to which its parent's peers are out of reach.
     is_detached: bool,
     tally: Tally,
@@ -39,6 +41,15 @@ pub struct Router {
 }
 
 impl Router {
+    pub fn channel(&self) -> u8 {
+        0
+    }
+
+    /// Makes the router of another channel.
+    pub fn open_channel(&self, channel: u8) -> Self {
+        unreachable!("no context names channel {channel}")
+    }
+
     /// Whether this host has more ranks than cores.
     #[inline(always)]
     pub fn is_crowded(&self) -> bool {
@@ -88,7 +99,7 @@ impl Router {
             Some(&Some(index)) => {
                 self.networks[index].try_send(peer, header, &payload).map(|()| self.tally.count_sent(peer))
             }
-            _ if peer == self.me => self.loopback.try_send(peer, header, payload),
+            _ if peer == self.me => self.loopback.try_send(peer, header, payload).inspect(|()| self.wake_sleepers()),
             _ => self
                 .logging(|pessimist, router| pessimist.try_send(router, peer, header, &payload))
                 .unwrap_or(Err(Full)),
@@ -147,6 +158,11 @@ impl Router {
         self.fault.as_deref()
     }
 
+    #[inline(always)]
+    pub fn has_fault(&self) -> bool {
+        self.fault.is_some()
+    }
+
     /// Ends the job at the next wait.
     pub fn fail(&mut self, fault: String) {
         self.fault.get_or_insert(fault);
@@ -172,7 +188,7 @@ impl Router {
         self.networks.iter_mut().for_each(|network| network.forget(peer));
     }
 
-    /// Whether frames from this process to itself await a poll. They wake no one.
+    /// Whether frames from this process to itself await a poll.
     pub fn has_own_frames(&self) -> bool {
         !self.loopback.is_empty()
     }
@@ -232,12 +248,18 @@ impl Router {
     /// Asks to be woken by any frame, by room toward the `blocked` peers, and by [`Router::wake`]. What happened before
     /// this call wakes no one, so look for work once more before sleeping.
     pub fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
+        self.has_sleepers = true;
         let sleep = match &self.pessimist {
             Some(pessimist) => self.sm.prepare_sleep(pessimist.blocked_lives(blocked)),
             None => self.sm.prepare_sleep(blocked),
         };
         self.networks.iter_mut().for_each(|network| network.prepare_sleep());
         sleep
+    }
+
+    /// Whether frames to `peer` go through shared memory.
+    pub fn has_ring_to(&self, peer: Peer) -> bool {
+        self.sm.is_connected(peer)
     }
 
     /// Whether [`Router::pull`] can work with a peer that is connected through shared memory. `None` for any other.
@@ -257,8 +279,17 @@ impl Router {
 
     /// Says that no thread sleeps or is about to, so that peers need not wake one.
     pub fn cancel_sleep(&mut self) {
+        self.has_sleepers = false;
         self.sm.cancel_sleep();
         self.networks.iter_mut().for_each(|network| network.cancel_sleep());
+    }
+
+    /// Wakes this process's sleeping threads, after an event that no frame announces.
+    #[inline(always)]
+    pub fn wake_sleepers(&self) {
+        if self.has_sleepers {
+            self.sm.wake(None);
+        }
     }
 
     /// Wakes the sleeping threads of this process or of a connected peer on this host, after a store to shared memory

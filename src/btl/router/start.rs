@@ -35,6 +35,7 @@ impl Router {
             routes,
             fault,
             crowded,
+            has_sleepers: false,
             is_detached,
             tally,
             pessimist,

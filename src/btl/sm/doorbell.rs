@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
-use super::sync::{AtomicU32, AtomicU64, fence, wait, wake_all};
+use ferrule_sys::sync::{AtomicU32, AtomicU64, fence, wait, wake_all};
 
 pub(super) const MAX_INBOXES: u32 = if cfg!(loom) { 64 } else { 16_384 };
 const WORDS: usize = MAX_INBOXES as usize / 64;

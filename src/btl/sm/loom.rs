@@ -11,8 +11,8 @@ use ::loom::thread;
 use super::cells::{Cells, Row};
 use super::doorbell::Doorbell;
 use super::ring::{Channel, Consumer, Producer, Ring};
-use super::sync::fence;
 use crate::{Header, Payload};
+use ferrule_sys::sync::fence;
 
 const LANE: usize = 512;
 

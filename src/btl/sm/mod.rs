@@ -14,7 +14,6 @@ mod pager;
 mod ring;
 mod segment;
 mod stores;
-mod sync;
 
 use std::io;
 use std::sync::Arc;

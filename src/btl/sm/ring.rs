@@ -11,8 +11,8 @@ use ferrule_sys::copy;
 
 use super::cells::{CellId, Cells};
 use super::stores::Stores;
-use super::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
 use crate::{Frame, Full, Header, Payload};
+use ferrule_sys::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
 
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;

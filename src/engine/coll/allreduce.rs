@@ -26,6 +26,10 @@ impl Collective for Allreduce {
         Family::Allreduce
     }
 
+    fn calls_program(&self) -> bool {
+        self.0.reducer.is_programs()
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::SetsUp

@@ -6,7 +6,7 @@ use ferrule_datatype::{Datatype, Predefined};
 
 use super::scratch::Span;
 use crate::handle::TypeHandle;
-use crate::{Buffer, Result, types, with};
+use crate::{Buffer, Result, types};
 
 pub struct Blocks(Layout);
 
@@ -48,7 +48,7 @@ impl Blocks {
         Ok(Self(match Span::of(&all) {
             Some(all) => Layout::Dense { all, len: all.len() / blocks.max(1) },
             None => {
-                let datatype = with(|engine| engine.datatype(datatype))?;
+                let datatype = crate::types::datatype(datatype)?;
                 Layout::Typed { base: base.expose_provenance(), count, datatype }
             }
         }))
@@ -67,7 +67,7 @@ impl Blocks {
     ) -> Result<Self> {
         let extent = match Predefined::dense_size(datatype.0) {
             Some(size) => size as i64,
-            None => with(|engine| engine.committed_datatype(datatype))?.extent() as i64,
+            None => crate::types::committed_datatype(datatype)?.extent() as i64,
         };
         let block = |(&count, &displacement): (&usize, &i64)| {
             let offset = displacement.checked_mul(extent).or((count == 0).then_some(0));

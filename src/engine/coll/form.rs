@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::board::{Board, Lease};
 use super::{Family, Team};
+use crate::Result;
 use crate::handle::{CommHandle, RequestHandle};
 use crate::request::{self, Status};
-use crate::{Result, wait, with};
+use crate::wait::{self, Owner};
 
 /// What the blocking form of a collective does about its communicator's board.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +23,11 @@ pub trait Collective: Send + Sync + 'static {
     fn family(&self) -> Family;
 
     fn run(&self, team: &Team) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether it has an operation of the program's own.
+    fn calls_program(&self) -> bool {
+        false
+    }
 
     /// The answer must follow from which call this is, and from nothing that may differ between members.
     #[inline(always)]
@@ -52,22 +58,32 @@ pub fn blocking(comm: CommHandle, collective: &impl Collective) -> Result<()> {
 
 #[inline(never)]
 fn by_messages(comm: CommHandle, collective: &impl Collective) -> Result<()> {
-    wait::block_on(collective.run(&with(|engine| Team::next(engine, comm))?.of(collective.family())))
+    wait::block_on(collective.run(&Team::next_of(comm, false)?.of(collective.family())))
+}
+
+/// The progress thread may run a collective that has none of the program's code in it.
+fn start(
+    owner: Owner,
+    calls_program: bool,
+    run: impl Future<Output = Result<Status>> + Send + 'static,
+) -> RequestHandle {
+    if calls_program { wait::start(owner, run) } else { wait::start_service(owner, run) }
 }
 
 pub fn nonblocking(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    let team = match with(|engine| Team::next(engine, comm)) {
-        Err(error) if error.is_from_failure() => return Ok(request::ended(comm.0, Err(error))),
+    let owner = comm.get()?.owner(comm);
+    let team = match Team::next_of(comm, false) {
+        Err(error) if error.is_from_failure() => return Ok(request::ended(owner, Err(error))),
         team => team?.of(collective.family()),
     };
-    Ok(wait::start(comm.0, async move { collective.run(&team).await.map(|()| Status::EMPTY) }))
+    Ok(start(owner, collective.calls_program(), async move { collective.run(&team).await.map(|()| Status::EMPTY) }))
 }
 
 pub fn persistent(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    let team = with(|engine| Team::next_persistent(engine, comm))?.of(collective.family());
-    let parts = Arc::new((collective, team));
-    Ok(request::persistent(comm.0, move || {
+    let (owner, team) = (comm.get()?.owner(comm), Team::next_of(comm, true)?.of(collective.family()));
+    let (calls_program, parts) = (collective.calls_program(), Arc::new((collective, team)));
+    Ok(request::persistent(owner, move || {
         let parts = Arc::clone(&parts);
-        Ok(wait::start(comm.0, async move { parts.0.run(&parts.1).await.map(|()| Status::EMPTY) }))
+        Ok(start(owner, calls_program, async move { parts.0.run(&parts.1).await.map(|()| Status::EMPTY) }))
     }))
 }

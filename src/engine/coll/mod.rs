@@ -47,7 +47,6 @@ pub use self::team::Team;
 #[derive(Default)]
 pub(crate) struct State {
     ops: op::Ops,
-    scratch: scratch::Pool,
     placement: hosts::Placement,
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::steps::{Batch, Steps};
 use super::{Blocks, Collective, Family, Team};
+use crate::Result;
 use crate::comm::topology::Topology;
 use crate::handle::CommHandle;
-use crate::{Result, with};
 
 pub struct NeighbourExchange {
     pub topology: Arc<Topology>,
@@ -15,7 +15,7 @@ pub struct NeighbourExchange {
 }
 
 pub fn topology_of(comm: CommHandle) -> Result<Arc<Topology>> {
-    let topology = with(|engine| engine.comm(comm).map(|comm| comm.topology.clone()))?;
+    let topology = comm.get()?.topology.clone();
     topology.ok_or_else(|| error!(Topology, "comm has no topology, so it has no neighbours"))
 }
 

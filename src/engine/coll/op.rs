@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferrule_datatype::Operation;
-use ferrule_sys::table::Table;
+use ferrule_sys::directory::{Directory, SharedTable};
 
 use crate::handle::{Handle, Kind, OpHandle, TypeHandle};
 use crate::{Result, with};
@@ -23,11 +23,13 @@ struct UserOp {
     commutes: bool,
 }
 
-pub(super) struct Ops(Table<UserOp>);
+static DIRECTORY: Directory<UserOp> = Directory::new();
+
+pub(super) struct Ops(SharedTable<UserOp>);
 
 impl Default for Ops {
     fn default() -> Self {
-        Self(Kind::Op.table())
+        Self(SharedTable::new(&DIRECTORY, Kind::Op as u8, &[]))
     }
 }
 
@@ -56,5 +58,6 @@ pub(super) fn function(handle: OpHandle) -> Result<Arc<UserFunction>> {
 }
 
 fn look_up<T>(handle: OpHandle, read: impl FnOnce(&UserOp) -> T) -> Result<T> {
-    with(|engine| engine.coll.ops.0.get(handle.0).map(read)).ok_or_else(|| handle.invalid())
+    // SAFETY: the program must not free a handle while it passes it.
+    unsafe { DIRECTORY.get(handle.0) }.map(read).ok_or_else(|| handle.invalid())
 }

@@ -28,11 +28,9 @@ pub enum Role {
 impl Place {
     #[inline(always)]
     pub fn of(handle: CommHandle) -> Result<Self> {
-        with(|engine| {
-            let comm = engine.comm(handle)?;
-            let (size, partners) = (comm.group().size(), comm.targets.size());
-            Ok(Self { comm: handle, rank: comm.rank, size, partners, is_inter: comm.local.is_some() })
-        })
+        let comm = handle.get()?;
+        let (size, partners) = (comm.group().size(), comm.targets.size());
+        Ok(Self { comm: handle, rank: comm.rank, size, partners, is_inter: comm.local.is_some() })
     }
 
     #[inline(always)]

@@ -83,6 +83,10 @@ impl Collective for Reduce {
         Family::Reduce
     }
 
+    fn calls_program(&self) -> bool {
+        self.reduction.reducer.is_programs()
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::IfPresent

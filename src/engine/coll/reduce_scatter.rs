@@ -121,6 +121,10 @@ impl Collective for ReduceScatter {
         Family::ReduceScatter
     }
 
+    fn calls_program(&self) -> bool {
+        self.reduction.reducer.is_programs()
+    }
+
     #[inline(always)]
     fn board_use(&self) -> BoardUse {
         BoardUse::SetsUp

@@ -8,7 +8,7 @@ use super::op::{self, UserFunction};
 use super::scratch::{LINE, Scratch, Span, pieces};
 use crate::handle::{OpHandle, TypeHandle};
 use crate::types::HeldType;
-use crate::{Buffer, Error, Result, types, with};
+use crate::{Buffer, Error, Result, types};
 
 /// How many packed bytes are laid out for a user's function at a time.
 const LAID_OUT: usize = 64 << 10;
@@ -49,7 +49,7 @@ impl Reducer {
 
     #[inline(never)]
     fn looked_up(op: OpHandle, handle: TypeHandle) -> Result<Self> {
-        let datatype = with(|engine| engine.committed_datatype(handle))?;
+        let datatype = crate::types::committed_datatype(handle)?;
         match Operation::from_code(op.0) {
             Some(operation) => {
                 let kernel = datatype.kernel(operation).filter(|_| is_reduction(operation));
@@ -57,7 +57,7 @@ impl Reducer {
             }
             None => {
                 let unit = datatype.size().max(1);
-                let (function, held) = (op::function(op)?, with(|engine| engine.hold_type(handle))?);
+                let (function, held) = (op::function(op)?, crate::types::hold(handle)?);
                 Ok(Self { unit, method: Method::User(User { function, handle, held }) })
             }
         }
@@ -66,6 +66,10 @@ impl Reducer {
     #[inline(always)]
     pub(super) fn unit(&self) -> usize {
         self.unit
+    }
+
+    pub(super) fn is_programs(&self) -> bool {
+        matches!(self.method, Method::User(_))
     }
 
     /// The most whole units that fit in `len` bytes, but at least one, in bytes.

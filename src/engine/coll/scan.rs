@@ -16,6 +16,10 @@ impl Collective for Scan {
         Family::Scan
     }
 
+    fn calls_program(&self) -> bool {
+        self.reduction.reducer.is_programs()
+    }
+
     async fn run(&self, team: &Team) -> Result<()> {
         let packed = self.reduction.pack();
         let (mut value, output) = (packed.input, packed.output);

@@ -1,12 +1,13 @@
 //! Packed bytes that collectives work on, and temporary memory for them. That memory is kept between calls, so it is
 //! neither zeroed nor faulted in again.
 
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use ferrule_sys::copy;
 
-use crate::{Buffer, with};
+use crate::Buffer;
 
 pub(super) const LINE: usize = 64;
 const KEPT_BUFFERS: usize = 8;
@@ -106,11 +107,17 @@ pub(super) fn pieces(len: usize, step: usize) -> impl Iterator<Item = Range<usiz
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "reached through spans")] MaybeUninit<[u8; LINE]>);
 
-/// Only the capacity of each vector is used.
-#[derive(Default)]
-pub(super) struct Pool(Vec<Vec<Line>>);
+thread_local! {
+    /// Memory for this thread's next collectives. Only the capacity of each vector is used.
+    static KEPT: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+}
 
-/// Uninitialised memory that starts on a cache line. It must outlive its spans, and not be dropped inside [`with`].
+/// Does nothing in a thread whose storage has gone, as it has when an exit handler calls MPI.
+fn with_kept<R: Default>(body: impl FnOnce(&mut Vec<Vec<Line>>) -> R) -> R {
+    KEPT.try_with(|kept| body(&mut kept.borrow_mut())).unwrap_or_default()
+}
+
+/// Uninitialised memory that starts on a cache line. It must outlive its spans.
 pub(super) struct Scratch {
     memory: Vec<Line>,
     span: Span,
@@ -121,8 +128,7 @@ impl Scratch {
         let lines = len.div_ceil(LINE);
         let mut memory = Vec::new();
         if lines > 0 {
-            memory = with(|engine| {
-                let kept = &mut engine.coll.scratch.0;
+            memory = with_kept(|kept| {
                 let fitting = kept.iter().rposition(|memory| memory.capacity() >= lines);
                 fitting.map(|index| kept.swap_remove(index)).or_else(|| kept.pop()).unwrap_or_default()
             });
@@ -149,8 +155,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         if (1..=LONGEST_KEPT / LINE).contains(&self.memory.capacity()) {
-            with(|engine| {
-                let kept = &mut engine.coll.scratch.0;
+            with_kept(|kept| {
                 if kept.len() < KEPT_BUFFERS {
                     kept.push(std::mem::take(&mut self.memory));
                 }

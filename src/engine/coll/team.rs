@@ -5,13 +5,21 @@ use std::sync::Arc;
 use ferrule_pml::{Context, Envelope};
 use ferrule_rte::Policy;
 
+use super::Family;
 use super::hosts::Layout;
-use super::{Family, PerComm};
-use crate::comm::Channel;
+use crate::channel::{Channel, ChannelId};
+use crate::comm::{Comm, Subcontext};
 use crate::group::Group;
 use crate::handle::CommHandle;
 use crate::p2p::Transfer;
-use crate::{Buffer, Engine, Error, Result};
+use crate::{Buffer, Engine, Error, Result, failure, with};
+
+/// Checks a communicator for a collective call, which may need no message and so would never meet a revocation.
+#[inline]
+pub(super) fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
+    crate::world::fork::require_own(comm)?;
+    channel.require_unrevoked(comm)
+}
 
 /// Holds all that it needs, so the operation goes on if the communicator is freed. Messages between two members keep
 /// their order, so several steps and several collectives can follow each other on one team.
@@ -31,45 +39,54 @@ impl Team {
         Self { envelope: Envelope { context, source: rank as i32, tag }, targets, local: None, layout: None }
     }
 
-    /// The team of the next collective on a communicator. Every member must call this once for each collective.
+    /// The team of the next collective on a communicator. Every member must call this, or [`Team::next_of`], once for each
+    /// collective.
     pub fn next(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
-        Self::numbered(engine, handle, Channel::Collective, |counts| &mut counts.started)
+        let (team, has_layout) =
+            engine.in_channel_of(handle, |comm, channel| Self::numbered(comm, channel, false))??;
+        if has_layout { Ok(team) } else { team.with_layout(engine, handle) }
     }
 
-    /// The team for all runs of a persistent collective. Members make these in one order, but may start them in any.
-    pub(super) fn next_persistent(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
-        Self::numbered(engine, handle, Channel::PersistentCollective, |counts| &mut counts.persistent)
-    }
-
+    /// The same outside the locks. Members make persistent collectives in one order, but may start them in any, so one
+    /// team serves all runs of each.
     #[inline]
-    fn numbered(
-        engine: &mut Engine,
-        handle: CommHandle,
-        channel: Channel,
-        counter: impl FnOnce(&mut PerComm) -> &mut u32,
-    ) -> Result<Self> {
-        engine.require_collective(handle)?;
-        let comm = engine.comm_mut(handle)?;
-        let counter = counter(&mut comm.collectives);
+    pub(super) fn next_of(handle: CommHandle, is_persistent: bool) -> Result<Self> {
+        let comm = handle.get()?;
+        failure::handle_pending_events(comm.channel());
+        let (team, has_layout) = comm.channel().with(|channel| Self::numbered(comm, channel, is_persistent))?;
+        if has_layout { Ok(team) } else { with(|engine| team.with_layout(engine, handle)) }
+    }
+
+    /// Also says whether the communicator's layout is known.
+    #[inline]
+    fn numbered(comm: &Comm, channel: &mut Channel, is_persistent: bool) -> Result<(Self, bool)> {
+        require_usable(comm, channel)?;
+        let state = comm.state(channel);
+        let (subcontext, counter) = match is_persistent {
+            false => (Subcontext::Collective, &mut state.started),
+            true => (Subcontext::PersistentCollective, &mut state.persistent),
+        };
         *counter = counter.wrapping_add(1);
         let tag = (*counter << Family::BITS & i32::MAX as u32) as i32;
-        let mut team = Self {
+        let team = Self {
             local: comm.local.clone(),
-            ..Self::new(comm.context(channel), tag, comm.rank, comm.targets.clone())
+            layout: state.layout.clone().flatten(),
+            ..Self::new(comm.context(subcontext), tag, comm.rank, comm.targets.clone())
         };
-        team.layout = match &comm.collectives.layout {
-            Some(layout) => layout.clone(),
-            None if team.local.is_some() => None,
-            None => team.find_layout(engine, handle)?,
-        };
-        Ok(team)
+        Ok((team, state.layout.is_some() || comm.local.is_some()))
     }
 
     #[cold]
-    fn find_layout(&self, engine: &mut Engine, handle: CommHandle) -> Result<Option<Arc<Layout>>> {
-        let runtime = &mut engine.pml.as_mut().expect("a communicator exists").router.runtime;
-        let layout = engine.coll.placement.layout(runtime, &self.targets, self.rank())?;
-        Ok(engine.comm_mut(handle)?.collectives.layout.insert(layout).clone())
+    fn with_layout(mut self, engine: &mut Engine, handle: CommHandle) -> Result<Self> {
+        let runtime = &mut engine.main.pml().router.runtime;
+        self.layout = engine.coll.placement.layout(runtime, &self.targets, self.rank())?;
+        engine.in_channel_of(handle, |comm, channel| comm.state(channel).layout = Some(self.layout.clone()))?;
+        Ok(self)
+    }
+
+    #[inline]
+    pub(crate) fn channel(&self) -> ChannelId {
+        ChannelId::of(self.envelope.context)
     }
 
     /// How the members lie on hosts, if the algorithms are to heed that.
@@ -78,7 +95,7 @@ impl Team {
         self.layout.as_deref()
     }
 
-    /// For a team from `next` or `next_persistent`, which is otherwise of [`Family::Creation`].
+    /// For a team from `next` or `next_of`, which is otherwise of [`Family::Creation`].
     #[inline(always)]
     pub(crate) fn of(mut self, family: Family) -> Self {
         self.envelope.tag |= family as i32;

@@ -1,7 +1,9 @@
 //! Duplicating communicators, making them from groups, and freeing them.
 
+use ferrule_pml::Context;
+
 use super::parties::Parties;
-use super::{Channel, Comm, hints};
+use super::{Comm, Subcontext, hints};
 use crate::group::Group;
 use crate::handle::{CommHandle, Handle, RequestHandle};
 use crate::info::Info;
@@ -14,23 +16,24 @@ use crate::{Engine, Result, wait, with};
 /// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
 /// one. So the duplicate shows the original as it is at the call.
 fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Future<Output = Result<()>> + use<>)> {
+    let owner = old.get()?.owner(old);
     let (parties, new) = with(|engine| {
         let parties = Parties::next(engine, old)?;
-        let (context, original) = (engine.mint_context(), engine.comm(old)?);
+        let (context, original) = (Context(parties.offer), engine.comm(old)?);
         let (local, remote) = (original.group().clone(), original.remote_group().cloned());
         let mut comm = Comm::new(context, original.rank, local, remote, original.session);
         comm.topology = original.topology.clone();
-        hints::apply(&mut comm, info);
+        hints::apply(&comm, info);
         let new = engine.add_comm(comm, parties.handler.clone());
         Result::Ok((parties, new))
     })?;
     let agreement = async move {
         let context = parties.context().await?;
-        with(|engine| engine.comm_mut(new).map(|comm| comm.context = context).map(|()| engine.catch_up(new)))
+        with(|engine| engine.complete_comm(new, |comm| comm.context = context))
     };
     if let Err(error) = attribute::copy_all(old, new) {
         // The other members' callbacks may have succeeded, and they count on this process's messages.
-        wait::in_background(async move { agreement.await.or(Ok(())) });
+        wait::in_background(owner.channel, async move { agreement.await.or(Ok(())) });
         discard(new);
         return Err(error);
     }
@@ -50,8 +53,8 @@ pub fn duplicate(old: CommHandle, info: &Info) -> Result<CommHandle> {
 }
 
 pub fn start_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, RequestHandle)> {
-    let (new, agreement) = begin_duplicate(old, info)?;
-    Ok((new, wait::start(old.0, async move { agreement.await.map(|()| Status::EMPTY) })))
+    let (owner, (new, agreement)) = (old.get()?.owner(old), begin_duplicate(old, info)?);
+    Ok((new, wait::start_service(owner, async move { agreement.await.map(|()| Status::EMPTY) })))
 }
 
 /// The ranks that the members of `group` have in `whole`.
@@ -71,7 +74,7 @@ pub fn subset(old: CommHandle, group: &Group) -> Result<CommHandle> {
         let mut context = parties.context().await?;
         // Revocation knows a communicator by its context, so disjoint groups must not share one.
         if parties.across.is_none() && ranks.len() < parties.group().size() {
-            context = Engine::meeting_context(&(context.0, ranks.first()));
+            context = Engine::meeting_context(&(context.0, ranks.first())).on_channel(context.channel());
         }
         let theirs = parties.hear_other_side(&ranks).await?;
         let remote = parties.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));
@@ -89,7 +92,8 @@ fn among(parties: Option<Parties>, info: &Info) -> Result<CommHandle> {
 pub fn subset_alone(old: CommHandle, group: &Group, tag: i32) -> Result<CommHandle> {
     let parties = with(|engine| {
         let comm = engine.intracomm(old, "comm")?;
-        let (group, context) = (comm.group().pick(ranks_within(group, comm.group())?), comm.context(Channel::Creation));
+        let (group, context) =
+            (comm.group().pick(ranks_within(group, comm.group())?), comm.context(Subcontext::Creation));
         let handler = engine.object(old)?.handler.clone();
         Result::Ok(Parties::meeting(engine, group, (context.0, tag), handler))
     })?;

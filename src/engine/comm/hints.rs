@@ -20,12 +20,12 @@ pub(crate) fn is_usable_memory(kind: &str) -> bool {
 }
 
 /// Takes the hints that we know and whose values make sense. Any other is ignored, as the standard asks.
-pub fn apply(comm: &mut Comm, info: &Info) {
+pub fn apply(comm: &Comm, info: &Info) {
     for (key, value) in info.iter() {
         let value = value.trim();
         let is_assertion = ASSERTIONS.contains(&key) && matches!(value, "true" | "false");
         if is_assertion || key == ASSERTED_MEMORY && value.split(',').all(is_usable_memory) {
-            comm.hints.set(key, value);
+            comm.hints().set(key, value);
         }
     }
 }
@@ -36,7 +36,7 @@ impl crate::Engine {
         let (comm, mut info) = (self.comm(handle)?, Info::default());
         ASSERTIONS.iter().for_each(|key| info.set(key, false));
         info.set(MEMORY_KINDS.0, self.memory_kinds(comm.session));
-        comm.hints.iter().for_each(|(key, value)| info.set(key, value));
+        comm.hints().iter().for_each(|(key, value)| info.set(key, value));
         Ok(info)
     }
 }

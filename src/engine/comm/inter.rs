@@ -3,7 +3,7 @@
 use ferrule_pml::Context;
 
 use super::parties::{Parties, swap};
-use super::{Channel, hints};
+use super::{Subcontext, hints};
 use crate::coll::verdict::announce;
 use crate::coll::{Team, share};
 use crate::group::{Group, Peer};
@@ -33,7 +33,10 @@ impl Bridge {
         let with_cards = job.is_none() || theirs[1..] != ours[1..];
         let roster = with(|engine| engine.write_roster(parties.group(), with_cards))?;
         let roster = swap(&self.team, self.partner, roster.as_bytes()).await?;
-        Ok([&ours[0].min(theirs[0]).to_ne_bytes(), roster.as_slice()].concat())
+        let least = Context(ours[0].min(theirs[0]));
+        // All that passes between jobs uses the main channel.
+        let context = if with_cards { least.on_channel(0) } else { least };
+        Ok([&context.0.to_ne_bytes(), roster.as_slice()].concat())
     }
 }
 
@@ -89,7 +92,7 @@ pub fn create(local: CommHandle, leader: i32, peer: Result<(CommHandle, i32)>, t
             };
             let is_stranger = parties.group().rank_of(peer).is_none();
             require!(is_stranger, Rank, "remote_leader is {partner}, which is a member of local_comm");
-            let team = Team::new(comm.context(Channel::Creation), tag, comm.rank, comm.targets.clone());
+            let team = Team::new(comm.context(Subcontext::Creation), tag, comm.rank, comm.targets.clone());
             Ok(Bridge { team, partner: partner as usize })
         })
     })
@@ -119,7 +122,7 @@ pub fn from_groups(local: Side, remote: Result<Side>, tag: &str, info: &Info, ha
         names.sort();
         Ok(Bridge::to(partner, Engine::meeting_context(&(tag, names))))
     })?;
-    with(|engine| engine.comm_mut(new).map(|comm| hints::apply(comm, info))).map(|()| new)
+    with(|engine| engine.comm(new).map(|comm| hints::apply(comm, info))).map(|()| new)
 }
 
 pub fn merge(old: CommHandle, high: bool) -> Result<CommHandle> {

@@ -1,5 +1,6 @@
-//! Communicators: their table, and the contexts that keep their messages apart.
+//! Communicators: their table, which any thread can read with no lock.
 
+mod context;
 pub mod create;
 pub mod hardware;
 pub mod hints;
@@ -9,47 +10,34 @@ pub(crate) mod roster;
 pub mod split;
 pub mod topology;
 
-use std::sync::Arc;
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bytemuck::Contiguous;
 use ferrule_pml::Context;
 use ferrule_rte::Job;
-use ferrule_sys::table::Table;
+use ferrule_sys::directory::{Directory, SharedTable};
 
+pub use self::context::Subcontext;
+pub(crate) use self::context::{Contexts, FIRST_SHARED_CONTEXT, SUBCONTEXTS};
 use self::topology::Topology;
+use crate::channel::{Channel, ChannelId};
 use crate::group::{Comparison, Group, Peer};
 use crate::handle::{CommHandle, Handle, Kind, SessionHandle};
 use crate::info::Info;
 use crate::object::errhandler::Handler;
+use crate::wait::Owner;
 use crate::world::Phase;
-use crate::{Engine, Error, Result, coll};
+use crate::{Engine, Error, Result, hooks, with};
 
-/// The uses of one communicator that must not match each other. Each has the context of the communicator plus this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u8)]
-pub enum Channel {
-    PointToPoint,
-    Collective,
-    /// Collective steps within one side of an intercommunicator.
-    LocalCollective,
-    PersistentCollective,
-    LocalPersistentCollective,
-    /// Communicator creation that is told apart by the program's tag, and not by the order of calls.
-    Creation,
-    /// The pairing of partitioned sends and receives.
-    Partitioned,
-    /// The barriers of `MPI_Finalize`. It is the last, and the only one that revocation spares.
-    Parting,
-}
+static DIRECTORY: Directory<Comm> = Directory::new();
 
-pub(crate) const CHANNELS: u64 = Channel::MAX_VALUE as u64 + 1;
-/// Lower contexts are those of the predefined communicators, and so are used by every job.
-pub(crate) const FIRST_SHARED_CONTEXT: u64 = 2 * CHANNELS;
-
-impl Channel {
-    pub(crate) fn of(context: Context) -> Self {
-        Self::from_integer((context.0 % CHANNELS) as u8).expect("each remainder is a channel")
-    }
+/// The communicator, window or file that a context belongs to.
+pub(crate) struct Scope<'a> {
+    pub(crate) name: String,
+    /// Whom ranks name.
+    pub(crate) members: &'a [Peer],
 }
 
 pub struct Comm {
@@ -57,20 +45,24 @@ pub struct Comm {
     pub rank: usize,
     /// Whom ranks in point-to-point calls name: the remote group of an intercommunicator, else the only group.
     pub(crate) targets: Group,
-    /// The same for the shortcuts, which check nothing else. It is empty once it is revoked or a member has failed.
-    pub(crate) quick_targets: Group,
+    /// How many of those the shortcuts may use, which check nothing else: none once it is revoked or a member has failed.
+    open_targets: AtomicUsize,
     /// How many of its failed members the program has acknowledged.
-    pub(crate) acknowledged: usize,
+    acknowledged: AtomicUsize,
     /// The local group, if this is an intercommunicator.
     pub(crate) local: Option<Group>,
     /// The session that it comes from, or null for the world model.
     pub(crate) session: SessionHandle,
-    pub(crate) hints: Info,
+    hints: Mutex<Info>,
     pub(crate) topology: Option<Arc<Topology>>,
-    pub(crate) collectives: coll::PerComm,
+    /// Its channel's lock guards this.
+    state: UnsafeCell<hooks::PerComm>,
     /// Counts the communicators that this process has made, from 1. The predefined ones have 0.
     birth: u64,
 }
+
+// SAFETY: `state` is reached only with the channel in hand.
+unsafe impl Sync for Comm {}
 
 impl Comm {
     /// `context` must come from one member's [`Engine::mint_context`]. `local` must hold this process at `rank`.
@@ -88,21 +80,66 @@ impl Comm {
         Self {
             context,
             rank,
-            quick_targets: targets.clone(),
-            acknowledged: 0,
+            open_targets: AtomicUsize::new(targets.size()),
+            acknowledged: AtomicUsize::new(0),
             targets,
             local,
             session,
-            hints: Info::default(),
+            hints: Mutex::default(),
             topology: None,
-            collectives: Default::default(),
+            state: Default::default(),
             birth: 0,
         }
     }
 
     #[inline(always)]
-    pub(crate) fn context(&self, channel: Channel) -> Context {
-        Context(self.context.0 + channel as u64)
+    pub(crate) fn context(&self, subcontext: Subcontext) -> Context {
+        Context(self.context.0 & !(SUBCONTEXTS - 1) | subcontext as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn channel(&self) -> ChannelId {
+        ChannelId::of(self.context)
+    }
+
+    /// For its requests. `handle` is its own.
+    #[inline(always)]
+    pub(crate) fn owner(&self, handle: CommHandle) -> Owner {
+        Owner { number: handle.0, channel: self.channel() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn state<'a>(&'a self, channel: &'a mut Channel) -> &'a mut hooks::PerComm {
+        assert!(channel.id == self.channel());
+        // SAFETY: the reference lasts no longer than the only one to the channel.
+        unsafe { &mut *self.state.get() }
+    }
+
+    /// The process that a rank names, unless the shortcuts are closed.
+    #[inline(always)]
+    pub(crate) fn shortcut_peer(&self, rank: i32) -> Option<Peer> {
+        let rank = rank as u32 as usize;
+        // SAFETY: the count is that of the targets, or 0.
+        (rank < self.open_targets.load(Relaxed)).then(|| unsafe { *self.targets.peers().get_unchecked(rank) })
+    }
+
+    /// Whether it has neither been revoked nor lost a member.
+    #[inline(always)]
+    pub(crate) fn is_open(&self) -> bool {
+        self.open_targets.load(Relaxed) > 0
+    }
+
+    pub(crate) fn hints(&self) -> MutexGuard<'_, Info> {
+        self.hints.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn acknowledged(&self) -> usize {
+        self.acknowledged.load(Relaxed)
+    }
+
+    /// Returns how many failures are acknowledged now.
+    pub(crate) fn acknowledge(&self, count: usize) -> usize {
+        self.acknowledged.fetch_max(count, Relaxed).max(count)
     }
 
     /// Gives a communicator that has not been used other members, as [`Comm::new`] takes them.
@@ -110,11 +147,9 @@ impl Comm {
         *self = Self { birth: self.birth, ..Self::new(context, rank, local, remote, self.session) };
     }
 
-    pub(crate) fn close_shortcuts_if(&mut self, is_hit: bool) {
-        if is_hit {
-            self.quick_targets = Group::default();
-            self.collectives.drop_board();
-        }
+    fn close(&self, channel: &mut Channel) {
+        self.open_targets.store(0, Relaxed);
+        hooks::comm_closed(self.state(channel));
     }
 
     /// Of both groups.
@@ -128,7 +163,7 @@ impl Comm {
 
     /// Whether a message with this context belongs to the communicator.
     pub(crate) fn owns(&self, context: Context) -> bool {
-        context.0.wrapping_sub(self.context.0) < CHANNELS
+        context.0.wrapping_sub(self.context.0) < SUBCONTEXTS
     }
 
     /// The group that holds this process.
@@ -152,26 +187,35 @@ impl Comm {
 }
 
 pub(crate) struct Comms {
-    pub(crate) table: Table<Comm>,
-    pub(crate) next_context: u64,
+    pub(crate) table: SharedTable<Comm>,
+    pub(crate) contexts: Contexts,
     made: u64,
 }
 
 impl Default for Comms {
     fn default() -> Self {
-        Self {
-            table: Kind::Comm.table().reserve(CommHandle::WORLD.0).reserve(CommHandle::SELF.0),
-            next_context: 0,
-            made: 0,
-        }
+        let table = SharedTable::new(&DIRECTORY, Kind::Comm as u8, &[CommHandle::WORLD.0, CommHandle::SELF.0]);
+        Self { table, contexts: Contexts::default(), made: 0 }
     }
 }
 
-impl Comms {
-    /// Gives this process a range of 2^40 contexts. The ranges of one job's ranks never overlap; those of two jobs lie
-    /// at unrelated places among 2^63. The top bit keeps them all from the contexts of the predefined communicators.
-    pub(crate) fn seed_contexts(&mut self, job: &Job) {
-        self.next_context = (job.id & !(CHANNELS - 1)).wrapping_add(u64::from(job.rank) << 40);
+impl CommHandle {
+    /// Needs no lock at the start of a call, since the program must not free a handle while it passes it. Later, another
+    /// thread may have freed it, and a look-up must be inside the engine or the communicator's channel.
+    #[inline(always)]
+    pub(crate) fn find(&self) -> Option<&Comm> {
+        // SAFETY: removal takes both of those locks.
+        unsafe { DIRECTORY.get(self.0) }
+    }
+
+    /// For the start of a call, outside the locks.
+    #[inline(always)]
+    pub fn get(&self) -> Result<&Comm> {
+        #[cold]
+        fn refuse(handle: CommHandle) -> Error {
+            no_such_comm(handle, with(|engine| engine.phase()))
+        }
+        self.find().ok_or_else(|| refuse(*self))
     }
 }
 
@@ -181,9 +225,43 @@ impl Engine {
         self.comms.table.get(handle.0).ok_or_else(|| no_such_comm(handle, self.phase()))
     }
 
-    pub fn comm_mut(&mut self, handle: CommHandle) -> Result<&mut Comm> {
-        let phase = self.phase();
-        self.comms.table.get_mut(handle.0).ok_or_else(|| no_such_comm(handle, phase))
+    /// Runs `body` inside the communicator's channel.
+    pub(crate) fn in_channel_of<R>(
+        &mut self,
+        handle: CommHandle,
+        body: impl FnOnce(&Comm, &mut Channel) -> R,
+    ) -> Result<R> {
+        let comm = self.comms.table.get(handle.0).ok_or_else(|| no_such_comm(handle, self.phase()))?;
+        Ok(self.main.on(comm.channel(), |channel| body(comm, channel)))
+    }
+
+    /// Gives its context or its members to a communicator that the program may not use yet.
+    pub(crate) fn complete_comm(&mut self, handle: CommHandle, change: impl FnOnce(&mut Comm)) -> Result<()> {
+        let before = self.comm(handle)?.channel();
+        // SAFETY: no call has been given the handle.
+        change(unsafe { self.comms.table.get_mut(handle.0) }.expect("the handle has been checked"));
+        self.comms.contexts.count_comm(before, -1);
+        self.admit(handle);
+        Ok(())
+    }
+
+    /// Makes ready for a communicator that has just got its context or members, of which there may be news already.
+    fn admit(&mut self, handle: CommHandle) {
+        let comm = self.comms.table.get(handle.0).expect("it has just been stored");
+        self.comms.contexts.count_comm(comm.channel(), 1);
+        self.main.open(comm.channel());
+        self.main.on(comm.channel(), |channel| {
+            if channel.require_unrevoked(comm).is_err() || channel.failed_members(comm).next().is_some() {
+                comm.close(channel);
+            }
+        });
+    }
+
+    /// Closes the shortcuts of the communicators that a failure or a revocation has hit.
+    pub(crate) fn close_comms(&mut self, is_hit: impl Fn(&Comm) -> bool) {
+        for (_, comm) in self.comms.table.iter().filter(|(_, comm)| is_hit(comm)) {
+            self.main.on(comm.channel(), |channel| comm.close(channel));
+        }
     }
 
     /// The communicator that `argument` names, which must have one group.
@@ -199,43 +277,32 @@ impl Engine {
         remote.ok_or_else(|| error!(Comm, "{argument} is an intracommunicator, but must be an intercommunicator"))
     }
 
-    /// A context that nothing has used, for one member of a new communicator to tell the others. No agreement is
-    /// needed, and messages that arrive before a member has made the communicator simply wait as unexpected.
-    pub(crate) fn mint_context(&mut self) -> Context {
-        self.comms.next_context = self.comms.next_context.wrapping_add(CHANNELS);
-        Context(self.comms.next_context | 1 << 63)
-    }
-
-    /// A context on which processes that share no communicator can meet, because each computes it from the same `key`.
-    /// It lies apart from minted and predefined ones.
-    pub(crate) fn meeting_context(key: &impl std::hash::Hash) -> Context {
-        Context((ferrule_sys::host::digest(key) >> 2 | 1 << 62) & !(CHANNELS - 1))
-    }
-
     pub(crate) fn add_comm(&mut self, comm: Comm, handler: Handler) -> CommHandle {
         self.comms.made += 1;
         let handle = CommHandle(self.comms.table.insert(Comm { birth: self.comms.made, ..comm }));
         self.objects.register(handle, "", handler);
-        self.catch_up(handle);
+        self.admit(handle);
         handle
     }
 
     /// Forgets the handle. Operations that are under way go on, since they hold what they need.
-    pub(crate) fn remove_comm(&mut self, handle: CommHandle) -> Option<Comm> {
-        self.see_off(handle);
-        self.comms.table.remove(handle.0)
+    pub(crate) fn remove_comm(&mut self, handle: CommHandle) -> Option<Box<Comm>> {
+        let channel = self.comms.table.get(handle.0)?.channel();
+        self.see_off(handle, channel);
+        self.comms.contexts.count_comm(channel, -1);
+        self.main.on(channel, |_| self.comms.table.remove(handle.0))
     }
 
     pub(crate) fn add_predefined_comms(&mut self) {
         let Job { rank, size, .. } = self.pml().router.runtime.job;
         let world = Comm::new(Context(0), rank as usize, (0..size).map(Peer).collect(), None, SessionHandle::NULL);
-        let alone = Comm::new(Context(CHANNELS), 0, [Peer(rank)].into_iter().collect(), None, SessionHandle::NULL);
+        let alone = Comm::new(Context(SUBCONTEXTS), 0, [Peer(rank)].into_iter().collect(), None, SessionHandle::NULL);
         for (handle, name, comm) in
             [(CommHandle::WORLD, "MPI_COMM_WORLD", world), (CommHandle::SELF, "MPI_COMM_SELF", alone)]
         {
             self.comms.table.insert_at(handle.0, comm);
             self.objects.register(handle, name, Handler::initial());
-            self.catch_up(handle);
+            self.admit(handle);
         }
     }
 

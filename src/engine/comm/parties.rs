@@ -28,7 +28,8 @@ impl Parties {
             Some(group) => (team.local_side(group), Some(team)),
             None => (team, None),
         };
-        Ok(Self { local, across, handler, offer: engine.mint_context().0 })
+        let members = across.iter().chain([&local]).flat_map(|team| team.group().peers()).copied();
+        Ok(Self { offer: engine.mint_comm_context(members).0, local, across, handler })
     }
 
     /// The members of `group`, who meet on a context made from its members and `key`. `None` if we are not one.
@@ -38,10 +39,10 @@ impl Parties {
         key: impl std::hash::Hash,
         handler: Handler,
     ) -> Option<Self> {
-        let rank = group.rank_of(engine.pml.as_ref()?.me())?;
+        let rank = group.rank_of(engine.main.pml.as_ref()?.me())?;
         let context = Engine::meeting_context(&(key, engine.names(&group)));
-        let local = Team::new(context, 0, rank, group);
-        Some(Self { local, across: None, handler, offer: engine.mint_context().0 })
+        let offer = engine.mint_comm_context(group.peers().iter().copied()).0;
+        Some(Self { local: Team::new(context, 0, rank, group), across: None, handler, offer })
     }
 
     pub(crate) fn group(&self) -> &Group {

@@ -105,10 +105,10 @@ pub fn by_type(
     let parties = with(|engine| Parties::next(engine, old))?;
     let (new, way) = wait::block_on(split_by(parties, key, colours))?;
     with(|engine| {
-        let Ok(comm) = engine.comm_mut(new) else { return Ok((new, None)) };
+        let Ok(comm) = engine.comm(new) else { return Ok((new, None)) };
         let chosen = Resource::ALL.get(way).copied().filter(|_| kind == Some(SplitType::HardwareUnguided));
         hints::apply(comm, info);
-        chosen.inspect(|resource| comm.hints.set(RESOURCE_KEY, resource.uri()));
+        chosen.inspect(|resource| comm.hints().set(RESOURCE_KEY, resource.uri()));
         Ok((new, chosen))
     })
 }

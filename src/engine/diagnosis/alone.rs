@@ -25,7 +25,7 @@ impl State {
 
 impl Engine {
     pub(super) fn is_own_judge(&self) -> bool {
-        let knows_no_one = self.pml.as_ref().is_some_and(|pml| pml.router.runtime.processes.count() == 1);
+        let knows_no_one = self.main.pml.as_ref().is_some_and(|pml| pml.router.runtime.processes.count() == 1);
         knows_no_one && OnDeadlock::current() != OnDeadlock::Off && !self.diagnosis.alone.has_warned
     }
 

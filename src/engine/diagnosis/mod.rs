@@ -20,8 +20,8 @@ use ferrule_rte::{Peer, Pmi, Policy};
 pub(crate) use self::polling::polled_in_vain;
 #[doc(hidden)]
 pub use self::stack::{CALL_NAMERS, linkme};
-pub(crate) use self::wording::{Scope, Subject};
 use crate::state::with_unless_stuck;
+use crate::wait::Subject;
 use crate::{Engine, with};
 
 #[derive(Default)]
@@ -125,7 +125,7 @@ impl Engine {
     }
 
     fn watcher(&mut self) -> Option<&mut Pmi> {
-        let runtime = &mut self.pml.as_mut()?.router.runtime;
+        let runtime = &mut self.main.pml.as_mut()?.router.runtime;
         let is_wanted = runtime.job.own_launcher && OnDeadlock::current() != OnDeadlock::Off;
         runtime.launcher.pmi().filter(|pmi| is_wanted && pmi.takes_notices())
     }
@@ -187,8 +187,8 @@ impl Engine {
             None => "cannot count its threads",
             Some(threads) if threads != self.diagnosis.sleepers.len() => "has threads that are not waiting in MPI",
             _ if self.dynamic.has_open_port() => "has an open port",
-            _ if self.pml().awaits_network() => "has data on its way through a network",
-            _ => signals::doubt(self.requests.has_unfinished_generalized(), Policy::current() != Policy::Abort)?,
+            _ if self.main.any_pml(|pml| pml.awaits_network()) => "has data on its way through a network",
+            _ => signals::doubt(self.main.requests.has_unfinished_generalized(), Policy::current() != Policy::Abort)?,
         };
         Some(reason.into())
     }

@@ -51,7 +51,7 @@ pub(crate) fn polled_in_vain(polls: u32) {
 impl Engine {
     /// Whether the program does little but poll. `None` if it is too soon to tell.
     fn sample_streak(&mut self, polls: u32) -> Option<bool> {
-        let (now, activity) = (Instant::now(), self.pml.as_ref()?.activity());
+        let (now, activity) = (Instant::now(), self.main.map_all(|channel| channel.activity()).sum());
         if self.diagnosis.polling.activity != activity {
             self.end_streak();
             self.diagnosis.polling.activity = activity;

@@ -1,37 +1,19 @@
 //! Puts into words what a wait needs, and which messages lie unreceived.
 
-use ferrule_pml::{Context, Envelope, OperationId};
+use ferrule_pml::{Context, Envelope};
 use ferrule_rte::diagnosis::{Party, Phrase};
 
+use crate::channel::Channel;
 use crate::coll::Family;
-use crate::comm::{Channel, Comm};
+use crate::comm::{Comm, Scope, Subcontext};
 use crate::group::Peer;
 use crate::handle::{CommHandle, RequestHandle};
+use crate::wait::Subject;
 use crate::{ANY_TAG, Engine};
 
 const MOST_PHRASES: usize = 3;
 /// Queues may hold millions. Only so many entries are looked at.
 const MOST_EXAMINED: usize = 256;
-
-/// What a wait is for, as far as its caller can say at no cost.
-#[derive(Clone, Copy)]
-pub(crate) enum Subject {
-    /// Whatever is pending.
-    Any,
-    Operation(OperationId),
-    Request(RequestHandle),
-    /// A message that this pattern accepts.
-    Message(Envelope),
-    /// The lock of a member of the window with this context.
-    Lock(Context, usize),
-}
-
-/// The communicator, window or file that a context belongs to.
-pub(crate) struct Scope<'a> {
-    pub(crate) name: String,
-    /// Whom ranks name.
-    pub(crate) members: &'a [Peer],
-}
 
 fn plain(words: String) -> Phrase {
     Phrase { before: words, peer: None, after: String::new() }
@@ -49,14 +31,23 @@ fn select(phrases: impl Iterator<Item = Phrase>) -> Vec<Phrase> {
 }
 
 impl Engine {
-    pub(super) fn needs(&self, subject: Subject) -> Vec<Phrase> {
-        let Some(pml) = &self.pml else { return Vec::new() };
+    /// Some of the unfinished operations of each channel.
+    fn all_pending(&mut self) -> Vec<(Envelope, Option<Peer>)> {
+        let mut pending = Vec::new();
+        self.main.each_pml(|pml| pending.extend(pml.all_pending().take(MOST_EXAMINED)));
+        pending
+    }
+
+    fn need_of_request(&mut self, handle: RequestHandle) -> Option<Phrase> {
+        let pending = |channel: &mut Channel| channel.pml.as_ref()?.pending(channel.operation_behind(handle)?);
+        self.main.on(handle.channel(), pending).map(|pending| self.need(pending))
+    }
+
+    pub(super) fn needs(&mut self, subject: Subject) -> Vec<Phrase> {
         let awaited = match subject {
             Subject::Any => None,
-            Subject::Operation(id) => pml.pending(id).map(|pending| self.need(pending)),
-            Subject::Request(handle) => {
-                self.operation_behind(handle).and_then(|id| pml.pending(id)).map(|pending| self.need(pending))
-            }
+            Subject::Operation(id) => self.need_of_request(id.into()),
+            Subject::Request(handle) => self.need_of_request(handle),
             Subject::Message(envelope) => Some(self.need((envelope, None))),
             Subject::Lock(context, rank) => self.window_scope(context).map(|scope| Phrase {
                 before: "the lock of ".into(),
@@ -64,9 +55,13 @@ impl Engine {
                 after: format!(" on {}", scope.name),
             }),
         };
-        let boards = self.comms.table.iter().filter(|(_, comm)| comm.collectives.is_on_board());
-        let boards = boards.map(|(key, comm)| plain(format!("the other ranks of {}", self.scope_of(key, comm).name)));
-        let mut pending: Vec<_> = pml.all_pending().take(MOST_EXAMINED).collect();
+        let mut pending = self.all_pending();
+        let is_on_board =
+            |(_, comm): &(u32, &Comm)| self.main.on(comm.channel(), |channel| comm.state(channel).is_on_board());
+        let boards: Vec<_> = self.comms.table.iter().filter(is_on_board).collect();
+        let boards = boards
+            .into_iter()
+            .map(|(key, comm)| plain(format!("the other ranks of {}", self.scope_of(key, comm).name)));
         // A blocking collective has no subject, so its operations go first.
         pending.sort_by_cached_key(|(envelope, _)| self.is_programs(envelope.context));
         pending.dedup();
@@ -94,10 +89,11 @@ impl Engine {
     }
 
     /// Unreceived messages, with those first that a pending receive misses in the fewest ways.
-    pub(super) fn near_misses(&self) -> Vec<Phrase> {
-        let Some(pml) = &self.pml else { return Vec::new() };
-        let receives = pml.all_pending().filter_map(|(pattern, dest)| dest.is_none().then_some(pattern));
-        let wanted: Vec<_> = receives.take(MOST_EXAMINED).collect();
+    pub(super) fn near_misses(&mut self) -> Vec<Phrase> {
+        let mut held = Vec::new();
+        self.main.each_pml(|pml| held.extend(pml.unreceived().take(MOST_EXAMINED)));
+        let wanted: Vec<_> =
+            self.all_pending().into_iter().filter_map(|(pattern, dest)| dest.is_none().then_some(pattern)).collect();
         let distance = |held: &Envelope| {
             let misses = |pattern: &Envelope| {
                 let differs = |wanted, held| u8::from(wanted >= 0 && wanted != held);
@@ -112,7 +108,7 @@ impl Engine {
             let is_same_call = |pattern: &Envelope| Envelope { source: held.source, ..*pattern } == *held;
             !self.is_programs(held.context) && wanted.iter().any(is_same_call)
         };
-        let mut held: Vec<_> = pml.unreceived().take(MOST_EXAMINED).filter(|(held, _)| !is_early(held)).collect();
+        held.retain(|(held, _)| !is_early(held));
         held.sort_by_cached_key(|(held, _)| (!self.is_programs(held.context), distance(held)));
         select(held.into_iter().filter_map(|(envelope, from)| self.unreceived(envelope, from)))
     }
@@ -120,11 +116,11 @@ impl Engine {
     fn unreceived(&self, envelope: Envelope, from: Peer) -> Option<Phrase> {
         let (key, comm) = self.comm_owning(envelope.context)?;
         let name = self.scope_of(key, comm).name;
-        if envelope.context == comm.context(Channel::Collective) {
+        if envelope.context == comm.context(Subcontext::Collective) {
             return Some(plain(format!("an unreceived message of {} on {name}", Family::name_in(envelope.tag))));
         }
-        let process = self.pml.as_ref()?.router.runtime.processes.name(from);
-        (envelope.context == comm.context(Channel::PointToPoint)).then(|| Phrase {
+        let process = self.main.pml.as_ref()?.router.runtime.processes.name(from);
+        (envelope.context == comm.context(Subcontext::PointToPoint)).then(|| Phrase {
             before: "an unreceived message from ".into(),
             peer: Some(Party { rank: envelope.source as u64, process }),
             after: format!(" with tag {} on {name}", envelope.tag),
@@ -132,13 +128,13 @@ impl Engine {
     }
 
     fn party(&self, scope: &Scope, rank: usize) -> Option<Party> {
-        let process = self.pml.as_ref()?.router.runtime.processes.name(*scope.members.get(rank)?);
+        let process = self.main.pml.as_ref()?.router.runtime.processes.name(*scope.members.get(rank)?);
         Some(Party { rank: rank as u64, process })
     }
 
     /// Whether the program's own sends and receives use this context.
     fn is_programs(&self, context: Context) -> bool {
-        self.comm_owning(context).is_some_and(|(_, comm)| comm.context(Channel::PointToPoint) == context)
+        self.comm_owning(context).is_some_and(|(_, comm)| comm.context(Subcontext::PointToPoint) == context)
     }
 
     fn comm_owning(&self, context: Context) -> Option<(u32, &Comm)> {

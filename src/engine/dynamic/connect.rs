@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 
 use super::port::{self, Address, LONGEST_NAME, Port};
+use crate::channel::ChannelId;
 use crate::coll::Team;
 use crate::comm::inter::{self, Bridge};
 use crate::comm::parties::Parties;
@@ -54,13 +55,14 @@ impl Step {
     fn post(self, to: Peer, context: Context, bytes: &[u8]) -> Result<()> {
         with(|engine| engine.pml().router.connect(to)).map_err(|cause| error!(Port, "{cause}"))?;
         let (team, bytes) = (Team::new(context, self as i32, 0, [to].into_iter().collect()), bytes.to_vec());
-        wait::in_background(async move { team.send_slice(0, &bytes).await.or(Ok(())) });
+        wait::in_background(ChannelId::MAIN, async move { team.send_slice(0, &bytes).await.or(Ok(())) });
         Ok(())
     }
 
     fn await_on(self, context: Context, go_on: impl FnMut() -> Result<()>) -> Result<Vec<u8>> {
         let mut arrival = pin!(p2p::receive_vec(ferrule_pml::ANYONE, self.envelope(context)));
-        let arrived = || wait::poll_once(arrival.as_mut()).map(|message| Ok(message?.1)).transpose();
+        let arrived =
+            || wait::ThreadWaiter::default().poll(arrival.as_mut()).ok().map(|message| Ok(message?.1)).transpose();
         watch(arrived, go_on)
     }
 }

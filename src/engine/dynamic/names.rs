@@ -16,7 +16,7 @@ impl Engine {
         self.require_session()?;
         let len = service.len();
         require!((1..=LONGEST_NAME).contains(&len), Arg, "service_name has {len} characters, but must have 1 to 255");
-        let runtime = &mut self.pml.as_mut().expect("a session is open").router.runtime;
+        let runtime = &mut self.main.pml.as_mut().expect("a session is open").router.runtime;
         match runtime.launcher.pmi() {
             Some(pmi) => Ok(Directory::Launcher(pmi)),
             None if runtime.job.size == 1 => Ok(Directory::Own(&mut self.dynamic.services)),

@@ -58,7 +58,7 @@ pub(crate) fn take_leave(session: SessionHandle) -> Result<()> {
         let mut barrier = pin!(coll::barrier(&team));
         let met = wait::block_on(poll_fn(|waker| {
             // After a failure the members may not have the same communicators, so jobs part without waiting.
-            with(|engine| engine.has_failures().then(|| engine.abandon_here(context, 1)));
+            with(|engine| engine.main.has_failures().then(|| engine.main.abandon_here(context, 1)));
             barrier.as_mut().poll(waker)
         }));
         met.or_else(|error| if error.is_from_failure() { Ok(()) } else { Err(error) })
@@ -69,11 +69,12 @@ pub(crate) fn take_leave(session: SessionHandle) -> Result<()> {
 pub fn disconnect(handle: CommHandle) -> Result<()> {
     create::empty_out(handle)?;
     let (team, comm) = with(|engine| {
-        let (circle, context) = (engine.circle(handle)?, engine.comm(handle)?.context(crate::comm::Channel::Creation));
+        let (circle, context) =
+            (engine.circle(handle)?, engine.comm(handle)?.context(crate::comm::Subcontext::Creation));
         let team = engine.circle_team(&circle, Engine::meeting_context(&context.0));
         engine.dynamic.parent.take_if(|parent| *parent == handle);
         Result::Ok((team, engine.remove_comm(handle).expect("the handle has been checked")))
     })?;
-    wait::until(|engine| (!engine.pml().is_sending(|context| comm.owns(context))).then_some(()));
+    wait::until(|engine| (!engine.main.any_pml(|pml| pml.is_sending(|context| comm.owns(context)))).then_some(()));
     wait::block_on(coll::barrier(&team))
 }

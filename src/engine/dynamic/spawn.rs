@@ -37,7 +37,7 @@ impl Command {
 
 impl Engine {
     fn launch(&mut self, programs: &[ferrule_rte::Program], port: &str) -> ferrule_rte::Result<()> {
-        let spawner = self.pml.as_mut().expect("a port shows a session").router.runtime.spawner()?;
+        let spawner = self.main.pml.as_mut().expect("a port shows a session").router.runtime.spawner()?;
         // The children must find the names that we published before we had a launcher.
         for (service, port) in self.dynamic.services.drain() {
             spawner.publish_name(&service, &port)?;

@@ -44,7 +44,7 @@ impl Engine {
 
     /// Warns, if this rank could be restarted, that it no longer can. `reason` follows the word "because".
     pub(crate) fn forgo_replay(&mut self, reason: &str) {
-        self.pml.iter_mut().for_each(|pml| pml.router.forgo_replay(reason));
+        self.main.pml.iter_mut().for_each(|pml| pml.router.forgo_replay(reason));
     }
 
     #[cold]
@@ -56,7 +56,7 @@ impl Engine {
 
     /// Fails if ranks may be restarted, since another job would not understand that.
     pub(crate) fn require_no_replay(&self) -> Result<()> {
-        let is_logging = self.pml.as_ref().is_some_and(|pml| pml.router.is_logging());
+        let is_logging = self.main.pml.as_ref().is_some_and(|pml| pml.router.is_logging());
         require!(
             !is_logging,
             UnsupportedOperation,

@@ -111,7 +111,7 @@ impl Datarep {
             }
             _ => return Ok(Represented { buffer: items.buffer, converter: None }),
         };
-        let held = with(|engine| engine.hold_type(items.datatype))?;
+        let held = crate::types::hold(items.datatype)?;
         let len = self.lay_out(held.datatype())?.size().saturating_mul(items.count);
         let mut converter = Box::new(Converter { user, items, held, file_bytes: zeros(len)? });
         if direction == Direction::Write {

@@ -35,7 +35,7 @@ pub use self::position::Whence;
 use self::shared_pointer::SharedPointer;
 use self::view::View;
 use crate::coll::Team;
-use crate::diagnosis::Scope;
+use crate::comm::Scope;
 use crate::group::Group;
 use crate::handle::{FileHandle, Handle, Kind, SessionHandle};
 use crate::request::Status;

@@ -94,7 +94,7 @@ pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Inf
         let handler = engine.object(FileHandle::NULL)?.handler.clone();
         let handle = FileHandle(engine.io.files.insert(file));
         engine.objects.register(handle, "", handler);
-        if engine.has_failures() {
+        if engine.main.has_failures() {
             engine.fail_files();
         }
         Ok(handle)
@@ -105,9 +105,9 @@ impl Engine {
     /// Ends the collective calls on the files that have lost a member. The program cannot revoke a file, so it could
     /// not release a rank that waits for one whose open has failed.
     pub(crate) fn fail_files(&mut self) {
-        let files = self.io.files.iter().filter(|(_, file)| self.has_lost_a_member(&file.group));
+        let files = self.io.files.iter().filter(|(_, file)| self.main.has_lost_a_member(&file.group));
         for context in files.map(|(_, file)| file.context).collect::<Vec<_>>() {
-            self.abandon_here(context, 1);
+            self.main.abandon_here(context, 1);
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{Amode, File, agree};
 use crate::handle::TypeHandle;
 use crate::info::Info;
 use crate::types::HeldType;
-use crate::{Result, wait, with};
+use crate::{Result, types, wait, with};
 
 pub(super) struct View {
     displacement: usize,
@@ -39,7 +39,7 @@ impl View {
     ) -> Result<Self> {
         let datarep = Datarep::named(datarep)?;
         let lay_out = |handle, argument: &str| {
-            let found = with(|engine| Result::Ok((engine.committed_datatype(handle)?, engine.hold_type(handle)?)));
+            let found = types::committed_datatype(handle).and_then(|datatype| Ok((datatype, types::hold(handle)?)));
             let (datatype, held) =
                 found.map_err(|error| error!(Type, "{}", error.message().replacen("datatype", argument, 1)))?;
             let laid_out = datarep.lay_out(&datatype)?;
@@ -190,7 +190,7 @@ impl File {
     }
 
     pub fn type_extent(&self, handle: TypeHandle) -> Result<i64> {
-        let datatype = with(|engine| engine.datatype(handle))?;
+        let datatype = crate::types::datatype(handle)?;
         Ok(self.view().datarep.lay_out(&datatype)?.extent() as i64)
     }
 }

@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::errhandler::Handler;
+use crate::channel::{Channel, ChannelId};
 use crate::handle::CommHandle;
 use crate::{Engine, Error};
 
@@ -18,6 +19,20 @@ pub(super) struct FreedComms {
     allowed: usize,
 }
 
+impl Channel {
+    fn is_idle(&self) -> bool {
+        self.pml.as_ref().is_none_or(|pml| pml.has_no_operations())
+            && self.requests.is_empty()
+            && self.probed.is_empty()
+    }
+
+    /// The numbers of the objects that errors may yet be raised on.
+    fn owners(&self) -> Vec<u32> {
+        let (operations, probed) = (self.pml.iter().flat_map(|pml| pml.owners()), self.probed.iter());
+        operations.chain(self.requests.owners()).chain(probed.map(|(_, (_, comm))| comm.0)).collect()
+    }
+}
+
 impl Engine {
     /// The freed communicator that a request's error belongs to, and its handler.
     pub(super) fn freed_comm_handler(&self, error: &Error) -> Option<(u32, Handler)> {
@@ -26,16 +41,16 @@ impl Engine {
     }
 
     /// Unregisters a communicator.
-    pub(crate) fn see_off(&mut self, comm: CommHandle) {
+    pub(crate) fn see_off(&mut self, comm: CommHandle, channel: ChannelId) {
         let Some(object) = self.objects.by_number.remove(&comm.0) else { return };
-        let Some(pml) = &self.pml else { return };
-        if pml.has_no_operations() && self.requests.is_empty() && self.p2p.has_no_probed_messages() {
+        // An agreement is a request of the main channel.
+        if self.main.is_idle() && self.main.on(channel, |channel| channel.is_idle()) {
             return;
         }
         let freed_comms = &mut self.objects.freed_comms;
         freed_comms.handlers.insert(comm.0, object.handler);
         if freed_comms.handlers.len() > freed_comms.allowed + LEAST_BATCH {
-            let owners: Vec<_> = pml.owners().chain(self.requests.owners()).chain(self.p2p.owners()).collect();
+            let owners: Vec<_> = self.main.map_all(|channel| channel.owners()).flatten().collect();
             let named: FxHashSet<_> = owners.iter().collect();
             freed_comms.handlers.retain(|number, _| named.contains(number));
             freed_comms.allowed = 2 * freed_comms.handlers.len() + owners.len();

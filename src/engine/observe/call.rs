@@ -12,7 +12,7 @@ use ferrule_sys::{clock, memcheck};
 
 use super::work::{Call, Effect, Items, Outcome, Transfer, Work};
 use super::{Observer, collectives};
-use crate::comm::Channel;
+use crate::comm::Subcontext;
 use crate::handle::{CommHandle, Kind};
 use crate::world::ThreadLevel;
 use crate::{Engine, with};
@@ -100,7 +100,7 @@ impl Observer {
     fn enter(&mut self, call: Call, began: Option<u64>, engine: &mut Engine) -> (usize, Option<Arc<Plan>>) {
         let function = self.totals.number_of(&call, &mut self.outbox);
         let Call { effect, comm, work, given, .. } = call;
-        let context = comm.and_then(|comm| engine.comm(comm).ok()).map(|comm| comm.context(Channel::PointToPoint));
+        let context = comm.and_then(|comm| engine.comm(comm).ok()).map(|comm| comm.context(Subcontext::PointToPoint));
         let label = comm.filter(|_| self.modes.check).map(|comm| engine.comm_label(comm)).unwrap_or_default();
         let plan = Arc::new(Plan { function, work, context, label });
         let restart =

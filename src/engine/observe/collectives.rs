@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::Observer;
 use super::work::{Collective, Items};
 use crate::coll::op;
-use crate::comm::Channel;
+use crate::comm::Subcontext;
 use crate::group::Group;
 use crate::handle::{CommHandle, OpHandle};
 use crate::{Engine, wait, with};
@@ -47,13 +47,13 @@ impl Sequences {
     }
 
     fn of(&mut self, handle: CommHandle, engine: &Engine) -> Option<&mut Sequence> {
-        let (comm, runtime) = (engine.comm(handle).ok()?, &engine.pml.as_ref()?.router.runtime);
+        let (comm, runtime) = (engine.comm(handle).ok()?, &engine.main.pml.as_ref()?.router.runtime);
         Some(self.by_comm.entry(handle).or_insert_with(|| {
             let first = |group: &Group| runtime.processes.name(group.peers()[0]);
             let (own, leader) = (first(comm.group()), first(comm.group()).min(first(&comm.targets)));
             let mut members = comm.group().peers().iter().chain(comm.targets.peers());
             Sequence {
-                name: CommName { context: comm.context(Channel::PointToPoint).0, leader },
+                name: CommName { context: comm.context(Subcontext::PointToPoint).0, leader },
                 side: comm.remote_group().map(|_| own == leader),
                 spans_jobs: members.any(|peer| peer.0 >= runtime.job.size),
                 count: 0,

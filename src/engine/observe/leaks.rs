@@ -44,7 +44,8 @@ impl OpenHandles {
         let mut counts = BTreeMap::new();
         for (&handle, makers) in &self.0 {
             let Some(&(kind, noun)) = NOUNS.iter().find(|(kind, _)| kind.covers(handle)) else { continue };
-            let is_permanent = || engine.hold_type(TypeHandle(handle)).is_ok_and(|it| it.permanent_handle().is_some());
+            let is_permanent =
+                || crate::types::hold(TypeHandle(handle)).is_ok_and(|it| it.permanent_handle().is_some());
             if kind == Kind::Type && is_permanent() {
                 continue;
             }

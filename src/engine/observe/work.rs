@@ -6,7 +6,7 @@ use ferrule_datatype::{Cursor, Datatype, Predefined};
 use ferrule_protocol::observe::{Blocks, Root, Signature, Unit};
 
 use crate::handle::{CommHandle, OpHandle, TypeHandle};
-use crate::{types, with};
+use crate::types;
 
 /// A buffer, with a reference that keeps its datatype alive.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl Items {
         let datatype = match Predefined::from_code(handle.0) {
             Some(predefined) => predefined.datatype(),
             None if count == 0 => Predefined::Byte.datatype(),
-            None => with(|engine| engine.committed_datatype(handle)).ok()?,
+            None => crate::types::committed_datatype(handle).ok()?,
         };
         types::check_extent(address as *const u8, count, &datatype, "").ok()?;
         Some(Self { address, count, datatype })

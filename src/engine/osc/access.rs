@@ -52,7 +52,7 @@ impl Items {
 }
 
 fn committed(handle: TypeHandle) -> Result<Datatype> {
-    with(|engine| engine.committed_datatype(handle))
+    crate::types::committed_datatype(handle)
 }
 
 /// # Safety

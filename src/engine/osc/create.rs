@@ -16,10 +16,9 @@ use super::memory::Memory;
 use super::regions::Regions;
 use super::segment::{Layout, Segment};
 use super::wire::Ask;
-use super::{Entry, Member, Port, Window, hints, server};
+use super::{Entry, Member, Port, Window, hints};
 use crate::coll::{Team, share};
-use crate::comm::CHANNELS;
-use crate::ft::ulfm;
+use crate::comm::SUBCONTEXTS;
 use crate::handle::{CommHandle, WinHandle};
 use crate::info::Info;
 use crate::object::attribute::{self, PredefinedKey, Preset, WinFlavor};
@@ -91,7 +90,7 @@ impl Wish {
             (NEAR, near),
             (MAY_MAP, ferrule_rte::Policy::current() == ferrule_rte::Policy::Abort),
             // A rank could die while it holds a lock in shared memory.
-            (DIRECT, !FORCE_MESSAGES.is_on() && !ulfm::is_on()),
+            (DIRECT, !FORCE_MESSAGES.is_on() && !crate::failure::is_survivable()),
             (SINGLE_COPY, team.size() == 1 || ferrule_btl::SINGLE_COPY.is_on()),
             (HAS_FENCES, !self.is_private() && FENCES.is_some()),
             (SPREAD, self.flavor != WinFlavor::Shared || self.hints.is_true(hints::NONCONTIGUOUS)),
@@ -137,13 +136,11 @@ pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
         Result::Ok((team, card, engine.first_window_hints(session, &wish.hints)))
     })?;
     let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
-    if window.control.is_none() {
-        wait::as_service(server::serve(Arc::clone(&window)));
-        if team.size() > 1 && with(|engine| engine.pml().router.runtime.job.local_size > 1) {
-            with(Engine::appoint_deputy);
-        }
-    } else if window.is_served() {
-        wait::in_background(server::serve(Arc::clone(&window)));
+    if window.is_served() {
+        window.start_server();
+    }
+    if window.control.is_none() && team.size() > 1 {
+        with(|engine| engine.main.leave_work());
     }
     let base = window.members[window.rank].base;
     Ok((with(|engine| engine.add_window(window, hints)), base))
@@ -222,8 +219,8 @@ impl Engine {
     pub(crate) fn fail_windows(&mut self) {
         let windows = self.osc.0.iter().map(|(_, entry)| &entry.window);
         let contexts: Vec<_> =
-            windows.filter(|window| self.has_lost_a_member(&window.group)).map(|window| window.context).collect();
-        contexts.into_iter().for_each(|context| self.abandon_here(context, CHANNELS));
+            windows.filter(|window| self.main.has_lost_a_member(&window.group)).map(|window| window.context).collect();
+        contexts.into_iter().for_each(|context| self.main.abandon_here(context, SUBCONTEXTS));
     }
 
     fn add_window(&mut self, window: Arc<Window>, hints: Info) -> WinHandle {
@@ -254,7 +251,7 @@ impl Engine {
         }));
         self.objects.register(handle, "", Handler::Fatal);
         presets.into_iter().for_each(|(key, preset)| self.set_preset(handle, key, preset));
-        if self.has_failures() {
+        if self.main.has_failures() {
             self.fail_windows();
         }
         handle
@@ -264,7 +261,7 @@ impl Engine {
 /// Collective. A window that has lost a member is freed whatever its epochs, and without an error.
 pub fn free(handle: WinHandle) -> Result<()> {
     let window = with(|engine| engine.window(handle))?;
-    if !with(|engine| engine.has_lost_a_member(&window.group)) {
+    if !with(|engine| engine.main.has_lost_a_member(&window.group)) {
         with(|engine| engine.win(handle)?.require_no_epoch())?;
         window.require_no_exposure()?;
     }
@@ -276,7 +273,7 @@ pub fn free(handle: WinHandle) -> Result<()> {
     with(|engine| {
         engine.objects.unregister(handle);
         engine.osc.0.remove(handle.0);
-        has_failed.then(|| engine.abandon_here(window.context, CHANNELS));
+        has_failed.then(|| engine.main.abandon_here(window.context, SUBCONTEXTS));
     });
     // The server may be finishing a transfer, and the program is about to get its memory back.
     wait::drive(|| (!has_failed || Arc::strong_count(&window) == 1).then_some(()));

@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use super::job::Job;
+use super::server::STOP_TAG;
 use super::wire::{Ask, Request};
 use super::{Lane, Window, hold, regions};
-use crate::diagnosis::Scope;
+use crate::comm::Scope;
 use crate::p2p::Transfer;
+use crate::wait::Waiter;
 use crate::{Buffer, Error, Result, wait, with};
 
 /// A longer operand travels by itself, straight from the program's memory.
@@ -52,11 +54,11 @@ impl Queue {
         self.pending.push_back(Pending { transfer, expected, _bytes: bytes });
     }
 
-    /// Forgets the transfers at the front that have ended.
-    fn drain(&mut self, rank: usize) {
+    /// Forgets the transfers at the front that have ended, and returns the position of the first that has not.
+    fn drain(&mut self, rank: usize) -> usize {
         while let Some(front) = self.pending.front_mut() {
             let failure = match front.transfer.outcome() {
-                None => return,
+                None => break,
                 Some(Ok(status)) => {
                     front.expected.filter(|&len| len != status.bytes).map(|_| regions::unattached(rank))
                 }
@@ -66,12 +68,13 @@ impl Queue {
             self.pending.pop_front();
             self.drained += 1;
         }
+        self.drained
     }
 }
 
 impl Window {
     fn new_tag(&self) -> i32 {
-        (self.next_tag.fetch_add(1, Relaxed) & i32::MAX as u32) as i32
+        (self.next_tag.fetch_add(1, Relaxed) % STOP_TAG as u32) as i32
     }
 
     fn send_request(&self, queue: &mut Queue, rank: usize, tag: i32, bytes: Vec<u8>) {
@@ -82,7 +85,8 @@ impl Window {
 
     /// Sends a request whose reply [`Window::settle`] will wait for.
     pub(super) fn ask(&self, rank: usize, ask: Ask) {
-        let (tag, mut queue, mut verdict) = (self.new_tag(), hold(&self.links[rank].0), vec![0]);
+        let tag = if matches!(ask, Ask::Stop) { STOP_TAG } else { self.new_tag() };
+        let (mut queue, mut verdict) = (hold(&self.links[rank].0), vec![0]);
         // SAFETY: as in `send_request`.
         let buffer = unsafe { Buffer::contiguous(verdict.as_mut_ptr(), verdict.len()) };
         queue.push(self.team(Lane::Reply, tag).receive(rank, buffer), Some(0), verdict);
@@ -120,12 +124,14 @@ impl Window {
     pub(super) fn settled(&self, rank: usize) -> impl Future<Output = Result<()>> {
         let link = &self.links[rank].0;
         let end = hold(link).end();
-        poll_fn(move |_| {
+        poll_fn(move |context| {
             let mut queue = hold(link);
-            queue.drain(rank);
-            if queue.drained < end {
-                with(|engine| engine.pml().await_answer(self.group.peers()[rank]));
-                return Poll::Pending;
+            while let Some(count @ 1..) = end.checked_sub(queue.drain(rank)) {
+                // The last to have started is the likeliest to end last.
+                if queue.pending.range(..count).rev().any(|pending| pending.transfer.holds_up(Waiter::of(context))) {
+                    with(|engine| engine.pml().await_answer(self.group.peers()[rank]));
+                    return Poll::Pending;
+                }
             }
             Poll::Ready(queue.failure.take().map_or(Ok(()), Err))
         })

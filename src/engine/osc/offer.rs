@@ -70,8 +70,7 @@ impl Window {
             // The target may be making an offer to us.
             wait::poll();
         }
-        let ending =
-            wait::block_on(wait::when_stored(|| Some(own.offer.load(Acquire)).filter(|&state| state != TAKEN)));
+        let ending = wait::drive(|| Some(own.offer.load(Acquire)).filter(|&state| state != TAKEN));
         require!(ending != FAILED, Other, "rank {rank} could not read the data from this process");
         outcome
     }

@@ -8,8 +8,9 @@ use std::sync::atomic::fence;
 use super::epoch::{Claim, Epoch};
 use super::wire::Ask;
 use super::{Entry, Window};
-use crate::diagnosis::Subject;
+use crate::channel::ChannelSet;
 use crate::handle::WinHandle;
+use crate::wait::Subject;
 use crate::{Result, wait, with};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ impl Window {
         if !is_ours() {
             let counts = [&control.own().waiting, &lock.waiters];
             counts.iter().for_each(|count| _ = count.fetch_add(1, SeqCst));
-            wait::drive_for(Subject::Lock(self.context, rank), || is_ours().then_some(()));
+            wait::drive_for(Subject::Lock(self.context, rank), || is_ours().then_some(()).ok_or(ChannelSet::MAIN));
             counts.iter().for_each(|count| _ = count.fetch_sub(1, SeqCst));
         }
         Ok(())

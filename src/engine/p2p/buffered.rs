@@ -1,14 +1,19 @@
 //! Buffered sends. The data is copied into space that the program attached, or into our own for an automatic buffer,
 //! and sent from there. The bookkeeping is kept outside that space, so a message takes only its packed size.
 
-use std::future::Future;
+use std::collections::BTreeMap;
+use std::future::{Future, poll_fn};
+use std::task::Poll;
 
-use ferrule_pml::{OperationId, Pml};
+use ferrule_pml::OperationId;
 use rustc_hash::FxHashMap;
 
 use super::Route;
-use crate::handle::{CommHandle, Handle, SessionHandle};
-use crate::{Buffer, Engine, Result, wait, with};
+use crate::channel::ChannelSet;
+use crate::handle::{CommHandle, Handle, RequestHandle, SessionHandle};
+use crate::state::Main;
+use crate::wait::{self, Waiter};
+use crate::{Buffer, Engine, Result, with};
 
 /// What a buffer is attached to. A send uses its communicator's, else its session's, else the process's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,18 +31,20 @@ pub enum Space {
 
 struct Outgoing {
     send: OperationId,
-    /// Counts the buffer's messages, so that a flush knows which ones came before it.
-    number: u64,
-    /// Where it lies in given space.
-    range: std::ops::Range<usize>,
+    /// Where it lies in given space, unless it is empty.
+    offset: Option<usize>,
     _automatic: Vec<u8>,
 }
 
 struct Attached {
     space: Space,
-    /// In order of address.
-    outgoing: Vec<Outgoing>,
-    /// How many were outgoing after the last look for finished ones.
+    /// By number, which counts messages so that a flush knows which ones came before it.
+    outgoing: BTreeMap<u64, Outgoing>,
+    /// The start and end of each message in given space.
+    taken: BTreeMap<usize, usize>,
+    /// The end of the last message. Space is used in a circle for as long as messages leave in order.
+    next_offset: usize,
+    /// How many were outgoing after the last look at all of them.
     reclaimed_at: usize,
 }
 
@@ -47,19 +54,57 @@ pub(super) struct Buffers {
     next_number: u64,
 }
 
+impl Outgoing {
+    /// Collects the send and frees its room if it has ended, and says whether it has. If not, the waiter waits for it.
+    fn reclaim(&self, taken: &mut BTreeMap<usize, usize>, main: &mut Main, waiter: Option<Waiter>) -> bool {
+        main.on(RequestHandle::from(self.send).channel(), |channel| {
+            let has_ended = channel.pml().collect(self.send).is_some();
+            match waiter {
+                _ if has_ended => _ = self.offset.map(|offset| taken.remove(&offset)),
+                Some(waiter) => waiter.await_operation(channel, self.send),
+                None => {}
+            }
+            has_ended
+        })
+    }
+}
+
 impl Attached {
-    fn reclaim(&mut self, pml: &mut Pml) {
-        self.outgoing.retain(|outgoing| pml.collect(outgoing.send).is_none());
+    fn new(space: Space) -> Self {
+        Self { space, outgoing: BTreeMap::new(), taken: BTreeMap::new(), next_offset: 0, reclaimed_at: 0 }
+    }
+
+    /// Drops the oldest messages for as long as they have gone and have numbers below `end`. Says whether that was all of those.
+    fn reclaim_oldest(&mut self, end: u64, main: &mut Main, waiter: Option<Waiter>) -> bool {
+        while let Some(oldest) = self.outgoing.first_entry().filter(|oldest| *oldest.key() < end) {
+            if !oldest.get().reclaim(&mut self.taken, main, waiter) {
+                return false;
+            }
+            oldest.remove();
+        }
+        true
+    }
+
+    fn reclaim_all(&mut self, main: &mut Main) {
+        self.outgoing.retain(|_, outgoing| !outgoing.reclaim(&mut self.taken, main, None));
         self.reclaimed_at = self.outgoing.len();
     }
 
-    /// The position in `outgoing` and the offset of a gap of `len` bytes, trying the end first.
-    fn find_gap(&self, len: usize) -> Option<(usize, usize)> {
-        let Space::Given { len: capacity, .. } = self.space else { return Some((self.outgoing.len(), 0)) };
-        (0..=self.outgoing.len()).rev().find_map(|position| {
-            let start = position.checked_sub(1).map_or(0, |before| self.outgoing[before].range.end);
-            let end = self.outgoing.get(position).map_or(capacity, |after| after.range.start);
-            (end - start >= len).then_some((position, start))
+    /// The offset of a gap of `len` bytes.
+    fn find_gap(&mut self, len: usize, main: &mut Main) -> Option<usize> {
+        self.reclaim_oldest(u64::MAX, main, None);
+        if self.outgoing.len() > 2 * self.reclaimed_at {
+            self.reclaim_all(main);
+        }
+        let Space::Given { len: capacity, .. } = self.space else { return Some(0) };
+        let fits = |taken: &BTreeMap<usize, usize>, start: usize| {
+            taken.range(start..).next().map_or(capacity, |(next, _)| *next) - start >= len
+        };
+        // In an empty buffer the front is next, so that its cache lines are used again and no room is cut off.
+        let next = if self.taken.is_empty() { 0 } else { self.next_offset };
+        [next, 0].into_iter().find(|start| fits(&self.taken, *start)).or_else(|| {
+            self.reclaim_all(main);
+            [0].into_iter().chain(self.taken.values().copied()).find(|start| fits(&self.taken, *start))
         })
     }
 }
@@ -75,27 +120,20 @@ impl Engine {
 
     /// Frees the room of the buffered sends that have ended.
     pub(crate) fn reclaim_buffers(&mut self) {
-        let pml = self.pml.as_mut().expect("a session has started");
-        self.p2p.buffers.attached.values_mut().for_each(|attached| attached.reclaim(pml));
+        self.p2p.buffers.attached.values_mut().for_each(|attached| attached.reclaim_all(&mut self.main));
     }
 
     /// For when the PML drops its operations.
     pub(crate) fn forget_buffered_sends(&mut self) {
-        for attached in self.p2p.buffers.attached.values_mut() {
-            (attached.outgoing, attached.reclaimed_at) = Default::default();
-        }
+        self.p2p.buffers.attached.values_mut().for_each(|attached| *attached = Attached::new(attached.space));
     }
 
     /// Says whether the message found room.
     fn try_buffered_send(&mut self, holder: Holder, data: &Buffer, route: Route) -> Result<bool> {
-        self.heed_tidings();
-        self.require_way(route.dest(), route.envelope)?;
-        let (pml, buffers) = (self.pml.as_mut().expect("a route shows a session"), &mut self.p2p.buffers);
+        let (main, buffers) = (&mut self.main, &mut self.p2p.buffers);
+        main.on(route.channel(), |channel| channel.require_way(route.dest(), route.envelope))?;
         let attached = buffers.attached.get_mut(&holder).expect("the holder was chosen for its buffer");
-        if attached.outgoing.len() > 2 * attached.reclaimed_at || attached.find_gap(data.len()).is_none() {
-            attached.reclaim(pml);
-        }
-        let Some((position, offset)) = attached.find_gap(data.len()) else { return Ok(false) };
+        let Some(offset) = attached.find_gap(data.len(), main) else { return Ok(false) };
         let mut automatic = Vec::new();
         let start = match attached.space {
             Space::Given { address, .. } => (address + offset) as *mut u8,
@@ -108,13 +146,26 @@ impl Engine {
         // SAFETY: the gap or the vector has room, and is kept in `outgoing` until the send has ended.
         let copy = unsafe { Buffer::contiguous(start, data.len()) };
         copy.copy_from(data);
-        if let Some(send) = pml.start_send(route.dest(), route.envelope, copy, Default::default())? {
-            let (number, range) = (buffers.next_number, offset..offset + data.len());
-            attached.outgoing.insert(position, Outgoing { send, number, range, _automatic: automatic });
+        let started = main.on(route.channel(), |channel| {
+            let started = channel.pml().start_send(route.dest(), route.envelope, copy, Default::default());
+            started.inspect(|send| send.iter().for_each(|_| channel.leave_send(route.dest(), true)))
+        });
+        if let Some(send) = started? {
+            let offset = (attached.space != Space::Automatic && !data.is_empty()).then_some(offset);
+            if let Some(offset) = offset {
+                attached.next_offset = offset + data.len();
+                attached.taken.insert(offset, attached.next_offset);
+            }
+            attached.outgoing.insert(buffers.next_number, Outgoing { send, offset, _automatic: automatic });
             buffers.next_number += 1;
-            self.leave_send(route.dest(), true);
         }
         Ok(true)
+    }
+
+    /// Whether the buffer's messages with numbers below `end` have left it. If not, the waiter waits for one.
+    fn is_flushed(&mut self, holder: Holder, end: u64, waiter: Waiter) -> bool {
+        let attached = self.p2p.buffers.attached.get_mut(&holder);
+        attached.is_none_or(|attached| attached.reclaim_oldest(end, &mut self.main, Some(waiter)))
     }
 }
 
@@ -130,7 +181,7 @@ pub(super) fn send(data: &Buffer, route: Route) -> Result<()> {
     };
     if !attempt()? {
         // Earlier messages may have been received without our hearing of it yet.
-        wait::poll();
+        wait::poll_on(ChannelSet::open());
         require!(attempt()?, Buffer, "the attached buffer has no room for a message of {} bytes", data.len());
     }
     Ok(())
@@ -141,7 +192,7 @@ pub fn attach(holder: Holder, space: Space) -> Result<()> {
         engine.check_holder(holder)?;
         let attached = &mut engine.p2p.buffers.attached;
         require!(!attached.contains_key(&holder), Buffer, "a buffer is already attached; detach it first");
-        attached.insert(holder, Attached { space, outgoing: Vec::new(), reclaimed_at: 0 });
+        attached.insert(holder, Attached::new(space));
         Ok(())
     })
 }
@@ -149,21 +200,24 @@ pub fn attach(holder: Holder, space: Space) -> Result<()> {
 /// Ends when the messages that are in the buffer now have left it.
 pub fn flush(holder: Holder) -> Result<impl Future<Output = ()> + Send> {
     let next = with(|engine| engine.check_holder(holder).map(|()| engine.p2p.buffers.next_number))?;
-    Ok(wait::when(move |engine| {
-        let Some(attached) = engine.p2p.buffers.attached.get_mut(&holder) else { return Some(()) };
-        attached.reclaim(engine.pml.as_mut()?);
-        attached.outgoing.iter().all(|outgoing| outgoing.number >= next).then_some(())
+    Ok(poll_fn(move |context| {
+        if with(|engine| engine.is_flushed(holder, next, Waiter::of(context))) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }))
 }
 
 /// Waits until the buffer is empty, and returns it. Also to be called before its holder is freed.
 pub fn detach(holder: Holder) -> Result<Option<Space>> {
     with(|engine| engine.check_holder(holder))?;
-    Ok(wait::until(|engine| {
-        let Some(attached) = engine.p2p.buffers.attached.get_mut(&holder) else { return Some(None) };
-        attached.reclaim(engine.pml.as_mut()?);
-        attached.outgoing.is_empty().then(|| engine.p2p.buffers.attached.remove(&holder).map(|attached| attached.space))
-    }))
+    Ok(wait::block_on(poll_fn(|context| {
+        with(|engine| match engine.is_flushed(holder, u64::MAX, Waiter::of(context)) {
+            true => Poll::Ready(engine.p2p.buffers.attached.remove(&holder).map(|attached| attached.space)),
+            false => Poll::Pending,
+        })
+    })))
 }
 
 /// Detaches the buffers that `MPI_Finalize` ends the life of.

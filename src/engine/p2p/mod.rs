@@ -8,36 +8,20 @@ pub mod send;
 pub mod sendrecv;
 mod transfer;
 
-use ferrule_pml::{Envelope, Message};
-use ferrule_sys::table::Table;
+use ferrule_pml::Envelope;
 
+pub(crate) use self::transfer::receive_probed_vec;
 pub use self::transfer::{Transfer, finish_all, receive_vec};
-use crate::comm::Channel;
+use crate::channel::ChannelId;
+use crate::comm::{Comm, Subcontext};
 use crate::group::Peer;
-use crate::handle::{CommHandle, Kind};
-use crate::{ANY_SOURCE, Class, Engine, PROC_NULL, Result};
+use crate::handle::CommHandle;
+use crate::wait::Owner;
+use crate::{ANY_SOURCE, Class, PROC_NULL, Result, with};
 
+#[derive(Default)]
 pub(crate) struct State {
-    /// Messages that a matched probe has taken, with their communicators.
-    messages: Table<(Message, CommHandle)>,
     buffers: buffered::Buffers,
-}
-
-impl Default for State {
-    fn default() -> Self {
-        Self { messages: Kind::Message.table(), buffers: buffered::Buffers::default() }
-    }
-}
-
-impl State {
-    pub(crate) fn has_no_probed_messages(&self) -> bool {
-        self.messages.is_empty()
-    }
-
-    /// The numbers of their communicators.
-    pub(crate) fn owners(&self) -> impl Iterator<Item = u32> {
-        self.messages.iter().map(|(_, (_, comm))| comm.0)
-    }
 }
 
 /// The other end of a message, as the program names it. The rank may be [`PROC_NULL`]; in a receive, the rank and the
@@ -58,34 +42,45 @@ pub(crate) struct Route {
     comm: CommHandle,
 }
 
-impl Engine {
-    /// `None` for [`PROC_NULL`].
+/// These run outside the locks. Each gives no route for [`PROC_NULL`].
+impl Partner {
     #[inline(always)]
-    fn route_to(&self, dest: Partner, channel: Channel) -> Result<Option<Route>> {
-        let comm = self.comm(dest.comm)?;
-        let envelope = Envelope { context: comm.context(channel), source: comm.rank as i32, tag: dest.tag };
-        match comm.targets.peers().get(dest.rank as u32 as usize) {
-            Some(&peer) => Ok(Some(Route { peer: Some(peer), envelope, comm: dest.comm })),
-            None if dest.rank == PROC_NULL => self.require_unrevoked(comm).map(|()| None),
-            None => Err(self.no_such_rank(dest.comm, Class::Rank, "dest", dest.rank)),
-        }
+    fn route_to(self, subcontext: Subcontext) -> Result<(Option<Route>, Owner)> {
+        let comm = self.comm.get()?;
+        let envelope = Envelope { context: comm.context(subcontext), source: comm.rank as i32, tag: self.tag };
+        let route = match comm.targets.peers().get(self.rank as u32 as usize) {
+            Some(&peer) => Some(Route { peer: Some(peer), envelope, comm: self.comm }),
+            None => self.require_no_process(comm, "dest").map(|()| None)?,
+        };
+        Ok((route, comm.owner(self.comm)))
     }
 
-    /// `None` for [`PROC_NULL`].
     #[inline(always)]
-    fn route_from(&self, source: Partner, channel: Channel) -> Result<Option<Route>> {
-        let comm = self.comm(source.comm)?;
-        let envelope = Envelope { context: comm.context(channel), source: source.rank, tag: source.tag };
-        match comm.targets.peers().get(source.rank as u32 as usize) {
-            Some(&peer) => Ok(Some(Route { peer: Some(peer), envelope, comm: source.comm })),
-            None if source.rank == ANY_SOURCE => Ok(Some(Route { peer: None, envelope, comm: source.comm })),
-            None if source.rank == PROC_NULL => self.require_unrevoked(comm).map(|()| None),
-            None => Err(self.no_such_rank(source.comm, Class::Rank, "source", source.rank)),
+    fn route_from(self, subcontext: Subcontext) -> Result<(Option<Route>, Owner)> {
+        let comm = self.comm.get()?;
+        let envelope = Envelope { context: comm.context(subcontext), source: self.rank, tag: self.tag };
+        let route = match comm.targets.peers().get(self.rank as u32 as usize) {
+            Some(&peer) => Some(Route { peer: Some(peer), envelope, comm: self.comm }),
+            None if self.rank == ANY_SOURCE => Some(Route { peer: None, envelope, comm: self.comm }),
+            None => self.require_no_process(comm, "source").map(|()| None)?,
+        };
+        Ok((route, comm.owner(self.comm)))
+    }
+
+    fn require_no_process(self, comm: &Comm, argument: &str) -> Result<()> {
+        if self.rank != PROC_NULL {
+            return Err(with(|engine| engine.no_such_rank(self.comm, Class::Rank, argument, self.rank)));
         }
+        if comm.is_open() { Ok(()) } else { comm.channel().with(|channel| channel.require_unrevoked(comm)) }
     }
 }
 
 impl Route {
+    #[inline(always)]
+    fn channel(&self) -> ChannelId {
+        ChannelId::of(self.envelope.context)
+    }
+
     #[inline(always)]
     fn source(&self) -> Peer {
         self.peer.unwrap_or(ferrule_pml::ANYONE)

@@ -4,17 +4,21 @@
 //! messages. From then on each partition is an ordinary message in that context, tagged with its number.
 
 use std::any::Any;
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
 
 use bytemuck::{Pod, Zeroable};
 use ferrule_datatype::Datatype;
-use ferrule_pml::{Context, Envelope, OperationId};
+use ferrule_pml::{Context, Envelope, OperationId, Topic};
 
 use super::{Partner, Route, Transfer};
-use crate::comm::Channel;
+use crate::channel::Channel;
+use crate::comm::Subcontext;
 use crate::handle::{Handle, RequestHandle};
 use crate::request::{self, Persistent, Status};
-use crate::{Buffer, Engine, Error, Result, wait, with};
+use crate::wait::{self, Owner, Waiter};
+use crate::{Buffer, Error, Result, failure, with};
 
 /// A buffer of `partitions` equal parts, each of `count` items.
 pub struct Partitions {
@@ -72,11 +76,40 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A context of the owner's channel, which is a request's alone.
+fn mint_context(owner: Owner) -> Context {
+    let first = with(|engine| engine.mint_context()).on_channel(owner.channel.index() as u8);
+    Context(first.0 + Subcontext::Partitioned as u64)
+}
+
+/// Waits until `check` gives a value in place of the operation that it waits for, if any. It also runs when `topic` is
+/// announced, and after each revocation, which the partitions' context must inherit.
+fn when<T>(
+    owner: Owner,
+    topic: Topic,
+    mut check: impl FnMut(&mut Channel) -> std::result::Result<T, Option<OperationId>>,
+) -> impl Future<Output = T> {
+    poll_fn(move |context| {
+        owner.channel.with(|channel| match check(channel) {
+            Ok(value) => {
+                channel.pml().forget_topic(topic);
+                Poll::Ready(value)
+            }
+            Err(operation) => {
+                Waiter::of(context).await_topic(channel, topic);
+                operation.inspect(|operation| Waiter::of(context).await_operation(channel, *operation));
+                Poll::Pending
+            }
+        })
+    })
+}
+
 struct Sender {
     data: Partitions,
     route: Option<Route>,
+    owner: Owner,
     terms: Terms,
-    /// Locked only inside the engine.
+    /// Locked only inside the channel.
     round: Mutex<SendRound>,
 }
 
@@ -90,33 +123,38 @@ struct SendRound {
 struct SendRequest(Arc<Sender>);
 
 pub fn send_init(data: Partitions, dest: Partner) -> Result<RequestHandle> {
-    let (route, context) =
-        with(|engine| Result::Ok((engine.route_to(dest, Channel::Partitioned)?, engine.mint_context())))?;
-    let terms = Terms { context: context.0, partitions: data.partitions, part_len: data.part_len() };
+    let (route, owner) = dest.route_to(Subcontext::Partitioned)?;
+    let terms = Terms { context: mint_context(owner).0, partitions: data.partitions, part_len: data.part_len() };
     if let Some(route) = route {
-        wait::in_background(async move {
+        wait::in_background(owner.channel, async move {
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
             let buffer = unsafe { Buffer::contiguous((&raw const terms).cast(), size_of::<Terms>()) };
             Transfer::send(route.dest(), route.envelope, buffer).await.map(drop)
         });
     }
-    Ok(request::persistent(dest.comm.0, SendRequest(Arc::new(Sender { data, route, terms, round: Mutex::default() }))))
+    Ok(request::persistent(owner, SendRequest(Arc::new(Sender { data, route, owner, terms, round: Mutex::default() }))))
 }
 
 impl Persistent for SendRequest {
     fn start(&self) -> Result<RequestHandle> {
-        let sender = Arc::clone(&self.0);
+        let (sender, owner) = (Arc::clone(&self.0), self.0.owner);
         let missing = sender.data.partitions;
-        with(|_| *lock(&sender.round) = SendRound { ready: vec![false; missing], missing, sends: Vec::new() });
-        Ok(wait::start(sender.route.map_or(0, |route| route.comm.0), async move {
+        owner
+            .channel
+            .with(|_| *lock(&sender.round) = SendRound { ready: vec![false; missing], missing, sends: Vec::new() });
+        Ok(wait::start(owner, async move {
             let mut ended = 0;
-            let all_sent = wait::when(|engine| {
+            let all_sent = when(owner, sender.all_ready(), |channel| {
                 if let Some(route) = sender.route {
-                    engine.inherit_revocation(route.envelope.context, Context(sender.terms.context));
+                    channel.inherit_revocation(route.envelope.context, Context(sender.terms.context));
                 }
                 let mut round = lock(&sender.round);
-                ended += round.sends[ended..].iter().take_while(|id| engine.pml().peek(**id).is_some()).count();
-                (round.missing == 0 && ended == round.sends.len()).then(|| std::mem::take(&mut round.sends))
+                ended += round.sends[ended..].iter().take_while(|id| channel.pml().peek(**id).is_some()).count();
+                match round.sends.get(ended) {
+                    _ if round.missing > 0 => Err(None),
+                    Some(unfinished) => Err(Some(*unfinished)),
+                    None => Ok(std::mem::take(&mut round.sends)),
+                }
             });
             super::finish_all(all_sent.await.into_iter().map(Transfer::from)).await.map(|()| Status::EMPTY)
         }))
@@ -124,18 +162,24 @@ impl Persistent for SendRequest {
 }
 
 impl Sender {
-    fn mark_ready(&self, engine: &mut Engine, partition: i32) -> Result<()> {
+    fn all_ready(&self) -> Topic {
+        Topic::Event(Context(self.terms.context), 0)
+    }
+
+    fn mark_ready(&self, channel: &mut Channel, partition: i32) -> Result<()> {
         let (index, mut round) = (self.data.check(partition)?, lock(&self.round));
         require!(!round.ready[index], Arg, "partition is {partition}, which has already been marked ready");
         if let Some(route) = self.route {
-            engine.inherit_revocation(route.envelope.context, Context(self.terms.context));
+            channel.inherit_revocation(route.envelope.context, Context(self.terms.context));
             let route = Route { envelope: self.terms.envelope(index), ..route };
             let part = self.data.items(index * self.data.count, self.data.count);
-            round.sends.extend(engine.start_send(route, part, false, false)?);
+            round.sends.extend(channel.start_send(route, part, false, false)?);
         }
         round.ready[index] = true;
         round.missing -= 1;
-        engine.stir();
+        if round.missing == 0 {
+            channel.pml().announce(self.all_ready());
+        }
         Ok(())
     }
 }
@@ -144,7 +188,9 @@ pub fn ready(handle: RequestHandle, partitions: impl IntoIterator<Item = i32>) -
     let (operation, owner, active) = request::persistent_parts(handle)?;
     let outcome = match (&*operation as &dyn Any).downcast_ref() {
         Some(SendRequest(sender)) if active => {
-            partitions.into_iter().try_for_each(|partition| with(|engine| sender.mark_ready(engine, partition)))
+            let id = sender.owner.channel;
+            failure::handle_pending_events(id);
+            partitions.into_iter().try_for_each(|partition| id.with(|channel| sender.mark_ready(channel, partition)))
         }
         _ => Err(error!(Request, "request is {:#x}, which is not a partitioned send that has been started", handle.0)),
     };
@@ -154,7 +200,10 @@ pub fn ready(handle: RequestHandle, partitions: impl IntoIterator<Item = i32>) -
 struct Receiver {
     data: Partitions,
     route: Route,
-    /// Locked only inside the engine.
+    owner: Owner,
+    /// Announced when the terms have come.
+    paired: Topic,
+    /// Locked only inside the channel.
     progress: Mutex<ReceiveProgress>,
 }
 
@@ -177,11 +226,11 @@ struct ReceiveRound {
 
 impl ReceiveRound {
     /// Whether the sender's partition `index` has ended. Its data are then in `whole`, unless there is a failure.
-    fn collect(&mut self, engine: &mut Engine, index: usize, whole: &Buffer) -> bool {
+    fn collect(&mut self, channel: &mut Channel, index: usize, whole: &Buffer) -> bool {
         let Some(id) = self.awaited[index] else { return true };
-        let Some(completion) = engine.pml().collect(id) else { return false };
+        let Some(completion) = channel.pml().collect(id) else { return false };
         self.awaited[index] = None;
-        self.failure = self.failure.take().or(engine.failure_of(&completion));
+        self.failure = self.failure.take().or(channel.failure_of(&completion));
         if let (Some(staging), None) = (&self.staging, &self.failure) {
             let [start, end] = [index, index + 1].map(|index| (index * self.part_len).min(whole.len()));
             whole.write(start, &staging[start..end]);
@@ -191,37 +240,38 @@ impl ReceiveRound {
 }
 
 /// `None` receives from `MPI_PROC_NULL`.
-struct ReceiveRequest(Option<Arc<Receiver>>);
+struct ReceiveRequest(Option<Arc<Receiver>>, Owner);
 
 pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> {
-    let route = with(|engine| engine.route_from(source, Channel::Partitioned))?;
-    let receiver = route.map(|route| Arc::new(Receiver { data, route, progress: Mutex::default() }));
+    let (route, owner) = source.route_from(Subcontext::Partitioned)?;
+    let paired = Topic::Event(mint_context(owner), 0);
+    let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, paired, progress: Mutex::default() }));
     if let Some(receiver) = receiver.clone() {
-        wait::in_background(async move {
+        wait::in_background(owner.channel, async move {
             let mut terms = Terms::zeroed();
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
             let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
-            let heard = Transfer::from(with(|engine| engine.post(receiver.route, buffer))).await;
-            with(|engine| {
+            let heard = Transfer::from(owner.channel.with(|channel| channel.post(receiver.route, buffer))).await;
+            owner.channel.with(|channel| {
                 lock(&receiver.progress).terms = Some(heard.map(|_| terms));
-                engine.stir();
+                channel.pml().announce(receiver.paired);
             });
             Ok(())
         });
     }
-    Ok(request::persistent(source.comm.0, ReceiveRequest(receiver)))
+    Ok(request::persistent(owner, ReceiveRequest(receiver, owner)))
 }
 
 impl Persistent for ReceiveRequest {
     fn start(&self) -> Result<RequestHandle> {
-        let Some(receiver) = self.0.clone() else { return Ok(request::ended(0, Ok(Status::NO_PROCESS))) };
-        with(|_| lock(&receiver.progress).round = None);
-        Ok(wait::start(receiver.route.comm.0, async move { receiver.run_round().await }))
+        let Some(receiver) = self.0.clone() else { return Ok(request::ended(self.1, Ok(Status::NO_PROCESS))) };
+        self.1.channel.with(|_| lock(&receiver.progress).round = None);
+        Ok(wait::start_service(self.1, async move { receiver.run_round().await }))
     }
 }
 
 impl Receiver {
-    fn post_round(&self, engine: &mut Engine, terms: Terms, whole: &Buffer) -> ReceiveRound {
+    fn post_round(&self, channel: &mut Channel, terms: Terms, whole: &Buffer) -> ReceiveRound {
         let Terms { partitions, part_len, .. } = terms;
         let mut staging = None;
         let start = match whole.start().filter(|_| partitions * part_len <= whole.len()) {
@@ -231,26 +281,27 @@ impl Receiver {
         let post = |index: usize| {
             // SAFETY: the part lies within the buffer or the staging area, which are kept until it is collected.
             let part = unsafe { Buffer::contiguous((start + index * part_len) as *const u8, part_len) };
-            Some(engine.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
+            Some(channel.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
         };
         ReceiveRound { part_len, awaited: (0..partitions).map(post).collect(), staging, failure: None }
     }
 
     async fn run_round(&self) -> Result<Status> {
-        let terms = wait::when(|_| lock(&self.progress).terms.clone()).await?;
+        let terms = when(self.owner, self.paired, |_| lock(&self.progress).terms.clone().ok_or(None)).await?;
         let (whole, len) = (self.data.whole(), terms.partitions * terms.part_len);
-        with(|engine| lock(&self.progress).round = Some(self.post_round(engine, terms, &whole)));
+        self.owner.channel.with(|channel| lock(&self.progress).round = Some(self.post_round(channel, terms, &whole)));
         // Looking only at the first that is missing keeps a round's cost linear in its partitions.
         let mut ended = 0;
-        let failure = wait::when(|engine| {
-            engine.inherit_revocation(self.route.envelope.context, Context(terms.context));
+        let failure = when(self.owner, self.paired, |channel| {
+            channel.inherit_revocation(self.route.envelope.context, Context(terms.context));
             let mut progress = lock(&self.progress);
-            let round = progress.round.as_mut()?;
-            ended += (ended..terms.partitions).take_while(|&index| round.collect(engine, index, &whole)).count();
-            (ended == terms.partitions).then(|| {
-                round.staging = None;
-                round.failure.clone()
-            })
+            let round = progress.round.as_mut().expect("it has just been posted");
+            ended += (ended..terms.partitions).take_while(|&index| round.collect(channel, index, &whole)).count();
+            if ended < terms.partitions {
+                return Err(round.awaited[ended]);
+            }
+            round.staging = None;
+            Ok(round.failure.clone())
         })
         .await;
         require!(
@@ -262,7 +313,7 @@ impl Receiver {
         failure.map_or(Ok(Status::of_message(self.route.envelope, len)), Err)
     }
 
-    fn has_arrived(&self, engine: &mut Engine, index: usize) -> bool {
+    fn has_arrived(&self, channel: &mut Channel, index: usize) -> bool {
         let mut progress = lock(&self.progress);
         let ReceiveProgress { terms: Some(Ok(terms)), round: Some(round) } = &mut *progress else { return false };
         // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
@@ -272,7 +323,7 @@ impl Receiver {
         };
         let (first, end) = (index * len / sent_len, ((index + 1) * len).div_ceil(sent_len));
         let whole = self.data.whole();
-        (first..end.min(terms.partitions)).all(|index| round.collect(engine, index, &whole)) && round.failure.is_none()
+        (first..end.min(terms.partitions)).all(|index| round.collect(channel, index, &whole)) && round.failure.is_none()
     }
 }
 
@@ -281,11 +332,11 @@ pub fn arrived(handle: RequestHandle, partition: i32) -> Result<bool> {
         return Ok(true);
     }
     let (operation, owner, active) = request::persistent_parts(handle)?;
-    let Some(ReceiveRequest(receiver)) = (&*operation as &dyn Any).downcast_ref() else {
+    let Some(ReceiveRequest(receiver, _)) = (&*operation as &dyn Any).downcast_ref() else {
         return Err(error!(Request, "request is {:#x}, which is not a partitioned receive", handle.0).on(owner));
     };
     let Some(receiver) = receiver else { return Ok(true) };
     let index = receiver.data.check(partition).map_err(|error| error.on(owner))?;
-    wait::poll();
-    Ok(!active || with(|engine| receiver.has_arrived(engine, index)))
+    wait::poll_on(receiver.owner.channel.into());
+    Ok(!active || receiver.owner.channel.with(|channel| receiver.has_arrived(channel, index)))
 }

@@ -3,14 +3,14 @@
 use ferrule_pml::{ANYONE, Effort, Envelope, OperationId};
 
 use super::{Partner, Route};
-use crate::comm::Channel;
-use crate::diagnosis::Subject;
-use crate::ft::ulfm::failures::unacknowledged;
+use crate::channel::{Channel, ChannelId};
+use crate::comm::{Comm, Subcontext};
+use crate::failure::unacknowledged;
 use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::request::{self, Status};
-use crate::state::with_if_alone;
-use crate::{ANY_SOURCE, Buffer, Class, Engine, Result, Run, wait, with};
+use crate::wait::{self, Subject};
+use crate::{ANY_SOURCE, Buffer, Class, Result, Run, hooks};
 
 /// How long a blocking receive looks at its sender's ring alone: a few microseconds.
 const SPINS: u32 = 200;
@@ -18,20 +18,23 @@ const SPINS: u32 = 200;
 /// Receives a short message that is next in the sender's ring. Any other case, errors included, is left to [`blocking`].
 #[inline(always)]
 pub fn now(buffer: Run, source: Partner) -> Option<Status> {
-    with_if_alone(
+    let comm = source.comm.find()?;
+    comm.channel().lock().with_if_biased(
         #[inline(always)]
-        move |engine| engine.receive_from_ring(buffer, source, Effort::Least),
+        move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Least),
     )
 }
 
 #[inline(always)]
 fn patiently(buffer: Run, source: Partner) -> Option<Status> {
-    with(
+    let comm = source.comm.find()?;
+    let id = comm.channel();
+    id.note_use();
+    // The spinning is inside the lock, so it is only for a thread that has the channel to itself.
+    let spins = if id.lock().is_biased_to_me() { SPINS } else { 0 };
+    id.with(
         #[inline(always)]
-        move |engine| {
-            let spins = if engine.waiting.may_spin_alone() { SPINS } else { 0 };
-            engine.receive_from_ring(buffer, source, Effort::Spins(spins))
-        },
+        move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Spins(spins)),
     )
 }
 
@@ -45,53 +48,64 @@ pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
 }
 
 fn post_and_wait(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
-    match with(|engine| Ok(engine.route_from(source, Channel::PointToPoint)?.map(|route| engine.post(route, buffer)))) {
-        Ok(Some(id)) => wait_for(id),
-        Ok(None) => (Status::NO_PROCESS, Ok(())),
+    match source.route_from(Subcontext::PointToPoint) {
+        Ok((Some(route), _)) => wait_for(route.channel().with(|channel| channel.post(route, buffer))),
+        Ok((None, _)) => (Status::NO_PROCESS, Ok(())),
         Err(error) => (Status::EMPTY, Err(error)),
     }
 }
 
 pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
-    wait::until_for(
+    wait::until_on(
+        RequestHandle::from(id).channel(),
         Subject::Operation(id),
         #[inline(always)]
-        |engine| engine.conclude(id),
+        |channel| channel.conclude(id),
     )
 }
 
 /// Like [`nonblocking`], to which it leaves every error, `MPI_PROC_NULL`, and a call that is observed.
 #[inline(always)]
 pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
-    if crate::observe::is_on() {
-        return None;
-    }
-    with(
+    let comm = source.comm.find().filter(|_| !hooks::calls_are_observed())?;
+    comm.channel().with(
         #[inline(always)]
-        move |engine| {
-            let comm = engine.comms.table.get(source.comm.0)?;
-            let from = match comm.quick_targets.peers().get(source.rank as u32 as usize) {
-                Some(&peer) => peer,
-                None if source.rank == ANY_SOURCE && comm.quick_targets.size() > 0 => ANYONE,
+        move |channel| {
+            let from = match comm.shortcut_peer(source.rank) {
+                Some(peer) => peer,
+                None if source.rank == ANY_SOURCE && comm.is_open() => ANYONE,
                 None => return None,
             };
             let pattern =
-                Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
-            Some(engine.pml.as_mut()?.start_receive(from, pattern, buffer.into(), source.comm.0).into())
+                Envelope { context: comm.context(Subcontext::PointToPoint), source: source.rank, tag: source.tag };
+            let id = channel.pml.as_mut()?.start_receive(from, pattern, buffer.into(), source.comm.0);
+            channel.leave_receive(buffer.as_slice().len());
+            Some(id.into())
         },
     )
 }
 
 pub fn nonblocking(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
-    with(|engine| Ok(engine.start_receive(engine.route_from(source, Channel::PointToPoint)?, buffer)))
+    let (route, owner) = source.route_from(Subcontext::PointToPoint)?;
+    Ok(start(owner.channel, route, buffer))
 }
 
 pub fn persistent(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
-    let route = with(|engine| engine.route_from(source, Channel::PointToPoint))?;
-    Ok(request::persistent(source.comm.0, move || Ok(with(|engine| engine.start_receive(route, buffer.clone())))))
+    let (route, owner) = source.route_from(Subcontext::PointToPoint)?;
+    Ok(request::persistent(owner, move || Ok(start(owner.channel, route, buffer.clone()))))
 }
 
-impl Engine {
+fn start(id: ChannelId, route: Option<Route>, buffer: Buffer) -> RequestHandle {
+    id.with(|channel| match route {
+        Some(route) => {
+            channel.leave_receive(buffer.len());
+            channel.post(route, buffer).into()
+        }
+        None => channel.requests.add_task(0, Some(Ok(Status::NO_PROCESS))),
+    })
+}
+
+impl Channel {
     /// Collects an operation that has ended, and that the program has no handle for. A receive from any source can
     /// therefore not be left pending when a process fails.
     #[inline(always)]
@@ -106,10 +120,10 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn receive_from_ring(&mut self, buffer: Run, source: Partner, effort: Effort) -> Option<Status> {
-        let comm = self.comms.table.get(source.comm.0)?;
-        let peer = *comm.quick_targets.peers().get(source.rank as u32 as usize)?;
-        let pattern = Envelope { context: comm.context(Channel::PointToPoint), source: source.rank, tag: source.tag };
+    fn receive_from_ring(&mut self, buffer: Run, comm: &Comm, source: Partner, effort: Effort) -> Option<Status> {
+        let peer = comm.shortcut_peer(source.rank)?;
+        let pattern =
+            Envelope { context: comm.context(Subcontext::PointToPoint), source: source.rank, tag: source.tag };
         self.receive_now(peer, pattern, buffer, effort)
     }
 
@@ -121,12 +135,5 @@ impl Engine {
 
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
         self.pml().start_screened_receive(route.source(), route.envelope, buffer, route.comm.0)
-    }
-
-    fn start_receive(&mut self, route: Option<Route>, buffer: Buffer) -> RequestHandle {
-        match route {
-            Some(route) => self.post(route, buffer).into(),
-            None => self.requests.add_task(0, Some(Ok(Status::NO_PROCESS))),
-        }
     }
 }

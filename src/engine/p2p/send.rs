@@ -3,9 +3,10 @@
 use ferrule_pml::{Envelope, OperationId, SendOptions};
 
 use super::{Partner, Route, buffered, receive};
-use crate::comm::Channel;
+use crate::channel::Channel;
+use crate::comm::Subcontext;
 use crate::handle::RequestHandle;
-use crate::{Buffer, Engine, Result, Run, request, tool, with};
+use crate::{Buffer, Result, Run, failure, hooks, request};
 
 /// A ready send is a standard one: knowing that the receive is posted would save nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,29 +20,29 @@ pub enum Mode {
 /// included, is left to the general path, so that this one stays small.
 #[inline(always)]
 pub fn now(data: Run, dest: Partner) -> bool {
-    with(
+    let Some(comm) = dest.comm.find() else { return false };
+    comm.channel().with(
         #[inline(always)]
-        move |engine| {
-            let (Some(comm), Some(pml)) = (engine.comms.table.get(dest.comm.0), &mut engine.pml) else { return false };
-            let Some(&peer) = comm.quick_targets.peers().get(dest.rank as u32 as usize) else { return false };
-            let (context, source) = (comm.context(Channel::PointToPoint), comm.rank as i32);
+        move |channel| {
+            let (Some(peer), Some(pml)) = (comm.shortcut_peer(dest.rank), &mut channel.pml) else { return false };
+            let (context, source) = (comm.context(Subcontext::PointToPoint), comm.rank as i32);
             pml.send_now(peer, Envelope { context, source, tag: dest.tag }, data.as_slice())
         },
     )
 }
 
 pub fn blocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
-    let route = with(|engine| engine.route_to(dest, Channel::PointToPoint))?;
+    let (route, _) = dest.route_to(Subcontext::PointToPoint)?;
     start(mode, buffer, route, true)?.map_or(Ok(()), |id| receive::wait_for(id).1)
 }
 
 pub fn nonblocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
-    start_request(mode, buffer, with(|engine| engine.route_to(dest, Channel::PointToPoint))?)
+    start_request(mode, buffer, dest.route_to(Subcontext::PointToPoint)?.0)
 }
 
 pub fn persistent(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
-    let route = with(|engine| engine.route_to(dest, Channel::PointToPoint))?;
-    Ok(request::persistent(dest.comm.0, move || start_request(mode, buffer.clone(), route)))
+    let (route, owner) = dest.route_to(Subcontext::PointToPoint)?;
+    Ok(request::persistent(owner, move || start_request(mode, buffer.clone(), route)))
 }
 
 fn start_request(mode: Mode, buffer: Buffer, route: Option<Route>) -> Result<RequestHandle> {
@@ -51,15 +52,16 @@ fn start_request(mode: Mode, buffer: Buffer, route: Option<Route>) -> Result<Req
 /// `None` means that the send has ended. `attended` says that the caller will wait for it now.
 pub(super) fn start(mode: Mode, buffer: Buffer, route: Option<Route>, attended: bool) -> Result<Option<OperationId>> {
     let Some(route) = route else { return Ok(None) };
+    failure::handle_pending_events(route.channel());
     let started = match mode {
         Mode::Buffered => buffered::send(&buffer, route).map(|()| None),
-        _ => with(|engine| engine.start_send(route, buffer, mode == Mode::Synchronous, attended)),
+        _ => route.channel().with(|channel| channel.start_send(route, buffer, mode == Mode::Synchronous, attended)),
     };
-    tool::deliver_events();
+    hooks::journal_grew();
     started
 }
 
-impl Engine {
+impl Channel {
     pub(super) fn start_send(
         &mut self,
         route: Route,
@@ -67,7 +69,7 @@ impl Engine {
         synchronous: bool,
         attended: bool,
     ) -> Result<Option<OperationId>> {
-        self.heed_tidings();
+        self.id.note_use();
         let pml = self.pml();
         if !synchronous
             && pml.obstacle(route.dest(), route.envelope).is_none()

@@ -2,10 +2,10 @@
 
 use super::send::{self, Mode};
 use super::{Partner, Transfer, receive};
-use crate::comm::Channel;
+use crate::comm::Subcontext;
 use crate::handle::RequestHandle;
 use crate::request::Status;
-use crate::{Buffer, Result, wait, with};
+use crate::{Buffer, Result, wait};
 
 /// The two halves. With no `outgoing` buffer, the incoming one is sent and then replaced.
 pub struct Exchange {
@@ -35,10 +35,8 @@ impl Exchange {
 
     fn send_then_receive(self) -> Result<(Status, Result<()>)> {
         // The source is checked first, so that nothing is sent by a call that fails.
-        let route = with(|engine| {
-            engine.route_from(self.source, Channel::PointToPoint)?;
-            engine.route_to(self.dest, Channel::PointToPoint)
-        })?;
+        self.source.route_from(Subcontext::PointToPoint)?;
+        let (route, _) = self.dest.route_to(Subcontext::PointToPoint)?;
         let (data, _copy) = self.data();
         let sending = send::start(Mode::Standard, data, route, true)?;
         let (received, outcome) = receive::blocking(self.incoming, self.source);
@@ -47,14 +45,18 @@ impl Exchange {
     }
 
     pub fn nonblocking(self) -> Result<RequestHandle> {
-        let (from, to) = with(|engine| {
-            let from = engine.route_from(self.source, Channel::PointToPoint)?;
-            Result::Ok((from, engine.route_to(self.dest, Channel::PointToPoint)?))
-        })?;
+        let (from, _) = self.source.route_from(Subcontext::PointToPoint)?;
+        let (to, owner) = self.dest.route_to(Subcontext::PointToPoint)?;
         let (data, copy) = self.data();
         let sending = send::start(Mode::Standard, data, to, false)?.map(Transfer::from);
-        let receiving = from.map(|route| Transfer::from(with(|engine| engine.post(route, self.incoming))));
-        Ok(wait::start(self.dest.comm.0, async move {
+        let post = |route| {
+            owner.channel.with(|channel| {
+                channel.leave_receive(self.incoming.len());
+                channel.post(route, self.incoming)
+            })
+        };
+        let receiving = from.map(post).map(Transfer::from);
+        Ok(wait::start(owner, async move {
             let received = match receiving {
                 Some(receiving) => receiving.await,
                 None => Ok(Status::NO_PROCESS),

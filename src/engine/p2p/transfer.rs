@@ -4,14 +4,17 @@ use std::future::Future;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use ferrule_pml::{ANYONE, Effort, Envelope, OperationId, SendOptions};
+use ferrule_pml::{ANYONE, Effort, Envelope, Message, OperationId, SendOptions, Topic};
 
+use crate::channel::ChannelId;
 use crate::group::Peer;
+use crate::handle::RequestHandle;
 use crate::request::Status;
-use crate::{Buffer, Result, wait, with};
+use crate::wait::{self, Subject, Waiter};
+use crate::{Buffer, Result};
 
 /// A send or receive that has started. Dropping one that has not ended cancels it and waits for that, so its memory is
-/// never used afterwards. It must not be dropped inside [`with`].
+/// never used afterwards. It must not be dropped inside a lock.
 #[must_use]
 pub struct Transfer(Stage);
 
@@ -29,8 +32,8 @@ impl From<OperationId> for Transfer {
 impl Transfer {
     #[inline]
     pub fn send(peer: Peer, envelope: Envelope, buffer: Buffer) -> Self {
-        let started = with(|engine| {
-            let pml = engine.pml();
+        let started = ChannelId::of(envelope.context).with(|channel| {
+            let pml = channel.pml();
             if pml.obstacle(peer, envelope).is_none() && pml.send_now(peer, envelope, buffer.whole()) {
                 return Ok(None);
             }
@@ -55,14 +58,14 @@ impl Transfer {
     /// `peer` is the process that `pattern` names as its source.
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
-        with(|engine| {
+        ChannelId::of(pattern.context).with(|channel| {
             match buffer
                 .run()
-                .filter(|_| engine.pml().obstacle(peer, pattern).is_none())
-                .and_then(|run| engine.receive_now(peer, pattern, run, Effort::Spins(0)))
+                .filter(|_| channel.pml().obstacle(peer, pattern).is_none())
+                .and_then(|run| channel.receive_now(peer, pattern, run, Effort::Spins(0)))
             {
                 Some(status) => Self(Stage::Ended(Some(Ok(status)))),
-                None => engine.pml().start_screened_receive(peer, pattern, buffer, 0).into(),
+                None => channel.pml().start_screened_receive(peer, pattern, buffer, 0).into(),
             }
         })
     }
@@ -70,21 +73,51 @@ impl Transfer {
     /// How it ended, if it has. It tells only once.
     #[inline]
     pub(crate) fn outcome(&mut self) -> Option<Result<Status>> {
-        let outcome = match &mut self.0 {
-            Stage::Ended(outcome) => outcome.take(),
-            Stage::Running(id) => with(|engine| engine.conclude(*id)).map(|(status, outcome)| outcome.map(|()| status)),
+        self.outcome_for(None)
+    }
+
+    #[inline]
+    fn outcome_for(&mut self, waiter: Option<Waiter>) -> Option<Result<Status>> {
+        let outcome = match self.0 {
+            Stage::Ended(ref mut outcome) => outcome.take(),
+            Stage::Running(id) => channel_of(id).with(|channel| {
+                let concluded = channel.conclude(id).map(|(status, outcome)| outcome.map(|()| status));
+                waiter.filter(|_| concluded.is_none()).inspect(|waiter| waiter.await_operation(channel, id));
+                concluded
+            }),
         }?;
         self.0 = Stage::Ended(None);
         Some(outcome)
     }
+
+    /// Has the waiter go on when this ends, and says whether it is still to end.
+    pub(crate) fn holds_up(&self, waiter: Waiter) -> bool {
+        let Stage::Running(id) = self.0 else { return false };
+        channel_of(id).with(|channel| {
+            let is_running = channel.pml().peek(id).is_none();
+            is_running.then(|| waiter.await_operation(channel, id)).is_some()
+        })
+    }
+
+    /// Lets a transfer that uses no memory, or only static memory, run on alone.
+    pub(crate) fn detach(mut self) {
+        if let Stage::Running(id) = std::mem::replace(&mut self.0, Stage::Ended(None)) {
+            channel_of(id).with(|channel| channel.pml().detach(id));
+        }
+    }
+}
+
+#[inline(always)]
+fn channel_of(id: OperationId) -> ChannelId {
+    RequestHandle::from(id).channel()
 }
 
 impl Future for Transfer {
     type Output = Result<Status>;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
-        self.outcome().map_or(Poll::Pending, Poll::Ready)
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.outcome_for(Some(Waiter::of(context))).map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -93,8 +126,8 @@ impl Drop for Transfer {
     fn drop(&mut self) {
         #[cold]
         fn abandon(id: OperationId) {
-            with(|engine| engine.pml().cancel(id));
-            wait::until(|engine| engine.pml().collect(id));
+            channel_of(id).with(|channel| channel.pml().cancel(id));
+            wait::until_on(channel_of(id), Subject::Operation(id), |channel| channel.pml().collect(id));
         }
         if let Stage::Running(id) = self.0 {
             abandon(id);
@@ -111,19 +144,28 @@ pub async fn finish_all(transfers: impl IntoIterator<Item = Transfer>) -> Result
     outcome
 }
 
-/// Receives the next message that `pattern` accepts, whatever its length. `from` is the process that it names, or
-/// [`ANYONE`].
+impl Transfer {
+    /// Takes the next message that `pattern` accepts out of matching. `from` is the process that it names, or [`ANYONE`].
+    pub(crate) fn probe(from: Peer, pattern: Envelope) -> impl Future<Output = Result<Message>> {
+        wait::when(ChannelId::of(pattern.context), Topic::Message(pattern.context), move |channel| {
+            let is_banned = channel.pml().obstacle(ANYONE, pattern).is_some();
+            let message = if is_banned { None } else { channel.pml().take_message(pattern) };
+            message.map(Ok).or_else(|| channel.require_way_or_abandon(from, pattern).err().map(Err))
+        })
+    }
+}
+
+/// Receives the next message that `pattern` accepts, whatever its length. `from` is as for [`Transfer::probe`].
 pub async fn receive_vec(from: Peer, pattern: Envelope) -> Result<(Envelope, Vec<u8>)> {
-    let message = wait::when(|engine| {
-        let is_banned = engine.pml().obstacle(ANYONE, pattern).is_some();
-        let message = if is_banned { None } else { engine.pml().take_message(pattern) };
-        message.map(Ok).or_else(|| engine.require_way_or_abandon(from, pattern).err().map(Err))
-    })
-    .await?;
+    let message = Transfer::probe(from, pattern).await?;
+    Ok((message.summary().0, receive_probed_vec(message).await?))
+}
+
+pub(crate) async fn receive_probed_vec(message: Message) -> Result<Vec<u8>> {
     let (envelope, len) = message.summary();
     let mut bytes = vec![0; len];
     // SAFETY: the vector outlives the transfer.
     let buffer = unsafe { Buffer::contiguous(bytes.as_mut_ptr(), len) };
-    Transfer::from(with(|engine| engine.pml().receive_message(message, buffer, 0))).await?;
-    Ok((envelope, bytes))
+    let id = ChannelId::of(envelope.context).with(|channel| channel.pml().receive_message(message, buffer, 0));
+    Transfer::from(id).await.map(|_| bytes)
 }

@@ -1,14 +1,27 @@
 //! The wait, test and get-status families, as one function.
 
-use std::sync::Arc;
+use std::cell::Cell;
 
-use ferrule_pml::{Completion, Ending};
+use super::Status;
+use super::outcome::{Outcome, Readiness, finish};
+use crate::channel::ChannelSet;
+use crate::handle::{Handle, RequestHandle};
+use crate::wait::{self, Check, Subject};
+use crate::{Class, Code, Result, failure, with};
 
-use super::{Body, Generalized, Status};
-use crate::diagnosis::Subject;
-use crate::ft::ulfm::{self, failures::unacknowledged};
-use crate::handle::{CommHandle, Handle, RequestHandle};
-use crate::{Class, Code, Engine, Error, Result, wait, with};
+/// A longer list is not looked through while frames keep coming, nor again until one has come.
+const LONGEST_SHORT_LIST: usize = 64;
+
+thread_local! {
+    /// Where this thread's next search for any request of a long list starts. From the front, it would pass the same
+    /// finished ones again and again.
+    static NEXT_TO_TRY: Cell<usize> = const { Cell::new(0) };
+}
+
+/// For a checkpoint, after which a replay must search as the first run did.
+pub(crate) fn restart_searches() {
+    NEXT_TO_TRY.set(0);
+}
 
 /// The program's array of requests.
 pub trait RequestList {
@@ -21,7 +34,7 @@ pub trait RequestList {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quorum {
     All,
-    /// The first that has ended.
+    /// One that has ended: in a short list, the first.
     Any,
     /// All that have ended, if there is one.
     Some,
@@ -35,44 +48,6 @@ pub enum Mode {
     Inspect,
 }
 
-/// How a request ended.
-pub struct Outcome {
-    pub status: Status,
-    pub error: Option<Error>,
-    /// False for a null or an inactive request, which only [`Quorum::All`] reports.
-    pub was_active: bool,
-}
-
-impl Outcome {
-    const INACTIVE: Outcome = Outcome { status: Status::EMPTY, error: None, was_active: false };
-
-    #[inline(always)]
-    fn of(status: Status, error: Option<Error>) -> Self {
-        Self { status, error, was_active: true }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Readiness {
-    Inactive,
-    Pending,
-    /// A receive from any source, which reports a failure on this communicator and stays active.
-    Stalled(CommHandle),
-    Ended,
-}
-
-impl Readiness {
-    #[inline(always)]
-    fn is_reportable(self) -> bool {
-        matches!(self, Self::Ended | Self::Stalled(_))
-    }
-
-    #[inline(always)]
-    fn ended_if(ended: bool) -> Self {
-        if ended { Self::Ended } else { Self::Pending }
-    }
-}
-
 /// Passes `report` the index and outcome of each request of the quorum. Returns `false` if a test found no quorum.
 /// If no request is active, `Any` and `Some` return `true` and report nothing.
 #[inline(always)]
@@ -82,22 +57,22 @@ pub fn complete(
     mode: Mode,
     mut report: impl FnMut(usize, Outcome),
 ) -> Result<bool> {
-    if mode == Mode::Wait && quorum == Quorum::All && list.count() > 1 && ulfm::is_on() {
-        return wait_for_all_or_a_failure(list, &mut report).map(|()| true);
-    }
-    // Waiting for all needs no survey: each request is waited for in its turn.
-    if mode == Mode::Wait && quorum != Quorum::All {
-        wait::until(|engine| engine.has_quorum(list, quorum).map(|met| met.then_some(())).transpose())?;
-    } else if mode != Mode::Wait {
-        wait::poll();
-        if !with(|engine| engine.has_quorum(list, quorum))? {
-            return Ok(false);
+    let first = match (mode, quorum) {
+        (Mode::Wait, Quorum::All) if list.count() > 1 && failure::is_survivable() => {
+            return wait_for_all_or_a_failure(list, &mut report).map(|()| true);
         }
-    }
+        // Waiting for all needs no survey: each request is waited for in its turn.
+        (Mode::Wait, Quorum::All) => 0,
+        (Mode::Wait, _) => await_quorum(list, quorum)?,
+        _ => {
+            let Ok(first) = test_quorum(list, quorum)? else { return Ok(false) };
+            first
+        }
+    };
     let mut is_met = true;
-    for index in 0..list.count() {
+    for index in first..list.count() {
         let handle = list.get(index)?;
-        if quorum != Quorum::All && !with(|engine| engine.readiness(handle))?.is_reportable() {
+        if quorum != Quorum::All && index != first && !handle.readiness()?.is_reportable() {
             continue;
         }
         let (outcome, is_gone) = finish(handle, mode != Mode::Inspect)?;
@@ -117,6 +92,87 @@ pub fn complete(
 
 const STALLED: Code = Code::Class(Class::ProcFailedPending);
 
+/// The index of the first request to report, which is past the end if none is active.
+#[inline(always)]
+fn survey(list: &impl RequestList, quorum: Quorum, start: usize) -> Result<Check<usize>> {
+    let mut awaited = ChannelSet::EMPTY;
+    for index in (start..list.count()).chain(0..start) {
+        let handle = list.get(index)?;
+        match handle.readiness()? {
+            Readiness::Pending if quorum == Quorum::All => return Ok(Err(handle.channel().into())),
+            Readiness::Pending => awaited = awaited.with(handle.channel()),
+            readiness if readiness.is_reportable() && quorum != Quorum::All => return Ok(Ok(index)),
+            _ => {}
+        }
+    }
+    Ok(if awaited != ChannelSet::EMPTY {
+        Err(awaited)
+    } else {
+        Ok(if quorum == Quorum::All { 0 } else { list.count() })
+    })
+}
+
+/// The channels of the requests that have one. A round on none is one on the main channel.
+#[inline(always)]
+fn channels_of(list: &impl RequestList) -> ChannelSet {
+    let open = ChannelSet::open();
+    if open == ChannelSet::MAIN {
+        return open;
+    }
+    let handles = (0..list.count()).filter_map(|index| list.get(index).ok());
+    let real = handles.filter(|handle| ![RequestHandle::NULL, RequestHandle::SENT].contains(handle));
+    real.fold(ChannelSet::EMPTY, |channels, handle| channels.with(handle.channel()))
+}
+
+#[inline(always)]
+fn test_quorum(list: &impl RequestList, quorum: Quorum) -> Result<Check<usize>> {
+    if list.count() > LONGEST_SHORT_LIST {
+        return survey_long_list(list, quorum, true);
+    }
+    wait::poll_on(channels_of(list));
+    survey(list, quorum, 0)
+}
+
+#[inline(always)]
+fn await_quorum(list: &impl RequestList, quorum: Quorum) -> Result<usize> {
+    if list.count() > LONGEST_SHORT_LIST {
+        return await_long_list(list, quorum);
+    }
+    wait::drive_for(Subject::Any, || survey(list, quorum, 0).map_or_else(|error| Ok(Err(error)), |found| found.map(Ok)))
+}
+
+#[inline(never)]
+fn survey_long_list(list: &impl RequestList, quorum: Quorum, is_test: bool) -> Result<Check<usize>> {
+    let start = if quorum == Quorum::Any { NEXT_TO_TRY.get() % list.count() } else { 0 };
+    let likely = list.get(start)?;
+    let is_likely_ready = quorum == Quorum::Any && likely.readiness()?.is_reportable();
+    let channels = if is_likely_ready { likely.channel().into() } else { channels_of(list) };
+    if !is_likely_ready {
+        wait::drain(channels, list.count());
+    }
+    if is_test {
+        wait::poll_on(channels);
+    }
+    let found = survey(list, quorum, start)?;
+    found.iter().filter(|_| quorum == Quorum::Any).for_each(|index| NEXT_TO_TRY.set(index + 1));
+    Ok(found)
+}
+
+#[inline(never)]
+fn await_long_list(list: &impl RequestList, quorum: Quorum) -> Result<usize> {
+    let mut seen = None;
+    loop {
+        let awaited = match survey_long_list(list, quorum, false)? {
+            Ok(first) => return Ok(first),
+            Err(awaited) => awaited,
+        };
+        // Only a count that was read before a survey covers all that the survey has missed.
+        let is_news = |activity: &u64| seen != Some((awaited, *activity));
+        let activity = wait::drive_for(Subject::Any, || Some(awaited.activity()).filter(is_news).ok_or(awaited));
+        seen = Some((awaited, activity));
+    }
+}
+
 /// Once a process has failed, the other requests may never end: their peers may have gone off to recover. So the first
 /// request that a failure has hit ends the wait, and those that are still active report that.
 #[inline(never)]
@@ -127,7 +183,7 @@ fn wait_for_all_or_a_failure(list: &mut dyn RequestList, report: &mut dyn FnMut(
         await_all_or_a_failure(list)?;
         for (index, place) in outcomes.iter_mut().enumerate().filter(|(_, place)| place.is_none()) {
             let handle = list.get(index)?;
-            if with(|engine| engine.readiness(handle))? != Readiness::Pending {
+            if handle.readiness()? != Readiness::Pending {
                 let (outcome, is_gone) = finish(handle, true)?;
                 if is_gone {
                     list.clear(index);
@@ -141,164 +197,22 @@ fn wait_for_all_or_a_failure(list: &mut dyn RequestList, report: &mut dyn FnMut(
     Ok(())
 }
 
+/// A job that survives failures has only the main channel.
 fn await_all_or_a_failure(list: &dyn RequestList) -> Result<()> {
     let mut first_pending = 0;
-    let mut is_over = |engine: &mut Engine| {
-        while first_pending < list.count() && engine.readiness(list.get(first_pending)?)? != Readiness::Pending {
+    let mut is_over = || {
+        while first_pending < list.count() && list.get(first_pending)?.readiness()? != Readiness::Pending {
             first_pending += 1;
         }
-        let mut is_over = first_pending == list.count();
-        for index in 0..if engine.has_failures() { list.count() } else { 0 } {
-            is_over |= engine.is_hit_by_failure(list.get(index)?)?;
-        }
-        Result::Ok(is_over)
-    };
-    wait::until(|engine| is_over(engine).map(|is_over| is_over.then_some(())).transpose())
-}
-
-/// Waits for a request, and returns its outcome and whether its handle is gone.
-#[inline(always)]
-fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
-    if handle == RequestHandle::SENT {
-        return Ok((Outcome::of(Status::EMPTY, None), consume));
-    }
-    if consume
-        && let Some(outcome) = with(
-            #[inline(always)]
-            |engine| engine.collect_operation(handle),
-        )
-    {
-        return Ok((outcome, true));
-    }
-    finish_slowly(handle, consume)
-}
-
-#[inline(never)]
-fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
-    let harvest = wait::until_for(
-        Subject::Request(handle),
-        #[inline(always)]
-        |engine| match engine.readiness(handle) {
-            Ok(Readiness::Pending) => None,
-            Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
-            Ok(Readiness::Stalled(comm)) => {
-                let error = unacknowledged(Class::ProcFailedPending).on(comm.0);
-                Some(Ok(Harvest::Ready(Outcome::of(Status::EMPTY, Some(error)), false)))
+        with(|engine| {
+            let mut is_over = first_pending == list.count();
+            for index in 0..if engine.main.has_failures() { list.count() } else { 0 } {
+                is_over |= engine.main.is_hit_by_failure(list.get(index)?)?;
             }
-            Ok(Readiness::Ended) => Some(Ok(engine.harvest(handle, consume))),
-            Err(error) => Some(Err(error)),
-        },
-    )?;
-    match harvest {
-        Harvest::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
-        Harvest::Ask(callbacks) => {
-            let (status, queried) = callbacks.query();
-            let freed = if consume { callbacks.free() } else { Ok(()) };
-            Ok((Outcome::of(status, queried.and(freed).err()), consume))
-        }
-    }
-}
-
-enum Harvest {
-    Ready(Outcome, bool),
-    Ask(Arc<dyn Generalized>),
-}
-
-impl Engine {
-    pub(crate) fn is_pending_request(&mut self, number: u32) -> bool {
-        matches!(self.readiness(RequestHandle(number)), Ok(Readiness::Pending))
-    }
-
-    pub(crate) fn is_inactive_request(&mut self, number: u32) -> bool {
-        matches!(self.readiness(RequestHandle(number)), Ok(Readiness::Inactive))
-    }
-
-    fn has_quorum(&mut self, list: &impl RequestList, quorum: Quorum) -> Result<bool> {
-        let mut pending = false;
-        for index in 0..list.count() {
-            match self.readiness(list.get(index)?)? {
-                Readiness::Pending if quorum == Quorum::All => return Ok(false),
-                readiness if readiness.is_reportable() && quorum != Quorum::All => return Ok(true),
-                readiness => pending |= readiness == Readiness::Pending,
-            }
-        }
-        Ok(!pending)
-    }
-
-    #[inline(always)]
-    fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
-        match self.live_operation(handle)? {
-            Some(id) => Ok(match self.stalling_comm(id) {
-                Some(comm) => Readiness::Stalled(comm),
-                None => Readiness::ended_if(self.pml().peek(id).is_some()),
-            }),
-            None => self.readiness_of_other(handle),
-        }
-    }
-
-    fn is_hit_by_failure(&mut self, handle: RequestHandle) -> Result<bool> {
-        if let Some(id) = self.live_operation(handle)? {
-            let has_failed = |completion: Completion| completion.ending == Ending::PeerFailed;
-            return Ok(self.stalling_comm(id).is_some() || self.pml().peek(id).is_some_and(has_failed));
-        }
-        match self.requests.0.get(handle.0).map(|request| &request.body) {
-            Some(Body::Ended(Err(error))) => Ok(error.is_from_failure()),
-            Some(&Body::Persistent { active: Some(inner), .. }) => self.is_hit_by_failure(inner),
-            _ => Ok(false),
-        }
-    }
-
-    fn readiness_of_other(&mut self, handle: RequestHandle) -> Result<Readiness> {
-        Ok(match handle {
-            RequestHandle::NULL => Readiness::Inactive,
-            RequestHandle::SENT => Readiness::Ended,
-            _ => match self.requests.get(handle)?.body {
-                Body::Running => Readiness::Pending,
-                Body::Ended(_) => Readiness::Ended,
-                Body::Generalized { complete, .. } => Readiness::ended_if(complete),
-                Body::Persistent { active: None, .. } => Readiness::Inactive,
-                Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
-            },
+            Result::Ok(is_over)
         })
-    }
-
-    /// The outcome of a plain send or receive that has ended.
-    #[inline(always)]
-    fn collect_operation(&mut self, handle: RequestHandle) -> Option<Outcome> {
-        let completion = self.pml.as_mut()?.collect(handle.operation()?)?;
-        Some(Outcome::of(Status::of(&completion), self.failure_of(&completion)))
-    }
-
-    /// For a request that has ended.
-    fn harvest(&mut self, handle: RequestHandle, consume: bool) -> Harvest {
-        if let Some(id) = handle.operation() {
-            let completion = if consume { self.pml().collect(id) } else { self.pml().peek(id) };
-            let completion = completion.expect("the operation has ended");
-            return Harvest::Ready(Outcome::of(Status::of(&completion), self.failure_of(&completion)), consume);
-        }
-        let Some(request) = self.requests.0.get_mut(handle.0) else {
-            return Harvest::Ready(Outcome::of(Status::EMPTY, None), consume);
-        };
-        let harvest = match &mut request.body {
-            Body::Ended(Ok(status)) => Harvest::Ready(Outcome::of(*status, None), consume),
-            Body::Ended(Err(error)) => {
-                Harvest::Ready(Outcome::of(Status::EMPTY, Some(error.clone().on(request.owner))), consume)
-            }
-            Body::Generalized { callbacks, .. } => Harvest::Ask(Arc::clone(callbacks)),
-            Body::Persistent { active, .. } => {
-                let inner = if consume { active.take() } else { *active }.expect("the request is active");
-                return match self.harvest(inner, consume) {
-                    Harvest::Ready(outcome, _) => Harvest::Ready(outcome, false),
-                    Harvest::Ask(_) => unreachable!("a persistent request starts no generalized one"),
-                };
-            }
-            Body::Running => unreachable!("the request has ended"),
-        };
-        if consume {
-            self.requests.0.remove(handle.0);
-        }
-        harvest
-    }
+    };
+    wait::drive(|| is_over().map(|is_over| is_over.then_some(())).transpose())
 }
 
 /// A request that was passed by value, which only [`Mode::Inspect`] can use.

@@ -15,21 +15,21 @@ pub trait Generalized: Send + Sync {
 }
 
 pub fn start_generalized(callbacks: Arc<dyn Generalized>) -> RequestHandle {
-    with(|engine| engine.requests.add(0, Body::Generalized { callbacks, complete: false }))
+    with(|engine| engine.main.requests.add(0, Body::Generalized { callbacks, complete: false }))
 }
 
 pub fn complete_generalized(handle: RequestHandle) -> Result<()> {
     let freed = with(|engine| {
-        let request = engine.requests.0.get_mut(handle.0).ok_or_else(|| handle.invalid())?;
+        let request = engine.main.requests.0.get_mut(handle.0).ok_or_else(|| handle.invalid())?;
         let Body::Generalized { callbacks, complete: complete @ false } = &mut request.body else {
             return Err(error!(Request, "request is {:#x}, which is not an unfinished generalized request", handle.0));
         };
         *complete = true;
         let freed = request.freed.then(|| Arc::clone(callbacks));
         if freed.is_some() {
-            engine.requests.0.remove(handle.0);
+            engine.main.requests.0.remove(handle.0);
         }
-        engine.stir();
+        engine.main.stir();
         Ok(freed)
     })?;
     freed.map_or(Ok(()), |callbacks| callbacks.free())

@@ -1,25 +1,30 @@
-//! Requests. A plain send or receive needs no object here: its handle is the PML's own key for the operation. The table
-//! holds the other kinds.
+//! Requests. A plain send or receive needs no object here: its handle is the PML's own key for the operation. Each
+//! channel has a table for the other kinds.
 
 mod complete;
 mod generalized;
+mod outcome;
 mod status;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use ferrule_pml::{OPERATION_KIND, OperationId};
-use ferrule_sys::table::{self, Table};
+use ferrule_pml::OperationId;
+use ferrule_sys::table::Table;
 
-pub use self::complete::{Mode, Outcome, Quorum, RequestList, complete};
+pub(crate) use self::complete::restart_searches;
+pub use self::complete::{Mode, Quorum, RequestList, complete};
 pub use self::generalized::{Generalized, complete_generalized, start_generalized};
+pub use self::outcome::Outcome;
 pub use self::status::Status;
+use crate::Result;
+use crate::channel::{Channel, ChannelId};
 use crate::handle::{Handle, Kind, RequestHandle};
-use crate::{Engine, Result, with};
+use crate::wait::Owner;
 
 /// What a persistent request does each time it is started.
 pub trait Persistent: Any + Send + Sync {
-    /// Starts the operation as a nonblocking one. Runs outside the engine.
+    /// Starts the operation as a nonblocking one. Runs outside the channel.
     fn start(&self) -> Result<RequestHandle>;
 }
 
@@ -53,13 +58,11 @@ struct Request {
 
 pub(crate) struct Requests(Table<Request>);
 
-impl Default for Requests {
-    fn default() -> Self {
-        Self(Kind::Request.table())
-    }
-}
-
 impl Requests {
+    pub(crate) fn new(channel: ChannelId) -> Self {
+        Self(ferrule_pml::request_table(channel.index() as u8, Kind::Request as u8))
+    }
+
     fn add(&mut self, owner: u32, body: Body) -> RequestHandle {
         RequestHandle(self.0.insert(Request { body, owner, freed: false }))
     }
@@ -121,11 +124,16 @@ impl From<OperationId> for RequestHandle {
 impl RequestHandle {
     #[inline(always)]
     fn operation(self) -> Option<OperationId> {
-        (table::kind_of(self.0) == Some(OPERATION_KIND)).then_some(OperationId(self.0))
+        OperationId::from_key(self.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn channel(self) -> ChannelId {
+        ChannelId::from_bits(ferrule_pml::channel_of_request(self.0))
     }
 }
 
-impl Engine {
+impl Channel {
     /// The PML operation that a request waits for now, if there is one.
     pub(crate) fn operation_behind(&self, handle: RequestHandle) -> Option<OperationId> {
         handle.operation().or_else(|| match self.requests.0.get(handle.0)?.body {
@@ -143,21 +151,22 @@ impl Engine {
 }
 
 /// A request that has already ended.
-pub fn ended(owner: u32, outcome: Result<Status>) -> RequestHandle {
-    with(|engine| engine.requests.add_task(owner, Some(outcome)))
+pub fn ended(owner: impl Into<Owner>, outcome: Result<Status>) -> RequestHandle {
+    let Owner { number, channel } = owner.into();
+    channel.with(|channel| channel.requests.add_task(number, Some(outcome)))
 }
 
-/// An inactive persistent request, whose errors are raised on the object numbered `owner`.
-pub fn persistent(owner: u32, operation: impl Persistent) -> RequestHandle {
+/// An inactive persistent request, whose operation must start requests in the owner's channel.
+pub fn persistent(owner: Owner, operation: impl Persistent) -> RequestHandle {
     let body = Body::Persistent { operation: Arc::new(operation), active: None };
-    with(|engine| engine.requests.add(owner, body))
+    owner.channel.with(|channel| channel.requests.add(owner.number, body))
 }
 
 /// A persistent request's operation, its owner, and whether it is active.
 pub(crate) fn persistent_parts(handle: RequestHandle) -> Result<(Arc<dyn Persistent>, u32, bool)> {
-    with(|engine| {
-        let is_plain = handle == RequestHandle::SENT || engine.live_operation(handle)?.is_some();
-        match if is_plain { None } else { Some(engine.requests.get(handle)?) } {
+    handle.channel().with(|channel| {
+        let is_plain = handle == RequestHandle::SENT || channel.live_operation(handle)?.is_some();
+        match if is_plain { None } else { Some(channel.requests.get(handle)?) } {
             Some(Request { body: Body::Persistent { operation, active }, owner, .. }) => {
                 Ok((Arc::clone(operation), *owner, active.is_some()))
             }
@@ -172,22 +181,22 @@ pub fn start(handle: RequestHandle) -> Result<()> {
         return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
     }
     let started = operation.start().map_err(|error| error.on(owner))?;
-    with(|engine| {
-        engine.requests.get(handle)?.body = Body::Persistent { operation, active: Some(started) };
+    handle.channel().with(|channel| {
+        channel.requests.get(handle)?.body = Body::Persistent { operation, active: Some(started) };
         Ok(())
     })
 }
 
 /// Frees the handle. An operation that is under way runs on.
 pub fn free(handle: RequestHandle) -> Result<()> {
-    let body = with(|engine| {
-        if let Some(id) = engine.live_operation(handle)? {
-            engine.pml().detach(id);
+    let body = handle.channel().with(|channel| {
+        if let Some(id) = channel.live_operation(handle)? {
+            channel.pml().detach(id);
         } else if handle != RequestHandle::SENT {
-            let request = engine.requests.get(handle)?;
+            let request = channel.requests.get(handle)?;
             request.freed = true;
             if !matches!(request.body, Body::Running | Body::Generalized { complete: false, .. }) {
-                return Ok(engine.requests.0.remove(handle.0).map(|request| request.body));
+                return Ok(channel.requests.0.remove(handle.0).map(|request| request.body));
             }
         }
         Result::Ok(None)
@@ -205,15 +214,15 @@ pub fn cancel(handle: RequestHandle) -> Result<()> {
         Inner(RequestHandle),
         Callback(Arc<dyn Generalized>, bool),
     }
-    let next = with(|engine| {
-        if let Some(id) = engine.live_operation(handle)? {
-            engine.pml().cancel(id);
+    let next = handle.channel().with(|channel| {
+        if let Some(id) = channel.live_operation(handle)? {
+            channel.pml().cancel(id);
             return Ok(Next::Nothing);
         }
         if handle == RequestHandle::SENT {
             return Ok(Next::Nothing);
         }
-        let request = engine.requests.get(handle)?;
+        let request = channel.requests.get(handle)?;
         match &request.body {
             // Cancelling may fail, and for work of several steps it always does.
             Body::Running | Body::Ended(_) => Ok(Next::Nothing),

@@ -2,8 +2,9 @@
 
 use ferrule_pml::{Completion, Context, Ending, Envelope};
 
+use crate::channel::Channel;
 use crate::group::Peer;
-use crate::{ANY_SOURCE, ANY_TAG, Engine, Error, PROC_NULL};
+use crate::{ANY_SOURCE, ANY_TAG, Error, PROC_NULL};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -32,7 +33,7 @@ impl Status {
     }
 }
 
-impl Engine {
+impl Channel {
     /// What went wrong with an operation, if anything did.
     #[inline(always)]
     pub(crate) fn failure_of(&mut self, completion: &Completion) -> Option<Error> {

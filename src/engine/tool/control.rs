@@ -117,7 +117,11 @@ impl Access {
             Value::Text(text) => text,
         };
         within(|engine| {
-            require!(self.tunable.live || engine.pml.is_none(), ToolCvarSetNever, "{name} was read when MPI started");
+            require!(
+                self.tunable.live || engine.main.pml.is_none(),
+                ToolCvarSetNever,
+                "{name} was read when MPI started"
+            );
             self.tunable.set(&text).map_err(|bad| error!(ToolInvalid, "{bad}"))?;
             // This also closes the quick paths, which hold copies of the old limits.
             engine.refresh_journal();

@@ -37,22 +37,22 @@ impl Engine {
         self.absorb_records();
         let open = self.tool.counting > 0 || self.observer.is_some() || !self.tool.listeners.is_empty();
         LISTENING.store(open, Relaxed);
-        if let Some(pml) = &mut self.pml {
-            pml.keep_journal(open);
-        }
+        self.main.each_pml(|pml| pml.keep_journal(open));
     }
 
     pub(crate) fn absorb_records(&mut self) {
-        let (Some(pml), tool) = (&mut self.pml, &mut self.tool) else { return };
-        for record in pml.take_records() {
-            self.observer.iter_mut().for_each(|observer| observer.absorb(&record, &pml.router.runtime));
-            tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
-            let context = record.envelope.context;
-            let keys = tool.listeners.range((context, 0)..=(context, u32::MAX)).map(|(_, key)| *key);
-            for key in keys.collect::<SmallVec<[_; 16]>>() {
-                tool.raise(ToolHandle(key), &record);
+        let tool = &mut self.tool;
+        self.main.each_pml(|pml| {
+            for record in pml.take_records() {
+                self.observer.iter_mut().for_each(|observer| observer.absorb(&record, &pml.router.runtime));
+                tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
+                let context = record.envelope.context;
+                let keys = tool.listeners.range((context, 0)..=(context, u32::MAX)).map(|(_, key)| *key);
+                for key in keys.collect::<SmallVec<[_; 16]>>() {
+                    tool.raise(ToolHandle(key), &record);
+                }
             }
-        }
+        });
     }
 }
 

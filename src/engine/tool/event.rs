@@ -6,7 +6,7 @@ use ferrule_pml::{Context, Event, Protocol, Record};
 
 use super::{Entry, Item, State, ToolHandle, catalogue, delivery, not_a, up_to_date, within};
 use crate::Result;
-use crate::comm::Channel;
+use crate::comm::Subcontext;
 use crate::group::Group;
 use crate::handle::CommHandle;
 
@@ -122,7 +122,7 @@ pub fn allocate(index: i32, comm: Result<CommHandle>) -> Result<ToolHandle> {
     let trigger = catalogue()?.events.get(index)?.item;
     within(|engine| {
         let comm = engine.comm(comm?)?;
-        let (context, targets) = (comm.context(Channel::PointToPoint), comm.targets.clone());
+        let (context, targets) = (comm.context(Subcontext::PointToPoint), comm.targets.clone());
         let callbacks = Default::default();
         let registration = Registration { trigger, context, targets, callbacks, on_dropped: None, dropped: 0 };
         Ok(engine.tool.add(Item::Registration(registration)))

@@ -99,7 +99,7 @@ pub fn init() -> Result<()> {
     }
     with(|engine| {
         engine.tool.users += 1;
-        engine.tool.came_early.get_or_insert(engine.pml.is_none());
+        engine.tool.came_early.get_or_insert(engine.main.pml.is_none());
     });
     Ok(())
 }

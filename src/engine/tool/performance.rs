@@ -55,8 +55,11 @@ impl Variable {
         self.class() == VariableClass::Level
     }
 
-    fn now(self, engine: &Engine) -> u64 {
-        let (posted, unexpected) = engine.pml.as_ref().map_or((0, 0), |pml| pml.queue_lengths());
+    fn now(self, engine: &mut Engine) -> u64 {
+        let (posted, unexpected) = engine
+            .main
+            .map_all(|channel| channel.pml.as_ref().map_or((0, 0), |pml| pml.queue_lengths()))
+            .fold((0, 0), |sums, lengths| (sums.0 + lengths.0, sums.1 + lengths.1));
         match self.0 {
             Source::Posted => posted as u64,
             Source::Unexpected => unexpected as u64,

@@ -1,5 +1,7 @@
 //! Making, committing and freeing datatype handles. A type lives on in the types, requests and views that use it.
 
+use std::sync::atomic::Ordering::Release;
+
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::tunable;
 
@@ -18,26 +20,18 @@ tunable!(
 );
 
 impl Engine {
-    /// The type that `handle` names, committed or not, with its recipe.
-    pub fn hold_type(&self, handle: TypeHandle) -> Result<HeldType> {
-        match Predefined::from_code(handle.0) {
-            Some(predefined) => Ok(predefined.into()),
-            None => Ok(self.derived_type(handle)?.held.clone()),
-        }
-    }
-
     /// A new committed handle, which the program must free, or else a predefined type's own.
     pub fn handle_for(&mut self, held: &HeldType) -> TypeHandle {
         held.permanent_handle().unwrap_or_else(|| self.add_type(held.clone(), true))
     }
 
     fn add_type(&mut self, held: HeldType, committed: bool) -> TypeHandle {
-        let handle = TypeHandle(self.types.derived.insert(Derived { held, committed }));
+        let handle = TypeHandle(self.types.derived.insert(Derived { held, committed: committed.into() }));
         self.objects.register(handle, "", Handler::Fatal);
         handle
     }
 
-    fn remove_type(&mut self, handle: TypeHandle) -> Option<Derived> {
+    fn remove_type(&mut self, handle: TypeHandle) -> Option<Box<Derived>> {
         self.objects.unregister(handle);
         self.types.derived.remove(handle.0)
     }
@@ -77,9 +71,9 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
 
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     let new = with(|engine| {
-        let held = engine.hold_type(old)?;
+        let held = super::hold(old)?;
         let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, vec![held]));
-        Result::Ok(engine.add_type(held, engine.is_committed(old)))
+        Result::Ok(engine.add_type(held, super::is_committed(old)))
     })?;
     if let Err(refusal) = attribute::copy_all(old, new) {
         // The copy callback's error is the one to report, whatever the delete callbacks say.
@@ -91,13 +85,15 @@ pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
 }
 
 pub fn commit(handle: TypeHandle) -> Result<()> {
-    with(|engine| engine.datatype(handle))?.commit();
-    with(|engine| engine.types.derived.get_mut(handle.0).map(|derived| derived.committed = true));
+    super::datatype(handle)?.commit();
+    if Predefined::from_code(handle.0).is_none() {
+        super::derived(&handle)?.committed.store(true, Release);
+    }
     Ok(())
 }
 
 pub fn free(handle: TypeHandle) -> Result<()> {
-    let held = with(|engine| engine.hold_type(handle))?;
+    let held = super::hold(handle)?;
     if held.permanent_handle().is_some() {
         let name = Predefined::from_code(handle.0).map_or("a Fortran kind or a value-index pair", Predefined::name);
         return Err(error!(Type, "datatype is {name}, which is predefined and cannot be freed"));
@@ -110,7 +106,7 @@ pub fn free(handle: TypeHandle) -> Result<()> {
 /// Gives `callback` a handle for `held` to pass to the program's code: `given`, or a new one for the time of the call if
 /// the program has freed that.
 pub(crate) fn with_live_handle<R>(given: TypeHandle, held: &HeldType, callback: impl FnOnce(TypeHandle) -> R) -> R {
-    let lent = with(|engine| engine.datatype(given).is_err().then(|| engine.handle_for(held)));
+    let lent = with(|engine| super::datatype(given).is_err().then(|| engine.handle_for(held)));
     let result = callback(lent.unwrap_or(given));
     if let Some(Err(error)) = lent.map(free) {
         log::debug!("a handle lent to a callback was not freed: {}", error.message());

@@ -5,56 +5,71 @@ pub mod pack;
 mod recipe;
 
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
 
 use ferrule_datatype::{Datatype, Predefined};
-use ferrule_sys::table::Table;
+use ferrule_sys::directory::{Directory, SharedTable};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::lifecycle::with_live_handle;
 pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
 pub use self::recipe::{Combiner, HeldType, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};
-use crate::{Buffer, Engine, Result, Run, with};
+use crate::{Buffer, Result, Run};
+
+static DIRECTORY: Directory<Derived> = Directory::new();
 
 struct Derived {
     held: HeldType,
-    committed: bool,
+    committed: AtomicBool,
 }
 
 pub(crate) struct Types {
-    derived: Table<Derived>,
+    derived: SharedTable<Derived>,
     /// The predefined types that have no name, by combiner and arguments.
     unnamed: FxHashMap<(Combiner, Vec<i64>), TypeHandle>,
 }
 
 impl Default for Types {
     fn default() -> Self {
-        Self { derived: Kind::Type.table(), unnamed: FxHashMap::default() }
+        Self { derived: SharedTable::new(&DIRECTORY, Kind::Type as u8, &[]), unnamed: FxHashMap::default() }
     }
 }
 
-impl Engine {
-    fn derived_type(&self, handle: TypeHandle) -> Result<&Derived> {
-        self.types.derived.get(handle.0).ok_or_else(|| handle.invalid())
-    }
+/// Needs no lock, since the program must not free a handle while it passes it.
+#[inline(always)]
+fn derived(handle: &TypeHandle) -> Result<&Derived> {
+    // SAFETY: callers look only while they have a handle that was passed to their call, or inside the engine.
+    unsafe { DIRECTORY.get(handle.0) }.ok_or_else(|| handle.invalid())
+}
 
-    fn is_committed(&self, handle: TypeHandle) -> bool {
-        self.types.derived.get(handle.0).is_none_or(|derived| derived.committed)
-    }
+fn is_committed(handle: TypeHandle) -> bool {
+    // SAFETY: as in `derived`.
+    unsafe { DIRECTORY.get(handle.0) }.is_none_or(|derived| derived.committed.load(Acquire))
+}
 
-    /// The type that `handle` names, committed or not.
-    pub fn datatype(&self, handle: TypeHandle) -> Result<Datatype> {
-        match Predefined::from_code(handle.0) {
-            Some(predefined) => Ok(predefined.datatype()),
-            None => Ok(self.derived_type(handle)?.held.datatype().clone()),
-        }
-    }
+/// The type that `handle` names, committed or not.
+pub fn datatype(handle: TypeHandle) -> Result<Datatype> {
+    measure(handle, Datatype::clone)
+}
 
-    /// The type that `handle` names, which must be fit for communication.
-    pub fn committed_datatype(&self, handle: TypeHandle) -> Result<Datatype> {
-        let committed = self.is_committed(handle);
-        require!(committed, Type, "datatype is {:#x}, which has not been committed with MPI_Type_commit", handle.0);
-        self.datatype(handle)
+/// The type that `handle` names, which must be fit for communication.
+pub fn committed_datatype(handle: TypeHandle) -> Result<Datatype> {
+    require!(
+        is_committed(handle),
+        Type,
+        "datatype is {:#x}, which has not been committed with MPI_Type_commit",
+        handle.0
+    );
+    datatype(handle)
+}
+
+/// The type that `handle` names, committed or not, with its recipe.
+pub fn hold(handle: TypeHandle) -> Result<HeldType> {
+    match Predefined::from_code(handle.0) {
+        Some(predefined) => Ok(predefined.into()),
+        None => Ok(derived(&handle)?.held.clone()),
     }
 }
 
@@ -64,7 +79,7 @@ impl Engine {
 pub fn measure<T>(handle: TypeHandle, read: impl FnOnce(&Datatype) -> T) -> Result<T> {
     match Predefined::from_code(handle.0) {
         Some(predefined) => Ok(read(predefined.as_datatype())),
-        None => with(|engine| Ok(read(engine.derived_type(handle)?.held.datatype()))),
+        None => Ok(read(derived(&handle)?.held.datatype())),
     }
 }
 
@@ -103,7 +118,7 @@ unsafe fn looked_up_buffer(address: *const u8, count: usize, handle: TypeHandle,
         // SAFETY: it has no bytes.
         return Ok(unsafe { Buffer::contiguous(std::ptr::dangling(), 0) });
     }
-    let datatype = with(|engine| engine.committed_datatype(handle))?;
+    let datatype = committed_datatype(handle)?;
     check_extent(address, count, &datatype, name)?;
     // SAFETY: passed on from the caller.
     Ok(unsafe { Buffer::typed(address, count, &datatype) })

@@ -4,7 +4,7 @@ use ferrule_datatype::Datatype;
 
 use super::check_extent;
 use crate::handle::TypeHandle;
-use crate::{Buffer, Result, types, with};
+use crate::{Buffer, Result, types};
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -73,7 +73,7 @@ pub unsafe fn native(direction: Direction, items: Items, packed: Packed) -> Resu
 /// # Safety
 /// As for [`native`].
 pub unsafe fn external(direction: Direction, items: Items, packed: Packed) -> Result<usize> {
-    let datatype = with(|engine| engine.committed_datatype(items.datatype))?;
+    let datatype = super::committed_datatype(items.datatype)?;
     check_extent(items.address, items.count, &datatype, direction.names()[0])?;
     let len = items.count * datatype.external32_size();
     let start = packed.claim(len, direction)?;
@@ -93,6 +93,6 @@ pub unsafe fn external(direction: Direction, items: Items, packed: Packed) -> Re
 
 /// The bytes that `count` items take, if one takes `size_of` its type. `None` on overflow.
 pub fn size(count: usize, handle: TypeHandle, size_of: fn(&Datatype) -> usize) -> Result<Option<usize>> {
-    let datatype = with(|engine| engine.datatype(handle))?;
+    let datatype = super::datatype(handle)?;
     Ok(count.checked_mul(size_of(&datatype)).filter(|size| isize::try_from(*size).is_ok()))
 }

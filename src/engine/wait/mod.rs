@@ -1,167 +1,129 @@
-//! The one wait loop. It drives the PML and the background tasks until a condition holds, and spins, yields or sleeps
-//! in between.
+//! The one wait loop. It makes progress on the channels that a condition depends on until that holds, and spins, yields
+//! or sleeps in between.
 //!
-//! A sleeping thread is woken by an arriving frame, by another thread that changes the PML's activity count or sends
-//! to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). It also looks again a few times a second, in
-//! case its waker was killed. A condition must not depend on anything else.
+//! A sleeping thread is woken by an arriving frame, by another thread that [stirs](crate::channel::Channel::stir) a
+//! channel or sends to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). It also looks again a few times
+//! a second, in case its waker was killed. A condition must not depend on anything else.
 
-mod deputy;
 mod pace;
+mod presence;
+mod progress;
+mod progress_thread;
 mod sleeper;
 mod task;
+mod waiter;
 
-use std::future::{Future, poll_fn};
+use std::future::Future;
 use std::pin::pin;
-use std::task::{Context, Poll, Waker};
 
-use self::deputy::Deputy;
-pub(crate) use self::deputy::dismiss_deputy;
+use ferrule_pml::{Context, Envelope, OperationId};
+
 use self::pace::Pace;
+use self::presence::Presence;
+pub use self::progress::poll;
+pub(crate) use self::progress::{drain, poll_on};
+pub(crate) use self::progress_thread::{forget as forget_progress_thread, stop as stop_progress_thread};
 use self::sleeper::Sleeper;
-use self::task::Tasks;
-pub use self::task::{as_service, in_background, start};
-use crate::diagnosis::{self, Subject};
-use crate::{Engine, tool, with};
+pub use self::task::{Owner, start};
+pub(crate) use self::task::{in_background, start_service, start_unwatched_service};
+pub(crate) use self::waiter::{ThreadWaiter, Waiter, when};
+use crate::channel::{Channel, ChannelId, ChannelSet};
+use crate::handle::RequestHandle;
+use crate::{Engine, with};
 
+/// What each channel has for the threads that wait on it.
 #[derive(Default)]
 pub(crate) struct State {
-    tasks: Tasks,
-    deputy: Deputy,
+    tasks: task::Tasks,
+    rounds: progress::Rounds,
     /// Threads that sleep or are about to.
     sleepers: u32,
-    /// The activity count that the sleepers have seen.
-    seen: u64,
-    idle_polls: u32,
-    threaded: bool,
+    /// Whether the ranks of this host may read each other's memory, once that has been tried.
+    single_copy: Option<bool>,
 }
 
 impl State {
     pub(crate) fn has_no_tasks(&self) -> bool {
         self.tasks.is_empty()
     }
-
-    /// Whether a receive may spin on one ring inside the engine: no task and no other thread needs it meanwhile.
-    #[inline(always)]
-    pub(crate) fn may_spin_alone(&self) -> bool {
-        !self.threaded && self.tasks.is_empty()
-    }
 }
 
-/// What one round of progress did.
+/// What a wait is for, as far as its caller can say at no cost.
 #[derive(Clone, Copy)]
-struct Round {
-    moved: bool,
-    crowded: bool,
+pub(crate) enum Subject {
+    /// Whatever is pending.
+    Any,
+    Operation(OperationId),
+    Request(RequestHandle),
+    /// A message that this pattern accepts.
+    Message(Envelope),
+    /// The lock of a member of the window with this context.
+    Lock(Context, usize),
 }
 
+/// A condition's value, or else the channels on which it waits.
+pub(crate) type Check<T> = Result<T, ChannelSet>;
+
+/// Makes progress until `check` holds. It runs outside the locks. If the wait grows long, its report names `subject`.
 #[inline(always)]
-fn progress() -> Round {
-    deputy::note_poll();
-    let (mut round, more) = with(
-        #[inline(always)]
-        |engine| {
-            let Some(pml) = &mut engine.pml else { return (Round { moved: false, crowded: true }, false) };
-            let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded() };
-            (
-                round,
-                pml.has_records()
-                    || pml.has_tidings()
-                    || pml.router.fault().is_some()
-                    || engine.waiting.tasks.are_due(pml.activity()),
-            )
-        },
-    );
-    if more {
-        abort_on_fault();
-        with(Engine::heed_tidings);
-        round.moved |= task::run_due();
-        tool::deliver_events();
-    }
-    round
-}
-
-#[cold]
-fn abort_on_fault() {
-    if let Some(fault) = with(|engine| engine.pml().router.fault().map(str::to_owned)) {
-        crate::world::abort(1, &fault);
-    }
-}
-
-/// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
-pub fn poll() {
-    let round = progress();
-    deputy::note_return();
-    let idle_polls = with(|engine| {
-        let idle_polls = &mut engine.waiting.idle_polls;
-        *idle_polls = if round.moved { 0 } else { idle_polls.wrapping_add(1) };
-        *idle_polls
-    });
-    if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
-        pause_polling(idle_polls, round.crowded);
-    }
-}
-
-const POLLS_BETWEEN_LOOKS: u32 = 128;
-
-#[cold]
-fn pause_polling(idle_polls: u32, crowded: bool) {
-    const POLLS_BETWEEN_YIELDS: u32 = 4096;
-    const POLLS_BETWEEN_PAGES: u32 = 32;
-    if idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS) {
-        diagnosis::polled_in_vain(POLLS_BETWEEN_LOOKS);
-    }
-    if crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS) {
-        if idle_polls.is_multiple_of(POLLS_BETWEEN_PAGES) {
-            with(|engine| engine.pml.iter_mut().for_each(|pml| pml.page_awaited()));
-        }
-        std::thread::yield_now();
-    }
-}
-
-/// Drives progress until `check` returns something. It runs outside the engine.
-#[inline(always)]
-pub fn drive<T>(check: impl FnMut() -> Option<T>) -> T {
-    drive_for(Subject::Any, check)
-}
-
-/// Like [`drive`]. If the wait grows long, its report names `subject`.
-#[inline(always)]
-pub(crate) fn drive_for<T>(subject: Subject, mut check: impl FnMut() -> Option<T>) -> T {
-    let mut pace = Pace::default();
-    let mut prepared: Option<Sleeper> = None;
+pub(crate) fn drive_for<T>(subject: Subject, mut check: impl FnMut() -> Check<T>) -> T {
+    let mut wait = None;
     loop {
-        if let Some(value) = check() {
-            deputy::note_return();
-            return value;
-        }
-        // Progress may take the frame that woke us, so a prepared sleep goes ahead only if nothing moved.
-        let round = progress();
-        if round.moved {
-            (pace, prepared) = (Pace::default(), None);
-        } else if let Some(sleeper) = prepared.take() {
-            (pace, prepared) = (Pace::default(), sleeper.sleep());
-        } else if pace.pause(round.crowded) {
-            prepared = Sleeper::prepare(subject);
+        match check() {
+            Ok(value) => return value,
+            Err(awaited) => wait.get_or_insert_with(Wait::default).go_on(awaited, subject),
         }
     }
+}
+
+/// A wait whose condition did not hold at once.
+#[derive(Default)]
+struct Wait {
+    pace: Pace,
+    prepared: Option<Sleeper>,
+    presence: Presence,
+}
+
+impl Wait {
+    #[inline(never)]
+    fn go_on(&mut self, awaited: ChannelSet, subject: Subject) {
+        self.presence.wait_on(awaited);
+        // Progress may take the frame that woke us, so a prepared sleep goes ahead only if nothing moved anywhere.
+        let round = progress::round(if self.prepared.is_some() { ChannelSet::open() } else { awaited });
+        if round.moved {
+            (self.pace, self.prepared) = (Pace::default(), None);
+        } else if let Some(sleeper) = self.prepared.take() {
+            (self.pace, self.prepared) = (Pace::default(), sleeper.sleep());
+        } else if self.pace.pause(round.crowded) {
+            self.prepared = Sleeper::prepare(subject);
+        }
+    }
+}
+
+/// Makes progress on the main channel until `check` returns something. It runs outside the locks.
+#[inline(always)]
+pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {
+    drive_for(Subject::Any, || check().ok_or(ChannelSet::MAIN))
 }
 
 /// Like [`drive`], with `check` inside the engine.
 #[inline(always)]
-pub fn until<T>(check: impl FnMut(&mut Engine) -> Option<T>) -> T {
-    until_for(Subject::Any, check)
+pub fn until<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    drive(|| with(&mut check))
 }
 
+/// Makes progress on a channel until `check`, which runs inside it, returns something.
 #[inline(always)]
-pub(crate) fn until_for<T>(subject: Subject, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+pub(crate) fn until_on<T>(id: ChannelId, subject: Subject, mut check: impl FnMut(&mut Channel) -> Option<T>) -> T {
     drive_for(
         subject,
         #[inline(always)]
         || {
-            with(
+            id.with(
                 #[inline(always)]
-                |engine| check(engine),
+                |channel| check(channel),
             )
+            .ok_or(id.into())
         },
     )
 }
@@ -174,56 +136,6 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 #[inline(always)]
 pub(crate) fn block_on_for<T>(subject: Subject, future: impl Future<Output = T>) -> T {
-    let mut future = pin!(future);
-    drive_for(subject, || poll_once(future.as_mut()))
-}
-
-#[inline(always)]
-pub(crate) fn poll_once<T>(future: std::pin::Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
-    match future.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(value) => Some(value),
-        Poll::Pending => None,
-    }
-}
-
-/// Waits for a condition on the engine. Whoever makes it true without a message must call [`Engine::stir`].
-pub fn when<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> impl Future<Output = T> {
-    poll_fn(move |_| with(&mut check).map_or(Poll::Pending, Poll::Ready))
-}
-
-/// Waits for a condition on shared memory. Whoever makes it true must then wake this process.
-pub fn when_stored<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
-    poll_fn(move |_| {
-        check().map(Poll::Ready).unwrap_or_else(|| {
-            with(|engine| engine.waiting.tasks.keep_polling());
-            Poll::Pending
-        })
-    })
-}
-
-/// Runs as a thread leaves the engine, if several use it: this thread may have done what a sleeper waits for.
-pub(crate) fn wake_sleepers(engine: &mut Engine) {
-    if !std::mem::replace(&mut engine.waiting.threaded, true) {
-        engine.note_second_thread();
-    }
-    rouse_sleepers(engine);
-}
-
-fn rouse_sleepers(engine: &mut Engine) {
-    if engine.waiting.sleepers > 0
-        && let Some(pml) = &mut engine.pml
-        && (std::mem::replace(&mut engine.waiting.seen, pml.activity()) != pml.activity()
-            || pml.router.has_own_frames())
-    {
-        pml.router.wake(pml.me());
-    }
-}
-
-impl Engine {
-    /// Makes waiting threads and tasks look at their conditions again.
-    pub(crate) fn stir(&mut self) {
-        if let Some(pml) = &mut self.pml {
-            pml.stir();
-        }
-    }
+    let (mut future, waiter) = (pin!(future), ThreadWaiter::default());
+    drive_for(subject, || waiter.poll(future.as_mut()))
 }

@@ -1,78 +1,107 @@
 //! A thread's sleep in the wait loop. It is cut into naps, between which the loop checks its condition and makes one
-//! round of progress, with no spinning. A sleep that outlasts its first nap is reported.
+//! round of progress on every channel, with no spinning. A sleep that outlasts its first nap is reported.
 
 use std::time::{Duration, Instant};
 
 use ferrule_btl::Sleep;
 
-use crate::diagnosis::{Subject, Vigil};
-use crate::with;
+use super::Subject;
+use crate::channel::{ChannelId, ChannelSet};
+use crate::hooks;
 
-const NAP: Duration = Duration::from_millis(250);
+pub(super) const NAP: Duration = Duration::from_millis(250);
 
-/// A thread that has asked to be woken, and looks for work once more before it sleeps.
-pub(super) struct Sleeper {
-    sleep: Sleep,
-    /// The activity count when it asked.
+/// A thread's request to be woken by anything on any channel. It must look for work once more before it sleeps.
+pub(super) struct Alarm {
+    /// All channels share the word that is slept on.
+    sleep: Option<Sleep>,
+    channels: ChannelSet,
+    /// Their activity when it asked.
     activity: u64,
+    only_services: bool,
+}
+
+impl Alarm {
+    /// `None` if there will be work soon, whether or not a frame comes.
+    pub(super) fn set(only_services: bool) -> Option<Self> {
+        let mut alarm = Self { sleep: None, channels: ChannelSet::EMPTY, activity: 0, only_services };
+        alarm.add(ChannelId::MAIN)?;
+        // A channel that opens after this look stirs the main one.
+        ChannelSet::open().without(ChannelId::MAIN).iter().try_for_each(|id| alarm.add(id))?;
+        Some(alarm)
+    }
+
+    fn add(&mut self, id: ChannelId) -> Option<()> {
+        id.with(|channel| {
+            if channel.has_ready_tasks(self.only_services) {
+                return None;
+            }
+            let sleep = channel.pml.as_mut()?.prepare_sleep()?;
+            self.sleep.get_or_insert(sleep);
+            channel.waiting.sleepers += 1;
+            (self.channels, self.activity) = (self.channels.with(id), self.activity + channel.activity());
+            Some(())
+        })
+    }
+
+    /// Whether nothing has happened. The last look may itself have made progress, or queued frames for which no room has
+    /// been asked.
+    pub(super) fn is_quiet(&self) -> bool {
+        self.channels.activity() == self.activity && self.sleep.as_ref().is_some_and(Sleep::is_undisturbed)
+    }
+
+    /// Says whether the time ran out, in which case the alarm is still set.
+    pub(super) fn nap(&self, limit: Duration) -> bool {
+        self.sleep.as_ref().inspect(|sleep| sleep.sleep(limit)).is_some_and(Sleep::is_undisturbed)
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        for id in self.channels.iter() {
+            id.with(|channel| {
+                channel.waiting.sleepers -= 1;
+                if channel.waiting.sleepers == 0 {
+                    channel.pml().router.cancel_sleep();
+                }
+            });
+        }
+    }
+}
+
+pub(super) struct Sleeper {
+    alarm: Alarm,
     subject: Subject,
     /// When to report the wait, or to attend to the report.
     due: Instant,
-    vigil: Option<Box<Vigil>>,
+    report: hooks::LongWait,
 }
 
 impl Sleeper {
     #[cold]
     pub(super) fn prepare(subject: Subject) -> Option<Self> {
-        let sleeper = with(|engine| {
-            // A thread that is polling the tasks may have missed a store that came before our request to be woken.
-            let pml = engine.pml.as_mut().filter(|_| !engine.waiting.tasks.are_being_polled())?;
-            let (sleep, activity) = (pml.prepare_sleep()?, pml.activity());
-            engine.waiting.sleepers += 1;
-            engine.waiting.seen = activity;
-            Some(Self { sleep, activity, subject, due: Instant::now() + engine.time_to_report(), vigil: None })
-        });
-        if sleeper.is_none() {
+        let Some(alarm) = Alarm::set(false) else {
             std::thread::yield_now();
-        }
-        sleeper
+            return None;
+        };
+        Some(Self { alarm, subject, due: Instant::now() + hooks::time_to_long_wait(), report: None })
     }
 
     /// Takes one nap. The sleeper comes back if nothing has happened, and is then still prepared.
     #[cold]
     pub(super) fn sleep(mut self) -> Option<Self> {
-        if crate::observe::has_started() {
-            with(crate::observe::flush);
-        }
-        // The last look may itself have made progress, or queued frames for which no room has been asked.
-        if with(|engine| engine.pml().activity()) != self.activity || !self.sleep.is_undisturbed() {
+        hooks::going_to_sleep();
+        if !self.alarm.is_quiet() {
             return None;
         }
         let now = Instant::now();
         if now >= self.due {
-            // A handler that ends the wait calls MPI, so it must not interrupt these long stays in the engine.
-            let must_look = ferrule_sys::thread::without_signals(|| {
-                self.vigil = self.vigil.take().or_else(|| Vigil::begin(self.subject).map(Box::new));
-                self.vigil.as_deref().is_some_and(Vigil::tend)
-            });
-            if must_look {
+            // A handler that ends the wait calls MPI, so it must not interrupt the hook's long stays in the engine.
+            if ferrule_sys::thread::without_signals(|| hooks::wait_grew_long(&mut self.report, self.subject)) {
                 return Some(self);
             }
             self.due = now + NAP;
         }
-        self.sleep.sleep(NAP.min(self.due - now));
-        self.sleep.is_undisturbed().then_some(self)
-    }
-}
-
-impl Drop for Sleeper {
-    #[cold]
-    fn drop(&mut self) {
-        with(|engine| {
-            engine.waiting.sleepers -= 1;
-            if engine.waiting.sleepers == 0 {
-                engine.pml().router.cancel_sleep();
-            }
-        });
+        self.alarm.nap(NAP.min(self.due - now)).then_some(self)
     }
 }

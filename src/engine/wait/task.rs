@@ -1,87 +1,107 @@
-//! Futures that run in the background of every wait: nonblocking collectives and their kin. They are taken out of the
-//! engine to be polled, so they may run user code.
+//! Futures that run in the background of every wait: nonblocking collectives and their kin. Each lives in a channel, and is
+//! polled only once it has been woken. It is taken out of the channel for that, so it may run the program's code.
 
 use std::future::Future;
 use std::pin::Pin;
+use std::task::Poll;
 
-use super::poll_once;
+use ferrule_pml::{CHANNELS, Watcher};
+use smallvec::SmallVec;
+
+use super::waiter::poll_task;
+use crate::Result;
+use crate::channel::{Channel, ChannelId};
 use crate::handle::RequestHandle;
 use crate::request::Status;
-use crate::{Result, with};
 
-struct Task {
-    future: Pin<Box<dyn Future<Output = Result<Status>> + Send>>,
-    request: RequestHandle,
-    /// The [deputy](super::deputy) may poll it.
-    is_service: bool,
+type Work = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
+
+pub(super) struct Task {
+    work: Work,
+    request: Option<RequestHandle>,
 }
 
-#[derive(Default)]
-pub(super) struct Tasks {
-    idle: Vec<Task>,
-    /// The activity count when the tasks were last polled.
-    seen: u64,
-    /// Some task waits on shared memory, which changes no count.
-    restless: bool,
-    /// How many polls are under way, in other threads or further up this one's stack.
-    polls: u32,
-}
+pub(super) type Tasks = ferrule_sys::tasks::Tasks<Task>;
 
-impl Tasks {
+/// A task's channel, and its number there. It is never 0.
+#[derive(Clone, Copy)]
+pub(super) struct TaskId(pub(super) Watcher);
+
+impl TaskId {
     #[inline(always)]
-    pub(super) fn are_due(&self, activity: u64) -> bool {
-        !self.idle.is_empty() && (self.restless || self.seen != activity)
+    fn new(channel: ChannelId, number: usize) -> Self {
+        Self(((number + 1) * CHANNELS + channel.index()) as Watcher)
     }
 
     #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
-        self.idle.is_empty()
+    fn channel(self) -> ChannelId {
+        ChannelId::from_bits(self.0)
     }
 
-    pub(super) fn are_being_polled(&self) -> bool {
-        self.polls > 0
+    #[inline(always)]
+    fn number(self) -> usize {
+        self.0 as usize / CHANNELS - 1
     }
 
-    pub(super) fn keep_polling(&mut self) {
-        self.restless = true;
+    /// Must run outside the locks.
+    pub(super) fn wake(self) {
+        self.channel().with(|channel| {
+            channel.waiting.tasks.wake(self.number());
+            channel.pml().router.wake_sleepers();
+        });
     }
 }
 
-/// Starts a future as a request. Its errors are raised on the communicator, window or file numbered `owner`.
-pub fn start(owner: u32, future: impl Future<Output = Result<Status>> + Send + 'static) -> RequestHandle {
-    start_boxed(owner, Box::pin(future), false)
+/// Where a request lives, and the number of the communicator, window or file that its errors are raised on.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub(crate) number: u32,
+    pub(crate) channel: ChannelId,
 }
 
-fn start_boxed(
-    owner: u32,
-    mut future: Pin<Box<dyn Future<Output = Result<Status>> + Send>>,
-    is_service: bool,
+/// An object whose operations use the main channel.
+impl From<u32> for Owner {
+    fn from(number: u32) -> Self {
+        Self { number, channel: ChannelId::MAIN }
+    }
+}
+
+/// Starts a future as a request.
+pub fn start(owner: impl Into<Owner>, future: impl Future<Output = Result<Status>> + Send + 'static) -> RequestHandle {
+    start_request(owner.into(), Box::pin(future), false)
+}
+
+/// Like [`start`], for work that other ranks wait for and that runs none of the program's code. The
+/// [progress thread](super::progress_thread) may poll such a *service*.
+pub(crate) fn start_service(
+    owner: Owner,
+    future: impl Future<Output = Result<Status>> + Send + 'static,
 ) -> RequestHandle {
-    let outcome = poll_once(future.as_mut());
-    let unfinished = outcome.is_none().then_some(future);
-    with(|engine| {
-        let request = engine.requests.add_task(owner, outcome);
-        if let Some(future) = unfinished {
-            engine.waiting.tasks.idle.push(Task { future, request, is_service });
-            engine.stir();
-        }
-        request
-    })
+    start_request(owner, Box::pin(future), true)
+}
+
+fn start_request(owner: Owner, work: Work, is_service: bool) -> RequestHandle {
+    let (number, request) = owner
+        .channel
+        .with(|channel| (channel.waiting.tasks.add(is_service), channel.requests.add_task(owner.number, None)));
+    let first = if is_service { Turn::FirstOfService } else { Turn::First };
+    run(TaskId::new(owner.channel, number), Task { work, request: Some(request) }, first);
+    request
 }
 
 /// Starts a future that no one will wait for. Its error, having no call to come out of, ends the job, unless it is a
 /// failure or revocation, which the calls that depend on the future meet for themselves.
-pub fn in_background(future: impl Future<Output = Result<()>> + Send + 'static) {
-    start_unwatched(future, false);
+pub(crate) fn in_background(channel: ChannelId, future: impl Future<Output = Result<()>> + Send + 'static) {
+    start_unwatched(channel, future, false);
 }
 
-/// Like [`in_background`], for work that other ranks wait for and that runs none of the program's code.
-pub fn as_service(future: impl Future<Output = Result<()>> + Send + 'static) {
-    start_unwatched(future, true);
+/// Like [`in_background`], for a service.
+pub(crate) fn start_unwatched_service(channel: ChannelId, future: impl Future<Output = Result<()>> + Send + 'static) {
+    start_unwatched(channel, future, true);
 }
 
-fn start_unwatched(future: impl Future<Output = Result<()>> + Send + 'static, is_service: bool) {
-    let future = Box::pin(async move {
+fn start_unwatched(channel: ChannelId, future: impl Future<Output = Result<()>> + Send + 'static, is_service: bool) {
+    let work = Box::pin(async move {
         if let Err(error) = future.await
             && !error.is_from_failure()
         {
@@ -89,53 +109,93 @@ fn start_unwatched(future: impl Future<Output = Result<()>> + Send + 'static, is
         }
         Ok(Status::EMPTY)
     });
-    let request = start_boxed(0, future, is_service);
-    with(|engine| engine.requests.forget(request));
+    let number = channel.with(|channel| channel.waiting.tasks.add(is_service));
+    run(TaskId::new(channel, number), Task { work, request: None }, Turn::First);
 }
 
-/// Polls the tasks if they may be able to go on, and says whether any did anything.
-#[inline(never)]
-pub(super) fn run_due() -> bool {
-    let due = with(|engine| {
-        let activity = engine.pml().activity();
-        let tasks = &mut engine.waiting.tasks;
-        tasks.are_due(activity).then(|| {
-            (tasks.seen, tasks.restless, tasks.polls) = (activity, false, tasks.polls + 1);
-            (std::mem::take(&mut tasks.idle), activity)
-        })
-    });
-    due.is_some_and(|(tasks, before)| run(tasks, before))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    First,
+    FirstOfService,
+    Later,
 }
 
-/// Polls the services alone, and leaves the other tasks due.
-pub(super) fn run_services() -> bool {
-    let (services, before) = with(|engine| {
-        let tasks = &mut engine.waiting.tasks;
-        tasks.polls += 1;
-        (tasks.idle.extract_if(.., |task| task.is_service).collect(), engine.pml().activity())
-    });
-    run(services, before)
-}
+/// Ends a task whose poll unwinds, as it does when the program's callback throws, and leaves the others as they are.
+struct Unwinding(TaskId, Option<RequestHandle>, Turn);
 
-/// Ends a poll that took `tasks` out when the activity count was `before`.
-fn run(mut tasks: Vec<Task>, before: u64) -> bool {
-    tasks.retain_mut(|task| {
-        let Some(outcome) = poll_once(task.future.as_mut()) else { return true };
-        with(|engine| {
-            engine.requests.finish_task(task.request, outcome);
-            engine.stir();
+impl Drop for Unwinding {
+    #[cold]
+    fn drop(&mut self) {
+        let Self(id, request, turn) = *self;
+        id.channel().with(|channel| {
+            channel.end_task(id, request, Err(error!(Other, "an exception from a callback has ended the operation")));
+            // The call that started it returns no handle.
+            request.filter(|_| turn != Turn::Later).inspect(|request| channel.requests.forget(*request));
         });
-        false
-    });
-    with(|engine| {
-        let after = engine.pml().activity();
-        let state = &mut engine.waiting.tasks;
-        // Another poll may have overlapped this one, and reset what these tasks asked for.
-        if state.polls > 1 || state.seen != before {
-            state.restless = true;
+    }
+}
+
+/// Polls a task that is out of its channel, and says whether it has ended.
+#[inline]
+fn run(id: TaskId, mut task: Task, turn: Turn) -> bool {
+    let unwinding = Unwinding(id, task.request, turn);
+    let polled = poll_task(id, task.work.as_mut());
+    std::mem::forget(unwinding);
+    if let Poll::Ready(outcome) = polled {
+        id.channel().with(|channel| channel.end_task(id, task.request, outcome));
+        return true;
+    }
+    id.channel().with(|channel| {
+        channel.waiting.tasks.put_back(id.number(), task);
+        if channel.waiting.tasks.count_ready(false) > 0 {
+            channel.pml().router.wake_sleepers();
         }
-        tasks.append(&mut state.idle);
-        (state.idle, state.polls) = (tasks, state.polls - 1);
-        after != before
-    })
+        if turn == Turn::FirstOfService {
+            channel.leave_work();
+        }
+    });
+    false
+}
+
+impl Channel {
+    #[inline]
+    fn end_task(&mut self, id: TaskId, request: Option<RequestHandle>, outcome: Result<Status>) {
+        self.waiting.tasks.remove(id.number());
+        if let Some(request) = request {
+            self.requests.finish_task(request, outcome);
+        }
+        self.stir();
+    }
+
+    /// Makes the tasks ready that the PML has woken. Those of other channels are left to the caller.
+    fn take_woken(&mut self, elsewhere: &mut SmallVec<[TaskId; 4]>) {
+        for id in self.pml.iter_mut().flat_map(|pml| pml.take_woken()).map(TaskId) {
+            if id.channel() == self.id { self.waiting.tasks.wake(id.number()) } else { elsewhere.push(id) }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_ready_tasks(&self, only_services: bool) -> bool {
+        self.waiting.tasks.count_ready(only_services) > 0 || self.pml.as_ref().is_some_and(|pml| pml.has_woken())
+    }
+}
+
+/// Polls the tasks that are ready now, and says whether any did something.
+#[inline(never)]
+pub(super) fn run_ready(id: ChannelId, only_services: bool) -> bool {
+    let mut elsewhere = SmallVec::new();
+    let (count, before, mut next) = id.with(|channel| {
+        channel.take_woken(&mut elsewhere);
+        let tasks = &mut channel.waiting.tasks;
+        let (count, first) = (tasks.count_ready(only_services), tasks.take_ready(only_services));
+        (count, channel.activity(), first)
+    });
+    let mut moved = !elsewhere.is_empty();
+    elsewhere.into_iter().for_each(TaskId::wake);
+    for left in (0..count).rev() {
+        let Some((number, task)) = next else { break };
+        moved |= run(TaskId::new(id, number), task, Turn::Later);
+        next = if left > 0 { id.with(|channel| channel.waiting.tasks.take_ready(only_services)) } else { None };
+    }
+    moved || id.with(|channel| channel.activity()) != before
 }

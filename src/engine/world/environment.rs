@@ -42,7 +42,7 @@ pub fn describe_environment(engine: &Engine) -> Info {
     let (command, arguments) = command_line.split_once('\0').unwrap_or_default();
     set("command", command);
     set("argv", arguments.replace('\0', " ").trim_end());
-    if let Some(pml) = &engine.pml {
+    if let Some(pml) = &engine.main.pml {
         set("maxprocs", &pml.router.runtime.job.size.to_string());
     }
     set("host", &ferrule_sys::host::name());

@@ -40,7 +40,7 @@ fn tell_launcher(code: i32) {
     report_dying();
     ferrule_rte::await_readers();
     // Programs call this from their handlers of crashes. A launcher that is not told still sees the exit.
-    with_unless_stuck(|engine| engine.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
+    with_unless_stuck(|engine| engine.main.pml.iter_mut().for_each(|pml| pml.router.runtime.launcher.abort(code)));
 }
 
 fn report_dying() {

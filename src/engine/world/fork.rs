@@ -52,6 +52,7 @@ pub(crate) fn require_own(comm: &Comm) -> Result<()> {
 extern "C" fn start_child() {
     OWNER.store(std::process::id(), Relaxed);
     exit::set_may_leave(false);
+    crate::wait::forget_progress_thread();
     // SAFETY: the sockets' owners are leaked below.
     unsafe { ferrule_sys::fork::let_go() };
     // A thread that was in the engine is not in this process, and may have left it half changed.
@@ -66,12 +67,13 @@ impl Engine {
     fn detach(&mut self) -> Result<()> {
         use std::mem::{forget, take};
         forget(self.observer.take());
-        let Some(pml) = &mut self.pml else { return Ok(()) };
+        let Some(pml) = &mut self.main.pml else { return Ok(()) };
         if !pml.router.detach()? {
             IS_CUT_OFF.store(true, Relaxed);
             // Windows and collectives in shared memory need no transport to reach the other ranks.
-            forget((take(&mut self.osc), take(&mut self.waiting)));
-            self.comms.table.iter_mut().for_each(|(_, comm)| comm.close_shortcuts_if(true));
+            forget(take(&mut self.osc));
+            self.main.map_all(|channel| forget(take(&mut channel.waiting))).for_each(drop);
+            self.close_comms(|_| true);
         }
         Ok(())
     }
@@ -82,7 +84,7 @@ impl Engine {
             return Err(refusal());
         }
         if is_cut_off() {
-            std::mem::forget(self.pml.take());
+            std::mem::forget(self.main.pml.take());
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ pub use self::environment::{describe_environment, read_environment};
 pub(crate) use self::exit::flush_c_streams;
 pub use self::exit::{abort, warn};
 pub use self::model::{Phase, finalize, init};
+use crate::channel::{Channel, ChannelSet};
 use crate::object::attribute::{Cell, PredefinedKey, Preset};
 use crate::{ANY_SOURCE, Engine, PROC_NULL, Result, wait, with};
 
@@ -46,7 +47,7 @@ impl Engine {
     /// Counts a session as open. The first in a process is collective over the job.
     pub(crate) fn open_session(&mut self) -> Result<()> {
         self.leave_parents_job()?;
-        match &mut self.pml {
+        match &mut self.main.pml {
             None => self.join_job()?,
             Some(pml) if self.world.open_sessions == 0 => {
                 exports::resume().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
@@ -68,8 +69,8 @@ impl Engine {
             warnings.iter().for_each(|warning| warn(warning));
         }
         let job = runtime.job.clone();
-        self.pml = Some(Pml::new(Router::start(runtime)?));
-        self.comms.seed_contexts(&job);
+        self.main.pml = Some(Box::new(Pml::new(Router::start(runtime)?)));
+        self.comms.contexts.seed(&job);
         self.start_observer();
         self.refresh_journal();
         self.report_waits();
@@ -86,7 +87,7 @@ impl Engine {
             (PredefinedKey::Io, Preset::Rank(ANY_SOURCE)),
             (PredefinedKey::WtimeIsGlobal, Preset::Int(has_one_clock.into())),
             (PredefinedKey::UniverseSize, Preset::Int(universe_size)),
-            (PredefinedKey::FaultTolerant, Preset::Int(crate::ft::ulfm::is_on().into())),
+            (PredefinedKey::FaultTolerant, Preset::Int(crate::failure::is_survivable().into())),
             (PredefinedKey::LastUsedCode, Preset::LastUsedCode),
         ];
         let appnum = job.appnum.map(|appnum| (PredefinedKey::Appnum, Preset::Int(appnum)));
@@ -97,13 +98,22 @@ impl Engine {
 
     /// Gives up all its memory for the caller to drop, at exit: Valgrind takes a live hash table for a possible leak.
     /// Does nothing if the program has left work unfinished, since dropping that would wait for it.
-    pub(crate) fn retire(&mut self) -> Option<Self> {
-        self.waiting.has_no_tasks().then(|| {
+    pub(crate) fn retire(&mut self) -> Option<impl Sized + use<>> {
+        let has_no_tasks = self.main.map_all(|channel| channel.waiting.has_no_tasks()).all(|has_none| has_none);
+        has_no_tasks.then(|| {
+            let channels: Vec<_> =
+                self.main.map_all(|channel| std::mem::replace(channel, Channel::new(channel.id))).collect();
+            ChannelSet::close_all();
             let old = std::mem::take(self);
             self.world.phase = old.world.phase;
             self.objects.forget_all();
-            old
+            (channels, old)
         })
+    }
+
+    /// Whether every frame has been handed to a transport, and no matched message is half received.
+    fn is_drained(&mut self) -> bool {
+        !self.main.any_pml(|pml| !pml.is_drained())
     }
 
     /// Fails unless `MPI_Init` or a session is in force.
@@ -114,10 +124,10 @@ impl Engine {
 
 /// Counts a session as closed. The last one waits for what is still on its way out.
 pub(crate) fn close_session() -> Result<()> {
-    wait::until(|engine| (engine.world.open_sessions > 1 || engine.pml().is_drained()).then_some(()));
+    wait::until(|engine| (engine.world.open_sessions > 1 || engine.is_drained()).then_some(()));
     crate::tool::deliver_events();
     if with(|engine| engine.world.open_sessions == 1) {
-        wait::dismiss_deputy();
+        wait::stop_progress_thread();
     }
     with(|engine| {
         engine.world.open_sessions -= 1;

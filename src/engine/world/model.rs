@@ -3,8 +3,9 @@
 use ferrule_sys::lock::current_thread;
 
 use super::{ThreadLevel, close_session, fork};
+use crate::channel::ChannelSet;
 use crate::coll::{self, Team};
-use crate::comm::{Channel, Comm};
+use crate::comm::{Comm, Subcontext};
 use crate::ft::ulfm;
 use crate::handle::CommHandle;
 use crate::object::attribute;
@@ -64,10 +65,10 @@ pub fn init(level: ThreadLevel) -> Result<()> {
 }
 
 fn meet_world() -> Result<()> {
-    if ulfm::is_on() {
+    if crate::failure::is_survivable() {
         return ulfm::agree::meet(CommHandle::WORLD);
     }
-    let team = |world: &Comm| Team::new(world.context(Channel::Parting), 0, world.rank, world.group().clone());
+    let team = |world: &Comm| Team::new(world.context(Subcontext::Parting), 0, world.rank, world.group().clone());
     let team = with(|engine| engine.comm(CommHandle::WORLD).map(team))?;
     wait::block_on(coll::barrier(&team))
 }
@@ -89,8 +90,8 @@ pub fn finalize() -> Result<()> {
     // Every rank stays to serve the others until all are here, so none is missed by a transfer or a cancellation.
     meet_world()?;
     // A receive whose request was freed may only now have been matched, and its sender must stay for it too.
-    wait::poll();
-    wait::until(|engine| engine.pml().is_drained().then_some(()));
+    wait::poll_on(ChannelSet::open());
+    wait::until(|engine| engine.is_drained().then_some(()));
     meet_world()?;
     close_session()?;
     with(|engine| {

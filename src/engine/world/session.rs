@@ -109,7 +109,8 @@ pub fn finalize(handle: SessionHandle) -> Result<()> {
     wait::until(|engine| {
         // A freed request's communicator may have been freed too, so the last session waits for every send.
         let is_last = engine.world.open_sessions == 1;
-        (!engine.pml().is_sending(|context| is_last || comms.iter().any(|comm| comm.owns(context)))).then_some(())
+        (!engine.main.any_pml(|pml| pml.is_sending(|context| is_last || comms.iter().any(|comm| comm.owns(context)))))
+            .then_some(())
     });
     close_session()?;
     with(|engine| {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use ferrule_engine::handle::Handle;
-use ferrule_engine::{Buffer, Error, Result, Run, error, types, with};
+use ferrule_engine::{Buffer, Error, Result, Run, error, types};
 
 use super::{CInteger, Count, FromC, Name, Type};
 use crate::Abi;
@@ -76,7 +76,7 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for PlainBuffe
 /// it is refused only for items that take room. `MPI_DATATYPE_NULL` shows that the program did mean it.
 #[cold]
 pub(crate) fn is_empty(count: usize, datatype: Type) -> bool {
-    with(|engine| engine.datatype(datatype)).is_ok_and(|datatype| count == 0 || datatype.size() == 0)
+    ferrule_engine::types::datatype(datatype).is_ok_and(|datatype| count == 0 || datatype.size() == 0)
 }
 
 #[cold]

@@ -17,7 +17,7 @@ impl<A: Abi> FromC<A, A::Handle> for KnownType {
     unsafe fn from_c(raw: A::Handle, name: Name) -> Result<Self> {
         // SAFETY: decoding a handle reads no memory.
         let handle = unsafe { <Type as FromC<A, _>>::from_c(raw, name) }?;
-        with(|engine| engine.hold_type(handle)).map_err(|_| Type::KIND.refuse(name, handle.0.into()))
+        ferrule_engine::types::hold(handle).map_err(|_| Type::KIND.refuse(name, handle.0.into()))
     }
 }
 

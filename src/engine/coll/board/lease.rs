@@ -11,9 +11,10 @@ use ferrule_sys::tunable::Kind;
 
 use super::Board;
 use super::memory::{MOST_MEMBERS, Memory};
+use crate::channel::ChannelId;
+use crate::coll::team::require_usable;
 use crate::coll::{Team, share};
-use crate::comm::Channel;
-use crate::ft::ulfm;
+use crate::comm::Subcontext;
 use crate::handle::CommHandle;
 use crate::{Result, wait, with};
 
@@ -52,6 +53,7 @@ impl Slot {
 /// A board that is out of the engine, and goes back when this is dropped.
 pub(in crate::coll) struct Lease {
     comm: CommHandle,
+    channel: ChannelId,
     board: Option<Box<Board>>,
 }
 
@@ -59,12 +61,13 @@ impl Lease {
     /// Counts a call that could use a board, and lends it if there is one.
     #[inline(always)]
     pub(in crate::coll) fn take(comm: CommHandle, may_set_up: bool) -> Result<Option<Self>> {
-        let taken = with(|engine| engine.comms.table.get_mut(comm.0)?.collectives.board.board.take());
+        let (found, channel) = comm.get().map(|found| (found, found.channel()))?;
+        let taken = channel.with(|channel| found.state(channel).board.board.take());
         let board = match taken {
             Some(board) => Some(board),
             None => set_up_if_due(comm, may_set_up)?,
         };
-        Ok(board.map(|board| Self { comm, board: Some(board) }))
+        Ok(board.map(|board| Self { comm, channel, board: Some(board) }))
     }
 }
 
@@ -87,10 +90,10 @@ impl DerefMut for Lease {
 impl Drop for Lease {
     #[inline(always)]
     fn drop(&mut self) {
-        with(|engine| {
+        self.channel.with(|channel| {
             // A revoked communicator loses its board.
-            if let Some(comm) = engine.comms.table.get_mut(self.comm.0).filter(|comm| comm.quick_targets.size() > 0) {
-                std::mem::swap(&mut comm.collectives.board.board, &mut self.board);
+            if let Some(comm) = self.comm.find().filter(|comm| comm.is_open()) {
+                std::mem::swap(&mut comm.state(channel).board.board, &mut self.board);
             }
         });
     }
@@ -98,24 +101,29 @@ impl Drop for Lease {
 
 #[inline(never)]
 fn set_up_if_due(handle: CommHandle, may_set_up: bool) -> Result<Option<Box<Board>>> {
-    let due = with(|engine| {
-        engine.require_collective(handle)?;
-        let comm = engine.comm_mut(handle)?;
-        let context = comm.context(Channel::PointToPoint);
+    let comm = handle.get()?;
+    let context = comm.context(Subcontext::PointToPoint);
+    crate::failure::handle_pending_events(comm.channel());
+    let is_due = comm.channel().with(|channel| {
+        require_usable(comm, channel)?;
         // Members would wait on the board for one that has died.
-        let fits = !ulfm::is_on() && comm.local.is_none() && (2..=MOST_MEMBERS).contains(&comm.targets.size());
-        let slot = &mut comm.collectives.board;
+        let fits = !crate::failure::is_survivable()
+            && comm.local.is_none()
+            && (2..=MOST_MEMBERS).contains(&comm.targets.size());
+        let slot = &mut comm.state(channel).board;
         require!(!slot.is_set_up, Other, "comm is in use by another blocking collective in this process");
         slot.calls += 1;
         if !fits || !may_set_up || slot.calls <= THRESHOLD.get().max(slot.next_attempt) {
-            return Ok(None);
+            return Ok(false);
         }
         slot.next_attempt = slot.calls * BACKOFF;
-        Team::next(engine, handle).map(|team| Some((team, context)))
+        Ok(true)
     })?;
-    let Some((team, context)) = due else { return Ok(None) };
-    let board = wait::block_on(set_up(&team, context))?;
-    with(|engine| engine.comm_mut(handle).map(|comm| comm.collectives.board.is_set_up = board.is_some()))?;
+    if !is_due {
+        return Ok(None);
+    }
+    let board = wait::block_on(set_up(&Team::next_of(handle, false)?, context))?;
+    with(|engine| engine.in_channel_of(handle, |comm, channel| comm.state(channel).board.is_set_up = board.is_some()))?;
     Ok(board)
 }
 
@@ -143,8 +151,8 @@ async fn set_up(team: &Team, context: Context) -> Result<Option<Box<Board>>> {
 
 /// Whether all members share memory with this one, and it can wake them.
 fn reaches_all(team: &Team) -> bool {
-    with(|engine| {
-        let (router, peers) = (&mut engine.pml().router, team.group().peers());
+    team.channel().with(|channel| {
+        let (router, peers) = (&mut channel.pml().router, team.group().peers());
         peers.iter().all(|&peer| router.shares_memory(peer).unwrap_or(false))
             && peers.iter().all(|&peer| router.connect(peer).is_ok())
     })

@@ -21,7 +21,9 @@ pub(super) use self::lease::{Lease, Slot};
 use self::memory::{INLINE, LANES, Memory, NOTES};
 use super::scratch::Span;
 use super::steps::disagreement;
+use crate::channel::{Channel, ChannelId};
 use crate::group::Group;
+use crate::wait::Subject;
 use crate::{Result, wait, with};
 
 /// How long a member with a core of its own looks at the board alone: a few microseconds.
@@ -50,6 +52,10 @@ impl Board {
         self.rank
     }
 
+    fn channel(&self) -> ChannelId {
+        ChannelId::of(self.context)
+    }
+
     /// Whether what has been read so far may be wrong.
     #[inline(always)]
     fn is_spoilt(&self) -> bool {
@@ -65,12 +71,12 @@ impl Board {
     #[cold]
     fn learn_of_revocation(&self) -> crate::Error {
         with(|engine| engine.revoke_here(self.context));
-        crate::ft::ulfm::revoke::revoked()
+        crate::failure::revoked()
     }
 
     /// Says whether the communicator is revoked.
     fn spoil_if_revoked(&self) -> bool {
-        let is_revoked = with(|engine| engine.is_revoked(self.context));
+        let is_revoked = self.channel().with(|channel| channel.is_revoked(self.context));
         if is_revoked {
             self.memory.spoilt().store(true, Relaxed);
             fence(SeqCst);
@@ -116,7 +122,7 @@ impl Board {
         note.terms.store(terms, Relaxed);
         note.step.store(self.step, Release);
         if self.step.is_multiple_of(STEPS_BETWEEN_POLLS) {
-            poll();
+            poll(self.channel());
         }
     }
 
@@ -183,7 +189,8 @@ impl Board {
         let (word, bit) = (&self.memory.dozing()[self.rank / 64], 1 << (self.rank % 64));
         word.fetch_or(bit, Relaxed);
         fence(SeqCst);
-        wait::drive(|| (self.have_posted(step, &mut ranks) || self.spoil_if_revoked()).then_some(()));
+        let mut is_over = || self.have_posted(step, &mut ranks) || self.spoil_if_revoked();
+        wait::drive_for(Subject::Any, || is_over().then_some(()).ok_or(self.channel().into()));
         word.fetch_and(!bit, Relaxed);
     }
 
@@ -201,15 +208,16 @@ impl Board {
         if awaiting_me || self.have_posted(self.step, &mut (0..self.size)) {
             let dozing = self.memory.dozing().each_ref().map(|word| word.load(Relaxed));
             let dozers = self.others().filter(|other| dozing[other / 64] >> (other % 64) & 1 != 0);
-            with(|engine| dozers.for_each(|other| engine.pml().router.wake(self.group.peers()[other])));
+            self.channel()
+                .with(|channel| dozers.for_each(|other| channel.pml().router.wake(self.group.peers()[other])));
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn poll() {
+fn poll(id: ChannelId) {
     // Steps on a board are no messages, but must not pass for idleness.
-    with(crate::Engine::stir);
-    wait::poll();
+    id.with(Channel::stir);
+    wait::poll_on(id.into());
 }

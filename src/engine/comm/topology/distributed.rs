@@ -47,7 +47,7 @@ fn finish(parties: &Parties, ends: [&[i32]; 2], weights: Option<Weights>, info: 
     let neighbours = Neighbours { sources, destinations, cartesian: false };
     let topology = Topology { neighbours, shape: Shape::Distributed(weights) };
     let new = super::create(parties, parties.group().clone(), |_| topology)?;
-    with(|engine| engine.comm_mut(new).map(|comm| hints::apply(comm, info))).map(|()| new)
+    with(|engine| engine.comm(new).map(|comm| hints::apply(comm, info))).map(|()| new)
 }
 
 /// Each process gives its own edges.

@@ -36,7 +36,7 @@ impl Engine {
             Comm,
             "under --on-failure restart, a communicator made after MPIX_Checkpoint_restore must be freed first"
         );
-        let is_idle = self.waiting.has_no_tasks() && !self.pml().is_expecting();
+        let is_idle = self.main.waiting.has_no_tasks() && !self.pml().is_expecting();
         require!(is_idle, Request, "under --on-failure restart, no freed or partitioned request may be unfinished");
         Ok(())
     }
@@ -56,9 +56,13 @@ pub(super) fn make() -> Result<()> {
     wait::until(|engine| {
         engine.reclaim_buffers();
         let pml = engine.pml().snapshot()?;
-        let prologue = engine.checkpoints.prologue.as_deref().unwrap_or_default();
-        let collectives = prologue.iter().map(|comm| Some(engine.comm(*comm).ok()?.collectives.counts())).collect();
-        let (progress, next_context) = (engine.checkpoints.progress, engine.comms.next_context);
+        crate::request::restart_searches();
+        let prologue = engine.checkpoints.prologue.clone().unwrap_or_default();
+        let collectives = prologue
+            .iter()
+            .map(|comm| engine.in_channel_of(*comm, |comm, channel| comm.state(channel).counts()).ok())
+            .collect();
+        let (progress, next_context) = (engine.checkpoints.progress, engine.comms.contexts.last);
         let state = postcard::to_stdvec(&Cut { progress, pml, next_context, collectives }).expect("it is plain data");
         let router = &mut engine.pml().router;
         Some(router.runtime.mark_output(progress.committed).map(|()| router.cut(&state)))
@@ -74,12 +78,13 @@ pub(super) fn skip_to() -> Result<()> {
         let Cut { progress, pml, next_context, collectives } = postcard::from_bytes(state).expect("we wrote it");
         let prologue = engine.comms_by_age();
         for (comm, counts) in prologue.iter().zip(collectives) {
-            engine.comm_mut(*comm)?.collectives.set_counts(counts.unwrap_or_default());
+            engine.in_channel_of(*comm, |comm, channel| comm.state(channel).set_counts(counts.unwrap_or_default()))?;
         }
         (engine.checkpoints.progress, engine.checkpoints.prologue) = (progress, Some(prologue));
-        engine.comms.next_context = next_context;
+        engine.comms.contexts.last = next_context;
         engine.forget_buffered_sends();
         engine.pml().go_on_from(pml);
+        crate::request::restart_searches();
         engine.pml().router.skip_to_cut();
         Ok(engine.pml().router.runtime.skip_output(progress.committed)?)
     })

@@ -7,7 +7,7 @@ use ferrule_pml::{Envelope, SendOptions};
 use super::format::InFlight;
 use super::{context, team};
 use crate::coll::share;
-use crate::comm::Channel;
+use crate::comm::Subcontext;
 use crate::handle::CommHandle;
 use crate::p2p::{self, Transfer};
 use crate::{ANY_SOURCE, ANY_TAG, Buffer, Engine, Result, wait, with};
@@ -48,7 +48,7 @@ pub(super) fn take_all() -> Result<Vec<(CommHandle, Envelope, Vec<u8>)>> {
     flush()?;
     let mut messages = Vec::new();
     for comm in with(|engine| engine.comms_by_age()) {
-        let context = with(|engine| engine.comm(comm).map(|comm| comm.context(Channel::PointToPoint)))?;
+        let context = with(|engine| engine.comm(comm).map(|comm| comm.context(Subcontext::PointToPoint)))?;
         let pattern = Envelope { context, source: ANY_SOURCE, tag: ANY_TAG };
         while with(|engine| engine.pml().probe(pattern)).is_some() {
             let (envelope, data) = wait::block_on(p2p::receive_vec(ferrule_pml::ANYONE, pattern))?;
@@ -70,7 +70,7 @@ impl Engine {
         let found = comms.get(message.comm as usize).and_then(|&handle| {
             let comm = self.comm(handle).ok().filter(|comm| message.source < comm.targets.size() as u64)?;
             let (source, tag) = (message.source as i32, i32::try_from(message.tag).ok()?);
-            Some((handle, Envelope { context: comm.context(Channel::PointToPoint), source, tag }))
+            Some((handle, Envelope { context: comm.context(Subcontext::PointToPoint), source, tag }))
         });
         found.ok_or_else(|| {
             error!(Comm, "the checkpoint holds a message on a communicator that has not been made again")

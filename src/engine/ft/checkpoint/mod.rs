@@ -98,9 +98,9 @@ impl Engine {
 
     /// Handles would mean nothing after a restart, and another job would not be restarted with this one.
     fn require_rest(&mut self) -> Result<()> {
-        let active = self.pml().count_requests() + self.requests.count_active();
+        let active = self.pml().count_requests() + self.main.requests.count_active();
         require!(active == 0, Request, "{active} requests are active, but must be completed first");
-        require!(self.p2p.has_no_probed_messages(), Request, "a message has been taken by MPI_Mprobe and not received");
+        require!(self.main.probed.is_empty(), Request, "a message has been taken by MPI_Mprobe and not received");
         let size = self.pml().router.runtime.job.size;
         let is_alone = self.comms.table.iter().all(|(_, comm)| comm.targets.peers().iter().all(|peer| peer.0 < size));
         require!(is_alone, Comm, "a communicator reaches into another job, which a checkpoint cannot hold");

@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferrule_pml::Context;
+use ferrule_pml::{Context, Topic};
 
 use super::consensus::{Consensus, Message, Surroundings};
 use super::vote::Vote;
-use crate::comm::Channel;
+use crate::channel::ChannelId;
+use crate::comm::Subcontext;
 use crate::group::Peer;
 use crate::handle::CommHandle;
-use crate::{Engine, Result, wait, with};
+use crate::{Engine, Result, state, wait, with};
 
 /// By the first context of their communicator.
 pub(super) type Agreements = BTreeMap<u64, Series>;
@@ -64,7 +65,7 @@ impl Engine {
                 pml.router.fail(error.0);
             }
         }
-        pml.stir();
+        pml.announce(Topic::Event(Context(context), number));
     }
 
     pub(super) fn hear_of_agreement(&mut self, from: Peer, words: &[u64]) {
@@ -85,22 +86,23 @@ impl Engine {
     /// Counts as the next agreement on the communicator.
     pub(super) fn join_agreement(&mut self, handle: CommHandle, flag: i32) -> Result<Joined> {
         self.comm(handle)?;
-        self.heed_tidings();
+        self.handle_events();
+        let is_revoked = self.in_channel_of(handle, |comm, channel| channel.require_unrevoked(comm).is_err())?;
         let (offer, comm) = (self.mint_context(), self.comm(handle)?);
-        let (context, own, remote) = (comm.context(Channel::PointToPoint), comm.group(), comm.remote_group());
-        let name = |peer: Peer| self.pml.as_ref().map(|pml| pml.router.runtime.processes.name(peer));
+        let (context, own, remote) = (comm.context(Subcontext::PointToPoint), comm.group(), comm.remote_group());
+        let name = |peer: Peer| self.main.pml.as_ref().map(|pml| pml.router.runtime.processes.name(peer));
         // Of two groups, the one whose leader has the lower name comes first.
         let side = usize::from(remote.is_some_and(|remote| name(remote.peers()[0]) < name(own.peers()[0])));
         let mut groups = [own.peers(), remote.map_or(&[], |remote| remote.peers())];
         groups.rotate_left(side);
         let members = groups.concat();
         let place = |peer| (0..).zip(&members).find(|(_, member)| **member == peer).map(|(place, _)| place);
-        let failed = || self.failed_members(comm).filter_map(place);
+        let failed = || self.main.failed_members(comm).filter_map(place);
         let mut vote = Vote {
             context: offer.0,
-            revoked: self.is_revoked(context),
+            revoked: is_revoked,
             failed: failed().collect(),
-            acknowledged: failed().take(comm.acknowledged).collect(),
+            acknowledged: failed().take(comm.acknowledged()).collect(),
             ..Vote::blank()
         };
         vote.flags[side] = flag as u64;
@@ -135,9 +137,15 @@ impl Engine {
 impl Joined {
     /// Ends once the failures that the decision names are known here too.
     pub(super) async fn decision(self) -> Decision {
-        let decision = wait::when(|engine| engine.take_decision(&self)).await;
-        wait::when(|engine| decision.failed.iter().all(|peer| engine.ulfm.gone.contains(peer)).then_some(())).await;
+        let decision = self.when(|engine| engine.take_decision(&self)).await;
+        self.when(|engine| decision.failed.iter().all(|peer| engine.ulfm.gone.contains(peer)).then_some(())).await;
         decision
+    }
+
+    /// `check` runs after each step of this agreement, and each failure.
+    fn when<T>(&self, mut check: impl FnMut(&mut Engine) -> Option<T>) -> impl Future<Output = T> {
+        let topic = Topic::Event(self.context, self.number);
+        wait::when(ChannelId::MAIN, topic, move |main| state::with_engine_of(main, &mut check))
     }
 }
 

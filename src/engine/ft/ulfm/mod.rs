@@ -2,7 +2,7 @@
 //!
 //! The launcher reports each death, so a process is never thought dead while it lives, and everyone hears in the end.
 //! The PML then ends the operations with that process. Those who wait for a survivor that has given up are released by
-//! a ban on the context: see [`revoke`].
+//! a ban on the context: see [`failure`](crate::failure).
 
 pub mod agree;
 mod consensus;
@@ -13,32 +13,24 @@ pub mod shrink;
 mod simulation;
 mod vote;
 
-use ferrule_rte::{Bulletin, Policy};
+use ferrule_rte::Bulletin;
 use rustc_hash::FxHashSet;
 
-use self::revoke::Edict;
+use crate::failure::Revocation;
 use crate::group::Peer;
 use crate::{Engine, Result, with};
 
 /// The first word of a notice says what it is.
-const EDICT: u64 = 0;
+const REVOCATION: u64 = 0;
 const AGREEMENT: u64 = 1;
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// The buried processes that failed, in the order of their burial.
-    failed: Vec<Peer>,
     /// Those that have been buried, whether they failed or exited.
     gone: FxHashSet<Peer>,
     /// Those that are known to have failed, buried or not.
     reported: FxHashSet<Peer>,
     agreements: agree::Agreements,
-}
-
-/// Whether the job outlives its ranks.
-#[inline(always)]
-pub(crate) fn is_on() -> bool {
-    Policy::current() == Policy::Continue
 }
 
 /// Says that this process is through its start, so that its death need not end the job.
@@ -48,18 +40,10 @@ pub(crate) fn become_expendable() -> Result<()> {
 
 impl Engine {
     /// Acts on what the launcher and other engines have said. For code that shows that a session has started.
-    #[inline(always)]
-    pub(crate) fn heed_tidings(&mut self) {
-        if self.pml().has_tidings() {
-            self.read_tidings();
-        }
-    }
-
-    #[cold]
-    fn read_tidings(&mut self) {
+    pub(crate) fn handle_events(&mut self) {
         for bulletin in self.pml().router.runtime.bulletins.take() {
             match bulletin {
-                Bulletin::Relayed(words) => self.hear_edict(Edict::decode(&words)),
+                Bulletin::Relayed(words) => self.hear_revocation(Revocation::decode(&words)),
                 Bulletin::Failed(name) | Bulletin::Departed(name) => {
                     let peer = self.pml().router.runtime.processes.intern(name);
                     self.mourn(peer, matches!(bulletin, Bulletin::Failed(_)));
@@ -71,7 +55,7 @@ impl Engine {
             let buried = self.pml().bury_next();
             for (from, words) in self.pml().take_notices() {
                 match words.split_first() {
-                    Some((&EDICT, words)) => self.hear_edict(Edict::decode(words)),
+                    Some((&REVOCATION, words)) => self.hear_revocation(Revocation::decode(words)),
                     Some((&AGREEMENT, words)) => self.hear_of_agreement(from, words),
                     _ => panic!("a peer sent a notice of an unknown kind"),
                 }
@@ -79,8 +63,8 @@ impl Engine {
             let Some(peer) = buried else { return };
             self.ulfm.gone.insert(peer);
             if self.ulfm.reported.contains(&peer) {
-                self.ulfm.failed.push(peer);
-                self.comms.table.iter_mut().for_each(|(_, comm)| comm.close_shortcuts_if(comm.holds(peer)));
+                self.main.failed.push(peer);
+                self.close_comms(|comm| comm.holds(peer));
                 self.fail_windows();
                 self.fail_files();
             }

@@ -18,7 +18,7 @@ pub fn begin(old: CommHandle) -> Result<(CommHandle, impl Future<Output = Result
         let decision = joined.decision().await;
         let failed: Group = decision.failed.into_iter().collect();
         with(|engine| {
-            let (me, comm) = (engine.pml().me(), engine.comm_mut(new)?);
+            let (me, comm) = (engine.pml().me(), engine.comm(new)?);
             let (local, remote) =
                 (comm.group().difference(&failed), comm.remote_group().map(|remote| remote.difference(&failed)));
             if remote.as_ref().is_some_and(|remote| remote.size() == 0) {
@@ -26,9 +26,7 @@ pub fn begin(old: CommHandle) -> Result<(CommHandle, impl Future<Output = Result
                 return Err(error!(ProcFailed, "every member of the remote group has failed"));
             }
             let rank = local.rank_of(me).expect("a living process is never taken for dead");
-            comm.regroup(decision.context, rank, local, remote);
-            engine.catch_up(new);
-            Ok(())
+            engine.complete_comm(new, |comm| comm.regroup(decision.context, rank, local, remote))
         })
     };
     Ok((new, rest))

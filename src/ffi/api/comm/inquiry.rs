@@ -7,11 +7,11 @@ use crate::arg::comm::*;
 use crate::arg::*;
 
 pub fn comm_rank(comm: Comm, rank: Out<Natural>) -> Result<()> {
-    rank.set(with(|engine| engine.comm(comm).map(|comm| comm.rank))?)
+    rank.set(comm.get()?.rank)
 }
 
 pub fn comm_size(comm: Comm, size: Out<Natural>) -> Result<()> {
-    size.set(with(|engine| engine.comm(comm).map(|comm| comm.group().size()))?)
+    size.set(comm.get()?.group().size())
 }
 
 pub fn comm_group(comm: Comm, group: Out<Group>) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn comm_group(comm: Comm, group: Out<Group>) -> Result<()> {
 }
 
 pub fn comm_test_inter(comm: Comm, flag: Out<Flag>) -> Result<()> {
-    flag.set(with(|engine| engine.comm(comm).map(|comm| comm.remote_group().is_some()))?)
+    flag.set(comm.get()?.remote_group().is_some())
 }
 
 pub fn comm_remote_size(comm: Comm, size: Out<Natural>) -> Result<()> {
@@ -36,7 +36,7 @@ pub fn comm_compare(comm1: Comm, comm2: Comm, result: Out<Comparison>) -> Result
 }
 
 pub fn comm_set_info(comm: Comm, info: Hints) -> Result<()> {
-    with(|engine| engine.comm_mut(comm).map(|comm| hints::apply(comm, &info)))
+    with(|engine| engine.comm(comm).map(|comm| hints::apply(comm, &info)))
 }
 
 pub fn comm_get_info(comm: Comm, info_used: Out<Hints>) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use ferrule_engine::p2p::Partner;
 use ferrule_engine::p2p::partitioned::{self, Partitions};
-use ferrule_engine::{Result, require, with};
+use ferrule_engine::{Result, require};
 
 use crate::arg::*;
 
 fn partitions_at(buf: Address, partitions: Natural, count: LargeCount, datatype: Type) -> Result<Partitions> {
-    let datatype = with(|engine| engine.committed_datatype(datatype))?;
+    let datatype = ferrule_engine::types::committed_datatype(datatype)?;
     // SAFETY: the program passed this buffer for the life of the request.
     unsafe { Partitions::new(buf.0 as *const u8, partitions, count.0, datatype) }
 }

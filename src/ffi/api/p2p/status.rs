@@ -1,13 +1,13 @@
 //! Reading and editing statuses.
 
 use ferrule_datatype::{Datatype, Predefined};
-use ferrule_engine::{Result, error, with};
+use ferrule_engine::{Result, error};
 
 use crate::arg::*;
 use crate::{Abi, CStatus};
 
 fn datatype_of(handle: Type) -> Result<Datatype> {
-    with(|engine| engine.datatype(handle))
+    ferrule_engine::types::datatype(handle)
 }
 
 pub fn get_count(status: InStatus, datatype: Type, count: Out<MaybeCount>) -> Result<()> {

@@ -1,0 +1,207 @@
+//! Whether one request has ended, and how.
+
+use std::sync::Arc;
+
+use ferrule_pml::{Completion, Ending};
+
+use super::{Body, Generalized, Status};
+use crate::channel::Channel;
+use crate::failure::unacknowledged;
+use crate::handle::{CommHandle, Handle, RequestHandle};
+use crate::wait::{self, Subject};
+use crate::{Class, Engine, Error, Result};
+
+/// How a request ended.
+pub struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+    /// False for a null or an inactive request, which only [`Quorum::All`](super::Quorum::All) reports.
+    pub was_active: bool,
+}
+
+impl Outcome {
+    const INACTIVE: Outcome = Outcome { status: Status::EMPTY, error: None, was_active: false };
+
+    #[inline(always)]
+    pub(super) fn of(status: Status, error: Option<Error>) -> Self {
+        Self { status, error, was_active: true }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Readiness {
+    Inactive,
+    Pending,
+    /// A receive from any source, which reports a failure on this communicator and stays active.
+    Stalled(CommHandle),
+    Ended,
+}
+
+impl Readiness {
+    #[inline(always)]
+    pub(super) fn is_reportable(self) -> bool {
+        matches!(self, Self::Ended | Self::Stalled(_))
+    }
+
+    #[inline(always)]
+    fn ended_if(ended: bool) -> Self {
+        if ended { Self::Ended } else { Self::Pending }
+    }
+}
+
+/// Waits for a request, and returns its outcome and whether its handle is gone.
+#[inline(always)]
+pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
+    if handle == RequestHandle::SENT {
+        return Ok((Outcome::of(Status::EMPTY, None), consume));
+    }
+    if handle == RequestHandle::NULL {
+        return Ok((Outcome::INACTIVE, false));
+    }
+    if consume
+        && let Some(outcome) = handle.channel().with(
+            #[inline(always)]
+            |channel| channel.collect_operation(handle),
+        )
+    {
+        return Ok((outcome, true));
+    }
+    finish_slowly(handle, consume)
+}
+
+#[inline(never)]
+fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
+    let harvest = wait::until_on(
+        handle.channel(),
+        Subject::Request(handle),
+        #[inline(always)]
+        |channel| match channel.readiness(handle) {
+            Ok(Readiness::Pending) => None,
+            Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
+            Ok(Readiness::Stalled(comm)) => {
+                let error = unacknowledged(Class::ProcFailedPending).on(comm.0);
+                Some(Ok(Harvest::Ready(Outcome::of(Status::EMPTY, Some(error)), false)))
+            }
+            Ok(Readiness::Ended) => Some(Ok(channel.harvest(handle, consume))),
+            Err(error) => Some(Err(error)),
+        },
+    )?;
+    match harvest {
+        Harvest::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
+        Harvest::Ask(callbacks) => {
+            let (status, queried) = callbacks.query();
+            let freed = if consume { callbacks.free() } else { Ok(()) };
+            Ok((Outcome::of(status, queried.and(freed).err()), consume))
+        }
+    }
+}
+
+enum Harvest {
+    Ready(Outcome, bool),
+    Ask(Arc<dyn Generalized>),
+}
+
+impl RequestHandle {
+    #[inline(always)]
+    pub(super) fn readiness(self) -> Result<Readiness> {
+        match self {
+            Self::NULL => Ok(Readiness::Inactive),
+            Self::SENT => Ok(Readiness::Ended),
+            _ => self.channel().with(
+                #[inline(always)]
+                |channel| channel.readiness(self),
+            ),
+        }
+    }
+}
+
+impl Engine {
+    fn readiness(&mut self, handle: RequestHandle) -> Option<Readiness> {
+        self.main.on(handle.channel(), |channel| channel.readiness(handle).ok())
+    }
+
+    pub(crate) fn is_pending_request(&mut self, number: u32) -> bool {
+        self.readiness(RequestHandle(number)) == Some(Readiness::Pending)
+    }
+
+    pub(crate) fn is_inactive_request(&mut self, number: u32) -> bool {
+        self.readiness(RequestHandle(number)) == Some(Readiness::Inactive)
+    }
+}
+
+impl Channel {
+    #[inline(always)]
+    fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
+        match self.live_operation(handle)? {
+            Some(id) => Ok(match self.stalling_comm(id) {
+                Some(comm) => Readiness::Stalled(comm),
+                None => Readiness::ended_if(self.pml().peek(id).is_some()),
+            }),
+            None => self.readiness_of_other(handle),
+        }
+    }
+
+    pub(super) fn is_hit_by_failure(&mut self, handle: RequestHandle) -> Result<bool> {
+        if let Some(id) = self.live_operation(handle)? {
+            let has_failed = |completion: Completion| completion.ending == Ending::PeerFailed;
+            return Ok(self.stalling_comm(id).is_some() || self.pml().peek(id).is_some_and(has_failed));
+        }
+        match self.requests.0.get(handle.0).map(|request| &request.body) {
+            Some(Body::Ended(Err(error))) => Ok(error.is_from_failure()),
+            Some(&Body::Persistent { active: Some(inner), .. }) => self.is_hit_by_failure(inner),
+            _ => Ok(false),
+        }
+    }
+
+    fn readiness_of_other(&mut self, handle: RequestHandle) -> Result<Readiness> {
+        Ok(match handle {
+            RequestHandle::NULL => Readiness::Inactive,
+            RequestHandle::SENT => Readiness::Ended,
+            _ => match self.requests.get(handle)?.body {
+                Body::Running => Readiness::Pending,
+                Body::Ended(_) => Readiness::Ended,
+                Body::Generalized { complete, .. } => Readiness::ended_if(complete),
+                Body::Persistent { active: None, .. } => Readiness::Inactive,
+                Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
+            },
+        })
+    }
+
+    /// The outcome of a plain send or receive that has ended.
+    #[inline(always)]
+    fn collect_operation(&mut self, handle: RequestHandle) -> Option<Outcome> {
+        let completion = self.pml.as_mut()?.collect(handle.operation()?)?;
+        Some(Outcome::of(Status::of(&completion), self.failure_of(&completion)))
+    }
+
+    /// For a request that has ended.
+    fn harvest(&mut self, handle: RequestHandle, consume: bool) -> Harvest {
+        if let Some(id) = handle.operation() {
+            let completion = if consume { self.pml().collect(id) } else { self.pml().peek(id) };
+            let completion = completion.expect("the operation has ended");
+            return Harvest::Ready(Outcome::of(Status::of(&completion), self.failure_of(&completion)), consume);
+        }
+        let Some(request) = self.requests.0.get_mut(handle.0) else {
+            return Harvest::Ready(Outcome::of(Status::EMPTY, None), consume);
+        };
+        let harvest = match &mut request.body {
+            Body::Ended(Ok(status)) => Harvest::Ready(Outcome::of(*status, None), consume),
+            Body::Ended(Err(error)) => {
+                Harvest::Ready(Outcome::of(Status::EMPTY, Some(error.clone().on(request.owner))), consume)
+            }
+            Body::Generalized { callbacks, .. } => Harvest::Ask(Arc::clone(callbacks)),
+            Body::Persistent { active, .. } => {
+                let inner = if consume { active.take() } else { *active }.expect("the request is active");
+                return match self.harvest(inner, consume) {
+                    Harvest::Ready(outcome, _) => Harvest::Ready(outcome, false),
+                    Harvest::Ask(_) => unreachable!("a persistent request starts no generalized one"),
+                };
+            }
+            Body::Running => unreachable!("the request has ended"),
+        };
+        if consume {
+            self.requests.0.remove(handle.0);
+        }
+        harvest
+    }
+}

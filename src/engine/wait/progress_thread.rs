@@ -1,0 +1,173 @@
+//! The thread that makes progress for a rank that computes while other ranks wait for it.
+//!
+//! It is started only once the program leaves work that no peer can do by single copy. While there is such work, it looks
+//! now and then whether the program is away from MPI, and at once if a peer of this host pages it. If so, it waits for
+//! frames in the program's place until that is back. It moves messages and polls services, and never runs the program's code.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use ferrule_btl::Pager;
+use ferrule_rte::{Peer, Policy};
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
+
+use super::sleeper::{Alarm, NAP};
+use super::{presence, task};
+use crate::channel::{Channel, ChannelId, ChannelSet};
+
+tunable!(
+    ENABLE,
+    "mpi_progress_thread",
+    Kind::Flag { default: true },
+    "Whether a thread may move messages, run collectives and serve windows for a rank that computes while others wait."
+);
+
+/// The manual gives this name, and scripts that pin threads use it.
+const NAME: &str = "ferrule-deputy";
+/// A program that has neither waited nor polled for this long is away.
+const ABSENCE: Duration = Duration::from_millis(1);
+/// While the program keeps coming back, the time between looks doubles up to this.
+const LONGEST_INTERVAL: Duration = Duration::from_millis(8);
+/// How long the thread stays awake with nothing to do, for a peer's next step.
+const LINGER: Duration = Duration::from_micros(500);
+/// A shorter message is eager on every transport.
+const SHORTEST_LONG_MESSAGE: usize = 8 << 10;
+
+/// `Some(None)` if the thread is not wanted or could not be started, and then peers wait for the program.
+static THREAD: Mutex<Option<Option<JoinHandle<()>>>> = Mutex::new(None);
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+
+fn thread() -> MutexGuard<'static, Option<Option<JoinHandle<()>>>> {
+    THREAD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Channel {
+    /// For an unfinished send that the program may walk away from. A receiver can fetch contiguous data that is on offer.
+    #[inline]
+    pub(crate) fn leave_send(&mut self, peer: Peer, is_contiguous: bool) {
+        let (known, Some(pml)) = (&mut self.waiting.single_copy, &self.pml) else { return };
+        let mut can_fetch = || {
+            pml.router.has_ring_to(peer)
+                && *known.get_or_insert_with(|| pml.router.has_single_copy_with(peer).unwrap_or(false))
+        };
+        if peer != pml.me() && (!is_contiguous || pml.has_backlog() || !can_fetch()) {
+            self.leave_work();
+        }
+    }
+
+    /// For a receive with room for `len` bytes that the program may walk away from.
+    #[inline(always)]
+    pub(crate) fn leave_receive(&mut self, len: usize) {
+        if len > SHORTEST_LONG_MESSAGE {
+            self.leave_work();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn leave_work(&mut self) {
+        self.id.note_use();
+        if !self.id.signs().has_work.load(Relaxed) {
+            self.call_progress_thread();
+        }
+    }
+
+    #[cold]
+    fn call_progress_thread(&mut self) {
+        self.id.signs().has_work.store(true, Relaxed);
+        let (mut thread, pager) = (thread(), self.pml().router.pager());
+        match &*thread {
+            None => *thread = Some(spawn(pager)),
+            Some(Some(_)) => pager.call(),
+            Some(None) => {}
+        }
+    }
+
+    /// Whether anything is left that the thread could do.
+    fn keep_work(&mut self) -> bool {
+        let is_busy = self.pml.as_ref().is_some_and(|pml| !pml.has_no_operations() || pml.has_backlog());
+        let has_work = self.id.signs().has_work.load(Relaxed) && (is_busy || self.waiting.tasks.has_services());
+        self.id.signs().has_work.store(has_work, Relaxed);
+        has_work
+    }
+}
+
+fn spawn(pager: Pager) -> Option<JoinHandle<()>> {
+    // A replay repeats the program's own rounds of progress, so there must be no others.
+    // Memcheck would blame the thread for filling pending buffers, and take its storage for a leak.
+    if !ENABLE.is_on() || Policy::current() == Policy::Restart || ferrule_sys::memcheck::is_running() {
+        return None;
+    }
+    IS_STOPPING.store(false, Relaxed);
+    ferrule_sys::thread::spawn_joinable(NAME, move || serve(&pager))
+        .inspect_err(|error| log::debug!("no thread makes progress while the program computes: {error}"))
+        .ok()
+}
+
+/// Ends the thread, if there is one. A later session may start another.
+pub(crate) fn stop() {
+    let running = thread().take().flatten();
+    if let Some(running) = running {
+        IS_STOPPING.store(true, Relaxed);
+        ChannelId::MAIN.with(|channel| {
+            channel.stir();
+            channel.pml().router.pager().call();
+        });
+        running.join().expect("a panic ends the process");
+    }
+    ChannelSet::open().iter().for_each(|id| id.signs().has_work.store(false, Relaxed));
+}
+
+/// For a forked child, which has no such thread.
+pub(crate) fn forget() {
+    if let Ok(mut thread) = THREAD.try_lock() {
+        std::mem::forget(thread.take());
+        ChannelSet::open().iter().for_each(|id| id.signs().has_work.store(false, Relaxed));
+    }
+}
+
+fn has_work() -> bool {
+    ChannelSet::open().iter().any(|id| id.signs().has_work.load(Relaxed))
+}
+
+fn serve(pager: &Pager) {
+    let mut interval = ABSENCE;
+    loop {
+        let is_paged = pager.wait(if has_work() { interval } else { Duration::MAX });
+        if IS_STOPPING.load(Relaxed) {
+            return;
+        }
+        interval = if is_paged { ABSENCE } else { LONGEST_INTERVAL.min(2 * interval) };
+        if presence::look_for_absence() {
+            stand_in();
+            interval = ABSENCE;
+        } else if is_paged {
+            // The next page must not bring the next look forward.
+            std::thread::sleep(ABSENCE);
+        }
+    }
+}
+
+/// Returns when the program is back, or no work is left.
+fn stand_in() {
+    let (mut last_work, mut alarm) = (None, None::<Alarm>);
+    while presence::is_still_absent() && !IS_STOPPING.load(Relaxed) {
+        let round = |id: ChannelId| id.with(|channel| channel.pml().progress()) | task::run_ready(id, true);
+        if ChannelSet::open().iter().fold(false, |moved, id| round(id) | moved) {
+            (last_work, alarm) = (Some(Instant::now()), None);
+        } else if let Some(set) = alarm.take() {
+            alarm = (set.is_quiet() && !IS_STOPPING.load(Relaxed) && set.nap(NAP)).then_some(set);
+        } else if !ChannelSet::open().iter().fold(false, |any, id| id.with(Channel::keep_work) | any) {
+            return;
+        } else {
+            let is_lingering = last_work.is_some_and(|then| then.elapsed() < LINGER);
+            alarm = if is_lingering { None } else { Alarm::set(true) };
+            if alarm.is_none() {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
