@@ -30,7 +30,7 @@ impl State {
     /// The posted receive that takes a new message, if there is one.
     #[inline(always)]
     fn match_posted(&mut self, from: Peer, envelope: Envelope, len: usize) -> Option<OperationId> {
-        let id = self.posted.take(envelope)?;
+        let id = self.posted.of(envelope.context).take(envelope)?;
         self.bind(id, from, envelope, len);
         if self.journal.is_open() {
             self.note(Event::RemovedFromPosted, id);
@@ -42,14 +42,15 @@ impl State {
     /// After the last posted receive, later messages stay in the ring, where the next receive takes them with one copy.
     #[inline(always)]
     fn end_receive(&mut self, id: OperationId) -> Flow {
+        let context = self.operation(id).envelope.context;
         self.end(id, Ending::Received);
-        if self.posted.len() == 0 { Flow::Pause } else { Flow::Continue }
+        if self.posted.of(context).len() == 0 { Flow::Pause } else { Flow::Continue }
     }
 
     /// The common case, with one look-up: the oldest receive takes a whole message, and no tool is watching.
     #[inline(always)]
     fn fill_oldest(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Option<Flow> {
-        let id = self.posted.first_if_accepts(&envelope).filter(|_| !self.journal.is_open())?;
+        let id = self.posted.of(envelope.context).first_if_accepts(&envelope).filter(|_| !self.journal.is_open())?;
         let receive =
             self.operations.get_mut(id.0).filter(|receive| !receive.detached && data.len() <= receive.buffer.len())?;
         (receive.peer, receive.envelope, receive.len) = (from, envelope, data.len());
@@ -58,7 +59,7 @@ impl State {
         if receive.watcher != 0 {
             self.wake_watchers(id);
         }
-        Some(if self.posted.drop_first() { Flow::Continue } else { Flow::Pause })
+        Some(if self.posted.of(envelope.context).drop_first() { Flow::Continue } else { Flow::Pause })
     }
 
     fn on_eager(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Flow {

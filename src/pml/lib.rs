@@ -33,7 +33,7 @@ pub use buffer::{Buffer, Run};
 pub use channel::{CHANNELS, OPERATION_KIND, channel_of_request, request_table};
 pub use ferrule_btl::Effort;
 pub use journal::{Event, Protocol, Record};
-pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope};
+pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope, SUBCONTEXTS};
 pub use obstacle::{ANYONE, Ban};
 pub use operation::{Completion, Ending, OperationId};
 pub use receive::Message;
@@ -44,7 +44,7 @@ pub use wakeups::{Topic, Watcher};
 use self::awaited::Awaited;
 use self::journal::Journal;
 use self::link::Links;
-use self::matching::{Posted, Unexpected};
+use self::matching::{BySubcontext, Posted, Unexpected};
 use self::notice::Notices;
 use self::obstacle::Obstacles;
 use self::operation::Operation;
@@ -60,8 +60,10 @@ pub struct Pml {
 /// Everything but the transports, so that it can take frames while they are being polled.
 struct State {
     operations: Table<Operation>,
-    posted: Posted<OperationId>,
-    unexpected: Unexpected<Message>,
+    posted: BySubcontext<Posted<OperationId>>,
+    unexpected: BySubcontext<Unexpected<Message>>,
+    /// How many more receives may go straight to a ring before one leaves that to a round of progress.
+    shortcuts_left: u32,
     links: Links,
     pressure: Pressure,
     transfers: Transfers,
@@ -74,11 +76,20 @@ struct State {
 }
 
 impl State {
+    fn count_posted(&self) -> usize {
+        self.posted.queues().map(Posted::len).sum()
+    }
+
+    fn unexpected_messages(&self) -> impl Iterator<Item = &Message> {
+        self.unexpected.queues().flat_map(Unexpected::iter)
+    }
+
     fn new(channel: u8) -> Self {
         Self {
             operations: request_table(channel, OPERATION_KIND),
-            posted: Posted::default(),
-            unexpected: Unexpected::default(),
+            posted: BySubcontext::default(),
+            unexpected: BySubcontext::default(),
+            shortcuts_left: 0,
             links: Links::default(),
             pressure: Pressure::default(),
             transfers: Transfers::default(),
@@ -163,7 +174,7 @@ impl Pml {
 
     /// The lengths of the queues of posted receives and of unexpected messages.
     pub fn queue_lengths(&self) -> (usize, usize) {
-        (self.state.posted.len(), self.state.unexpected.len())
+        (self.state.count_posted(), self.state.unexpected.queues().map(Unexpected::len).sum())
     }
 
     pub fn me(&self) -> Peer {

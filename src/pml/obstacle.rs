@@ -176,7 +176,7 @@ impl Pml {
         match stage {
             Stage::Ended(_) => {}
             Stage::Posted => {
-                self.state.posted.withdraw(envelope, id);
+                self.state.posted.of(envelope.context).withdraw(envelope, id);
                 self.state.note(Event::RemovedFromPosted, id);
                 self.state.end(id, ending);
             }
@@ -219,7 +219,9 @@ impl Cancellable for Message {
 
 impl State {
     fn drop_stale_messages(&mut self) {
-        for message in self.unexpected.take_all(|message| self.obstacles.is_stale(message)) {
+        let stale =
+            self.unexpected.queues_mut().flat_map(|queue| queue.take_all(|message| self.obstacles.is_stale(message)));
+        for message in stale.collect::<Vec<_>>() {
             self.release(&message);
             if let Body::Offer(offer) = message.body {
                 self.obstacles.retracted.remove(&(message.from, offer.send));
@@ -228,7 +230,10 @@ impl State {
     }
 
     pub(crate) fn on_retract(&mut self, from: Peer, send: OperationId, revoked: bool) {
-        let Some(message) = self.unexpected.peek_by_key(offer_key(from, send)) else { return };
+        let Some(message) = self.unexpected.queues_mut().find_map(|queue| queue.peek_by_key(offer_key(from, send)))
+        else {
+            return;
+        };
         let ending = if revoked { Ending::Revoked } else { Ending::Abandoned };
         if self.obstacles.retracted.insert((from, send), ending).is_none() {
             self.obstacles.exist = true;

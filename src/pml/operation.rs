@@ -198,7 +198,7 @@ impl Pml {
         let Operation { stage, peer, envelope, .. } = *state.operation(id);
         match stage {
             Stage::Posted => {
-                state.posted.withdraw(envelope, id);
+                state.posted.of(envelope.context).withdraw(envelope, id);
                 state.note(Event::RemovedFromPosted, id);
                 state.end_withdrawn(id);
             }

@@ -49,7 +49,7 @@ impl State {
         }
         self.journal.note_message(Event::InsertedInUnexpected, from, envelope, len);
         self.wakeups.announce(Topic::Message(envelope.context));
-        self.unexpected.push(message);
+        self.unexpected.of(envelope.context).push(message);
     }
 
     /// Accounts for a message that has left the unexpected queue.

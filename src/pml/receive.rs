@@ -50,10 +50,16 @@ impl Pml {
         buffer: Run,
         effort: Effort,
     ) -> Option<(Envelope, usize)> {
-        // An earlier receive or message would come first, and other operations must not be starved of progress.
-        if !self.state.operations.is_empty() || self.state.unexpected.len() != 0 || self.state.journal.is_open() {
+        let State { posted, unexpected, journal, .. } = &mut self.state;
+        // An earlier receive or message would come first.
+        if posted.of(pattern.context).len() != 0 || unexpected.of(pattern.context).len() != 0 || journal.is_open() {
             return None;
         }
+        // The least effort fails every few frames, so it need not be counted.
+        let effort = match effort {
+            Effort::Least => effort,
+            Effort::Spins(spins) => Effort::Spins(self.allow_shortcut(spins)?),
+        };
         self.router.take_next(
             peer,
             effort,
@@ -65,13 +71,28 @@ impl Pml {
         )
     }
 
+    /// Keeps a run of such receives from starving all else of progress. Gives the spins that the next may make.
+    #[inline(always)]
+    fn allow_shortcut(&mut self, spins: u32) -> Option<u32> {
+        const IN_A_ROW: u32 = 256;
+        /// What one counts for while other operations or tasks wait.
+        const WEIGHT: u32 = 8;
+        let state = &mut self.state;
+        let is_alone = state.operations.is_empty();
+        let left = state.shortcuts_left.checked_sub(if is_alone && !state.wakeups.has_topics() { 1 } else { WEIGHT });
+        state.shortcuts_left = left.unwrap_or(IN_A_ROW);
+        // Receives that are only posted lose little by the delay, but a transfer would stand still.
+        let may_spin = state.links.backlog.is_empty() && (is_alone || state.operations.len() == state.count_posted());
+        left.map(|_| if may_spin { spins } else { 0 })
+    }
+
     /// `from` is the process that `pattern` names, or [`ANYONE`](crate::ANYONE). `owner` comes back in the
     /// [`Completion`](crate::Completion). There must be no [obstacle](Pml::obstacle) to it.
     #[inline(always)]
     pub fn start_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
         let id = self.state.new_receive(from, pattern, buffer, owner);
-        if self.state.unexpected.len() == 0 || !self.match_unexpected(id) {
-            self.state.posted.push(pattern, id);
+        if self.state.unexpected.of(pattern.context).len() == 0 || !self.match_unexpected(id) {
+            self.state.posted.of(pattern.context).push(pattern, id);
             self.state.note(Event::InsertedInPosted, id);
         }
         id
@@ -85,12 +106,12 @@ impl Pml {
 
     /// The envelope and length of the message that a receive with `pattern` would take now.
     pub fn probe(&mut self, pattern: Envelope) -> Option<(Envelope, usize)> {
-        self.state.unexpected.peek(pattern).map(Message::summary)
+        self.state.unexpected.of(pattern.context).peek(pattern).map(Message::summary)
     }
 
     /// Removes that message from matching, for [`Pml::receive_message`].
     pub fn take_message(&mut self, pattern: Envelope) -> Option<Message> {
-        let message = self.state.unexpected.take(pattern)?;
+        let message = self.state.unexpected.of(pattern.context).take(pattern)?;
         self.state.release(&message);
         if !self.state.links.backlog.is_empty() {
             self.flush();

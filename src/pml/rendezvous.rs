@@ -245,7 +245,8 @@ impl State {
 
     /// Drops an offer that no receive has matched, and says whether there was one.
     pub(crate) fn withdraw_offer(&mut self, from: Peer, send: OperationId) -> bool {
-        self.unexpected.take_by_key(offer_key(from, send)).inspect(|message| self.release(message)).is_some()
+        let withdrawn = self.unexpected.queues_mut().find_map(|queue| queue.take_by_key(offer_key(from, send)));
+        withdrawn.inspect(|message| self.release(message)).is_some()
     }
 
     pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {

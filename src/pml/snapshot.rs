@@ -40,7 +40,7 @@ impl Pml {
 
     pub fn holds_offer_outside(&self, context: Context) -> bool {
         let is_offer = |message: &Message| matches!(message.body, Body::Offer(_));
-        self.state.unexpected.iter().any(|message| is_offer(message) && message.envelope.context != context)
+        self.state.unexpected_messages().any(|message| is_offer(message) && message.envelope.context != context)
     }
 
     /// Keeps a message as if it had just arrived and found no receive.
@@ -55,7 +55,7 @@ impl Pml {
             return None;
         }
         let snapshot = Snapshot {
-            unexpected: state.unexpected.iter().cloned().collect(),
+            unexpected: state.unexpected_messages().cloned().collect(),
             pressure: state.pressure.clone(),
             links: state
                 .links
@@ -72,7 +72,7 @@ impl Pml {
         self.start_afresh(&links);
         let state = &mut self.state;
         (state.unexpected, state.pressure) = (Default::default(), pressure);
-        unexpected.into_iter().for_each(|message| state.unexpected.push(message));
+        unexpected.into_iter().for_each(|message| state.unexpected.of(message.envelope.context).push(message));
     }
 
     /// Frames name operations by their keys, so the table must issue the same ones again.

@@ -36,7 +36,7 @@ impl Pml {
 
     /// The envelope and sender of each message that no receive has taken, oldest first.
     pub fn unreceived(&self) -> impl Iterator<Item = (Envelope, Peer)> {
-        self.state.unexpected.iter().map(|message| (message.envelope, message.from))
+        self.state.unexpected_messages().map(|message| (message.envelope, message.from))
     }
 
     /// Whether a network is at work in a way that the counts of frames do not show, or may yet find room for one.

@@ -84,7 +84,7 @@ mod tests {
 
     /// A state with an operation in every stage, each with its own part of `memory`, and the keys of those.
     fn busy_state(memory: &mut [[u8; 2 * LEN]; 6]) -> (State, Vec<u64>) {
-        let mut state = State::new();
+        let mut state = State::new(0);
         let stages = [Stage::Queued, Stage::Offered, Stage::Accepted, Stage::Filling, Stage::Posted, Stage::Posted];
         let start = |(stage, bytes): (Stage, &mut [u8; 2 * LEN])| {
             // SAFETY: the tests keep the memory for as long as the state.
@@ -93,7 +93,7 @@ mod tests {
             operation.partner = OperationId((stage == Stage::Filling).into());
             let id = OperationId(state.operations.insert(operation));
             if stage == Stage::Posted {
-                state.posted.push(ENVELOPE, id);
+                state.posted.of(ENVELOPE.context).push(ENVELOPE, id);
             }
             id.0.into()
         };

@@ -40,10 +40,15 @@ pub fn nanoseconds() -> u64 {
     read(ClockId::Monotonic)
 }
 
+/// The nanoseconds from the origin to a reading of [`nanoseconds`].
+pub fn since_origin(reading: u64) -> i64 {
+    reading.wrapping_sub(ORIGIN.nanoseconds) as i64
+}
+
 /// Seconds since the origin.
 pub fn now() -> f64 {
-    let origin = ORIGIN.nanoseconds;
-    nanoseconds().wrapping_sub(origin) as i64 as f64 * 1e-9
+    // The first reading may be the one that fixes the origin.
+    since_origin(nanoseconds()).max(0) as f64 * 1e-9
 }
 
 pub fn resolution() -> f64 {

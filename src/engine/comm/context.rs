@@ -38,7 +38,8 @@ pub enum Subcontext {
     Parting,
 }
 
-pub(crate) const SUBCONTEXTS: u64 = Subcontext::MAX_VALUE as u64 + 1;
+pub(crate) const SUBCONTEXTS: u64 = ferrule_pml::SUBCONTEXTS as u64;
+const _: () = assert!(Subcontext::MAX_VALUE as u64 + 1 == SUBCONTEXTS);
 /// Lower contexts are those of the predefined communicators, and so are used by every job.
 pub(crate) const FIRST_SHARED_CONTEXT: u64 = 2 * SUBCONTEXTS;
 

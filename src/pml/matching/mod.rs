@@ -26,6 +26,28 @@ fn near_ends(len: usize) -> impl Iterator<Item = usize> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Context(pub u64);
 
+/// How many contexts in a row belong to one communicator, each for another purpose.
+pub const SUBCONTEXTS: usize = 8;
+
+/// A queue for each subcontext, so that pending collectives and the like are never in the way of the program's messages.
+#[derive(Default)]
+pub(crate) struct BySubcontext<Q>([Q; SUBCONTEXTS]);
+
+impl<Q> BySubcontext<Q> {
+    #[inline(always)]
+    pub(crate) fn of(&mut self, context: Context) -> &mut Q {
+        &mut self.0[context.0 as usize % SUBCONTEXTS]
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = &Q> {
+        self.0.iter()
+    }
+
+    pub(crate) fn queues_mut(&mut self) -> impl Iterator<Item = &mut Q> {
+        self.0.iter_mut()
+    }
+}
+
 /// What a message is matched by. In a receive, it may hold wildcards; otherwise source and tag are not negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Envelope {

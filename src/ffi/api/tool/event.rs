@@ -31,7 +31,7 @@ pub fn t_source_get_info(
 
 pub fn t_source_get_timestamp(source_index: Int, timestamp: Out<Large>) -> Result<()> {
     catalogue()?.sources.get(source_index)?;
-    timestamp.set(clock::nanoseconds() as i64)
+    timestamp.set(clock::since_origin(clock::nanoseconds()).max(0))
 }
 
 pub fn t_event_get_num(num_events: Out<Natural>) -> Result<()> {
@@ -132,7 +132,7 @@ pub fn t_event_copy<A: Abi>(event_instance: EventInstance, buffer: ToolBuffer) -
 }
 
 pub fn t_event_get_timestamp(event_instance: EventInstance, event_timestamp: Out<Large>) -> Result<()> {
-    event_timestamp.set(event::instance(event_instance)?.nanoseconds as i64)
+    event_timestamp.set(clock::since_origin(event::instance(event_instance)?.nanoseconds))
 }
 
 pub fn t_event_get_source(event_instance: EventInstance, source_index: Out<Int>) -> Result<()> {
