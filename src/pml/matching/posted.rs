@@ -10,8 +10,10 @@ use super::{Envelope, SHALLOW, Shapes, near_ends};
 pub(crate) struct Posted<T> {
     list: VecDeque<(Envelope, T)>,
     index: BTreeMap<(Envelope, u64), T>,
-    /// The age of every indexed receive, from the first cancellation that needs it until the index is empty.
+    /// The age of every live receive in the index, from the first cancellation that needs it until the index is empty.
     ages: FxHashMap<T, u64>,
+    /// How many entries of the index are cancelled, and so not in `ages`. They are swept once they are half of it.
+    cancelled: usize,
     shapes: Shapes,
     next_age: u64,
 }
@@ -22,6 +24,7 @@ impl<T> Default for Posted<T> {
             list: VecDeque::new(),
             index: BTreeMap::new(),
             ages: FxHashMap::default(),
+            cancelled: 0,
             shapes: Shapes::default(),
             next_age: 0,
         }
@@ -31,7 +34,7 @@ impl<T> Default for Posted<T> {
 impl<T: Copy + Eq + Hash> Posted<T> {
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        self.list.len() + self.index.len()
+        self.list.len() + self.index.len() - self.cancelled
     }
 
     #[inline(always)]
@@ -71,24 +74,44 @@ impl<T: Copy + Eq + Hash> Posted<T> {
         if self.index.is_empty() {
             self.shapes = Shapes::default();
         }
-        for (pattern, receive) in self.list.drain(..) {
+        let entries = self.list.drain(..).map(|(pattern, receive)| {
             self.shapes.insert(pattern.shape());
-            self.index.insert((pattern, self.next_age), receive);
+            self.next_age += 1;
             if !self.ages.is_empty() {
                 self.ages.insert(receive, self.next_age);
             }
-            self.next_age += 1;
+            ((pattern, self.next_age), receive)
+        });
+        // Collecting builds the tree in one pass, where extending searches it for each entry.
+        if self.index.is_empty() {
+            self.index = entries.collect();
+        } else {
+            self.index.extend(entries);
         }
     }
 
     fn take_indexed(&mut self, message: Envelope) -> Option<T> {
-        let firsts = self.shapes.iter().filter_map(|shape| self.index.range(message.widened(shape).all_ages()).next());
-        let key = *firsts.map(|(key, _)| key).min_by_key(|(_, age)| *age)?;
-        self.index.remove(&key).inspect(|receive| {
-            if !self.ages.is_empty() {
-                self.ages.remove(receive);
+        loop {
+            let first = |shape| self.index.range(message.widened(shape).all_ages()).next();
+            let (&key, &receive) = self.shapes.iter().filter_map(first).min_by_key(|((_, age), _)| *age)?;
+            self.index.remove(&key);
+            if self.ages.is_empty() {
+                return Some(receive);
             }
-        })
+            if self.ages.get(&receive) == Some(&key.1) {
+                self.ages.remove(&receive);
+                self.sweep();
+                return Some(receive);
+            }
+            self.cancelled -= 1;
+        }
+    }
+
+    fn sweep(&mut self) {
+        if self.cancelled > self.ages.len() {
+            self.index.retain(|(_, age), receive| self.ages.get(receive) == Some(age));
+            self.cancelled = 0;
+        }
     }
 
     /// Removes a receive that was pushed with `pattern`, and says whether it was still here.
@@ -100,6 +123,11 @@ impl<T: Copy + Eq + Hash> Posted<T> {
         if self.ages.is_empty() {
             self.ages.extend(self.index.iter().map(|((_, age), receive)| (*receive, *age)));
         }
-        self.ages.remove(&receive).is_some_and(|age| self.index.remove(&(pattern, age)).is_some())
+        let age = self.ages.remove(&receive);
+        debug_assert!(age.is_none_or(|age| self.index.contains_key(&(pattern, age))));
+        let was_here = age.is_some();
+        self.cancelled += usize::from(was_here);
+        self.sweep();
+        was_here
     }
 }
