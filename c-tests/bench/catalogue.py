@@ -95,12 +95,14 @@ def _growth(program: str, ranks: int, words: str) -> Job:
 GROWTH_JOBS = (
     _growth("queues", 2, "waitsome testsome testall waitall waitany testany"),
     _growth("queues", 2, "persistent matched-probes freed-requests generalized buffered"),
-    _growth("queues", 2, "cancel-receives-oldest cancel-receives-newest cancel-receives-scattered"),
+    _growth("queues", 1, "cancel-receives-oldest cancel-receives-newest cancel-receives-scattered"),
     _growth("queues", 2, "cancel-sends-oldest cancel-sends-newest cancel-sends-scattered"),
     _growth("queues", 2, "isendrecv collectives collectives-on-many"),
     _growth("queues", 2, "partitioned partitions"),
     _growth("tables", 1, "attributes keyvals info-oldest info-newest info-scattered"),
-    _growth("tables", 1, "error-codes errhandlers datatypes nested-datatypes groups tool-handles"),
+    _growth("tables", 1, "errhandlers datatypes groups nested-datatypes"),
+    _growth("tables", 1, "error-codes"),
+    _growth("tables", 1, "tool-handles"),
     _growth("tables", 2, "regions-rising regions-falling regions-scattered region-accesses"),
     _growth("tables", 2, "communicators windows files"),
 )

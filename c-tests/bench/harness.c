@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include "harness.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,17 +131,20 @@ double time_of(double (*run)(size_t bytes, long iterations), size_t bytes)
     return measure(&(struct probe){running, run, bytes}, RATIO_BUDGET);
 }
 
-/* The least time of a few batches, since the first also pays for pages and tables. Slow work gets fewer. */
+/* The least time of a few batches, since the first also pays for pages and tables. Slow work gets fewer.
+ * A lone rank waits for no one, so it counts processor time, which other programs disturb less. */
 static double least_time(void (*work)(int size), int size, int repeats)
 {
     enum { MOST_BATCHES = 7 };
     double least = 0, spent = 0;
     for (int i = 0; i < MOST_BATCHES && spent < GROWTH_BUDGET; i++) {
         start_clock();
+        clock_t start = clock();
         for (int k = 0; k < repeats; k++)
             work(size);
-        spent += stop_clock();
-        least = i == 0 || elapsed < least ? elapsed : least;
+        double seconds = ranks == 1 ? (double)(clock() - start) / CLOCKS_PER_SEC : stop_clock();
+        spent += seconds;
+        least = i == 0 || seconds < least ? seconds : least;
     }
     return least / repeats;
 }
@@ -148,6 +152,9 @@ static double least_time(void (*work)(int size), int size, int repeats)
 /* The smaller size is run ten times in a batch, so that noise has the same time to meet both. */
 double growth(void (*work)(int size), int size)
 {
+    /* Otherwise only the larger size would give its pages back, and pay for them again in every batch. */
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
     double smaller = least_time(work, size, 10);
     return least_time(work, 10 * size, 1) / smaller;
 }

@@ -171,7 +171,7 @@ static int was_cancelled(MPI_Request *request)
 
 static void cancel_receives(enum order order, int n)
 {
-    EACH(i, n) MPI_Irecv(&values[i], 1, MPI_INT, 1 - rank, DATA, WORLD, &requests[i]);
+    EACH(i, n) MPI_Irecv(&values[i], 1, MPI_INT, rank, DATA, WORLD, &requests[i]);
     EACH(i, n) MPI_Cancel(&requests[nth(order, i, n)]);
     EACH(i, n) require(was_cancelled(&requests[i]), "a receive was not cancelled");
 }
