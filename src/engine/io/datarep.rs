@@ -50,21 +50,14 @@ pub(super) enum Datarep {
     User(Arc<UserDatarep>),
 }
 
-fn all(users: &[Arc<UserDatarep>]) -> impl Iterator<Item = Datarep> {
-    [Datarep::Native, Datarep::Internal, Datarep::External32]
-        .into_iter()
-        .chain(users.iter().cloned().map(Datarep::User))
-}
+const PREDEFINED: [Datarep; 3] = [Datarep::Native, Datarep::Internal, Datarep::External32];
 
 pub fn register_datarep(datarep: UserDatarep) -> Result<()> {
     with(|engine| {
         let (name, users) = (&datarep.name, &mut engine.io.datareps);
-        require!(
-            all(users).all(|other| other.name() != name),
-            DupDatarep,
-            "datarep is \"{name}\", which is already defined"
-        );
-        users.push(Arc::new(datarep));
+        let is_free = !users.contains_key(name) && PREDEFINED.iter().all(|other| other.name() != name);
+        require!(is_free, DupDatarep, "datarep is \"{name}\", which is already defined");
+        users.insert(name.clone(), Arc::new(datarep));
         Ok(())
     })
 }
@@ -72,13 +65,12 @@ pub fn register_datarep(datarep: UserDatarep) -> Result<()> {
 impl Datarep {
     pub(super) fn named(name: &str) -> Result<Self> {
         with(|engine| {
+            let users = &engine.io.datareps;
             // MPICH takes the predefined names in capitals too.
-            let is_it = |datarep: &Self| match datarep {
-                Self::User(user) => user.name == name,
-                predefined => predefined.name().eq_ignore_ascii_case(name),
-            };
-            all(&engine.io.datareps).filter(is_it).last().ok_or_else(|| {
-                let known: Vec<_> = all(&engine.io.datareps).map(|datarep| datarep.name().to_owned()).collect();
+            let predefined = || PREDEFINED.into_iter().find(|datarep| datarep.name().eq_ignore_ascii_case(name));
+            users.get(name).cloned().map(Self::User).or_else(predefined).ok_or_else(|| {
+                let predefined = PREDEFINED.map(|datarep| datarep.name().to_owned());
+                let known: Vec<_> = predefined.into_iter().chain(users.keys().cloned()).collect();
                 error!(UnsupportedDatarep, "datarep is \"{name}\", but must be one of {}", known.join(", "))
             })
         })

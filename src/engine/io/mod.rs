@@ -20,6 +20,7 @@ mod shared_pointer;
 mod two_phase;
 mod view;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrule_pml::Context;
@@ -43,12 +44,12 @@ use crate::{Result, with};
 
 pub(crate) struct State {
     files: Table<Arc<File>>,
-    datareps: Vec<Arc<UserDatarep>>,
+    datareps: BTreeMap<String, Arc<UserDatarep>>,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { files: Kind::File.table(), datareps: Vec::new() }
+        Self { files: Kind::File.table(), datareps: BTreeMap::new() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use ferrule_pml::Envelope;
 use ferrule_rte::Job;
+use rustc_hash::FxHashSet;
 
 use super::folder::{Folder, Stored};
 use super::format::{Contents, Identity};
@@ -57,8 +58,8 @@ impl Engine {
             let len = len.ok_or_else(|| error!(Arg, "the checkpoint holds {name:?}, which is not registered"))?;
             require!(len == stored, Count, "{name:?} has {len} bytes, but {stored} in the checkpoint");
         }
-        let is_stored = |name: &&String| contents.regions.iter().any(|(stored, _)| *stored == name.as_bytes());
-        let missing = regions.keys().find(|name| !is_stored(name));
+        let stored: FxHashSet<_> = contents.regions.iter().map(|(name, _)| *name).collect();
+        let missing = regions.keys().find(|name| !stored.contains(name.as_bytes()));
         missing.map_or(Ok(()), |name| Err(error!(Arg, "{name:?} is registered, but is not in the checkpoint")))
     }
 
