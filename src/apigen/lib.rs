@@ -1,6 +1,7 @@
 //! Runs at build time only. Reads the functions of `ffi/api` and the kinds of `ffi/arg`, whose module documentation
 //! gives the rules, and writes each ABI's exports, `mpi.h`, and C programs that check an ABI against a real header.
-//! It holds no function bodies. A source that breaks the rules is a panic that names it.
+//! It also lists the tunables for the launcher. It holds no function bodies.
+//! A source that breaks the rules is a panic that names it.
 
 pub mod assertions;
 mod export;
@@ -13,6 +14,7 @@ mod observed;
 mod rust;
 mod signatures;
 mod source;
+mod tunables;
 mod values;
 
 use std::path::Path;
@@ -37,6 +39,12 @@ pub fn build_extensions(extensions: &[(&str, Extension)]) {
     let exports = export::all();
     let text = extensions::entries(&exports, extensions) + &fortran::extension_entries(&exports, extensions);
     write_output("extensions.rs", &text);
+}
+
+/// For a build script: writes `tunables.rs` into `OUT_DIR`, with the tunables of all crates but the `linked` folders.
+pub fn build_tunables(linked: &[&str]) {
+    println!("cargo::rerun-if-changed={}", source::root().display());
+    write_output("tunables.rs", &tunables::module(linked));
 }
 
 fn write_output(file: &str, text: &str) {

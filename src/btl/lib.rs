@@ -6,20 +6,16 @@ mod loopback;
 mod network;
 mod pessimist;
 mod router;
-mod selection;
 mod sm;
 mod tcp;
 mod traffic;
 
 use ferrule_rte::{Peer, Processes};
 
+pub use ferrule_protocol::transports::{CHANNELS, Transport};
 pub use pessimist::Bookmark;
 pub use router::{FORKED, Router};
-pub use selection::Transport;
 pub use sm::{Pager, SINGLE_COPY, Sleep};
-
-/// How many routers a process may have, each with frames of its own.
-pub const CHANNELS: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

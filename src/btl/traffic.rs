@@ -1,6 +1,6 @@
 //! Counts of the frames that cross networks. Where the two ends of a pair agree, nothing is on its way between them.
 
-use ferrule_rte::diagnosis::Traffic;
+use ferrule_protocol::diagnosis::Traffic;
 use ferrule_rte::{Peer, Processes};
 use rustc_hash::FxHashSet;
 

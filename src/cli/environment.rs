@@ -5,6 +5,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use ferrule_protocol::MANY_HOSTS_VARIABLE;
 use ferrule_sys::tunable;
 
 use crate::failure::{self, Failure};
@@ -15,17 +16,14 @@ use crate::tree;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
-/// Tells a job that fits on one host to start its networks all the same, since its parent or child may not.
-const MANY_HOSTS: &str = "MPIEXEC_MANY_HOSTS";
-
 /// Names the batch job whose hosts the ranks share. An `mpiexec` that one of them runs stays on its host.
 pub const SHARED_ALLOCATION: &str = "MPIEXEC_SHARED_ALLOCATION";
 
 /// Prefixes of the variables that describe a rank's place in some other job.
 const OUTER_JOB: &[&str] = &[
-    MANY_HOSTS,
-    ferrule_rte::CONTACT_VARIABLE,
-    ferrule_rte::LOG_VARIABLE,
+    MANY_HOSTS_VARIABLE,
+    ferrule_protocol::contact::CONTACT_VARIABLE,
+    ferrule_protocol::LOG_VARIABLE,
     ferrule_sys::clock::ORIGIN_VARIABLE,
     "PMI_",
     "PMIX_",
@@ -108,7 +106,7 @@ impl<'a> Environments<'a> {
         environment.extend(global.set.iter().chain(&own.set).cloned());
         let has_many_hosts = self.plan.slots.iter().any(|slots| slots.host != self.plan.slots[0].host);
         if has_many_hosts {
-            environment.insert(MANY_HOSTS.into(), "1".into());
+            environment.insert(MANY_HOSTS_VARIABLE.into(), "1".into());
         }
         let transports = environment.get(OsStr::new(&tunable::variable_for("btl")));
         if has_many_hosts || transports.is_some_and(|list| list.to_string_lossy().contains("ofi")) {

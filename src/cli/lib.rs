@@ -31,9 +31,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use failure::Failure;
-// Linked for the tunables that it and the layers below it declare.
-use ferrule_engine as _;
 use options::Request;
+
+/// The tunables that the library's crates declare, copied by `build.rs`.
+mod library_tunables {
+    include!(concat!(env!("OUT_DIR"), "/tunables.rs"));
+}
 
 const VERSION: &str = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"));
 

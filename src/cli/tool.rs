@@ -13,7 +13,7 @@ use crate::{VERSION, side_effects, tree};
 const HELP: &str = "\
 Usage: ferrule COMMAND
 
-  info              the version, paths, faces and tunables
+  info              the version, paths, ABIs and tunables
   info --markdown   the tunables as a page of the manual
   env               shell commands that put every MPI program on Ferrule: eval \"$(ferrule env)\"
   status [JOB]      where the ranks of your running jobs are; JOB is the process id of an mpiexec
@@ -44,7 +44,7 @@ fn info() -> Result<String, Failure> {
     for (name, folder) in [("commands", "bin"), ("headers", "include"), ("libraries", "lib")] {
         text += &format!("  {name:10}{}\n", prefix.join(folder).display());
     }
-    text += "\nFaces\n";
+    text += "\nABIs\n";
     for (name, library) in tree::FACES {
         let library = prefix.join(library);
         let place = if library.exists() { library.display().to_string() } else { "not installed".into() };

@@ -1,7 +1,19 @@
 //! What the launcher and its ranks must agree on: the messages between them, the variables that the launcher sets, and
 //! the settings that both read. The launcher links this crate in place of the library. It does no I/O.
 
+pub mod contact;
+pub mod diagnosis;
+pub mod networks;
 pub mod observe;
+mod policy;
 mod process;
+pub mod transports;
 
+pub use policy::Policy;
 pub use process::ProcessName;
+
+/// The variable in which the launcher gives a rank the path of its message log.
+pub const LOG_VARIABLE: &str = "MPIEXEC_LOG";
+
+/// Tells a job that fits on one host to start its networks all the same, since its parent or child may not.
+pub const MANY_HOSTS_VARIABLE: &str = "MPIEXEC_MANY_HOSTS";

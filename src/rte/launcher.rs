@@ -2,9 +2,11 @@
 
 use std::num::NonZeroI32;
 
+use ferrule_protocol::MANY_HOSTS_VARIABLE;
+use ferrule_protocol::contact::Contact;
 use ferrule_sys::tunable;
 
-use crate::connection::{Contact, Offer, maker_of};
+use crate::connection::{Offer, maker_of};
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
 use crate::singleton::Singleton;
@@ -40,7 +42,7 @@ impl Job {
     pub fn may_meet_other_hosts(&self) -> bool {
         self.local_size < self.size
             || self.size > 1 && self.first_on_host.is_none()
-            || self.own_launcher && std::env::var_os("MPIEXEC_MANY_HOSTS").is_some()
+            || self.own_launcher && std::env::var_os(MANY_HOSTS_VARIABLE).is_some()
     }
 }
 

@@ -3,7 +3,6 @@
 
 mod bulletin;
 mod connection;
-pub mod diagnosis;
 mod guest;
 mod hosts;
 mod launcher;
@@ -13,7 +12,6 @@ mod lives;
 mod mapping;
 mod pmi;
 mod pmix;
-mod policy;
 mod processes;
 mod services;
 mod singleton;
@@ -25,11 +23,9 @@ use std::sync::Arc;
 use rustix::process::Pid;
 
 pub use bulletin::{Bulletin, Bulletins};
-pub use connection::{CONTACT_VARIABLE, Contact};
+pub use ferrule_protocol::Policy;
 pub use launcher::{Job, Launcher};
-pub use lives::LOG_VARIABLE;
-pub use pmi::{Pmi, Reply, SOCKET_REQUEST};
-pub use policy::{ON_FAILURE, Policy};
+pub use pmi::{Pmi, Reply};
 pub use processes::{Card, Peer, ProcessName, Processes};
 pub use services::Program;
 pub use voice::{await_readers, warn};

@@ -6,11 +6,10 @@
 
 use std::hash::Hash;
 
+use ferrule_protocol::contact::CONTACT_VARIABLE;
 use ferrule_sys::host;
 use ferrule_sys::shared::SharedFile;
 use rustix::process::Pid;
-
-use crate::CONTACT_VARIABLE;
 
 const JOINED_VARIABLE: &str = "MPIEXEC_JOINED";
 

@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
+use ferrule_protocol::LOG_VARIABLE;
 
-/// The variable in which the launcher gives a rank the path of its message log.
-pub const LOG_VARIABLE: &str = "MPIEXEC_LOG";
+use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
 
 impl Runtime {
     fn name_of_life(&self, rank: u32, life: u32) -> ProcessName {

@@ -8,20 +8,19 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
+use ferrule_protocol::contact::SOCKET_REQUEST;
+use ferrule_protocol::diagnosis::{self, INVITATION, Notice, Question};
 use ferrule_sys::{exports, fork, host, passing};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags};
 
 use crate::connection::{Offer, maker_of};
-use crate::diagnosis::{self, INVITATION, Notice, Question};
 use crate::launcher::{no_card, number_in};
 use crate::mapping::hosts_in;
 use crate::{Card, Error, Job, Launcher, Result};
 
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
-/// Asks our launcher for a [`passing::socket`] from its own network namespace. The reply is the same line, with the socket.
-pub const SOCKET_REQUEST: &str = "cmd=ferrule_socket";
 
 /// One line from the launcher. Launchers differ in which fields they send, and in their order.
 pub struct Reply(pub(crate) String);

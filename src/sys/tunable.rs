@@ -13,11 +13,14 @@ pub static REGISTRY: [&'static Tunable];
 
 const PREFIX: &str = "FERRULE_";
 
-/// Variables with our prefix that the commands read, and that are not tunables.
+/// The `FERRULE_` variables that are not tunables.
 const OTHER_VARIABLES: [&str; 4] = ["CC", "CXX", "FC", "LOG"];
 
 /// Declares and registers a tunable: `tunable!(LIMIT, "btl_sm_eager_limit", Kind::Bytes { .. }, "Help.");`.
 /// With `live` before `LIMIT`, one process alone may change it through MPI_T while MPI runs.
+///
+/// The launcher compiles a copy of each declaration, in place of linking its crate. So a declaration stands at the top
+/// level of a module, and names only `Kind` and full paths in `ferrule_sys` and `ferrule_protocol`.
 #[macro_export]
 macro_rules! tunable {
     (live $item:ident, $($rest:tt)+) => {
@@ -76,7 +79,7 @@ pub struct Tunable {
     pub name: &'static str,
     pub kind: Kind,
     pub help: &'static str,
-    /// It is read at each use, and processes need not agree on it.
+    /// Whether it may change while MPI runs: it is read at each use, and processes need not agree on it.
     pub live: bool,
     number: AtomicU64,
     text: RwLock<Option<String>>,
@@ -188,7 +191,7 @@ fn parse_bytes(word: &str) -> Option<u64> {
     digits.trim_end().parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
-/// Every tunable of the crates linked into this program, by name.
+/// Every tunable that this program has registered, sorted by name.
 pub fn all() -> Vec<&'static Tunable> {
     let mut tunables = REGISTRY.to_vec();
     tunables.sort_by_key(|tunable| tunable.name);
@@ -249,7 +252,7 @@ mod tests {
     }
 
     #[test]
-    fn a_declaration_is_found_by_name_and_suggested_for_a_slip() {
+    fn a_declaration_is_found_by_name_and_suggested_for_a_typo() {
         find("TEST_STYLE").unwrap().set("Plain").unwrap();
         assert_eq!((STYLE.get(), STYLE.text()), (1, "plain".into()));
         assert!(unknown_name_warning("test_stile").ends_with("did you mean test_style?"));

@@ -18,9 +18,9 @@ mod traffic;
 
 use std::fs::OpenOptions;
 
-use ferrule_rte::{LOG_VARIABLE, Peer, Runtime};
+use ferrule_protocol::LOG_VARIABLE;
+use ferrule_rte::{Peer, Runtime};
 use ferrule_sys::tunable;
-use ferrule_sys::tunable::Kind as Setting;
 
 pub use self::cut::Bookmark;
 use self::log::{Kind, Log, Position};
@@ -30,13 +30,13 @@ use crate::{Full, Header, Payload, Router, Sink};
 tunable!(
     LOG_LIMIT,
     "ft_log_limit",
-    Setting::Bytes { default: 16 << 30, min: 64 << 10, max: 1 << 44 },
+    tunable::Kind::Bytes { default: 16 << 30, min: 64 << 10, max: 1 << 44 },
     "The most that one rank's message log may hold. At the limit the rank warns, and the job goes on unprotected."
 );
 tunable!(
     COMPARE_DATA,
     "ft_replay_compares_data",
-    Setting::Flag { default: true },
+    tunable::Kind::Flag { default: true },
     "Whether a replayed message must have the same bytes as the first time, and not only the same envelope and length."
 );
 

@@ -6,7 +6,7 @@ mod start;
 
 use std::time::Duration;
 
-use ferrule_rte::diagnosis::Traffic;
+use ferrule_protocol::diagnosis::Traffic;
 use ferrule_rte::{Peer, Policy, Runtime};
 
 pub use self::routes::FORKED;

@@ -1,5 +1,6 @@
 //! Starts the transports that the user allows and the job needs, and publishes their addresses.
 
+use ferrule_protocol::transports::Selection;
 use ferrule_rte::{Card, Peer, Runtime};
 use ferrule_sys::{exports, host};
 
@@ -9,7 +10,6 @@ use crate::device::{DeviceNetwork, mx, ofi};
 use crate::loopback::Loopback;
 use crate::network::Network;
 use crate::pessimist::Pessimist;
-use crate::selection::Selection;
 use crate::sm::SharedMemory;
 use crate::tcp::Tcp;
 use crate::{Error, Result, Transport};

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::IpAddr;
 
+use ferrule_protocol::networks::{bandwidths, entries};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 use if_addrs::{IfAddr, Interface};
@@ -13,15 +14,20 @@ use super::greeting::Key;
 tunable!(
     INCLUDE,
     "btl_tcp_if_include",
-    Kind::Text { default: "", check },
+    Kind::Text { default: "", check: ferrule_protocol::networks::check_interfaces },
     "The interfaces or subnets, such as `eth0,10.1.0.0/16`, on which other hosts may reach this one. Empty means all."
 );
-tunable!(EXCLUDE, "btl_tcp_if_exclude", Kind::Text { default: "", check }, "The interfaces or subnets to leave out.");
+tunable!(
+    EXCLUDE,
+    "btl_tcp_if_exclude",
+    Kind::Text { default: "", check: ferrule_protocol::networks::check_interfaces },
+    "The interfaces or subnets to leave out."
+);
 
 tunable!(
     BANDWIDTHS,
     "btl_tcp_if_bandwidth",
-    Kind::Text { default: "", check: |list| bandwidths(list).map(drop) },
+    Kind::Text { default: "", check: |list| ferrule_protocol::networks::bandwidths(list).map(drop) },
     "The Mb/s of interfaces, such as `eth0:10000,eth1:2500`, in place of what their drivers say."
 );
 
@@ -29,27 +35,6 @@ tunable!(
 const USUAL_BANDWIDTH: u32 = 1000;
 /// A card must fit in one value of the launcher's.
 const MOST_ADDRESSES: usize = 12;
-
-fn entries(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
-}
-
-fn check(list: &str) -> Result<(), String> {
-    match entries(list).find(|entry| entry.contains('/') && entry.parse::<IpNet>().is_err()) {
-        Some(entry) => Err(format!("\"{entry}\" is not a subnet such as 10.1.0.0/16")),
-        None => Ok(()),
-    }
-}
-
-fn bandwidths(list: &str) -> Result<Vec<(&str, u32)>, String> {
-    let parse = |entry| {
-        let parsed = str::rsplit_once(entry, ':').and_then(|(name, number)| Some((name, number.trim().parse().ok()?)));
-        parsed
-            .filter(|(_, number)| *number > 0)
-            .ok_or_else(|| format!("\"{entry}\" is not INTERFACE:MBITS, such as eth0:10000"))
-    };
-    entries(list).map(parse).collect()
-}
 
 fn bandwidth_of(interface: &str) -> u32 {
     let list = BANDWIDTHS.text();
@@ -140,24 +125,18 @@ impl Contact {
 
 #[cfg(test)]
 mod tests {
+    use ferrule_protocol::networks::check_interfaces;
+
     use super::*;
 
     #[test]
     fn a_list_names_interfaces_addresses_and_subnets() {
         let address = "10.1.2.3".parse().unwrap();
         for list in ["eth0", "ib0, eth0", "10.1.2.3", "10.1.0.0/16"] {
-            assert!(check(list).is_ok() && lists(list, "eth0", address), "{list}");
+            assert!(check_interfaces(list).is_ok() && lists(list, "eth0", address), "{list}");
         }
         assert!(!lists("eth,10.2.0.0/16,::/0", "eth0", address));
-        assert_eq!(check("eth0,10.1/16").unwrap_err(), "\"10.1/16\" is not a subnet such as 10.1.0.0/16");
-    }
-
-    #[test]
-    fn a_bandwidth_is_a_name_and_a_positive_number() {
-        assert_eq!(bandwidths("eth0:10000, eth0:1:25,"), Ok(vec![("eth0", 10_000), ("eth0:1", 25)]));
-        for bad in ["eth0", "eth0:0", "eth0:-1", "eth0:10G"] {
-            assert_eq!(bandwidths(bad), Err(format!("\"{bad}\" is not INTERFACE:MBITS, such as eth0:10000")));
-        }
+        assert_eq!(check_interfaces("eth0,10.1/16").unwrap_err(), "\"10.1/16\" is not a subnet such as 10.1.0.0/16");
     }
 
     #[test]

@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
-use ferrule_rte::Policy;
-use ferrule_rte::diagnosis::{Evidence, Notice, Place, Traffic, Wait};
+use ferrule_protocol::Policy;
+use ferrule_protocol::diagnosis::{Evidence, Notice, Place, Traffic, Wait};
 
 use crate::pmi::Member;
 use crate::pmi::server::{Phase, Server};

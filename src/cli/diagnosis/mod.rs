@@ -11,7 +11,7 @@ mod tests;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use ferrule_rte::diagnosis::{self, OnDeadlock, Question, WARN_TIME};
+use ferrule_protocol::diagnosis::{self, OnDeadlock, Question, WARN_TIME};
 use rustix::event::PollFd;
 
 use self::ledger::Ledger;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ferrule_rte::diagnosis::{Party, Phrase, Place, Wait};
+use ferrule_protocol::diagnosis::{Party, Phrase, Place, Wait};
 
 use super::ledger::{Ledger, Record};
 use super::symbols::Symbols;

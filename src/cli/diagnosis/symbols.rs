@@ -8,7 +8,7 @@ use elf::ElfStream;
 use elf::abi::STT_FUNC;
 use elf::endian::AnyEndian;
 use elf::symbol::Symbol;
-use ferrule_rte::diagnosis::{Place, Site};
+use ferrule_protocol::diagnosis::{Place, Site};
 
 const MOST_FRAMES: usize = 3;
 

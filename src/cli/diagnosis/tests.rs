@@ -1,7 +1,7 @@
 //! The proof under orders of events that a real job meets only by chance.
 
-use ferrule_rte::ProcessName;
-use ferrule_rte::diagnosis::{Evidence, Notice, Traffic, Wait};
+use ferrule_protocol::ProcessName;
+use ferrule_protocol::diagnosis::{Evidence, Notice, Traffic, Wait};
 
 use super::*;
 

@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use ferrule_protocol::Policy;
 use ferrule_protocol::observe::{BATCH, CHECK, Event, PIECE, PROFILE, QUESTION, TRACE};
-use ferrule_rte::Policy;
 use ferrule_sys::clock;
 
 use self::messages::Message;

@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ferrule_rte::{CONTACT_VARIABLE, Contact, SOCKET_REQUEST};
+use ferrule_protocol::contact::{CONTACT_VARIABLE, Contact, SOCKET_REQUEST};
 use ferrule_sys::passing::{self, Address, Request};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};

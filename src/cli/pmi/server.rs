@@ -191,7 +191,7 @@ impl Server {
             }
             b"init" => {
                 client.phase = Phase::Initialized;
-                let (field, version) = ferrule_rte::diagnosis::INVITATION;
+                let (field, version) = ferrule_protocol::diagnosis::INVITATION;
                 format!("cmd=response_to_init pmi_version=1 pmi_subversion=1 {field}={version} rc=0 ferrule=1").into()
             }
             b"finalize" => {

@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
-use ferrule_rte::{LOG_VARIABLE, Policy};
+use ferrule_protocol::{LOG_VARIABLE, Policy};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 

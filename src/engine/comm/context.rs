@@ -13,7 +13,11 @@ use crate::group::Peer;
 tunable!(
     MOST_CHANNELS,
     "pml_channels",
-    tunable::Kind::Number { default: CHANNELS as u64, min: 1, max: CHANNELS as u64 },
+    tunable::Kind::Number {
+        default: ferrule_protocol::transports::CHANNELS as u64,
+        min: 1,
+        max: ferrule_protocol::transports::CHANNELS as u64
+    },
     "The most channels, each with its own lock and rings, that communicators are spread over under `MPI_THREAD_MULTIPLE`."
 );
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ferrule_rte::diagnosis::{Evidence, OnDeadlock, Phrase, Question, WARN_TIME};
+use ferrule_protocol::diagnosis::{Evidence, OnDeadlock, Phrase, Question, WARN_TIME};
 
 use crate::{Engine, with, world};
 

@@ -14,7 +14,7 @@ mod wording;
 
 use std::time::Duration;
 
-use ferrule_rte::diagnosis::{Evidence, Notice, OnDeadlock, Question, Wait};
+use ferrule_protocol::diagnosis::{Evidence, Notice, OnDeadlock, Question, Wait};
 use ferrule_rte::{Peer, Pmi, Policy};
 
 pub(crate) use self::polling::polled_in_vain;

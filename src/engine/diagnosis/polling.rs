@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use ferrule_rte::diagnosis::Wait;
+use ferrule_protocol::diagnosis::Wait;
 
 use super::{Subject, answer_if_ready, stack};
 use crate::{Engine, with};

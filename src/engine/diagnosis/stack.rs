@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
-use ferrule_rte::diagnosis::{Place, Site};
+use ferrule_protocol::diagnosis::{Place, Site};
 pub use ferrule_sys::tunable::linkme;
 
 use crate::observe::Polling;

@@ -1,7 +1,7 @@
 //! Puts into words what a wait needs, and which messages lie unreceived.
 
 use ferrule_pml::{Context, Envelope};
-use ferrule_rte::diagnosis::{Party, Phrase};
+use ferrule_protocol::diagnosis::{Party, Phrase};
 
 use crate::channel::Channel;
 use crate::coll::Family;

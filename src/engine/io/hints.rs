@@ -4,12 +4,13 @@ use ferrule_sys::tunable;
 
 use crate::info::Info;
 
+/// A hint has the same limit as the tunables.
 const LARGEST_BUFFER: usize = 1 << 30;
 
 tunable!(
     BUFFER_SIZE,
     "io_buffer_size",
-    tunable::Kind::Bytes { default: 4 << 20, min: 1, max: LARGEST_BUFFER as u64 },
+    tunable::Kind::Bytes { default: 4 << 20, min: 1, max: 1 << 30 },
     "The most of a file that a rank buffers at once, to aggregate, sieve or pack. The hint `cb_buffer_size` overrides it."
 );
 tunable!(
@@ -21,7 +22,7 @@ tunable!(
 tunable!(
     pub(super) SMALL_PIECE,
     "io_small_piece",
-    tunable::Kind::Bytes { default: 16 << 10, min: 0, max: LARGEST_BUFFER as u64 },
+    tunable::Kind::Bytes { default: 16 << 10, min: 0, max: 1 << 30 },
     "Pieces of a file below this size are aggregated by collective calls, and sieved by independent reads."
 );
 

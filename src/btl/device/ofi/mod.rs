@@ -15,13 +15,16 @@ use ferrule_sys::{host, tunable};
 use self::api::{AddressVector, Api, Domain, Endpoint, Fabric, Info, Object, Queue, Region};
 use super::{Action, Device, Event, Port, Remote, Settings, Work};
 
-const TEXT: fn(&str) -> Result<(), String> = |_| Ok(());
-
-tunable!(LIBRARY, "btl_ofi_library", Kind::Text { default: "libfabric.so.1", check: TEXT }, "The libfabric to load.");
+tunable!(
+    LIBRARY,
+    "btl_ofi_library",
+    Kind::Text { default: "libfabric.so.1", check: |_| Ok(()) },
+    "The libfabric to load."
+);
 tunable!(
     PROVIDER,
     "btl_ofi_provider",
-    Kind::Text { default: "", check: TEXT },
+    Kind::Text { default: "", check: |_| Ok(()) },
     "The libfabric provider, such as `verbs;ofi_rxm`. Empty means `FI_PROVIDER`, or else the first that drives a fabric's hardware."
 );
 tunable!(

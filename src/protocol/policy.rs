@@ -4,7 +4,7 @@ use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
 tunable!(
-    pub ON_FAILURE,
+    ON_FAILURE,
     "ft_on_failure",
     Kind::Choice(&["abort", "continue", "restart"]),
     "What a killed rank does to its job: ends it, leaves the others to go on (ULFM), or is started again and replayed."

@@ -10,6 +10,9 @@ tunable!(
     "The transports to use, from `self,sm,mx,ofi,tcp`, or after `^` those to leave out. Empty means all. `self` is always used."
 );
 
+/// How many routers a process may have, each with frames of its own.
+pub const CHANNELS: usize = 16;
+
 /// In order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
@@ -42,13 +45,13 @@ impl Transport {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Selection {
+pub enum Selection {
     Only(Vec<Transport>),
     AllBut(Vec<Transport>),
 }
 
 impl Selection {
-    pub(crate) fn current() -> Self {
+    pub fn current() -> Self {
         Self::parse(&TRANSPORTS.text()).expect("the tunable was checked when it was set")
     }
 
@@ -63,7 +66,7 @@ impl Selection {
         names.map(named).collect::<Result<_, _>>().map(Self::Only)
     }
 
-    pub(crate) fn allows(&self, transport: Transport) -> bool {
+    pub fn allows(&self, transport: Transport) -> bool {
         match self {
             Self::Only(listed) => listed.contains(&transport),
             Self::AllBut(listed) => !listed.contains(&transport),
@@ -71,7 +74,7 @@ impl Selection {
     }
 
     /// Whether the user named it, so that its failure to start is an error.
-    pub(crate) fn demands(&self, transport: Transport) -> bool {
+    pub fn demands(&self, transport: Transport) -> bool {
         matches!(self, Self::Only(_)) && self.allows(transport)
     }
 }
