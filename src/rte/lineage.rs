@@ -40,7 +40,7 @@ pub(crate) fn has_mark_of_any_place() -> bool {
 
 pub(crate) fn mark_as_joined() {
     // If this fails, so will the transports, which can say why.
-    std::mem::forget(SharedFile::create(&label(), 0).and_then(|file| file.map(0, 1)));
+    std::mem::forget(SharedFile::create(&label(), 1).and_then(|file| file.map(0, 1)));
     // SAFETY: as with other MPIs, no thread may use the environment during `MPI_Init`.
     unsafe { std::env::set_var(JOINED_VARIABLE, own_mark()) };
 }

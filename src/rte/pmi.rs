@@ -72,6 +72,9 @@ impl Pmi {
             }
         }
         pmi.mapping = pmi.get("PMI_process_mapping")?.unwrap_or_default();
+        if pmi.has_made_up_mapping(size) {
+            pmi.mapping.clear();
+        }
         let hosts = hosts_in(&pmi.mapping, size).unwrap_or_default();
         let beside = || (0..size).zip(&hosts).filter(|(_, host)| **host == hosts[rank as usize]).map(|(rank, _)| rank);
         let job = Job {
@@ -89,6 +92,13 @@ impl Pmi {
             launcher_pid: maker_of(socket).map(|pid| pid.as_raw_nonzero()),
         };
         Ok((job, pmi))
+    }
+
+    /// Slurm gives each rank a host of its own if it cannot describe the distribution. Its spaces are named `JOB.STEP`.
+    fn has_made_up_mapping(&self, size: u32) -> bool {
+        self.mapping == format!("(vector,(0,{size},1))")
+            && self.space.split('.').all(|number| number.parse::<u32>().is_ok())
+            && number_in("SLURM_STEP_NUM_NODES").is_ok_and(|nodes| nodes.is_some_and(|nodes| nodes < size))
     }
 
     /// It reads past the buffer, which would lose the descriptor. Nothing else that may come so early matters.

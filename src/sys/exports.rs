@@ -61,7 +61,7 @@ pub fn use_socket(socket: OwnedFd) {
 }
 
 /// It serves both for our requests and for those of others.
-pub(crate) fn socket() -> io::Result<BorrowedFd<'static>> {
+pub fn socket() -> io::Result<BorrowedFd<'static>> {
     if current().socket.get().is_none() {
         use_socket(passing::socket()?);
     }

@@ -39,7 +39,8 @@ impl Hub {
             self.broken.get_or_insert(Broken { peer: Some(peer), cause });
             return Err(Full);
         }
-        let link = &self.links[&peer];
+        let link = self.links.get_mut(&peer).expect("the peer has been joined");
+        link.is_needed = true;
         let has_room = link.sent - link.acknowledged < WINDOW && self.fragments_in_use < self.settings.most_fragments;
         if !has_room || !self.dies_with_peers && self.holds_frames_for(peer) {
             return Err(Full);

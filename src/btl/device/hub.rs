@@ -64,6 +64,8 @@ pub(super) struct Link {
     pub(super) remotes: Vec<Remote>,
     /// The bytes of long frames that each rail has carried.
     pub(super) loads: Vec<u64>,
+    /// Whether the program has tried to send on it. A peer that is only owed credit may have left.
+    pub(super) is_needed: bool,
     pub(super) sent: u64,
     pub(super) acknowledged: u64,
     pub(super) received: u64,
@@ -209,9 +211,7 @@ impl Hub {
         let Some((peer, _)) = self.connecting.pop_front_if(|(_, deadline)| *deadline < Instant::now()) else {
             return false;
         };
-        let is_waiting =
-            |purpose: &_| matches!(purpose, Purpose::Fragment { peer: to, is_needed: true, .. } if *to == peer);
-        let is_missed = self.work.iter().any(|(_, purpose)| is_waiting(purpose));
+        let is_missed = self.links.get(&peer).is_some_and(|link| link.is_needed);
         if is_missed {
             let cause = self.silence();
             self.broken.get_or_insert(Broken { peer: Some(peer), cause });

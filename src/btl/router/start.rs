@@ -46,9 +46,10 @@ impl Router {
         let job = &router.runtime.job;
         // Our launcher gives a rank in a network namespace a socket from outside it.
         let mut is_isolated = job.is_isolated && !job.own_launcher;
-        if job.size > 1 {
-            is_isolated |=
-                exports::start().inspect_err(|cause| log::debug!("no socket passes files: {cause}")).is_err();
+        // A lone process needs the thread only once it opens a port.
+        if let Err(cause) = if job.size > 1 { exports::start() } else { exports::socket().map(drop) } {
+            log::debug!("no socket passes files: {cause}");
+            is_isolated |= job.size > 1;
         }
         router.start_networks(&selection, is_isolated)?;
         router.uses_sm &= !router.networks.iter().any(|network| network.goes_before(Transport::SharedMemory));
