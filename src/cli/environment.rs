@@ -1,6 +1,6 @@
 //! The environment that ranks start with: the launcher's own, less what other launchers left in it, plus the flags.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -10,14 +10,10 @@ use ferrule_sys::tunable;
 
 use crate::failure::{self, Failure};
 use crate::host::Rank;
-use crate::options::{Abi, Plan, Variables};
+use crate::options::{Abi, Plan, SHARED_ALLOCATION};
 use crate::program::Image;
 use crate::tree;
-
-pub type Environment = BTreeMap<OsString, OsString>;
-
-/// Names the batch job whose hosts the ranks share. An `mpiexec` that one of them runs stays on its host.
-pub const SHARED_ALLOCATION: &str = "MPIEXEC_SHARED_ALLOCATION";
+use crate::variables::{Environment, Variables};
 
 /// Prefixes of the variables that describe a rank's place in some other job.
 const OUTER_JOB: &[&str] = &[

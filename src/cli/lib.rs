@@ -1,8 +1,8 @@
 //! The `mpiexec` and `ferrule` commands.
 //!
 //! `options` turns a command line into a plan. `host` starts ranks on this machine and owns their processes, sockets
-//! and pipes, and `remote` does so on other machines. `pmi::server` holds what the ranks tell each other and does no I/O. `supervisor` joins them in one
-//! event loop, and decides when and how the job ends.
+//! and pipes, and `remote` does so on other machines. `pmi::server` holds what the ranks tell each other and does no
+//! I/O. `supervisor` joins them in one event loop, and decides when and how the job ends.
 
 mod diagnosis;
 mod environment;
@@ -23,6 +23,7 @@ mod stdio;
 mod supervisor;
 mod tool;
 mod tree;
+mod variables;
 mod verdict;
 mod watched;
 
@@ -32,13 +33,12 @@ use std::process::ExitCode;
 
 use failure::Failure;
 use options::Request;
+use tool::VERSION;
 
 /// The tunables that the library's crates declare, copied by `build.rs`.
 mod library_tunables {
     include!(concat!(env!("OUT_DIR"), "/tunables.rs"));
 }
-
-const VERSION: &str = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"));
 
 /// Runs `mpiexec` with the words after its name.
 pub fn mpiexec(words: Vec<OsString>) -> ExitCode {

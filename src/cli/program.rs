@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use crate::environment::Environment;
 use crate::failure::Failure;
-use crate::options::Variables;
 use crate::side_effects;
+use crate::variables::{Environment, Variables};
 
 /// The most ranks in one job: Linux has no more process ids.
 pub const MAX_RANKS: usize = 1 << 22;

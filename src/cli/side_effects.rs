@@ -8,7 +8,7 @@ use elf::ElfStream;
 use elf::abi::{DT_NEEDED, SHT_DYNAMIC};
 use elf::endian::AnyEndian;
 
-use crate::environment::Environment;
+use crate::variables::Environment;
 
 /// Enough for allocators such as jemalloc, and little enough for a thread with the smallest stack.
 pub const STATIC_TLS: usize = 4096;

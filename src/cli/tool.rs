@@ -8,7 +8,9 @@ use ferrule_sys::tunable;
 use crate::diagnosis::status;
 use crate::failure::{self, Failure};
 use crate::options::completion;
-use crate::{VERSION, side_effects, tree};
+use crate::{side_effects, tree};
+
+pub const VERSION: &str = concat!("Ferrule MPI ", env!("CARGO_PKG_VERSION"));
 
 const HELP: &str = "\
 Usage: ferrule COMMAND

@@ -1,7 +1,8 @@
 //! The values of the flags that map and bind ranks.
 
 use super::flags::Flag;
-use super::{Parser, count, expected};
+use super::parser::Parser;
+use super::values::{count, expected};
 use crate::placement::{Level, parse_processors};
 
 impl Parser {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::allocation::{self, Allocation, Node, Starter};
-use super::{Parser, hosts};
-use crate::environment::SHARED_ALLOCATION;
+use super::nodes::{Allocation, Node, Starter};
+use super::parser::Parser;
+use super::plan::SHARED_ALLOCATION;
+use super::{allocation, hosts};
 
 impl Parser {
     pub(super) fn take_hydra_defaults(&mut self) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
+use super::values::assignment;
 use crate::placement::Level;
 use Flag::*;
 
@@ -147,7 +148,7 @@ pub fn spellings() -> impl Iterator<Item = (&'static str, Flag)> {
 
 /// Returns the flag as it was typed, its meaning, and the value joined to it (`--np=4`, `-n4`).
 pub fn look_up(word: &OsStr) -> Result<(String, Flag, Option<OsString>), String> {
-    let (typed, attached) = super::assignment(word)?;
+    let (typed, attached) = assignment(word)?;
     let typed = typed.to_string_lossy().into_owned();
     let name = typed.strip_prefix("--").unwrap_or(&typed[1..]).replace('_', "-");
     if let Some((_, flag)) = spellings().find(|(spelling, _)| *spelling == name) {

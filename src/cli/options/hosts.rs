@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use if_addrs::Interface;
 
-use super::{count, expected, files};
+use super::files;
+use super::values::{count, expected};
 use crate::layout::Slots;
 
 /// Reads the slots in `a:2,b`.

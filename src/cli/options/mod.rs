@@ -8,25 +8,26 @@ mod defaults;
 mod files;
 mod flags;
 mod hosts;
+mod nodes;
+mod parser;
 mod plan;
 mod slurm;
 #[cfg(test)]
 mod tests;
+mod values;
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use ferrule_sys::tunable;
 
-use crate::layout::{self, Slots};
-use crate::placement::Level;
-use crate::program::{MAX_RANKS, Program};
-use crate::tree;
+use crate::layout;
+use crate::program::Program;
 use flags::{Flag, Scope};
-pub use plan::{Abi, Plan, Tag, Variables};
+use parser::Parser;
+pub use plan::{Abi, Plan, SHARED_ALLOCATION, Tag};
+use values::{abi, assignment, count, expected, time_limit};
 
 /// More config files than this can only be one that names itself.
 const MAX_CONFIG_FILES: usize = 64;
@@ -38,24 +39,6 @@ pub enum Request {
     /// Serve the launcher of a job that has ranks on this host.
     Helper,
     Run(Box<Plan>),
-}
-
-#[derive(Default)]
-struct Parser {
-    words: VecDeque<OsString>,
-    plan: Plan,
-    /// The program whose flags are being read. A count of 0 is one not given yet.
-    program: Program,
-    /// The hosts that each program's own flags name. `plan.slots` has those of the program being read.
-    own_slots: Vec<Vec<Slots>>,
-    /// Ranks for each object of some kind, from `-ppn` and the like.
-    density: Option<(usize, Level)>,
-    /// Every host is to be taken for this machine.
-    forks: bool,
-    /// `ssh` was asked for by name.
-    prefers_ssh: bool,
-    directory: Option<PathBuf>,
-    config_files: usize,
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
@@ -186,23 +169,6 @@ impl Parser {
         self.plan.variables.set.push((tunable::variable_for(name).into(), value));
     }
 
-    fn value(&mut self) -> Result<OsString, String> {
-        self.words.pop_front().ok_or_else(|| "needs a value".into())
-    }
-
-    /// Reads `NAME=VALUE`, or `NAME` and the word after it.
-    fn pair(&mut self, word: &OsStr) -> Result<(OsString, OsString), String> {
-        let (name, value) = assignment(word)?;
-        Ok((name, value.map_or_else(|| self.value(), Ok)?))
-    }
-
-    fn variables(&mut self, scope: Scope) -> &mut Variables {
-        match scope {
-            Scope::Job => &mut self.plan.variables,
-            Scope::Program => &mut self.program.variables,
-        }
-    }
-
     /// Open MPI's `-x`: for the whole job before the first program, and for one program after that.
     fn export(&mut self, word: &OsStr) -> Result<(), String> {
         let (name, value) = assignment(word)?;
@@ -225,13 +191,6 @@ impl Parser {
         }
         config::words(file.as_ref())?.into_iter().rev().for_each(|word| self.words.push_front(word));
         Ok(())
-    }
-
-    fn ignore(&mut self, what: &str) {
-        let warning = format!("ignoring {what}, which Ferrule does not support");
-        if !self.plan.warnings.contains(&warning) {
-            self.plan.warnings.push(warning);
-        }
     }
 
     fn finish(mut self) -> Result<Plan, String> {
@@ -276,39 +235,4 @@ impl Parser {
             _ => Ok(plan),
         }
     }
-}
-
-fn expected(what: &str, found: &str) -> String {
-    format!("expected {what}, not \"{found}\"")
-}
-
-fn count(text: &str) -> Result<usize, String> {
-    let count = text.trim().parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
-    count.ok_or_else(|| expected(&format!("a number from 1 to {MAX_RANKS}"), text))
-}
-
-/// Zero and, as in Hydra, -1 mean no limit.
-fn time_limit(text: &str) -> Result<Option<Duration>, String> {
-    match text.trim().parse::<f64>() {
-        Ok(0.0 | -1.0) => Ok(None),
-        Ok(seconds) if (0.0..1e12).contains(&seconds) => Ok(Some(Duration::from_secs_f64(seconds))),
-        _ => Err(expected("a number of seconds", text)),
-    }
-}
-
-fn abi(text: &str) -> Result<Abi, String> {
-    match &*text.to_lowercase() {
-        "auto" => Ok(Abi::Auto),
-        "none" => Ok(Abi::None),
-        face => (tree::FACES.iter().find(|(name, _)| *name == face))
-            .map(|&(name, library)| Abi::Face { name, library })
-            .ok_or_else(|| expected("auto, none, standard, mpich or openmpi", text)),
-    }
-}
-
-/// Splits a word at its first `=`, if it has one.
-fn assignment(word: &OsStr) -> Result<(OsString, Option<OsString>), String> {
-    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
-    let name = parts.next().filter(|name| !name.is_empty());
-    Ok((name.ok_or_else(|| expected("a name", &word.to_string_lossy()))?, parts.next()))
 }

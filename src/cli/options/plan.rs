@@ -7,6 +7,10 @@ use std::time::Duration;
 use crate::layout::Slots;
 use crate::placement::Binding;
 use crate::program::Program;
+use crate::variables::Variables;
+
+/// Names the batch job whose hosts the ranks share. An `mpiexec` that one of them runs stays on its host.
+pub const SHARED_ALLOCATION: &str = "MPIEXEC_SHARED_ALLOCATION";
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -38,13 +42,6 @@ pub struct Plan {
     /// The PMI socket of a program that was started without a launcher and wants to spawn.
     pub serve: Option<i32>,
     pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variables {
-    pub set: Vec<(OsString, OsString)>,
-    /// The only variables to take from the launcher's environment; all of them if absent.
-    pub inherit_only: Option<Vec<OsString>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

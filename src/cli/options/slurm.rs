@@ -1,7 +1,7 @@
 //! The Slurm allocation that `mpiexec` runs in, from the variables that `sbatch` and `salloc` set.
 
-use super::allocation::{Allocation, Node, Starter};
-use super::{count, expected};
+use super::nodes::{Allocation, Node, Starter};
+use super::values::{count, expected};
 use crate::program::MAX_RANKS;
 
 /// A task of a job step has no allocation to itself, so an `mpiexec` that `srun` started stays on its node.

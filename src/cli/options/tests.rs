@@ -4,7 +4,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::placement::Binding;
+use crate::layout::Slots;
+use crate::placement::{Binding, Level};
+use crate::variables::Variables;
 
 fn request(line: &str) -> Result<Request, String> {
     parse(shlex::split(line).unwrap().into_iter().map(Into::into).collect())

@@ -1,5 +1,6 @@
 //! The launcher's side of PMI-1, the text protocol by which ranks find each other.
 
+mod effect;
 pub mod link;
 pub mod server;
 mod spawn;

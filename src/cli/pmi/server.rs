@@ -5,29 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::Member;
-use super::spawn::{Draft, Spawn};
+pub use super::effect::Effect;
+use super::spawn::Draft;
 use super::watchers::Watchers;
 use super::wire::{Fields, number};
 
 const MAPPING: &str = "PMI_process_mapping";
 
 type Store = BTreeMap<Vec<u8>, Vec<u8>>;
-
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    /// Send this line, which lacks its newline.
-    Reply(Member, Vec<u8>),
-    Abort(Member, i64),
-    /// Start a job, and answer with [`Server::spawned`].
-    Spawn(Member, Spawn),
-    /// The process sent something that is not PMI-1.
-    Violation(Member, String),
-    /// A barrier can never end, because `absent` has exited.
-    Stranded {
-        absent: Member,
-        waiting: Member,
-    },
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Phase {

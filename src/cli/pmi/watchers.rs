@@ -10,7 +10,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Member;
-use super::server::Effect;
+use super::effect::Effect;
 
 #[derive(Default)]
 pub struct Watchers {
