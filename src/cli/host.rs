@@ -23,7 +23,8 @@ use crate::process::groups::Groups;
 use crate::process::limits;
 use crate::process::start::Start;
 use crate::program::Image;
-use crate::restart::Kept;
+use crate::remote::News;
+use crate::restart::{Filter, Kept, KeptRanks, Served};
 use crate::stdio::input::Relay;
 use crate::stdio::output::{Output, PipeId, Stream};
 
@@ -57,7 +58,7 @@ pub struct Host<'a> {
     groups: Groups,
     running: HashMap<Pid, Member>,
     /// The ranks that may be restarted.
-    kept: HashMap<Member, Kept>,
+    pub kept: KeptRanks,
     /// How many ranks have been given a seat.
     started: usize,
     /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
@@ -80,7 +81,7 @@ impl<'a> Host<'a> {
             output: Output::new()?,
             input: None,
             running: HashMap::new(),
-            kept: HashMap::new(),
+            kept: KeptRanks::default(),
             started: 0,
             descriptor_limit,
         })
@@ -116,15 +117,19 @@ impl<'a> Host<'a> {
 
     fn try_start(&mut self, rank: &Rank, image: &Image, captured: bool) -> io::Result<()> {
         let (seat, restartable) = (self.started, rank.log_folder.is_some());
-        if self.reads_input(rank) {
-            self.input = Relay::if_needed(restartable);
-        }
         let streams = [Stream::Stdout, Stream::Stderr].into_iter().take(if self.one_pipe_will_do() { 1 } else { 2 });
         let pipes = streams.filter(|_| captured || restartable).map(|stream| self.pipe(rank, stream));
         let pipes = pipes.collect::<io::Result<Vec<_>>>()?;
         if restartable {
-            self.run_kept(Kept::new(rank, image, seat, pipes)?)?;
+            let kept = Kept::new(rank, image, seat, pipes, &mut self.output)?;
+            if self.reads_input(rank) {
+                self.input = Some(kept.relay());
+            }
+            self.run_kept(kept)?;
         } else {
+            if self.reads_input(rank) {
+                self.input = Relay::if_needed();
+            }
             self.run(rank, image, seat, &pipes, None)?;
         }
         if self.plan.report_bindings {
@@ -137,20 +142,25 @@ impl<'a> Host<'a> {
 
     /// Starts a killed rank again.
     pub fn restart(&mut self, member: Member) -> Result<(), Failure> {
-        let Some(kept) = self.kept.remove(&member) else { return Ok(()) };
-        kept.rewind(&mut self.output);
+        let Some(mut kept) = self.kept.ranks.remove(&member) else { return Ok(()) };
+        let input = self.input.as_ref().filter(|_| self.reads_input(&kept.rank));
+        kept.rewind(&mut self.output, input)?;
         let (rank, image) = (kept.rank.clone(), kept.image.clone());
         self.run_kept(kept).map_err(|error| cannot_run(&rank, &image, &error))
     }
 
     /// Says that a rank will not be restarted.
     pub fn retire(&mut self, member: Member) {
-        self.kept.remove(&member);
+        self.kept.ranks.remove(&member);
     }
 
-    fn run_kept(&mut self, kept: Kept) -> io::Result<()> {
-        self.run(&kept.rank, &kept.image, kept.seat, &kept.pipes, kept.variable())?;
-        self.kept.insert(kept.rank.member, kept);
+    fn run_kept(&mut self, mut kept: Kept) -> io::Result<()> {
+        match self.run(&kept.rank, &kept.image, kept.seat, &kept.pipes, Some(&kept))? {
+            Some(Ok(listener)) => self.kept.listen(kept.rank.member, listener)?,
+            Some(Err(error)) => kept.go_unwatched(&error),
+            None => {}
+        }
+        self.kept.ranks.insert(kept.rank.member, kept);
         Ok(())
     }
 
@@ -158,14 +168,16 @@ impl<'a> Host<'a> {
         rank.job == 0 && self.plan.stdin == Some(rank.rank)
     }
 
+    /// Returns what has come of its filter, if it has one: see [`Filter::listener`].
     fn run(
         &mut self,
         rank: &Rank,
         image: &Image,
         seat: usize,
         pipes: &[(PipeId, OwnedFd)],
-        log: Option<CString>,
-    ) -> io::Result<()> {
+        kept: Option<&Kept>,
+    ) -> io::Result<Option<io::Result<OwnedFd>>> {
+        let (log, filter) = (kept.and_then(Kept::variable), kept.and_then(|kept| kept.filter.as_ref()));
         let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let reads_input = self.reads_input(rank);
         let stdin = self.input.as_mut().filter(|_| reads_input).map(Relay::connect).transpose()?;
@@ -185,21 +197,35 @@ impl<'a> Host<'a> {
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
             seat: self.placement.seat(seat),
             descriptor_limit: self.descriptor_limit,
+            filter: filter.map(|filter| (filter, theirs.as_fd())),
         };
         let pid = start.run()?;
         self.groups.add(pid);
         self.running.insert(pid, rank.member);
-        self.links.add(rank.member, ours)
+        let listener = filter.map(|_| Filter::listener(ours.as_fd())).transpose()?;
+        self.links.add(rank.member, ours).map(|()| listener)
     }
 
     /// Hands each line that has come from a rank to `take`, but for those that this host answers itself.
     pub fn receive(&mut self, member: Member, mut take: impl FnMut(&[u8])) {
-        let (kept, mut replies) = (self.kept.get(&member), Vec::new());
-        self.links.receive(member, |line| match kept.and_then(|kept| kept.serve(line, &mut self.output)) {
-            Some(reply) => replies.push(reply),
-            None => take(line),
+        let reads_input = self.kept.ranks.get(&member).is_some_and(|kept| self.reads_input(&kept.rank));
+        let (mut kept, mut replies) = (self.kept.ranks.get_mut(&member), Vec::new());
+        self.links.receive(member, |line| {
+            let input = self.input.as_mut().filter(|_| reads_input);
+            match kept.as_mut().map_or(Served::PassOn, |kept| kept.serve(line, &mut self.output, input)) {
+                Served::Reply(reply) => replies.push(reply),
+                Served::PassOn => take(line),
+                Served::Refused(failure) => self.kept.news.push(News::Failed(failure)),
+            }
         });
         replies.into_iter().for_each(|reply| self.links.send_line(member, reply));
+    }
+
+    /// Passes a line of the supervisor's to a rank, unless it is meant for this host.
+    pub fn send_line(&mut self, member: Member, line: &[u8]) {
+        if !self.kept.intercept(member, line) {
+            self.links.send_line(member, line);
+        }
     }
 
     fn variables(&self, rank: &Rank, image: &Image, seat: usize) -> Vec<CString> {
@@ -230,13 +256,18 @@ impl<'a> Host<'a> {
     /// What to wait for, besides signals: requests from ranks, and their standard streams.
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
         let input = self.input.as_ref().and_then(Relay::interest);
-        [PollFd::new(&self.links, PollFlags::IN)].into_iter().chain(self.output.interests()).chain(input)
+        [PollFd::new(&self.links, PollFlags::IN)]
+            .into_iter()
+            .chain(self.output.interests())
+            .chain(input)
+            .chain(self.kept.interest())
     }
 
     /// When the streams must be pumped even if nothing is ready.
     pub fn deadline(&self) -> Option<Instant> {
         let paused = self.input.as_ref().and_then(|input| input.paused_until);
-        self.output.deadline(Instant::now()).into_iter().chain(paused).min()
+        let news = (!self.kept.news.is_empty()).then(Instant::now);
+        self.output.deadline(Instant::now()).into_iter().chain(paused).chain(news).min()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -251,7 +282,7 @@ impl<'a> Host<'a> {
             match exit {
                 Exit::Code(_) => self.retire(member),
                 // A program must not run beside its next life because only the script around it was killed.
-                Exit::Signal(_) if self.kept.contains_key(&member) => self.groups.kill(&[pid]),
+                Exit::Signal(_) if self.kept.ranks.contains_key(&member) => self.groups.kill(&[pid]),
                 Exit::Signal(_) => {}
             }
             Some((member, exit))
@@ -270,7 +301,7 @@ impl<'a> Host<'a> {
     pub fn kill_all(&mut self) {
         self.groups.kill_all();
         self.running.clear();
-        self.kept.clear();
+        self.kept.ranks.clear();
     }
 }
 

@@ -33,9 +33,9 @@ impl Pml {
         self.state.operations.iter().filter(|(_, operation)| operation.owner != 0 && !operation.detached).count()
     }
 
-    /// Whether any receive waits for a message, or for its data.
+    /// Whether any receive waits for a message.
     pub fn is_expecting(&self) -> bool {
-        self.state.operations.iter().any(|(_, operation)| matches!(operation.stage, Stage::Posted | Stage::Filling))
+        self.state.operations.iter().any(|(_, operation)| operation.stage == Stage::Posted)
     }
 
     pub fn holds_offer_outside(&self, context: Context) -> bool {

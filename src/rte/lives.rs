@@ -38,19 +38,36 @@ impl Runtime {
         Ok(peer)
     }
 
-    /// Tells the launcher that all output so far comes before the checkpoint with this number.
-    pub fn mark_output(&mut self, checkpoint: u64) -> Result<()> {
-        self.own_launcher()?.request(&format!("cmd=ferrule_mark checkpoint={checkpoint}")).map(drop)
+    /// Tells the launcher that the streams and files are as at the checkpoint with this number, where 0 is the end of the
+    /// prologue. `unread` bytes of standard input wait in a buffer.
+    pub fn mark_checkpoint(&mut self, checkpoint: u64, unread: usize) -> Result<()> {
+        self.tell(&format!("cmd=ferrule_mark checkpoint={checkpoint} unread={unread} pid={}", std::process::id()))
     }
 
-    /// Tells the launcher that output now goes on from that mark.
-    pub fn skip_output(&mut self, checkpoint: u64) -> Result<()> {
-        self.own_launcher()?.request(&format!("cmd=ferrule_skip checkpoint={checkpoint}")).map(drop)
+    /// Tells the launcher that they now go on from that mark. It ends the job if they cannot.
+    pub fn skip_to_checkpoint(&mut self, checkpoint: u64) -> Result<()> {
+        self.tell(&format!("cmd=ferrule_skip checkpoint={checkpoint}"))
     }
 
-    /// Asks to exit with `code`. See [`Runtime::may_exit`].
+    /// Says whether the files that this process uses from now on are the library's, and not the program's.
+    pub fn use_own_files(&mut self, own: bool) -> Result<()> {
+        self.tell(&format!("cmd=ferrule_own_files own={}", u8::from(own)))
+    }
+
+    /// Says that the replay has done again all that other ranks may have seen of the earlier lives.
+    pub fn report_caught_up(&mut self) -> Result<()> {
+        self.tell("cmd=ferrule_caught_up")
+    }
+
+    fn tell(&mut self, line: &str) -> Result<()> {
+        self.own_launcher()?.request(line).map(drop)
+    }
+
+    /// Asks to exit with `code`, once the process has nothing else left to do. See [`Runtime::may_exit`].
     pub fn ask_to_exit(&mut self, code: u8) -> Result<()> {
-        self.own_launcher()?.send(format!("cmd=ferrule_leave code={code}\n").as_bytes())
+        // The process that the launcher has started leads its group. A script around us may have more to do.
+        let last = u8::from(rustix::process::getpgrp() == rustix::process::getpid());
+        self.own_launcher()?.send(format!("cmd=ferrule_leave code={code} last={last}\n").as_bytes())
     }
 
     /// Waits so long for word that every rank has asked to exit, or that the launcher is gone.

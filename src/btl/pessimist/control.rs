@@ -33,9 +33,18 @@ impl Router {
         self.logging(|pessimist, router| pessimist.recorded(router, value)).unwrap_or(value)
     }
 
+    /// In a replay, what was given to [`Router::log_outcome`] at this point the first time.
+    pub fn replay_outcome(&mut self) -> Option<Vec<u8>> {
+        self.logging(Pessimist::replay_outcome).flatten()
+    }
+
+    pub fn log_outcome(&mut self, outcome: &[u8]) {
+        self.logging(|pessimist, router| pessimist.log_outcome(router, outcome));
+    }
+
     /// Warns that this rank has done something that cannot be replayed. `reason` follows the word "because".
     pub fn forgo_replay(&mut self, reason: &str) {
-        self.logging(|pessimist, _| pessimist.recorder.forgo(reason));
+        self.logging(|pessimist, router| pessimist.forgo(router, reason));
     }
 
     pub fn bookmark(&self) -> Bookmark {
@@ -44,7 +53,7 @@ impl Router {
 
     /// Makes this the point from which a replay goes on, with the `state` of the layers above.
     pub fn cut(&mut self, state: &[u8]) {
-        self.logging(|pessimist, _| pessimist.cut(state));
+        self.logging(|pessimist, router| pessimist.cut(router, state));
     }
 
     /// The state at the last cut of an earlier life, until the replay has skipped to that.
@@ -53,7 +62,7 @@ impl Router {
     }
 
     pub fn skip_to_cut(&mut self) {
-        self.logging(|pessimist, _| pessimist.skip_to_cut());
+        self.logging(Pessimist::skip_to_cut);
         self.empty_loopback();
     }
 

@@ -3,6 +3,7 @@
 
 use super::Pessimist;
 use super::log::{Kind, Record};
+use crate::Router;
 
 /// A place in the log, as the same tick of any life finds it.
 #[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
@@ -23,7 +24,7 @@ impl Pessimist {
     }
 
     /// A replay never comes here, since it has skipped past the last cut and ends before the next.
-    pub(crate) fn cut(&mut self, state: &[u8]) {
+    pub(crate) fn cut(&mut self, router: &mut Router, state: &[u8]) {
         self.recorder.tick += 1;
         let counts = self.traffic.channels.iter().flat_map(|channel| [channel.sent, channel.received]);
         let words: Vec<u64> = [self.value].into_iter().chain(counts).collect();
@@ -32,20 +33,20 @@ impl Pessimist {
             start.copy_from_slice(bytemuck::cast_slice(&words));
             rest.copy_from_slice(state);
         });
-        self.finish_tick();
+        self.finish_tick(router);
     }
 
     pub(crate) fn state_at_cut(&self) -> Option<&[u8]> {
         Some(&self.recorder.log.read(self.cut?)?.body[state_at(self.traffic.channels.len())..])
     }
 
-    pub(crate) fn skip_to_cut(&mut self) {
+    pub(crate) fn skip_to_cut(&mut self, router: &mut Router) {
         let Some(record) = self.cut.take().and_then(|cut| self.recorder.log.read(cut)) else { return };
         let counts = counts_in(record, self.traffic.channels.len());
         self.traffic.change_all(|rank, channel| channel.seek(counts[rank][1]));
         (self.value, self.replay) = (bytemuck::pod_read_unaligned(&record.body[..8]), Some(record.after));
         self.recorder.tick = record.tick;
-        self.end_replay_if_caught_up();
+        self.end_replay_if_caught_up(router);
     }
 
     /// Drops the records between two bookmarks. No rank may need them, and the first is the same each time.

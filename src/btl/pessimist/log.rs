@@ -10,14 +10,17 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, RemapOptions};
 use rustix::fs::FallocateFlags;
+use rustix::process::{Resource, getrlimit};
 
 /// The records follow the head, at an offset that is a whole number of pages on every machine.
 const RECORDS_AT: u64 = 64 << 10;
 const SMALLEST_STEP: u64 = 64 << 10;
 const LARGEST_STEP: u64 = 1 << 20;
-const LEN_BITS: u32 = 30;
+const LEN_BITS: u32 = 29;
+/// Under `ulimit -v` the log takes at most one part in so many, and leaves the rest to the program.
+const ADDRESS_SPACE_PARTS: u64 = 4;
 
 pub(super) type Position = u64;
 
@@ -41,6 +44,7 @@ pub(super) enum Kind {
     Arrived,
     Value,
     Cut,
+    Outcome,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -67,6 +71,8 @@ pub(super) struct Log {
     mapping: MmapRaw,
     /// The bytes of records that may be held.
     limit: u64,
+    /// The setting that `limit` comes from.
+    limited_by: &'static str,
     /// The bytes of records for which the file has blocks, so that a full disk cannot raise `SIGBUS`.
     allocated: u64,
     pub(super) largest: u64,
@@ -75,11 +81,13 @@ pub(super) struct Log {
 impl Log {
     /// Continues the log in `file`, or starts one if that is empty.
     pub(super) fn open(file: File, limit: u64) -> io::Result<Self> {
-        let limit = limit.min(ferrule_sys::shared::longest_file().saturating_sub(RECORDS_AT));
+        let (limit, limited_by) = (limit, "ft_log_limit")
+            .min((ferrule_sys::shared::longest_file().saturating_sub(RECORDS_AT), "ulimit -f"))
+            .min((getrlimit(Resource::As).current.unwrap_or(u64::MAX) / ADDRESS_SPACE_PARTS, "a share of ulimit -v"));
         let allocated = file.metadata()?.len().saturating_sub(RECORDS_AT);
         rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, RECORDS_AT)?;
-        let mapping = MmapOptions::new().len((RECORDS_AT + limit.max(allocated)) as usize).map_raw(&file)?;
-        Ok(Self { file, mapping, limit, allocated, largest: 0 })
+        let mapping = MmapOptions::new().len((RECORDS_AT + allocated) as usize).map_raw(&file)?;
+        Ok(Self { file, mapping, limit, limited_by, allocated, largest: 0 })
     }
 
     #[inline]
@@ -132,7 +140,7 @@ impl Log {
             let len = label.shape as usize % (1 << LEN_BITS);
             (label, std::slice::from_raw_parts(address.add(size_of::<Label>()), len))
         };
-        let kind = [Kind::Sent, Kind::Arrived, Kind::Value, Kind::Cut][(shape >> LEN_BITS) as usize];
+        let kind = [Kind::Sent, Kind::Arrived, Kind::Value, Kind::Cut, Kind::Outcome][(shape >> LEN_BITS) as usize];
         Some(Record { kind, tick, rank, body, after: position + space_for(body.len()) })
     }
 
@@ -178,17 +186,26 @@ impl Log {
             return Err(format!("its message log cannot hold {len} bytes in one record"));
         }
         if wanted > self.limit {
-            return Err(format!("its message log has reached {} bytes (ft_log_limit)", self.limit));
+            return Err(format!("its message log has reached {} bytes ({})", self.limit, self.limited_by));
         }
         let step = (self.allocated / 4).clamp(SMALLEST_STEP, LARGEST_STEP);
         let new = (wanted + step).next_multiple_of(SMALLEST_STEP).min(self.limit);
         let (start, more) = (RECORDS_AT + self.allocated, new - self.allocated);
-        rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), start, more))
+        self.make_room(start, more)
             .map_err(|error| format!("its message log cannot grow past {} bytes: {error}", self.allocated))?;
         // One call is cheaper than a fault for each page, which is what an older kernel leaves us with.
         let _ = self.mapping.advise_range(Advice::PopulateWrite, start as usize, more as usize);
         self.allocated = new;
         Ok(())
+    }
+
+    fn make_room(&mut self, start: u64, more: u64) -> io::Result<()> {
+        if start + more > self.mapping.len() as u64 {
+            let len = (2 * (start + more)).min(RECORDS_AT + self.limit);
+            // SAFETY: `&mut self` shows that no record is borrowed, and only the part that the file has is touched.
+            unsafe { self.mapping.remap(len as usize, RemapOptions::new().may_move(true)) }?;
+        }
+        Ok(rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), start, more))?)
     }
 
     /// Drops the records from `from` up to `to`. `from` is the same each time.

@@ -99,13 +99,12 @@ impl Pessimist {
         let mut pessimist = Self {
             recorder: Recorder { log, tick: 0, is_full: false },
             traffic: Traffic::new(&runtime.job),
-            replay: Some(0),
+            replay: (runtime.job.life > 1).then_some(0),
             cut: None,
             value: 0,
             packed: Vec::new(),
         };
         pessimist.survey();
-        pessimist.end_replay_if_caught_up();
         Ok(pessimist)
     }
 
@@ -115,6 +114,7 @@ impl Pessimist {
             let others = (0..router.runtime.job.size).filter(|rank| *rank != router.runtime.job.rank);
             others.collect::<Vec<_>>().into_iter().for_each(|rank| self.traffic.find(rank, router));
             self.serve(router);
+            self.end_replay_if_caught_up(router);
         }
     }
 
@@ -124,10 +124,10 @@ impl Pessimist {
     }
 
     #[inline]
-    fn finish_tick(&mut self) {
+    fn finish_tick(&mut self, router: &mut Router) {
         match self.replay {
             None => self.recorder.log.set_clock(self.recorder.tick),
-            Some(_) => self.end_replay_if_caught_up(),
+            Some(_) => self.end_replay_if_caught_up(router),
         }
     }
 
@@ -143,7 +143,7 @@ impl Pessimist {
             None => self.send_live(router, rank, header, payload),
             Some(_) => self.replay_send(router, rank, header, payload),
         };
-        self.finish_tick();
+        self.finish_tick(router);
         outcome
     }
 
@@ -166,7 +166,7 @@ impl Pessimist {
             None => self.traffic.exchange(router, &mut self.recorder, true, Some(sink)),
             Some(_) => self.replay_poll(router, sink),
         };
-        self.finish_tick();
+        self.finish_tick(router);
         moved
     }
 
@@ -197,8 +197,15 @@ impl Pessimist {
         } else if std::mem::replace(&mut self.value, value) != value {
             self.recorder.record(Kind::Value, 0, size_of::<u64>(), |body| body.copy_from_slice(&value.to_ne_bytes()));
         }
-        self.finish_tick();
+        self.finish_tick(router);
         self.value
+    }
+
+    /// Logs how a call has ended that a replay must not make again.
+    fn log_outcome(&mut self, router: &mut Router, outcome: &[u8]) {
+        self.recorder.tick += 1;
+        self.recorder.record(Kind::Outcome, 0, outcome.len(), |body| body.copy_from_slice(outcome));
+        self.finish_tick(router);
     }
 
     /// The lives toward which this rank waits for room, given the ranks that the PML waits for.

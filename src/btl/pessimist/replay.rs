@@ -13,7 +13,8 @@ fn describe(kind: Kind, rank: u32) -> String {
     match kind {
         Kind::Sent => format!("send to rank {rank}"),
         Kind::Arrived => "wait or test for a message".into(),
-        Kind::Value => "call MPI_Wtime".into(),
+        Kind::Value => "call MPI_Wtime or MPI_Alloc_mem".into(),
+        Kind::Outcome => "use a checkpoint's files or a service name".into(),
         Kind::Cut => "take a checkpoint".into(),
     }
 }
@@ -41,10 +42,11 @@ impl Pessimist {
         }
     }
 
-    pub(super) fn end_replay_if_caught_up(&mut self) {
+    pub(super) fn end_replay_if_caught_up(&mut self, router: &mut Router) {
         let log = &self.recorder.log;
         if self.replay.take_if(|next| self.recorder.tick >= log.clock() && log.read(*next).is_none()).is_some() {
             self.traffic.change_all(|_, channel| channel.go_live());
+            router.runtime.report_caught_up().unwrap_or_else(|error| router.fail(error.0));
         }
     }
 
@@ -98,6 +100,29 @@ impl Pessimist {
     pub(super) fn replay_value(&mut self, router: &mut Router) {
         if let Some(record) = self.take_record(router, Kind::Value, 0) {
             self.value = bytemuck::pod_read_unaligned(record.body);
+        }
+    }
+
+    /// `None` once the replay has caught up, or has diverged.
+    pub(super) fn replay_outcome(&mut self, router: &mut Router) -> Option<Vec<u8>> {
+        self.replay?;
+        self.recorder.tick += 1;
+        let outcome = self.take_record(router, Kind::Outcome, 0).map(|record| record.body.to_vec());
+        if outcome.is_none() {
+            diverge(
+                router,
+                "the rank is about to use a checkpoint's files or a service name, which it did not at first",
+            );
+        }
+        self.finish_tick(router);
+        outcome
+    }
+
+    /// An earlier life that had given up here would not have been restarted.
+    pub(super) fn forgo(&mut self, router: &mut Router, reason: &str) {
+        match self.replay {
+            Some(_) => diverge(router, &format!("unlike the first time, {reason}")),
+            None => self.recorder.forgo(reason),
         }
     }
 

@@ -12,6 +12,7 @@ use rustix::thread::sched_setaffinity;
 use super::{Stack, cloned, signals};
 use crate::placement::Seat;
 use crate::program::Image;
+use crate::restart::Filter;
 
 pub struct Start<'a> {
     pub image: &'a Image,
@@ -21,6 +22,8 @@ pub struct Start<'a> {
     pub descriptors: &'a [(BorrowedFd<'a>, RawFd)],
     pub seat: Seat,
     pub descriptor_limit: Rlimit,
+    /// For a rank whose files are watched, with the socket to answer on.
+    pub filter: Option<(&'a Filter, BorrowedFd<'a>)>,
 }
 
 struct Child<'a> {
@@ -79,6 +82,7 @@ impl Child<'_> {
         if process::getppid() != Some(self.launcher) {
             return Err(io::ErrorKind::Interrupted.into());
         }
+        start.filter.iter().try_for_each(|(filter, socket)| filter.install(*socket))?;
         for (fd, number) in start.descriptors {
             // SAFETY: the child has its own descriptor table, so nothing of the launcher's is closed.
             if unsafe { libc::dup2(fd.as_raw_fd(), *number) } < 0 {

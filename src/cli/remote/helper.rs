@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 use rustix::stdio;
 
+use super::News;
 use super::channel::{self, Mailbox};
 use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
@@ -163,6 +164,13 @@ impl Helper<'_> {
             }
         }
         self.host.links.ready().for_each(|member| self.forward(member));
+        for news in self.host.kept.pump() {
+            self.launcher.tell(&match news {
+                News::Pmi(member, line) => Report::Pmi(member, line),
+                News::Exited(member, exit) => Report::Exited(member, exit),
+                News::Failed(failure) => Report::Failed(failure),
+            });
+        }
         self.host.input.iter_mut().for_each(|input| input.pump(Instant::now()));
         self.host.output.pump(Instant::now()).is_ok()
             && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.obey(order)))
@@ -186,7 +194,7 @@ impl Helper<'_> {
             Order::Start(image, ranks) => self.attempt(|helper| helper.start(&image, &ranks)),
             Order::Restart(member) => self.attempt(|helper| helper.host.restart(member)),
             Order::Withdraw(first) => self.host.withdraw_from(first),
-            Order::Pmi(member, line) => self.host.links.send_line(member, &line),
+            Order::Pmi(member, line) => self.host.send_line(member, &line),
             Order::Signal(number) => Signal::from_named_raw(number).into_iter().for_each(groups::signal_all),
             // The input has been closed if no one takes this.
             Order::Input(piece) => _ = self.input.send(piece),

@@ -1,30 +1,53 @@
-//! What outlives a rank's process on its host: its message log, its pipes, and how it was started.
+//! What outlives a rank's process on its host: its message log, its pipes, what it did to files, and how it was started.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::PathBuf;
 
 use ferrule_protocol::{LOG_VARIABLE, Policy};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
+use super::files::{Call, Files, Filter};
+use super::{Spool, Storage};
+use crate::failure::Failure;
 use crate::host::Rank;
 use crate::pmi::wire::{Fields, number};
 use crate::program::Image;
+use crate::remote::News;
+use crate::stdio::input::Relay;
 use crate::stdio::output::{Output, PipeId};
+use crate::stdio::repeats::Repeats;
 
+tunable!(
+    WATCH_FILES,
+    "ft_watch_files",
+    Kind::Flag { default: true },
+    "Whether `mpiexec` guards the program's own files against a replay. Without it a restart may damage them unnoticed."
+);
 tunable!(
     LOG_FOLDER,
     "ft_log_dir",
     Kind::Text { default: "", check: |_| Ok(()) },
-    "The folder on each host for message logs, which are files without names. Empty means `$TMPDIR`, or else `/tmp`."
+    "The folder on each host for message logs, which are files without names. Empty means the first of `$TMPDIR` or `/tmp`, `/var/tmp` and memory that has room."
 );
 
 /// What the ranks' hosts need to know, if ranks are to be restarted.
 pub fn log_folder() -> Option<String> {
     (Policy::current() == Policy::Restart).then(|| LOG_FOLDER.text())
+}
+
+/// A tunable as the rank will have it. A helper on another host does not have the job's settings itself.
+fn setting(image: &Image, name: &str) -> &'static tunable::Tunable {
+    let tunable = tunable::find(name).expect("it is one of ours");
+    let start = tunable.variable() + "=";
+    if let Some(value) = image.environment.iter().find_map(|entry| entry.to_str().ok()?.strip_prefix(&start)) {
+        // The launcher has checked it.
+        let _ = tunable.set(value);
+    }
+    tunable
 }
 
 pub struct Kept {
@@ -33,17 +56,60 @@ pub struct Kept {
     pub seat: usize,
     /// Standard output and standard error. Every life writes into the same pipes.
     pub pipes: Vec<(PipeId, OwnedFd)>,
+    pub filter: Option<Filter>,
     log: File,
+    storage: Storage,
+    files: Files,
+    /// How much of standard input the prologue takes.
+    prologue_input: u64,
+    /// Why a replay cannot skip to a checkpoint, by its number.
+    obstacles: BTreeMap<u64, String>,
+}
+
+/// What becomes of a line from the rank.
+pub enum Served {
+    Reply(&'static [u8]),
+    PassOn,
+    /// The job ends, and the rank gets no answer.
+    Refused(Failure),
 }
 
 impl Kept {
-    pub fn new(rank: &Rank, image: &Image, seat: usize, pipes: Vec<(PipeId, OwnedFd)>) -> io::Result<Self> {
-        let folder = rank.log_folder.as_ref().filter(|folder| !folder.is_empty());
-        let folder = folder.map_or_else(std::env::temp_dir, PathBuf::from);
-        let log = tempfile::tempfile_in(&folder).map_err(|error| {
-            io::Error::other(format!("cannot make its message log in {} (ft_log_dir): {error}", folder.display()))
+    pub fn new(
+        rank: &Rank,
+        image: &Image,
+        seat: usize,
+        pipes: Vec<(PipeId, OwnedFd)>,
+        output: &mut Output,
+    ) -> io::Result<Self> {
+        let folder = rank.log_folder.as_deref().filter(|folder| !folder.is_empty());
+        let limit = setting(image, "ft_log_limit").get().min(Storage::default().limit);
+        let storage = Storage { folder: folder.map(Into::into), limit };
+        let log = storage.create().map_err(|error| {
+            let folder = folder.unwrap_or("$TMPDIR");
+            io::Error::other(format!("cannot make its message log in {folder} (ft_log_dir): {error}"))
         })?;
-        Ok(Self { rank: rank.clone(), image: image.clone(), seat, pipes, log })
+        let kept = Self {
+            rank: rank.clone(),
+            image: image.clone(),
+            seat,
+            pipes,
+            filter: setting(image, "ft_watch_files").is_on().then(Filter::new),
+            log,
+            files: Files::new(&storage),
+            storage,
+            prologue_input: 0,
+            obstacles: BTreeMap::new(),
+        };
+        kept.tell_filters(output, |repeats| repeats.keep_in(Spool::new(&kept.storage)));
+        Ok(kept)
+    }
+
+    /// For the rank that reads standard input.
+    pub fn relay(&self) -> Relay {
+        let may_save =
+            ["ft_checkpoint_dir", "ft_restart_dir"].iter().any(|name| !setting(&self.image, name).text().is_empty());
+        Relay::recording(Spool::new(&self.storage), may_save)
     }
 
     /// Tells the rank where its log is.
@@ -51,21 +117,96 @@ impl Kept {
         CString::new(format!("{LOG_VARIABLE}=/proc/{}/fd/{}", std::process::id(), self.log.as_raw_fd())).ok()
     }
 
-    pub fn rewind(&self, output: &mut Output) {
-        self.pipes.iter().for_each(|(pipe, _)| output.after_all_written(*pipe, |repeats| repeats.rewind()));
+    /// This life runs without its filter.
+    pub fn go_unwatched(&mut self, error: &io::Error) {
+        self.files.blind = Some(format!("seccomp: {error}"));
     }
 
-    /// Serves a request that ties the rank's output to a checkpoint, and returns the reply. Other lines give `None`.
-    pub fn serve(&self, line: &[u8], output: &mut Output) -> Option<&'static [u8]> {
-        let fields = Fields::parse(line);
-        let (command, checkpoint) = (fields.get("cmd").ok()?, fields.get("checkpoint").and_then(number).ok()?);
-        for (pipe, _) in &self.pipes {
-            match command {
-                b"ferrule_mark" => output.after_all_written(*pipe, |repeats| repeats.mark(checkpoint)),
-                b"ferrule_skip" => output.after_all_written(*pipe, |repeats| repeats.skip_to(checkpoint)),
-                _ => return None,
-            }
+    fn refusal(&self, reason: &str) -> Failure {
+        Failure { code: 1, message: format!("rank {} cannot be restarted, because {reason}", self.rank.rank) }
+    }
+
+    fn tell_filters(&self, output: &mut Output, tell: impl Fn(&mut Repeats)) {
+        self.pipes.iter().for_each(|(pipe, _)| output.after_all_written(*pipe, &tell));
+    }
+
+    /// Makes ready for the next life. `input` is given if this rank reads it.
+    pub fn rewind(&mut self, output: &mut Output, input: Option<&Relay>) -> Result<(), Failure> {
+        if let Some(fault) = input.and_then(Relay::why_not_kept) {
+            return Err(self.refusal(&format!("its standard input could not be kept: {fault}")));
         }
-        Some(b"cmd=ferrule_done rc=0")
+        self.tell_filters(output, Repeats::rewind);
+        self.files.rewind().map_err(|reason| self.refusal(&reason))
+    }
+
+    /// Says whether a call on a file may go ahead.
+    pub(super) fn admit(&mut self, call: &Call, news: &mut Vec<News>) -> bool {
+        let verdict = self.files.hear(call);
+        news.extend(self.files.announcements.drain(..).map(|(file, changes)| {
+            News::Pmi(self.rank.member, format!("cmd=ferrule_file file={file} changes={}", u8::from(changes)).into())
+        }));
+        verdict.map_err(|reason| news.push(News::Failed(self.refusal(&reason)))).is_ok()
+    }
+
+    /// Takes the supervisor's answer to what `admit` has told it.
+    pub(super) fn share(&mut self, line: &[u8], news: &mut Vec<News>) {
+        let fields = Fields::parse(line);
+        if let (Ok(file), Ok(other)) = (fields.get("file").and_then(number), fields.get("rank").and_then(number))
+            && let Err(reason) = self.files.share(file, other)
+        {
+            news.push(News::Failed(self.refusal(&reason)));
+        }
+    }
+
+    /// Follows the rank's course by the lines that it sends. `input` is given if this rank reads it.
+    pub fn serve(&mut self, line: &[u8], output: &mut Output, input: Option<&mut Relay>) -> Served {
+        const DONE: Served = Served::Reply(b"cmd=ferrule_done rc=0");
+        let fields = Fields::parse(line);
+        let value = |name| fields.get(name).and_then(number::<u64>).unwrap_or(0);
+        let served = match fields.get("cmd").unwrap_or_default() {
+            b"init" => {
+                self.files.join();
+                Ok(Served::PassOn)
+            }
+            b"ferrule_own_files" => {
+                self.files.is_paused = value("own") != 0;
+                Ok(DONE)
+            }
+            b"ferrule_caught_up" => {
+                self.files.catch_up();
+                Ok(DONE)
+            }
+            b"ferrule_mark" => {
+                let taken = input.map_or(0, |input| input.end_prologue().saturating_sub(value("unread")));
+                self.tell_filters(output, |repeats| repeats.mark(value("checkpoint")));
+                self.mark(value("checkpoint"), taken, value("pid") as u32).map(|()| DONE)
+            }
+            b"ferrule_skip" => {
+                let checkpoint = value("checkpoint");
+                input.map(Relay::end_prologue);
+                self.tell_filters(output, |repeats| repeats.skip_to(checkpoint));
+                self.obstacles
+                    .get(&checkpoint)
+                    .cloned()
+                    .map_or_else(|| self.files.skip_to(checkpoint), Err)
+                    .map(|()| DONE)
+            }
+            b"ferrule_leave" => self.files.leave().map(|()| Served::PassOn),
+            _ => Ok(Served::PassOn),
+        };
+        served.unwrap_or_else(|reason| Served::Refused(self.refusal(&reason)))
+    }
+
+    /// The program has `taken` so much of its standard input.
+    fn mark(&mut self, checkpoint: u64, taken: u64, pid: u32) -> Result<(), String> {
+        if checkpoint == 0 {
+            self.prologue_input = taken;
+            return self.files.end_prologue(pid);
+        }
+        let input = (taken != self.prologue_input)
+            .then(|| "it read standard input between MPIX_Checkpoint_restore and its checkpoint".to_owned());
+        self.obstacles.retain(|number, _| number + 1 == checkpoint);
+        self.obstacles.extend(self.files.mark(checkpoint, pid).or(input).map(|reason| (checkpoint, reason)));
+        Ok(())
     }
 }

@@ -6,8 +6,9 @@
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
+use super::files::Sharing;
 use crate::pmi::Member;
-use crate::pmi::server::Server;
+use crate::pmi::server::{Phase, Server};
 use crate::pmi::wire::{Fields, number};
 use crate::process::Exit;
 
@@ -23,8 +24,12 @@ struct Rank {
     restarts: u64,
     /// It runs on our library, which logs.
     logs: bool,
+    /// An earlier life did.
+    has_logged: bool,
     /// The code that it is exiting with.
     leaving: Option<u8>,
+    /// Its process has nothing left to do but that: no destructor, and no script around it.
+    is_done: bool,
     gone: bool,
 }
 
@@ -32,6 +37,7 @@ pub struct Lives {
     /// Empty unless ranks are to be restarted.
     ranks: Vec<Rank>,
     released: bool,
+    sharing: Sharing,
 }
 
 pub enum Decision {
@@ -39,17 +45,20 @@ pub enum Decision {
     Restart(String),
     /// It has ended so, and this is to be added to any message about that.
     Ended(Exit, String),
+    /// It has left its work undone, whatever its exit code says.
+    Diverged(String),
 }
 
 impl Lives {
     pub fn new(ranks: usize) -> Self {
-        Self { ranks: vec![Rank::default(); ranks], released: false }
+        Self { ranks: vec![Rank::default(); ranks], released: false, sharing: Sharing::default() }
     }
 
     /// Serves a request about lives, and passes any other on to the server.
     pub fn receive(&mut self, from: Member, line: &[u8], server: &mut Server) {
         let Some(asker) = self.ranks.get_mut(from.0) else { return server.receive(from, line) };
         let fields = Fields::parse(line);
+        let is_set = |name| fields.get(name).is_ok_and(|value| value == b"1");
         match (fields.get("cmd"), fields.get("rank").and_then(number::<usize>), fields.get("code").and_then(number)) {
             (Ok(b"ferrule_life"), Ok(rank), _) => {
                 asker.logs = true;
@@ -57,8 +66,13 @@ impl Lives {
                 server.reply(from, format!("cmd=ferrule_life rc=0 life={life}"));
             }
             (Ok(b"ferrule_leave"), _, Ok(code)) => {
-                asker.leaving = Some(code);
+                (asker.leaving, asker.is_done) = (Some(code), is_set("last"));
                 self.release_if_all_leave(server);
+            }
+            (Ok(b"ferrule_file"), ..) if let Ok(file) = fields.get("file").and_then(number) => {
+                for (writer, Member(other)) in self.sharing.note(file, from, is_set("changes")) {
+                    server.reply(writer, format!("cmd=ferrule_shared file={file} rank={other}"));
+                }
             }
             _ => server.receive(from, line),
         }
@@ -76,8 +90,14 @@ impl Lives {
         let Some(&rank) = self.ranks.get(member.0) else { return Decision::Ended(exit, String::new()) };
         let limit = MAX_RESTARTS.get();
         let (exit, obstacle) = match (exit, rank.leaving.filter(|_| self.released)) {
+            (Exit::Code(0), _) if rank.has_logged && server.phase(member) == Phase::Started => {
+                return Decision::Diverged(format!("rank {} exited before MPI_Init in its replay", member.0));
+            }
             (Exit::Code(_), _) => (exit, String::new()),
-            (Exit::Signal(_), Some(code)) => (Exit::Code(code), String::new()),
+            (Exit::Signal(libc::SIGKILL), Some(code)) if rank.is_done => (Exit::Code(code), String::new()),
+            (Exit::Signal(_), Some(_)) => {
+                (exit, ", and cannot be restarted because the other ranks are exiting".into())
+            }
             _ if has_failed => (exit, String::new()),
             _ if rank.restarts == limit => (exit, format!(", after {limit} restarts (ft_max_restarts)")),
             _ if server.has_entered_barrier(member) && !rank.logs => {
@@ -87,7 +107,8 @@ impl Lives {
                 (exit, format!(", and cannot be restarted because rank {gone} has exited"))
             }
             _ => {
-                self.ranks[member.0] = Rank { restarts: rank.restarts + 1, ..Rank::default() };
+                self.ranks[member.0] =
+                    Rank { restarts: rank.restarts + 1, has_logged: rank.logs || rank.has_logged, ..Rank::default() };
                 server.forget(member);
                 return Decision::Restart(format!("; restarting it ({} of at most {limit})", rank.restarts + 1));
             }

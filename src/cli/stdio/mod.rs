@@ -3,7 +3,7 @@
 pub mod input;
 mod merge;
 pub mod output;
-mod repeats;
+pub mod repeats;
 
 use std::os::fd::BorrowedFd;
 

@@ -242,12 +242,15 @@ impl Output {
         let changed = repeats.as_mut().and_then(|(rank, repeats)| repeats.filter(&mut self.buffer).then_some(*rank));
         self.sinks[*sink].merger.push(pipe, &self.buffer, now);
         if let Some(rank) = changed {
-            self.say(&format!("warning: rank {rank} printed something else in its replay; the first version stands"));
+            self.say(&format!("warning: rank {rank} printed something else in its replay; both versions are shown"));
         }
     }
 
     fn close(&mut self, pipe: usize) {
-        if let Some((_, Pipe { sink, .. })) = self.pipes.get(pipe) {
+        if let Some((_, Pipe { sink, repeats, .. })) = self.pipes.get(pipe) {
+            if let Some((_, repeats)) = repeats {
+                self.sinks[*sink].merger.push(pipe, &repeats.finish(), Instant::now());
+            }
             self.sinks[*sink].merger.close(pipe);
             self.pipes.remove(pipe);
         }

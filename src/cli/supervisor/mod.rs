@@ -20,7 +20,7 @@ use crate::loners::Loners;
 use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
 use crate::placement::Placement;
-use crate::pmi::server::{Effect, Server};
+use crate::pmi::server::{Effect, Phase, Server};
 use crate::pmi::{Member, Spawn};
 use crate::process::signals::{self, Signals};
 use crate::process::{Exit, groups};
@@ -125,7 +125,7 @@ impl Supervisor<'_> {
             }
         }
         self.host.links.ready().for_each(|member| self.serve(member));
-        self.remotes.news().into_iter().for_each(|news| self.hear(news));
+        self.host.kept.pump().into_iter().chain(self.remotes.news()).for_each(|news| self.hear(news));
         if self.has_guest && !self.host.links.is_open(GUEST) {
             (self.has_guest, self.guest) = (false, None);
             self.judge(GUEST, verdict::of_hangup(&self.server, GUEST));
@@ -218,6 +218,7 @@ impl Supervisor<'_> {
                     self.host.restart(member).unwrap_or_else(|failure| self.fail(failure, Duration::ZERO));
                 }
             }
+            Decision::Diverged(message) => self.fail(Failure { code: 1, message }, Duration::ZERO),
             Decision::Ended(exit, why) => {
                 self.host.retire(member);
                 let verdict = verdict::of_exit(&self.server, member, exit).adding(&why).adding(&whereabouts);
@@ -230,7 +231,14 @@ impl Supervisor<'_> {
     fn judge(&mut self, member: Member, verdict: Verdict) {
         let failed = matches!(verdict, Verdict::Fatal(..));
         self.has_survivor |= !failed;
+        // A rank that crashes on its way out has not failed in a way that the others could make up for.
+        let is_late_crash = |failure: &Failure| {
+            self.server.phase(member) == Phase::Finalized && i32::from(failure.code) != 128 + libc::SIGKILL
+        };
         match verdict {
+            Verdict::Fatal(failure, _) if self.server.can_lose(member) && is_late_crash(&failure) => {
+                self.flaw.get_or_insert(failure);
+            }
             Verdict::Fatal(failure, _) if self.cause.is_none() && self.server.can_lose(member) => {
                 self.loss.get_or_insert(failure.code);
                 self.host.output.say(&format!("{}; the job goes on without it", failure.message));
@@ -281,7 +289,7 @@ impl Supervisor<'_> {
             let failure = match effect {
                 Effect::Reply(member, line) => {
                     if !self.remotes.send_line(member, &line) {
-                        self.host.links.send_line(member, &line);
+                        self.host.send_line(member, &line);
                     }
                     continue;
                 }

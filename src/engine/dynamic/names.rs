@@ -27,30 +27,30 @@ impl Engine {
     pub fn publish_name(&mut self, service: &str, port: &str) -> Result<()> {
         let len = port.len();
         require!((1..=LONGEST_NAME).contains(&len), Port, "port_name has {len} characters, but must have 1 to 255");
-        let was_free = match self.directory(service)? {
-            Directory::Launcher(pmi) => pmi.publish_name(service, port)?,
+        let was_free = self.once(|engine| match engine.directory(service)? {
+            Directory::Launcher(pmi) => Ok(pmi.publish_name(service, port)?),
             Directory::Own(names) => {
-                !names.contains_key(service) && names.insert(service.into(), port.into()).is_none()
+                Ok(!names.contains_key(service) && names.insert(service.into(), port.into()).is_none())
             }
-        };
+        })?;
         require!(was_free, Service, "service_name is \"{service}\", which is already published");
         Ok(())
     }
 
     pub fn unpublish_name(&mut self, service: &str) -> Result<()> {
-        let was_published = match self.directory(service)? {
-            Directory::Launcher(pmi) => pmi.unpublish_name(service)?,
-            Directory::Own(names) => names.remove(service).is_some(),
-        };
+        let was_published = self.once(|engine| match engine.directory(service)? {
+            Directory::Launcher(pmi) => Ok(pmi.unpublish_name(service)?),
+            Directory::Own(names) => Ok(names.remove(service).is_some()),
+        })?;
         require!(was_published, Service, "service_name is \"{service}\", which is not published");
         Ok(())
     }
 
     pub fn lookup_name(&mut self, service: &str) -> Result<String> {
-        let port = match self.directory(service)? {
-            Directory::Launcher(pmi) => pmi.lookup_name(service)?,
-            Directory::Own(names) => names.get(service).cloned(),
-        };
+        let port = self.once(|engine| match engine.directory(service)? {
+            Directory::Launcher(pmi) => Ok(pmi.lookup_name(service)?),
+            Directory::Own(names) => Ok(names.get(service).cloned()),
+        })?;
         port.ok_or_else(|| error!(Name, "service_name is \"{service}\", which is not published"))
     }
 }

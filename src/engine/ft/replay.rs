@@ -2,18 +2,19 @@
 //! cannot be replayed, and the last wait of a process whose log another rank may still need.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
 use std::time::Duration;
 
 use ferrule_sys::clock;
 use ferrule_sys::lock::current_thread;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::{Engine, Result, with, world};
+use crate::{Class, Code, Engine, Error, Result, with, world};
 
 /// The thread whose readings of the clock are replayed, or 0. Those of other threads come in no fixed order.
 static TIMED_THREAD: AtomicUsize = AtomicUsize::new(0);
-static EXIT_CODE: AtomicI32 = AtomicI32::new(0);
 
 /// A coarse clock keeps the log of a program that spins on it short.
 const TICKS_PER_SECOND: f64 = 1e6;
@@ -25,21 +26,53 @@ unsafe extern "C" {
 impl Engine {
     /// Once the transports have started.
     pub(crate) fn prepare_replay(&mut self) {
-        extern "C" fn note_code(code: c_int, _: *mut c_void) {
-            EXIT_CODE.store(code, Relaxed);
-        }
         /// A forked child shares the log's mapping, and must not write to it.
         extern "C" fn leave_log_alone() {
             TIMED_THREAD.store(0, Relaxed);
         }
         if self.pml().router.is_logging() {
             TIMED_THREAD.store(current_thread(), Relaxed);
-            // SAFETY: the library is never unloaded, so the handlers stay.
-            unsafe {
-                on_exit(note_code, std::ptr::null_mut());
-                libc::pthread_atfork(None, None, Some(leave_log_alone));
-            }
+            // SAFETY: the library is never unloaded, so the handler stays.
+            unsafe { libc::pthread_atfork(None, None, Some(leave_log_alone)) };
         }
+    }
+
+    /// Makes a call whose outcome depends on the world outside. A replay gets the first outcome, and does not make it.
+    pub(crate) fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        call: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.replay_outcome().unwrap_or_else(|| {
+            let outcome = call(self);
+            self.log_outcome(&outcome);
+            outcome
+        })
+    }
+
+    fn replay_outcome<T: DeserializeOwned>(&mut self) -> Option<Result<T>> {
+        let bytes = self.main.pml.as_mut()?.router.replay_outcome()?;
+        let outcome: std::result::Result<T, (usize, String)> = postcard::from_bytes(&bytes).ok()?;
+        Some(outcome.map_err(|(class, message)| Error::with_code(Code::Class(Class::ALL[class]), message)))
+    }
+
+    fn log_outcome<T: Serialize>(&mut self, outcome: &Result<T>) {
+        let Some(pml) = self.main.pml.as_mut().filter(|pml| pml.router.is_logging()) else { return };
+        let class = |error: &Error| if let Code::Class(class) = error.code() { class } else { Class::Other };
+        let outcome = outcome.as_ref().map_err(|error| (class(error) as usize, error.message()));
+        pml.router.log_outcome(&postcard::to_stdvec(&outcome).expect("it is plain data"));
+    }
+
+    /// Whether an allocation counts as made, given whether it was. One that failed the first time fails in a replay too.
+    pub(crate) fn log_allocation(&mut self, succeeded: bool) -> bool {
+        if TIMED_THREAD.load(Relaxed) != current_thread() {
+            return succeeded;
+        }
+        let router = &mut self.pml().router;
+        let at_first = router.recorded(succeeded.into()) != 0;
+        if at_first && !succeeded {
+            router.fail("the replay cannot get memory that the rank got the first time".into());
+        }
+        at_first && succeeded
     }
 
     /// Warns, if this rank could be restarted, that it no longer can. `reason` follows the word "because".
@@ -66,6 +99,29 @@ impl Engine {
     }
 }
 
+/// [`Engine::once`] for a call that is made outside the engine.
+pub(crate) fn once(call: impl FnOnce() -> Result<()>) -> Result<()> {
+    with(Engine::replay_outcome).unwrap_or_else(|| {
+        let outcome = call();
+        with(|engine| engine.log_outcome(&outcome));
+        outcome
+    })
+}
+
+/// Runs `body`, which uses files of the library's own. The launcher guards only the program's against a replay.
+pub(crate) fn with_own_files<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let say = |own| {
+        with(|engine| match engine.main.pml.as_mut().filter(|pml| pml.router.is_logging()) {
+            Some(pml) => pml.router.runtime.use_own_files(own),
+            None => Ok(()),
+        })
+    };
+    say(true)?;
+    let outcome = body();
+    say(false)?;
+    outcome
+}
+
 /// `MPI_Wtime`.
 pub fn time() -> f64 {
     let timed = TIMED_THREAD.load(Relaxed);
@@ -80,12 +136,23 @@ pub fn time_resolution() -> f64 {
     if TIMED_THREAD.load(Relaxed) == 0 { clock::resolution() } else { 1.0 / TICKS_PER_SECOND }
 }
 
-/// Keeps an exiting process, and its log, until every rank is exiting.
-pub(crate) fn linger() {
-    const LONGEST_NAP: Duration = Duration::from_millis(20);
-    if TIMED_THREAD.load(Relaxed) == 0 {
-        return;
+/// For the library's destructor: runs `leave`, after waiting for the other ranks if one may yet need our log. That wait
+/// comes after every other destructor, so a rank that dies in one of them can still be restarted.
+pub(crate) fn linger_before(leave: fn()) {
+    extern "C" fn last(code: c_int, leave: *mut c_void) {
+        linger(code as u8);
+        // SAFETY: it is the function that was passed below.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(leave)() }
     }
+    // SAFETY: the library is never unloaded. `exit` also calls the handlers that are added while it runs.
+    if TIMED_THREAD.load(Relaxed) == 0 || unsafe { on_exit(last, leave as *mut c_void) } != 0 {
+        leave();
+    }
+}
+
+/// Keeps an exiting process, and its log, until every rank is exiting.
+fn linger(code: u8) {
+    const LONGEST_NAP: Duration = Duration::from_millis(20);
     world::flush_c_streams();
     let serve = || {
         let (moved, fault) = with(|engine| {
@@ -96,7 +163,7 @@ pub(crate) fn linger() {
     };
     serve();
     // Without the launcher there is no one to wait for.
-    let _ = with(|engine| engine.pml().router.runtime.ask_to_exit(EXIT_CODE.load(Relaxed) as u8));
+    let _ = with(|engine| engine.pml().router.runtime.ask_to_exit(code));
     let mut nap = Duration::ZERO;
     while !with(|engine| engine.pml().router.runtime.may_exit(nap)) {
         nap = if serve() { Duration::ZERO } else { (nap + Duration::from_micros(50)).min(LONGEST_NAP) };

@@ -22,6 +22,7 @@ use crate::{ANY_SOURCE, Class, PROC_NULL, Result, with};
 #[derive(Default)]
 pub(crate) struct State {
     buffers: buffered::Buffers,
+    pub(crate) partitioned_requests_made: u64,
 }
 
 /// The other end of a message, as the program names it. The rank may be [`PROC_NULL`]; in a receive, the rank and the

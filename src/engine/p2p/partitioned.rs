@@ -15,7 +15,7 @@ use ferrule_pml::{Context, Envelope, OperationId, Topic};
 use super::{Partner, Route, Transfer};
 use crate::channel::Channel;
 use crate::comm::Subcontext;
-use crate::handle::{Handle, RequestHandle};
+use crate::handle::{CommHandle, Handle, RequestHandle};
 use crate::request::{self, Persistent, Status};
 use crate::wait::{self, Owner, Waiter};
 use crate::{Buffer, Error, Result, failure, with};
@@ -124,6 +124,7 @@ struct SendRequest(Arc<Sender>);
 
 pub fn send_init(data: Partitions, dest: Partner) -> Result<RequestHandle> {
     let (route, owner) = dest.route_to(Subcontext::Partitioned)?;
+    with(|engine| engine.p2p.partitioned_requests_made += 1);
     let terms = Terms { context: mint_context(owner).0, partitions: data.partitions, part_len: data.part_len() };
     if let Some(route) = route {
         wait::in_background(owner.channel, async move {
@@ -244,6 +245,7 @@ struct ReceiveRequest(Option<Arc<Receiver>>, Owner);
 
 pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> {
     let (route, owner) = source.route_from(Subcontext::Partitioned)?;
+    with(|engine| engine.p2p.partitioned_requests_made += 1);
     let paired = Topic::Event(mint_context(owner), 0);
     let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, paired, progress: Mutex::default() }));
     if let Some(receiver) = receiver.clone() {
@@ -251,7 +253,9 @@ pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> 
             let mut terms = Terms::zeroed();
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
             let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
-            let heard = Transfer::from(owner.channel.with(|channel| channel.post(receiver.route, buffer))).await;
+            // It is no request of the program's, so it has no owner.
+            let route = Route { comm: CommHandle(0), ..receiver.route };
+            let heard = Transfer::from(owner.channel.with(|channel| channel.post(route, buffer))).await;
             owner.channel.with(|channel| {
                 lock(&receiver.progress).terms = Some(heard.map(|_| terms));
                 channel.pml().announce(receiver.paired);

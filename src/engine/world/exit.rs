@@ -64,14 +64,15 @@ static AT_EXIT: extern "C" fn() = {
         if fork::is_stray() {
             return;
         }
-        let has_finalized = LEAVER.load(Relaxed) == std::process::id();
-        if has_finalized {
-            crate::ft::replay::linger();
-            with(|engine| engine.pml().router.runtime.launcher.leave());
+        if LEAVER.load(Relaxed) == std::process::id() {
+            crate::ft::replay::linger_before(|| {
+                with(|engine| engine.pml().router.runtime.launcher.leave());
+                crate::observe::at_exit(true);
+            });
         } else {
             report_dying();
+            crate::observe::at_exit(false);
         }
-        crate::observe::at_exit(has_finalized);
     }
     leave
 };

@@ -12,10 +12,10 @@ impl Engine {
         let layout = Layout::from_size_align(size.max(1), alignment.max(CACHE_LINE)).map_err(|_| shortage())?;
         // SAFETY: the layout is not empty.
         let address = unsafe { alloc::alloc(layout) } as usize;
-        if address == 0 {
-            return Err(shortage());
+        self.world.allocations.extend((address != 0).then_some((address, layout)));
+        if !self.log_allocation(address != 0) {
+            return self.free_allocation(address).and(Err(shortage()));
         }
-        self.world.allocations.insert(address, layout);
         Ok(address)
     }
 

@@ -119,7 +119,8 @@ fn set_up_if_due(handle: CommHandle, may_set_up: bool) -> Result<Option<Box<Boar
         slot.next_attempt = slot.calls * BACKOFF;
         Ok(true)
     })?;
-    if !is_due {
+    // What passes through a board is in no message log, and the count of calls is in no checkpoint.
+    if !is_due || with(|engine| engine.pml().router.is_logging()) {
         return Ok(None);
     }
     let board = wait::block_on(set_up(&Team::next_of(handle, false)?, context))?;

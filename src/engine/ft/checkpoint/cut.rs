@@ -6,6 +6,7 @@ use ferrule_pml::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use super::{Progress, context};
+use crate::comm::Subcontext;
 use crate::{Engine, Result, wait, with, world};
 
 #[derive(Serialize, Deserialize)]
@@ -18,6 +19,17 @@ struct Cut {
     collectives: Vec<Option<[u32; 2]>>,
 }
 
+/// What shows the requests that pair up with other ranks' as they are made. A rank that made one again after its skip would
+/// find no partner.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pairings {
+    requests: usize,
+    /// The persistent collectives and the partitioned requests so far.
+    made: [u64; 2],
+    /// Something is under way, such as a partitioned request that waits for its partner.
+    unsettled: bool,
+}
+
 impl Engine {
     /// The number of the checkpoint that this life is to skip to.
     pub(super) fn checkpoint_at_cut(&mut self) -> Option<u64> {
@@ -25,32 +37,92 @@ impl Engine {
         Some(postcard::take_from_bytes::<Progress>(state).expect("we wrote it").0.number)
     }
 
-    /// Fails unless the prologue and a cut will together rebuild this rank.
-    pub(super) fn check_cut(&mut self) -> Result<()> {
-        if !self.pml().router.can_replay() {
-            return Ok(());
+    pub(super) fn pairings(&mut self) -> Pairings {
+        let comms = self.comms_by_age();
+        let persistent = |comm| self.in_channel_of(comm, |comm, channel| comm.state(channel).counts()[1]).ok();
+        let collectives = comms.into_iter().filter_map(persistent).map(u64::from).sum();
+        Pairings {
+            requests: self.main.requests.owners().count(),
+            made: [collectives, self.p2p.partitioned_requests_made],
+            unsettled: !self.main.waiting.has_no_tasks(),
         }
+    }
+
+    fn has_revoked_comm(&mut self) -> bool {
+        let contexts: Vec<_> = self.comms.table.iter().map(|(_, comm)| comm.context(Subcontext::PointToPoint)).collect();
+        contexts.into_iter().any(|context| self.is_revoked(context))
+    }
+
+    /// Why the prologue and a cut would not rebuild this rank, if they would not.
+    fn obstacle_to_cut(&mut self) -> Option<&'static str> {
+        let (then, now) = (self.checkpoints.pairings, self.pairings());
         let prologue = self.checkpoints.prologue.as_deref().unwrap_or_default();
-        require!(
-            prologue.iter().filter(|comm| self.comm(**comm).is_ok()).count() == self.comms.table.len(),
-            Comm,
-            "under --on-failure restart, a communicator made after MPIX_Checkpoint_restore must be freed first"
-        );
-        let is_idle = self.main.waiting.has_no_tasks() && !self.pml().is_expecting();
-        require!(is_idle, Request, "under --on-failure restart, no freed or partitioned request may be unfinished");
-        Ok(())
+        if prologue.iter().filter(|comm| self.comm(**comm).is_ok()).count() < self.comms.table.len() {
+            Some("a communicator made after MPIX_Checkpoint_restore was not freed before a save")
+        } else if then.unsettled || now.requests > then.requests && now.made != then.made {
+            Some("a partitioned request or persistent collective was made after MPIX_Checkpoint_restore")
+        } else if now.unsettled || self.pml().is_expecting() {
+            Some("a freed or partitioned request was unfinished at a save")
+        } else if self.ulfm.has_agreed() || self.has_revoked_comm() {
+            Some("a checkpoint does not hold the agreements and revocations that it has taken part in")
+        } else {
+            None
+        }
     }
 
     /// Once the messages in flight have been taken. The sender of one that is left would never come to rest.
     pub(super) fn check_nothing_stranded(&mut self) -> Result<()> {
-        let is_stranded = self.pml().router.can_replay() && self.pml().holds_offer_outside(context());
+        let is_stranded = self.pml().router.is_logging() && self.pml().holds_offer_outside(context());
         require!(!is_stranded, Comm, "a message is in flight on a communicator that has been freed");
         Ok(())
     }
 }
 
+/// Writes out what C and gfortran hold for the program's streams and files.
+pub(super) fn flush_streams() {
+    world::flush_c_streams();
+    // SAFETY: the symbol is gfortran's `FLUSH`, for which a null unit means all of them.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());
+        if let Some(flush) = std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn(*const i32)>>(found) {
+            flush(std::ptr::null());
+        }
+    }
+}
+
+/// The bytes of standard input that C's `stdin` has read ahead.
+fn unread_input() -> usize {
+    /// How glibc's `FILE` begins. Its `getc_unlocked` is compiled into programs, so this cannot change.
+    #[repr(C)]
+    struct Stream {
+        flags: libc::c_int,
+        read_at: usize,
+        read_end: usize,
+    }
+    unsafe extern "C" {
+        static stdin: *const Stream;
+    }
+    // SAFETY: `stdin` points to a stream, even once that is closed.
+    unsafe { stdin.as_ref() }.map_or(0, |stream| stream.read_end.saturating_sub(stream.read_at))
+}
+
+/// Has the launcher note how the prologue has left the streams and files.
+pub(super) fn end_prologue() -> Result<()> {
+    if with(|engine| engine.pml().router.is_logging()) {
+        flush_streams();
+        with(|engine| engine.pml().router.runtime.mark_checkpoint(0, unread_input()))?;
+    }
+    Ok(())
+}
+
 pub(super) fn make() -> Result<()> {
-    if !with(|engine| engine.pml().router.can_replay()) {
+    let can_replay = with(|engine| {
+        if let Some(reason) = engine.pml().router.can_replay().then(|| engine.obstacle_to_cut()).flatten() {
+            engine.forgo_replay(reason);
+        }
+        engine.pml().router.can_replay()
+    });
+    if !can_replay {
         return Ok(());
     }
     wait::until(|engine| {
@@ -65,14 +137,14 @@ pub(super) fn make() -> Result<()> {
         let (progress, next_context) = (engine.checkpoints.progress, engine.comms.contexts.last);
         let state = postcard::to_stdvec(&Cut { progress, pml, next_context, collectives }).expect("it is plain data");
         let router = &mut engine.pml().router;
-        Some(router.runtime.mark_output(progress.committed).map(|()| router.cut(&state)))
+        Some(router.runtime.mark_checkpoint(progress.committed, unread_input()).map(|()| router.cut(&state)))
     })?;
     Ok(())
 }
 
 /// Takes a restarted rank from the end of its prologue to its last cut.
 pub(super) fn skip_to() -> Result<()> {
-    world::flush_c_streams();
+    flush_streams();
     with(|engine| {
         let state = engine.pml().router.state_at_cut().expect("the caller has looked");
         let Cut { progress, pml, next_context, collectives } = postcard::from_bytes(state).expect("we wrote it");
@@ -85,7 +157,8 @@ pub(super) fn skip_to() -> Result<()> {
         engine.forget_buffered_sends();
         engine.pml().go_on_from(pml);
         crate::request::restart_searches();
+        engine.pml().router.runtime.skip_to_checkpoint(progress.committed)?;
         engine.pml().router.skip_to_cut();
-        Ok(engine.pml().router.runtime.skip_output(progress.committed)?)
+        Ok(())
     })
 }

@@ -42,10 +42,16 @@ fn flush() -> Result<()> {
     }))
 }
 
+/// Collective. Lets the partitioned requests that both sides have made find each other. The ranks must meet once more
+/// before the next flush.
+pub(super) fn settle() -> Result<()> {
+    flush().map(|()| wait::poll())
+}
+
 /// Collective. Takes every message that the program has not received, with its communicator. The ranks must meet once
 /// more before any of them sends again.
 pub(super) fn take_all() -> Result<Vec<(CommHandle, Envelope, Vec<u8>)>> {
-    flush()?;
+    settle()?;
     let mut messages = Vec::new();
     for comm in with(|engine| engine.comms_by_age()) {
         let context = with(|engine| engine.comm(comm).map(|comm| comm.context(Subcontext::PointToPoint)))?;

@@ -7,6 +7,7 @@ mod cut;
 mod folder;
 mod format;
 mod in_flight;
+mod lock;
 mod restore;
 mod save;
 
@@ -44,6 +45,12 @@ pub(crate) struct State {
     /// The communicators that existed at `restore`, oldest first. `None` until then.
     prologue: Option<Vec<CommHandle>>,
     progress: Progress,
+    /// The job and the number of the checkpoint that this job has gone on from.
+    source: Option<(u64, u64)>,
+    /// Held from the first save on.
+    lock: Option<lock::Lock>,
+    /// As at the end of the prologue.
+    pairings: cut::Pairings,
 }
 
 /// What a rank that skips to its last checkpoint must know of them.

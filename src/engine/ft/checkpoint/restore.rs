@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::folder::{Folder, Stored};
 use super::format::{Contents, Identity};
 use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save};
+use crate::ft::replay::with_own_files;
 use crate::handle::CommHandle;
 use crate::{Engine, Result, with, world};
 
@@ -22,8 +23,12 @@ impl Engine {
 
     fn checkpoint_to_start_from(&mut self, ranks: u64) -> Result<Option<(Folder, Identity)>> {
         let Some(folder) = folder_in(&RESTART_DIR) else { return Ok(None) };
-        require!(folder.0.is_dir(), NoSuchFile, "there is no folder {:?} to restart from", folder.0);
-        let found = folder.committed()?.unwrap_or(Identity { job: 0, number: 0, ranks });
+        // By the time of a replay, this job may have committed a later one.
+        let found = self.once(|_| {
+            require!(folder.0.is_dir(), NoSuchFile, "there is no folder {:?} to restart from", folder.0);
+            folder.committed()
+        })?;
+        let Some(found) = found else { return Ok(None) };
         require!(
             found.ranks == ranks,
             Arg,
@@ -31,9 +36,8 @@ impl Engine {
             folder.0,
             found.ranks
         );
-        // By the time of a replay, this job may have committed a later one.
-        let [job, number] = [found.job, found.number].map(|value| self.pml().router.recorded(value));
-        Ok((number > 0).then_some((folder, Identity { job, number, ranks })))
+        self.checkpoints.source = Some((found.job, found.number));
+        Ok(Some((folder, found)))
     }
 
     /// Someone who forgets `--restart` must not lose a checkpoint by it.
@@ -77,18 +81,18 @@ impl Engine {
     fn check_restoring(&mut self) -> Result<Option<(Stored, u64)>> {
         require!(self.checkpoints.prologue.is_none(), Other, "MPIX_Checkpoint_restore has been called already");
         self.require_rest()?;
-        self.require_free_folder()?;
+        self.once(Self::require_free_folder)?;
         self.open_stored()
     }
 }
 
 /// The bytes that `restore` would bring for `name`, if any.
 pub fn stored_size(name: &str) -> Result<Option<usize>> {
-    let stored = with(|engine| {
-        engine.require_session()?;
+    with(|engine| {
         require!(engine.checkpoints.prologue.is_none(), Other, "MPIX_Checkpoint_restore has been called already");
-        engine.open_stored()
+        engine.require_session()
     })?;
+    let stored = with_own_files(|| with(Engine::open_stored))?;
     let Some((stored, _)) = stored else { return Ok(None) };
     let contents = stored.contents()?;
     Ok(contents.regions.iter().find(|(stored, _)| *stored == name.as_bytes()).map(|(_, data)| data.len()))
@@ -96,9 +100,17 @@ pub fn stored_size(name: &str) -> Result<Option<usize>> {
 
 /// Collective over the job. Says whether there was a checkpoint.
 pub fn restore() -> Result<bool> {
+    with(|engine| engine.require_session())?;
+    with_own_files(restore_or_skip)
+}
+
+fn restore_or_skip() -> Result<bool> {
+    // This is part of the prologue, so a rank that skips to its checkpoint replays it.
+    let settled = in_flight::settle();
     let (opened, skips) = with(|engine| {
-        engine.require_session().map(|()| (engine.check_restoring(), engine.checkpoint_at_cut().is_some()))
-    })?;
+        engine.checkpoints.pairings = engine.pairings();
+        (settled.and_then(|()| engine.check_restoring()), engine.checkpoint_at_cut().is_some())
+    });
     let stored = opened.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let number = stored.as_ref().ok().copied().flatten().map_or(0, |(_, number)| *number);
     let contents = stored.and_then(|stored| stored.map(|(stored, _)| stored.contents()).transpose());
@@ -121,6 +133,7 @@ pub fn restore() -> Result<bool> {
             (number, engine.pml().router.bookmark());
         engine.pml().me().0 == 0
     });
+    cut::end_prologue()?;
     let Some((places, contents)) = checked else {
         if let Some(folder) = folder_in(&RESTART_DIR).filter(|_| is_first) {
             world::warn(&format!("warning: {:?} holds no checkpoint, so the job starts from its beginning", folder.0));

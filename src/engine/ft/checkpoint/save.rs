@@ -1,24 +1,52 @@
 //! Taking a checkpoint. Every step ends alike on all ranks, and a failed one leaves the last checkpoint as it was.
 
+use ferrule_rte::Job;
+
 use super::format::{self, Identity, InFlight};
-use super::{agree_on, cut, folder_to_save_in, in_flight};
-use crate::{Engine, Result, with, world};
+use super::lock::Lock;
+use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight};
+use crate::ft::replay::{once, with_own_files};
+use crate::{Engine, Result, with};
 
 impl Engine {
     fn check_saving(&mut self) -> Result<()> {
         require!(self.checkpoints.prologue.is_some(), Other, "MPIX_Checkpoint_restore must be called first");
         require!(folder_to_save_in().is_some(), Other, "there is no folder for checkpoints; use --checkpoint-dir");
-        self.require_rest().and_then(|()| self.check_cut())
+        self.require_rest().and_then(|()| self.once(Self::claim_folder))
+    }
+
+    /// Fails unless this job may replace what the folder holds. Two ranks hold the lock, so that it outlasts the restart of
+    /// either.
+    fn claim_folder(&mut self) -> Result<()> {
+        let Job { id, rank, size, .. } = self.pml().router.runtime.job;
+        let Some(folder) = folder_to_save_in().filter(|_| rank == 0 || rank == size - 1) else { return Ok(()) };
+        let lock = self.checkpoints.lock.take().map_or_else(|| Lock::take(&folder, id), Ok)?;
+        let is_source = |found: Identity| {
+            self.checkpoints.source == Some((found.job, found.number))
+                && folder_in(&RESTART_DIR).is_some_and(|source| source.is_same_as(&folder))
+        };
+        require!(
+            folder.committed()?.is_none_or(|found| found.job == id || is_source(found)),
+            FileExists,
+            "another job has saved a checkpoint in {:?} since this one started; choose another folder",
+            folder.0
+        );
+        self.checkpoints.lock = Some(lock);
+        Ok(())
     }
 }
 
 /// Collective over the job.
 pub fn save() -> Result<()> {
     with(|engine| engine.require_session())?;
+    with_own_files(save_and_cut)
+}
+
+fn save_and_cut() -> Result<()> {
     let (checked, number) = with(|engine| (engine.check_saving(), engine.checkpoints.progress.number + 1));
     agree_on(checked, number)?;
     let folder = folder_to_save_in().expect("it has been checked");
-    world::flush_c_streams();
+    cut::flush_streams();
 
     let (whose, flushed) = with(|engine| {
         // A failed attempt uses up its number, so that files of two attempts never mix.
@@ -41,10 +69,10 @@ pub fn save() -> Result<()> {
             let regions: Vec<_> = engine.checkpoints.regions.clone().into_iter().collect();
             checked.and(stored.collect::<Result<Vec<_>>>()).map(|stored| (regions, stored))
         })?;
-        folder.write(whose, |file| format::write_rank(file, whose, &regions, &messages))
+        once(|| folder.write(whose, |file| format::write_rank(file, whose, &regions, &messages)))
     });
     agree_on(written, number).inspect_err(|_| folder.withdraw(whose))?;
-    agree_on(if whose.1 == 0 { folder.commit(whose.0) } else { Ok(()) }, number)?;
+    agree_on(if whose.1 == 0 { once(|| folder.commit(whose.0)) } else { Ok(()) }, number)?;
 
     with(|engine| {
         let progress = &mut engine.checkpoints.progress;

@@ -33,6 +33,12 @@ pub(crate) struct State {
     agreements: agree::Agreements,
 }
 
+impl State {
+    pub(crate) fn has_agreed(&self) -> bool {
+        !self.agreements.is_empty()
+    }
+}
+
 /// Says that this process is through its start, so that its death need not end the job.
 pub(crate) fn become_expendable() -> Result<()> {
     Ok(with(|engine| engine.pml().router.runtime.become_expendable())?)
