@@ -1,6 +1,7 @@
 """`--on-failure restart` under prebuilt programs and across hosts. The C suite has the rest."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,7 @@ def test_lammps_prints_the_same_after_a_kill(victim, ours, tmp_path):
     assert RESTARTED.findall(outcome.stderr) == [victim], outcome
     assert len(expected) == 13
     assert THERMO.findall(outcome.stdout) == expected, outcome
+    assert THERMO.findall((tmp_path / "log.lammps").read_text()) == expected
 
 
 @pytest.mark.parametrize("steps_between_checkpoints", ["0", "7"])
@@ -57,3 +59,80 @@ def test_ranks_restart_on_other_hosts(steps_between_checkpoints, ours, tmp_path)
     outcome = run_with("0:1:60000 3:1:60000 3:2:20000 1:1:120000", *RESTART)
     assert sorted(RESTARTED.findall(outcome.stderr)) == ["0", "1", "3", "3"], outcome
     assert sorted(outcome.stdout.splitlines()) == sorted(expected.stdout.splitlines())
+
+
+# Each appends the numbers to 6 to the file `result`, and is killed once after 4.
+APPENDERS = {
+    "append.f90": """
+program append
+  include 'mpif.h'
+  call MPI_Init(ierror)
+  open(10, file='result', position='append')
+  do i = 1, 6
+    write(10, '(I0)') i
+    flush(10)
+    call MPI_Barrier(MPI_COMM_WORLD, ierror)
+    if (i == 4) call execute_command_line('mkdir killed 2>/dev/null && kill -9 0; true')
+  end do
+  call MPI_Finalize(ierror)
+end program
+""",
+    "append.cpp": """
+#include <csignal>
+#include <fstream>
+#include <mpi.h>
+#include <sys/stat.h>
+int main() {
+    MPI_Init(nullptr, nullptr);
+    std::ofstream result("result", std::ios::app);
+    for (int i = 1; i <= 6; i++) {
+        result << i << std::endl;
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (i == 4 && mkdir("killed", 0700) == 0) std::raise(SIGKILL);
+    }
+    return MPI_Finalize();
+}
+""",
+    "append.py": """
+import ctypes, os, sys
+mpi = ctypes.CDLL(sys.argv[1])
+mpi.MPI_Init(None, None)
+for i in range(1, 7):
+    with open("result", "a") as result:
+        print(i, file=result)
+    if i == 4 and not os.path.exists("killed"):
+        os.mkdir("killed")
+        os.kill(os.getpid(), 9)
+mpi.MPI_Finalize()
+""",
+}
+
+
+@pytest.mark.parametrize("source", APPENDERS)
+def test_nothing_is_appended_twice_in_any_language(source, ours, tmp_path):
+    (tmp_path / source).write_text(APPENDERS[source])
+    (tmp_path / "result").write_text("old\n")
+    tools = Path(ours.launcher[0]).parent
+    command = [sys.executable, source, tools.parent / "lib/libmpi_abi.so"]
+    if compiler := {"append.f90": "mpifort", "append.cpp": "mpicxx"}.get(source):
+        succeed([tools / compiler, source, "-o", "append"], cwd=tmp_path)
+        command = ["./append"]
+    outcome = succeed([*ours.launcher, "-n", "1", *RESTART, *command], cwd=tmp_path)
+    assert RESTARTED.findall(outcome.stderr) == ["0"], outcome
+    assert (tmp_path / "result").read_text().split() == ["old", *"123456"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "last"), [("header,appends,prints", 0, 10), ("shares,prints", 1, 5)]
+)
+def test_files_and_lines_are_guarded_on_other_hosts(words, status, last, ours, tmp_path):
+    stepper = tmp_path / "stepper"
+    succeed(ours.compile_command(stepper, CHECKOUT / "c-tests/runner/programs/stepper.c"))
+    hosts = [HERE / "isolate", HERE / "with-hosts", "2", *ours.launcher]
+    hosts += ["-launcher-exec", HERE / "with-hosts", "-hosts", "host1:1,host2:2"]
+    outcome = run([*hosts, *RESTART, stepper, f"cache,{words}", "0", "5"], 120, cwd=tmp_path)
+    assert outcome.status == status, outcome
+    assert ("which rank 2 also uses" in outcome.stderr) == bool(status), outcome
+    steps = [str(step) for step in range(1, last + 1)]
+    assert (tmp_path / "result").read_text().split()[: last + 1] == ["0", *steps]
+    assert re.findall(r"step (\d+)", outcome.stdout) == steps, outcome
