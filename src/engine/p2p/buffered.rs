@@ -140,7 +140,7 @@ impl Engine {
             Space::Automatic => {
                 let reserved = automatic.try_reserve_exact(data.len());
                 reserved
-                    .inspect_err(|_| pml.router.forgo_replay("it has had no memory for a buffered send"))
+                    .inspect_err(|_| main.pml().router.forgo_replay("it has had no memory for a buffered send"))
                     .map_err(|_| error!(NoMem, "no memory to buffer a message of {} bytes", data.len()))?;
                 automatic.as_mut_ptr()
             }

@@ -49,7 +49,8 @@ impl Engine {
     }
 
     fn has_revoked_comm(&mut self) -> bool {
-        let contexts: Vec<_> = self.comms.table.iter().map(|(_, comm)| comm.context(Subcontext::PointToPoint)).collect();
+        let contexts: Vec<_> =
+            self.comms.table.iter().map(|(_, comm)| comm.context(Subcontext::PointToPoint)).collect();
         contexts.into_iter().any(|context| self.is_revoked(context))
     }
 
