@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
-use crate::state::Main;
+use crate::handle::CommHandle;
+use crate::state::{Main, with_unless_stuck};
 use crate::{codes, coll, comm, diagnosis, dynamic, ft, group, info, io, object, observe, osc, p2p, tool, types};
-use crate::{wait, with, world};
+use crate::{process, wait, with};
 
 #[derive(Default)]
 pub struct Engine {
@@ -17,7 +18,7 @@ pub struct Engine {
     pub(crate) infos: info::Infos,
     pub(crate) objects: object::Objects,
     pub(crate) codes: codes::Codes,
-    pub(crate) world: world::State,
+    pub(crate) process: process::State,
 
     pub(crate) coll: coll::State,
 
@@ -40,6 +41,10 @@ pub(crate) fn comm_closed(state: &mut PerComm) {
     state.drop_board();
 }
 
+pub(crate) fn comm_will_be_freed(engine: &mut Engine, comm: CommHandle) {
+    engine.stay_connected(comm);
+}
+
 /// The launcher or another engine has said something, or a dead peer's last frames are awaited.
 pub(crate) fn events_pending() {
     with(Engine::handle_events);
@@ -49,6 +54,18 @@ pub(crate) fn events_pending() {
 #[inline(always)]
 pub(crate) fn journal_grew() {
     tool::deliver_events();
+}
+
+/// Whether the journals have a reader besides `MPI_T`.
+pub(crate) fn has_observer(engine: &Engine) -> bool {
+    engine.observer.is_some()
+}
+
+/// `MPI_T` has taken a record from a journal.
+pub(crate) fn record_taken(engine: &mut Engine, record: &ferrule_pml::Record) {
+    if let Some(observer) = &mut engine.observer {
+        observer.absorb(record, &engine.main.pml().router.runtime);
+    }
 }
 
 /// Whether each call must take the general way, to be described to a tool.
@@ -81,6 +98,14 @@ pub(crate) type LongWait = Option<Box<diagnosis::Vigil>>;
 pub(crate) fn wait_grew_long(report: &mut LongWait, subject: wait::Subject) -> bool {
     *report = report.take().or_else(|| diagnosis::Vigil::begin(subject).map(Box::new));
     report.as_deref().is_some_and(diagnosis::Vigil::tend)
+}
+
+/// The job is about to be ended. This may run in a signal handler.
+pub(crate) fn aborting() {
+    if observe::has_started() {
+        with_unless_stuck(observe::flush);
+    }
+    diagnosis::report_dying();
 }
 
 /// So many tests in a row have found nothing.

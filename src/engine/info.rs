@@ -4,7 +4,7 @@ use ferrule_sys::table::Table;
 
 use crate::handle::{Handle, InfoHandle, Kind};
 use crate::ordered_map::OrderedMap;
-use crate::{Engine, Result, world};
+use crate::{Engine, Result, process};
 
 #[derive(Clone, Debug, Default)]
 pub struct Info(OrderedMap<String, String>);
@@ -66,13 +66,13 @@ impl Engine {
         if handle != InfoHandle::ENV {
             return self.infos.table.get_mut(handle.0).ok_or_else(|| handle.invalid());
         }
-        let environment = self.infos.environment.take().unwrap_or_else(|| world::describe_environment(self));
+        let environment = self.infos.environment.take().unwrap_or_else(|| process::describe_environment(self));
         Ok(self.infos.environment.insert(environment))
     }
 
     /// The same each time, whatever has become known since the first.
     pub fn environment_description(&mut self) -> Info {
-        let description = self.infos.first_description.take().unwrap_or_else(|| world::describe_environment(self));
+        let description = self.infos.first_description.take().unwrap_or_else(|| process::describe_environment(self));
         self.infos.first_description.insert(description).clone()
     }
 

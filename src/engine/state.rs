@@ -124,4 +124,19 @@ impl Engine {
     pub(crate) fn pml(&mut self) -> &mut Pml {
         self.main.pml()
     }
+
+    /// Gives up all its memory for the caller to drop, at exit: Valgrind takes a live hash table for a possible leak.
+    /// Does nothing if the program has left work unfinished, since dropping that would wait for it.
+    pub(crate) fn retire(&mut self) -> Option<impl Sized + use<>> {
+        let has_no_tasks = self.main.map_all(|channel| channel.waiting.has_no_tasks()).all(|has_none| has_none);
+        has_no_tasks.then(|| {
+            let channels: Vec<_> =
+                self.main.map_all(|channel| std::mem::replace(channel, Channel::new(channel.id))).collect();
+            ChannelSet::close_all();
+            let old = std::mem::take(self);
+            self.process.phase = old.process.phase;
+            self.objects.forget_all();
+            (channels, old)
+        })
+    }
 }

@@ -13,9 +13,9 @@ pub mod shortcut;
 
 pub use abi::{Abi, CStatus};
 pub use constants::Constants;
-pub use ferrule_engine::comm::hardware::Resource;
+pub use ferrule_engine::constructors::hardware::Resource;
 pub use ferrule_engine::handle::Kind;
 pub use ferrule_engine::name_calls;
-pub use ferrule_engine::world::abort;
+pub use ferrule_engine::process::abort;
 pub use ferrule_engine::{Error, Result, error};
 pub use raise::{object_at, object_in, raise, tool_code, unsupported};

@@ -17,7 +17,7 @@ use crate::{Buffer, Engine, Error, Result, failure, with};
 /// Checks a communicator for a collective call, which may need no message and so would never meet a revocation.
 #[inline]
 pub(super) fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
-    crate::world::fork::require_own(comm)?;
+    crate::process::fork::require_own(comm)?;
     channel.require_unrevoked(comm)
 }
 
@@ -143,7 +143,7 @@ impl Team {
     #[cold]
     fn on_unreachable(&self, error: &Error) {
         if (self.size() > 1 || self.local.is_some()) && Policy::current() == Policy::Abort {
-            crate::world::abort(1, &format!("a collective operation cannot go on: {}", error.message()));
+            crate::process::abort(1, &format!("a collective operation cannot go on: {}", error.message()));
         }
     }
 

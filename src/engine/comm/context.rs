@@ -87,7 +87,7 @@ impl Engine {
     pub(crate) fn mint_context(&mut self) -> Context {
         let last = &mut self.comms.contexts.last;
         *last = last.wrapping_add(SUBCONTEXTS);
-        Context(*last % MINTED | MINTED)
+        Context((*last % MINTED) | MINTED)
     }
 
     /// The same for a communicator of some of `members`, in the channel that has the fewest.
@@ -104,6 +104,6 @@ impl Engine {
     /// A context of the main channel on which processes that share no communicator can meet, because each computes it from
     /// the same `key`. It lies apart from minted and predefined ones.
     pub(crate) fn meeting_context(key: &impl std::hash::Hash) -> Context {
-        Context((ferrule_sys::host::digest(key) % MEETING | MEETING) & !(SUBCONTEXTS - 1))
+        Context(((ferrule_sys::host::digest(key) % MEETING) | MEETING) & !(SUBCONTEXTS - 1))
     }
 }

@@ -1,13 +1,7 @@
 //! Communicators: their table, which any thread can read with no lock.
 
 mod context;
-pub mod create;
-pub mod hardware;
 pub mod hints;
-pub mod inter;
-pub(crate) mod parties;
-pub(crate) mod roster;
-pub mod split;
 pub mod topology;
 
 use std::cell::UnsafeCell;
@@ -27,8 +21,8 @@ use crate::group::{Comparison, Group, Peer};
 use crate::handle::{CommHandle, Handle, Kind, SessionHandle};
 use crate::info::Info;
 use crate::object::errhandler::Handler;
+use crate::process::Phase;
 use crate::wait::Owner;
-use crate::world::Phase;
 use crate::{Engine, Error, Result, hooks, with};
 
 static DIRECTORY: Directory<Comm> = Directory::new();
@@ -94,7 +88,7 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn context(&self, subcontext: Subcontext) -> Context {
-        Context(self.context.0 & !(SUBCONTEXTS - 1) | subcontext as u64)
+        Context((self.context.0 & !(SUBCONTEXTS - 1)) | subcontext as u64)
     }
 
     #[inline(always)]
@@ -140,6 +134,11 @@ impl Comm {
     /// Returns how many failures are acknowledged now.
     pub(crate) fn acknowledge(&self, count: usize) -> usize {
         self.acknowledged.fetch_max(count, Relaxed).max(count)
+    }
+
+    /// For a communicator that has not been used.
+    pub(crate) fn set_context(&mut self, context: Context) {
+        self.context = context;
     }
 
     /// Gives a communicator that has not been used other members, as [`Comm::new`] takes them.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ferrule_protocol::diagnosis::{Evidence, OnDeadlock, Phrase, Question, WARN_TIME};
 
-use crate::{Engine, with, world};
+use crate::{Engine, process, with};
 
 /// The time before each question.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -55,8 +55,8 @@ pub(super) fn judge(evidence: &Evidence) {
     }
     report.extend(evidence.held.iter().map(|message| format!("\n  it holds {}", words(message))));
     if evidence.doubt.is_none() && OnDeadlock::current() == OnDeadlock::Abort {
-        world::abort(1, &report);
+        process::abort(1, &report);
     }
     with(|engine| engine.diagnosis.alone.has_warned = true);
-    world::warn(&report);
+    process::warn(&report);
 }

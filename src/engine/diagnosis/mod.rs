@@ -98,7 +98,7 @@ fn answer_if_ready() {
     let Some((question, evidence)) = ready else { return };
     // Without a doubt there is no other thread, which might hold a stream's lock for ever.
     if question.may_be_last && evidence.doubt.is_none() {
-        crate::world::flush_c_streams();
+        crate::process::flush_c_streams();
     }
     if with(|engine| engine.watcher().is_some()) {
         with(|engine| engine.notify(&Notice::Answer(question.number, evidence)));
@@ -109,6 +109,9 @@ fn answer_if_ready() {
 
 /// Tells the launcher where this thread is, as the process is about to end badly.
 pub(crate) fn report_dying() {
+    if !crate::process::fork::is_owner() {
+        return;
+    }
     let mut is_heard = false;
     with_unless_stuck(|engine| is_heard = engine.watcher().is_some());
     if is_heard {

@@ -16,8 +16,6 @@ use crate::handle::{CommHandle, Handle, SessionHandle};
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// Until this is set, no communicator can hold a process of another job.
-    pub(crate) has_met_strangers: bool,
     freed: parting::Circles,
     parent: Option<CommHandle>,
     /// The ports that the program has opened, by name.

@@ -8,7 +8,7 @@ use std::pin::pin;
 use ferrule_rte::ProcessName;
 
 use crate::coll::{self, Team};
-use crate::comm::create;
+use crate::constructors::create;
 use crate::handle::{CommHandle, SessionHandle};
 use crate::{Engine, Result, wait, with};
 
@@ -29,7 +29,9 @@ impl Engine {
     #[inline]
     pub(crate) fn stay_connected(&mut self, handle: CommHandle) {
         self.dynamic.parent.take_if(|parent| *parent == handle);
-        if self.dynamic.has_met_strangers
+        let runtime = &self.pml().router.runtime;
+        // Until this holds, no communicator can have a process of another job.
+        if runtime.processes.count() > runtime.job.size
             && let (Ok(session), Ok(circle)) = (self.comm(handle).map(|comm| comm.session), self.circle(handle))
             && circle.first().map(|name| name.job) != circle.last().map(|name| name.job)
         {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::connect::{self, Patience};
 use super::port::Port;
 use crate::coll::share;
-use crate::comm::inter;
+use crate::constructors::inter;
 use crate::handle::{CommHandle, Handle};
 use crate::info::Info;
 use crate::{Class, Engine, Result, wait, with};

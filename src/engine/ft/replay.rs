@@ -11,7 +11,7 @@ use ferrule_sys::lock::current_thread;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Class, Code, Engine, Error, Result, with, world};
+use crate::{Class, Code, Engine, Error, Result, process, with};
 
 /// The thread whose readings of the clock are replayed, or 0. Those of other threads come in no fixed order.
 static TIMED_THREAD: AtomicUsize = AtomicUsize::new(0);
@@ -75,27 +75,11 @@ impl Engine {
         at_first && succeeded
     }
 
-    /// Warns, if this rank could be restarted, that it no longer can. `reason` follows the word "because".
-    pub(crate) fn forgo_replay(&mut self, reason: &str) {
-        self.main.pml.iter_mut().for_each(|pml| pml.router.forgo_replay(reason));
-    }
-
     #[cold]
     pub(crate) fn note_second_thread(&mut self) {
-        if self.thread_level().is_ok_and(|level| level == world::ThreadLevel::Multiple) {
+        if self.thread_level().is_ok_and(|level| level == process::ThreadLevel::Multiple) {
             self.forgo_replay("several of its threads call MPI under MPI_THREAD_MULTIPLE");
         }
-    }
-
-    /// Fails if ranks may be restarted, since another job would not understand that.
-    pub(crate) fn require_no_replay(&self) -> Result<()> {
-        let is_logging = self.main.pml.as_ref().is_some_and(|pml| pml.router.is_logging());
-        require!(
-            !is_logging,
-            UnsupportedOperation,
-            "a job under --on-failure restart cannot spawn or meet another job"
-        );
-        Ok(())
     }
 }
 
@@ -153,13 +137,13 @@ pub(crate) fn linger_before(leave: fn()) {
 /// Keeps an exiting process, and its log, until every rank is exiting.
 fn linger(code: u8) {
     const LONGEST_NAP: Duration = Duration::from_millis(20);
-    world::flush_c_streams();
+    process::flush_c_streams();
     let serve = || {
         let (moved, fault) = with(|engine| {
             let router = &mut engine.pml().router;
             (router.serve_at_exit(), router.fault().map(str::to_owned))
         });
-        fault.map_or(moved, |fault| world::abort(1, &fault))
+        fault.map_or(moved, |fault| process::abort(1, &fault))
     };
     serve();
     // Without the launcher there is no one to wait for.

@@ -147,7 +147,7 @@ impl Engine {
         let presets = if is_for_windows {
             &mut self.object(object)?.attributes.presets
         } else {
-            self.world.presets.as_mut_slice()
+            self.process.presets.as_mut_slice()
         };
         Ok(presets.iter_mut().find(|(other, ..)| *other == key).map(|(_, preset, cell)| (*preset, cell)))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferrule_sys::tunable;
 
 use crate::handle::{CommHandle, ErrhandlerHandle, FileHandle, Handle, Kind};
-use crate::{Code, Engine, Error, Result, with, world};
+use crate::{Code, Engine, Error, Result, process, with};
 
 tunable!(
     INITIAL,
@@ -39,7 +39,7 @@ impl std::fmt::Debug for Handler {
 
 impl Handler {
     pub fn initial() -> Self {
-        world::read_environment();
+        process::read_environment();
         [Handler::Fatal, Handler::Abort, Handler::Return][INITIAL.get() as usize].clone()
     }
 
@@ -127,7 +127,7 @@ pub fn raise(error: &Error, call: &str, object: u32, status: i32) -> Option<Code
     let left = match error.handler() {
         Some(Handler::User(_, user)) => (user.function)(user.kind.null(), error.code()),
         chosen => match chosen.unwrap_or(&handler) {
-            Handler::Fatal | Handler::Abort => world::abort(status, &message),
+            Handler::Fatal | Handler::Abort => process::abort(status, &message),
             Handler::Return => Some(error.code()),
             Handler::User(_, user) => (user.function)(object, error.code()),
         },

@@ -14,7 +14,7 @@ use super::work::{Call, Effect, Items, Outcome, Transfer, Work};
 use super::{Observer, collectives};
 use crate::comm::Subcontext;
 use crate::handle::{CommHandle, Kind};
-use crate::world::ThreadLevel;
+use crate::process::ThreadLevel;
 use crate::{Engine, with};
 
 /// A call's work. It copies what it needs of the communicator, which may be freed before the work ends.

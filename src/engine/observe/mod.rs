@@ -24,7 +24,7 @@ use self::call::{ActiveCall, Plan, Started};
 pub use self::call::{CallGuard, enter};
 pub use self::work::{Call, Collective, Effect, Items, Outcome, Polling, Transfer, Work};
 use crate::state::with_unless_stuck;
-use crate::{Engine, with, world};
+use crate::{Engine, process, with};
 
 /// A rank that is killed loses at most about this many nanoseconds of events.
 const FLUSH_INTERVAL: u64 = 100_000_000;
@@ -133,7 +133,9 @@ impl Engine {
         if modes.need_launcher() && !runtime.job.own_launcher {
             // A lone process is often one that a rank has run, and it has inherited the variables.
             if runtime.job.rank == 0 && runtime.job.size > 1 {
-                world::warn("mpi_check, mpi_profile and mpi_trace do nothing unless Ferrule's mpiexec starts the job");
+                process::warn(
+                    "mpi_check, mpi_profile and mpi_trace do nothing unless Ferrule's mpiexec starts the job",
+                );
             }
             modes = Modes { memcheck, ..Modes::default() };
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::event::{DroppedFunction, EventFunction, FreeFunction, Instance};
 use super::{Item, State, ToolHandle};
-use crate::{Engine, with};
+use crate::{Engine, hooks, with};
 
 /// Events pile up while a callback itself communicates or dawdles. Past this many they are dropped.
 const MOST_WAITING: usize = 1 << 16;
@@ -35,24 +35,27 @@ impl Engine {
     /// Keeps the journal open exactly while a counter is started, an event has a callback, or calls are observed.
     pub(crate) fn refresh_journal(&mut self) {
         self.absorb_records();
-        let open = self.tool.counting > 0 || self.observer.is_some() || !self.tool.listeners.is_empty();
+        let open = self.tool.counting > 0 || hooks::has_observer(self) || !self.tool.listeners.is_empty();
         LISTENING.store(open, Relaxed);
         self.main.each_pml(|pml| pml.keep_journal(open));
     }
 
     pub(crate) fn absorb_records(&mut self) {
-        let tool = &mut self.tool;
+        let mut records = Vec::new();
         self.main.each_pml(|pml| {
             for record in pml.take_records() {
-                self.observer.iter_mut().for_each(|observer| observer.absorb(&record, &pml.router.runtime));
-                tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
-                let context = record.envelope.context;
-                let keys = tool.listeners.range((context, 0)..=(context, u32::MAX)).map(|(_, key)| *key);
-                for key in keys.collect::<SmallVec<[_; 16]>>() {
-                    tool.raise(ToolHandle(key), &record);
-                }
+                self.tool.totals.count(record.event, record.len, || pml.router.transport(record.peer));
+                records.push(record);
             }
         });
+        for record in records {
+            hooks::record_taken(self, &record);
+            let (tool, context) = (&mut self.tool, record.envelope.context);
+            let keys = tool.listeners.range((context, 0)..=(context, u32::MAX)).map(|(_, key)| *key);
+            for key in keys.collect::<SmallVec<[_; 16]>>() {
+                tool.raise(ToolHandle(key), &record);
+            }
+        }
     }
 }
 

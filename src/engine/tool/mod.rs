@@ -15,7 +15,7 @@ use ferrule_sys::table::Table;
 pub use self::catalogue::{Catalogue, Category, Entry, List, catalogue};
 pub(crate) use self::delivery::deliver_events;
 use crate::handle::Kind;
-use crate::{Engine, Result, with, world};
+use crate::{Engine, Result, process, with};
 
 /// Any handle of this interface. They share one table, so one kind is never taken for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,9 +92,9 @@ fn up_to_date<R>(body: impl FnOnce(&mut Engine) -> Result<R>) -> Result<R> {
 }
 
 pub fn init() -> Result<()> {
-    if let Err(bad) = world::read_environment() {
+    if let Err(bad) = process::read_environment() {
         // The code alone would not say which variable is wrong.
-        world::warn(&format!("MPI_T_init_thread: {bad}"));
+        process::warn(&format!("MPI_T_init_thread: {bad}"));
         return Err(error!(ToolCannotInit, "{bad}"));
     }
     with(|engine| {

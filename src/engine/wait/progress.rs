@@ -66,7 +66,7 @@ fn round_on(id: ChannelId) -> Round {
 #[cold]
 fn handle_news(id: ChannelId) {
     if let Some(fault) = id.with(|channel| channel.pml().router.fault().map(|fault| fault.to_owned())) {
-        crate::world::abort(1, &fault);
+        crate::process::abort(1, &fault);
     }
     crate::failure::handle_pending_events(id);
 }

@@ -105,7 +105,7 @@ fn start_unwatched(channel: ChannelId, future: impl Future<Output = Result<()>> 
         if let Err(error) = future.await
             && !error.is_from_failure()
         {
-            crate::world::abort(1, error.message());
+            crate::process::abort(1, error.message());
         }
         Ok(Status::EMPTY)
     });

@@ -5,59 +5,29 @@
 //! child. The child of a process that knew no other goes on as a world of one.
 
 use std::sync::Once;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::{Phase, exit};
-use crate::comm::Comm;
+use super::exit;
+use crate::process::Phase;
+use crate::process::fork::{is_cut_off, is_stray, refusal, set_cut_off, take_ownership};
 use crate::{Engine, Result, state, with};
-
-/// The process that the engine belongs to, or 0 before any has joined.
-static OWNER: AtomicU32 = AtomicU32::new(0);
-/// Whether the engine is a copy whose communicators have members that this process may not reach.
-static IS_CUT_OFF: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn note_joined() {
     static HANDLER: Once = Once::new();
     // SAFETY: the library is never unloaded, so the handler stays.
     HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(start_child)) });
-    OWNER.store(std::process::id(), Relaxed);
-    IS_CUT_OFF.store(false, Relaxed);
-}
-
-pub(super) fn is_owner() -> bool {
-    OWNER.load(Relaxed) == std::process::id()
-}
-
-/// Whether this is a child of `vfork`, `_Fork` or `clone`. Those run no handler, and may share their parent's memory.
-pub(super) fn is_stray() -> bool {
-    ![0, std::process::id()].contains(&OWNER.load(Relaxed))
-}
-
-#[inline(always)]
-pub(super) fn is_cut_off() -> bool {
-    IS_CUT_OFF.load(Relaxed)
-}
-
-pub(super) fn refusal() -> crate::Error {
-    error!(Other, "{}", ferrule_btl::FORKED)
-}
-
-/// Fails for a collective call that would take a forked child for its parent.
-#[inline(always)]
-pub(crate) fn require_own(comm: &Comm) -> Result<()> {
-    if is_cut_off() && comm.members().nth(1).is_some() { Err(refusal()) } else { Ok(()) }
+    take_ownership();
+    set_cut_off(false);
 }
 
 extern "C" fn start_child() {
-    OWNER.store(std::process::id(), Relaxed);
+    take_ownership();
     exit::set_may_leave(false);
     crate::wait::forget_progress_thread();
     // SAFETY: the sockets' owners are leaked below.
     unsafe { ferrule_sys::fork::let_go() };
     // A thread that was in the engine is not in this process, and may have left it half changed.
     if state::is_engine_taken() || with(Engine::detach).is_err() {
-        IS_CUT_OFF.store(true, Relaxed);
+        set_cut_off(true);
         // SAFETY: there is one thread. If it has forked in a signal handler, it may only `exec` or exit.
         unsafe { state::abandon_engine() };
     }
@@ -69,7 +39,7 @@ impl Engine {
         forget(self.observer.take());
         let Some(pml) = &mut self.main.pml else { return Ok(()) };
         if !pml.router.detach()? {
-            IS_CUT_OFF.store(true, Relaxed);
+            set_cut_off(true);
             // Windows and collectives in shared memory need no transport to reach the other ranks.
             forget(take(&mut self.osc));
             self.main.map_all(|channel| forget(take(&mut channel.waiting))).for_each(drop);
@@ -80,7 +50,7 @@ impl Engine {
 
     /// Before a session opens. A child whose parent's sessions have all ended may start a world of its own.
     pub(super) fn leave_parents_job(&mut self) -> Result<()> {
-        if is_stray() || is_cut_off() && self.world.open_sessions > 0 {
+        if is_stray() || is_cut_off() && self.process.open_sessions > 0 {
             return Err(refusal());
         }
         if is_cut_off() {
@@ -91,7 +61,7 @@ impl Engine {
 
     /// `MPI_Finalize` in a child that is cut off. The program's callbacks are the parent's to run.
     pub(super) fn finalize_copy(&mut self) {
-        self.world.open_sessions -= usize::from(self.world.phase == Phase::Running);
-        self.world.phase = Phase::Finalized;
+        self.process.open_sessions -= usize::from(self.process.phase == Phase::Running);
+        self.process.phase = Phase::Finalized;
     }
 }

@@ -1,11 +1,8 @@
 //! The life of MPI in a process. The first session joins the job and starts the transports; the last one to end tells
 //! the launcher that the process may exit. The world model, from `MPI_Init` to `MPI_Finalize`, is one such session.
 
-mod environment;
 mod exit;
-pub(crate) mod fork;
-pub mod fortran;
-mod memory;
+mod fork;
 mod model;
 pub mod session;
 
@@ -14,34 +11,10 @@ use ferrule_pml::Pml;
 use ferrule_rte::{Policy, Runtime};
 use ferrule_sys::exports;
 
-pub use self::environment::{describe_environment, read_environment};
-pub(crate) use self::exit::flush_c_streams;
-pub use self::exit::{abort, warn};
-pub use self::model::{Phase, finalize, init};
-use crate::channel::{Channel, ChannelSet};
+pub use self::model::{finalize, init};
 use crate::object::attribute::{Cell, PredefinedKey, Preset};
+use crate::process::{read_environment, warn};
 use crate::{ANY_SOURCE, Engine, PROC_NULL, Result, wait, with};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ThreadLevel {
-    #[default]
-    Single,
-    Funneled,
-    Serialized,
-    Multiple,
-}
-
-#[derive(Default)]
-pub(crate) struct State {
-    phase: Phase,
-    /// What the world model was asked for. The engine is always safe for any number of threads.
-    thread_level: ThreadLevel,
-    main_thread: usize,
-    open_sessions: usize,
-    allocations: rustc_hash::FxHashMap<usize, std::alloc::Layout>,
-    pub(crate) sessions: session::Sessions,
-    pub(crate) presets: Vec<(PredefinedKey, Preset, Cell)>,
-}
 
 impl Engine {
     /// Counts a session as open. The first in a process is collective over the job.
@@ -49,13 +22,13 @@ impl Engine {
         self.leave_parents_job()?;
         match &mut self.main.pml {
             None => self.join_job()?,
-            Some(pml) if self.world.open_sessions == 0 => {
+            Some(pml) if self.process.open_sessions == 0 => {
                 exports::resume().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
                 pml.router.runtime.launcher.resume()?;
             }
             Some(_) => {}
         }
-        self.world.open_sessions += 1;
+        self.process.open_sessions += 1;
         exit::set_may_leave(false);
         self.pml().router.runtime.bulletins.set_resting(false);
         Ok(())
@@ -91,47 +64,27 @@ impl Engine {
             (PredefinedKey::LastUsedCode, Preset::LastUsedCode),
         ];
         let appnum = job.appnum.map(|appnum| (PredefinedKey::Appnum, Preset::Int(appnum)));
-        self.world.presets =
+        self.process.presets =
             presets.into_iter().chain(appnum).map(|(key, value)| (key, value, Cell::default())).collect();
         Ok(())
-    }
-
-    /// Gives up all its memory for the caller to drop, at exit: Valgrind takes a live hash table for a possible leak.
-    /// Does nothing if the program has left work unfinished, since dropping that would wait for it.
-    pub(crate) fn retire(&mut self) -> Option<impl Sized + use<>> {
-        let has_no_tasks = self.main.map_all(|channel| channel.waiting.has_no_tasks()).all(|has_none| has_none);
-        has_no_tasks.then(|| {
-            let channels: Vec<_> =
-                self.main.map_all(|channel| std::mem::replace(channel, Channel::new(channel.id))).collect();
-            ChannelSet::close_all();
-            let old = std::mem::take(self);
-            self.world.phase = old.world.phase;
-            self.objects.forget_all();
-            (channels, old)
-        })
     }
 
     /// Whether every frame has been handed to a transport, and no matched message is half received.
     fn is_drained(&mut self) -> bool {
         !self.main.any_pml(|pml| !pml.is_drained())
     }
-
-    /// Fails unless `MPI_Init` or a session is in force.
-    pub fn require_session(&self) -> Result<()> {
-        if self.world.open_sessions > 0 { Ok(()) } else { Err(self.world.phase.refusal()) }
-    }
 }
 
 /// Counts a session as closed. The last one waits for what is still on its way out.
 pub(crate) fn close_session() -> Result<()> {
-    wait::until(|engine| (engine.world.open_sessions > 1 || engine.is_drained()).then_some(()));
+    wait::until(|engine| (engine.process.open_sessions > 1 || engine.is_drained()).then_some(()));
     crate::tool::deliver_events();
-    if with(|engine| engine.world.open_sessions == 1) {
+    if with(|engine| engine.process.open_sessions == 1) {
         wait::stop_progress_thread();
     }
     with(|engine| {
-        engine.world.open_sessions -= 1;
-        if engine.world.open_sessions == 0 {
+        engine.process.open_sessions -= 1;
+        if engine.process.open_sessions == 0 {
             engine.pml().router.rest().iter().for_each(|line| warn(line));
             engine.report_parting();
             // A rank that may be restarted can need this one until it exits.

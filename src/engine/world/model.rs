@@ -2,60 +2,27 @@
 
 use ferrule_sys::lock::current_thread;
 
-use super::{ThreadLevel, close_session, fork};
+use super::close_session;
 use crate::channel::ChannelSet;
 use crate::coll::{self, Team};
 use crate::comm::{Comm, Subcontext};
 use crate::ft::ulfm;
 use crate::handle::CommHandle;
 use crate::object::attribute;
-use crate::{Engine, Error, Result, dynamic, p2p, wait, with};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
-    #[default]
-    NotStarted,
-    Running,
-    Finalized,
-}
-
-impl Phase {
-    /// The error for a call that needs MPI when it is not running.
-    pub(crate) fn refusal(self) -> Error {
-        match self {
-            Phase::Finalized => error!(Other, "called after MPI_Finalize"),
-            _ if fork::is_cut_off() => fork::refusal(),
-            _ => error!(Other, "called before MPI_Init"),
-        }
-    }
-}
-
-impl Engine {
-    pub fn phase(&self) -> Phase {
-        self.world.phase
-    }
-
-    pub fn thread_level(&self) -> Result<ThreadLevel> {
-        self.require_session()?;
-        Ok(if self.world.phase == Phase::Running { self.world.thread_level } else { ThreadLevel::Multiple })
-    }
-
-    pub fn is_main_thread(&self) -> Result<bool> {
-        self.require_session().map(|()| self.world.main_thread == current_thread())
-    }
-}
+use crate::process::{Phase, ThreadLevel, fork};
+use crate::{Engine, Result, dynamic, p2p, wait, with};
 
 pub fn init(level: ThreadLevel) -> Result<()> {
     with(|engine| {
-        require!(engine.world.phase != Phase::Running, Other, "MPI is already initialized");
+        require!(engine.process.phase != Phase::Running, Other, "MPI is already initialized");
         require!(
-            engine.world.phase != Phase::Finalized,
+            engine.process.phase != Phase::Finalized,
             Other,
             "called after MPI_Finalize; only sessions can start again"
         );
         engine.open_session()?;
-        (engine.world.phase, engine.world.thread_level) = (Phase::Running, level);
-        engine.world.main_thread = current_thread();
+        (engine.process.phase, engine.process.thread_level) = (Phase::Running, level);
+        engine.process.main_thread = current_thread();
         engine.add_predefined_comms();
         engine.infos.forget_environment();
         Ok(())
@@ -97,7 +64,7 @@ pub fn finalize() -> Result<()> {
     with(|engine| {
         engine.warn_of_unused_checkpoint();
         engine.remove_world_comms();
-        engine.world.phase = Phase::Finalized;
+        engine.process.phase = Phase::Finalized;
     });
     Ok(())
 }

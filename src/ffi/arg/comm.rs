@@ -18,7 +18,7 @@ enumeration!(Comparison, Arg, {
 });
 
 /// C: `int`
-pub type SplitType = ferrule_engine::comm::split::SplitType;
+pub type SplitType = ferrule_engine::constructors::split::SplitType;
 
 impl<A: Abi> FromC<A, c_int> for SplitType {
     unsafe fn from_c(raw: c_int, name: Name) -> Result<Self> {

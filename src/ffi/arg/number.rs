@@ -201,7 +201,7 @@ impl<A> ToC<A, f64> for Seconds {
 }
 
 /// C: `int`
-pub type ThreadLevel = ferrule_engine::world::ThreadLevel;
+pub type ThreadLevel = ferrule_engine::process::ThreadLevel;
 
 enumeration!(ThreadLevel, Arg, {
     Single = MPI_THREAD_SINGLE,

@@ -120,7 +120,7 @@ pub fn code<A: Abi>(result: Result<()>, call: &'static str, object: u32) -> c_in
 /// A vendor's extension that we do not have.
 #[cold]
 pub fn unsupported(call: &str) {
-    ferrule_engine::world::abort(1, &format!("{call} is another MPI's extension, which Ferrule does not have"))
+    ferrule_engine::process::abort(1, &format!("{call} is another MPI's extension, which Ferrule does not have"))
 }
 
 /// C programs that call the Fortran names sometimes pass no `ierror`.

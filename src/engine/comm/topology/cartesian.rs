@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::{Neighbours, Shape, Topology};
-use crate::comm::parties::Parties;
 use crate::handle::CommHandle;
-use crate::{Engine, Result, with};
+use crate::{Engine, Result};
 
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -66,7 +65,7 @@ impl Grid {
         Ok(around(rank, axis, stride, distance.into()))
     }
 
-    fn into_topology(self, rank: usize) -> Topology {
+    pub(crate) fn into_topology(self, rank: usize) -> Topology {
         let pairs: Vec<_> = self.strides().map(|(axis, stride)| around(rank, axis, stride, 1)).collect();
         let sources: Vec<_> = pairs.into_iter().rev().flatten().collect();
         let neighbours = Neighbours { destinations: sources.clone(), sources, cartesian: true };
@@ -87,21 +86,4 @@ impl Engine {
             _ => Err(error!(Topology, "comm has no Cartesian topology")),
         }
     }
-}
-
-pub fn create(old: CommHandle, grid: Grid) -> Result<CommHandle> {
-    super::create_on_first(old, grid.size(), |rank| grid.into_topology(rank))
-}
-
-/// The slice through this process along the axes that `remain`. Each member works out its own.
-pub fn slice(old: CommHandle, remain: &[bool]) -> Result<CommHandle> {
-    let (grid, rank) = with(|engine| engine.grid(old))?;
-    let mut ranks = vec![0];
-    for ((axis, here), &remains) in grid.axes.iter().zip(grid.coordinates(rank)?).zip(remain) {
-        let positions = if remains { 0..axis.len } else { here..here + 1 };
-        ranks = ranks.iter().flat_map(|rank| positions.clone().map(move |at| rank * axis.len + at)).collect();
-    }
-    let axes = grid.axes.iter().zip(remain).filter(|(_, remains)| **remains).map(|(axis, _)| *axis).collect();
-    let parties = with(|engine| Parties::next(engine, old))?;
-    super::create(&parties, parties.group().pick(ranks), |rank| Grid { axes }.into_topology(rank))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Neighbours, Shape, Topology};
+use super::Shape;
 use crate::handle::CommHandle;
 use crate::{Result, with};
 
@@ -36,13 +36,5 @@ pub fn of(handle: CommHandle) -> Result<Arc<Graph>> {
     with(|engine| match engine.shape(handle)? {
         Some(Shape::Graph(graph)) => Ok(Arc::clone(graph)),
         _ => Err(error!(Topology, "comm has no graph topology")),
-    })
-}
-
-pub fn create(old: CommHandle, graph: Graph) -> Result<CommHandle> {
-    super::create_on_first(old, graph.index.len(), |rank| {
-        let sources: Vec<_> = graph.neighbours(rank).expect("a member is a node").iter().copied().map(Some).collect();
-        let neighbours = Neighbours { destinations: sources.clone(), sources, cartesian: false };
-        Topology { neighbours, shape: Shape::Graph(Arc::new(graph)) }
     })
 }

@@ -10,10 +10,8 @@ use std::sync::Arc;
 use self::cartesian::Grid;
 use self::distributed::Weights;
 use self::graph::Graph;
-use super::parties::Parties;
-use crate::group::Group;
 use crate::handle::CommHandle;
-use crate::{Engine, Result, wait, with};
+use crate::{Engine, Result};
 
 /// One process's neighbours, in the order of the blocks of a neighbourhood collective. `None` is `MPI_PROC_NULL`.
 pub struct Neighbours {
@@ -25,10 +23,10 @@ pub struct Neighbours {
 
 pub struct Topology {
     pub neighbours: Neighbours,
-    shape: Shape,
+    pub(crate) shape: Shape,
 }
 
-enum Shape {
+pub(crate) enum Shape {
     Cartesian(Arc<Grid>),
     Graph(Arc<Graph>),
     Distributed(Option<Weights>),
@@ -61,16 +59,4 @@ impl Engine {
         require!(nodes <= size, Arg, "the topology has {nodes} processes, but the communicator has only {size}");
         Ok(Some(comm.rank).filter(|rank| *rank < nodes))
     }
-}
-
-/// Collective over `parties`. `topology` is given this process's rank in `group`, if it has one.
-fn create(parties: &Parties, group: Group, topology: impl FnOnce(usize) -> Topology) -> Result<CommHandle> {
-    let context = wait::block_on(parties.context())?;
-    Ok(parties.finish_with(context, group, None, |comm| comm.topology = Some(Arc::new(topology(comm.rank)))))
-}
-
-/// The same over the first `nodes` ranks of `old`.
-fn create_on_first(old: CommHandle, nodes: usize, topology: impl FnOnce(usize) -> Topology) -> Result<CommHandle> {
-    let parties = with(|engine| engine.map_rank(old, nodes).and_then(|_| Parties::next(engine, old)))?;
-    create(&parties, parties.group().pick(0..nodes), topology)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Progress, context};
 use crate::comm::Subcontext;
-use crate::{Engine, Result, wait, with, world};
+use crate::{Engine, Result, process, wait, with};
 
 #[derive(Serialize, Deserialize)]
 struct Cut {
@@ -81,7 +81,7 @@ impl Engine {
 
 /// Writes out what C and gfortran hold for the program's streams and files.
 pub(super) fn flush_streams() {
-    world::flush_c_streams();
+    process::flush_c_streams();
     // SAFETY: the symbol is gfortran's `FLUSH`, for which a null unit means all of them.
     unsafe {
         let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());

@@ -24,7 +24,7 @@ pub use self::save::save;
 use crate::coll::{Team, verdict};
 use crate::group::Peer;
 use crate::handle::CommHandle;
-use crate::{Buffer, Engine, Result, wait, with, world};
+use crate::{Buffer, Engine, Result, process, wait, with};
 
 tunable!(
     CHECKPOINT_DIR,
@@ -118,7 +118,7 @@ impl Engine {
     pub(crate) fn warn_of_unused_checkpoint(&mut self) {
         let is_unused = self.checkpoints.prologue.is_none() && folder_to_save_in().is_some();
         if is_unused && self.pml().me() == Peer(0) {
-            world::warn("warning: a folder for checkpoints was given, but MPIX_Checkpoint_restore has not succeeded");
+            process::warn("warning: a folder for checkpoints was given, but MPIX_Checkpoint_restore has not succeeded");
         }
     }
 }

@@ -9,7 +9,7 @@ use super::format::{Contents, Identity};
 use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save};
 use crate::ft::replay::with_own_files;
 use crate::handle::CommHandle;
-use crate::{Engine, Result, with, world};
+use crate::{Engine, Result, process, with};
 
 impl Engine {
     /// This rank's file of the checkpoint that it is to go on from, with that checkpoint's number.
@@ -120,7 +120,8 @@ fn restore_or_skip() -> Result<bool> {
     });
     if skips {
         // The other ranks are long past this call, so there is no one to agree with.
-        let checked = checked.unwrap_or_else(|error| world::abort(1, &format!("cannot restart: {}", error.message())));
+        let checked =
+            checked.unwrap_or_else(|error| process::abort(1, &format!("cannot restart: {}", error.message())));
         with(|engine| checked.inspect(|(_, contents)| engine.fill_regions(contents)));
         cut::skip_to()?;
         return save::clear_away().map(|()| true);
@@ -136,7 +137,10 @@ fn restore_or_skip() -> Result<bool> {
     cut::end_prologue()?;
     let Some((places, contents)) = checked else {
         if let Some(folder) = folder_in(&RESTART_DIR).filter(|_| is_first) {
-            world::warn(&format!("warning: {:?} holds no checkpoint, so the job starts from its beginning", folder.0));
+            process::warn(&format!(
+                "warning: {:?} holds no checkpoint, so the job starts from its beginning",
+                folder.0
+            ));
         }
         return Ok(false);
     };

@@ -1,7 +1,7 @@
 //! Making and freeing communicators.
 
-use ferrule_engine::comm::hardware::RESOURCE_KEY;
-use ferrule_engine::comm::{create, inter, split};
+use ferrule_engine::constructors::hardware::RESOURCE_KEY;
+use ferrule_engine::constructors::{create, inter, split};
 use ferrule_engine::handle::{Handle, Kind};
 use ferrule_engine::{Result, with};
 

@@ -1,6 +1,7 @@
 //! Questions about a communicator, and its hints.
 
-use ferrule_engine::comm::{hardware, hints};
+use ferrule_engine::comm::hints;
+use ferrule_engine::constructors::hardware;
 use ferrule_engine::{Result, with};
 
 use crate::arg::comm::*;

@@ -1,7 +1,8 @@
 //! Sessions.
 
 use ferrule_engine::handle::{Handle, Kind};
-use ferrule_engine::world::session::{self, ProcessSet};
+use ferrule_engine::process::session::ProcessSet;
+use ferrule_engine::world::session;
 use ferrule_engine::{Result, error, with};
 
 use super::under_handler;

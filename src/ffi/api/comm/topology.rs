@@ -1,8 +1,9 @@
 //! Virtual topologies.
 
-use ferrule_engine::comm::topology::cartesian::{self, Grid};
+use ferrule_engine::comm::topology::cartesian::Grid;
 use ferrule_engine::comm::topology::graph::{self, Graph};
 use ferrule_engine::comm::topology::{dims, distributed};
+use ferrule_engine::constructors::{self, topology};
 use ferrule_engine::{Result, require, with};
 
 use crate::arg::comm::*;
@@ -36,7 +37,7 @@ pub fn cart_create(
     _reorder: Flag,
     comm_cart: Out<Comm>,
 ) -> Result<()> {
-    comm_cart.set_or_null(read_grid(ndims, dims, periods).and_then(|grid| cartesian::create(comm_old, grid)))
+    comm_cart.set_or_null(read_grid(ndims, dims, periods).and_then(|grid| topology::cartesian(comm_old, grid)))
 }
 
 pub fn cart_map(
@@ -52,7 +53,7 @@ pub fn cart_map(
 
 pub fn cart_sub(comm: Comm, remain_dims: Array<Flag>, newcomm: Out<Comm>) -> Result<()> {
     let (grid, _) = with(|engine| engine.grid(comm))?;
-    newcomm.set(cartesian::slice(comm, &remain_dims.read(grid.axes.len())?)?)
+    newcomm.set(topology::slice(comm, &remain_dims.read(grid.axes.len())?)?)
 }
 
 pub fn cartdim_get(comm: Comm, ndims: Out<Natural>) -> Result<()> {
@@ -112,7 +113,7 @@ pub fn graph_create(
     comm_graph: Out<Comm>,
 ) -> Result<()> {
     with(|engine| engine.map_rank(comm_old, nnodes))?;
-    comm_graph.set(graph::create(comm_old, read_graph(nnodes, indx, edges)?)?)
+    comm_graph.set(topology::graph(comm_old, read_graph(nnodes, indx, edges)?)?)
 }
 
 pub fn graph_map(
@@ -174,7 +175,7 @@ pub fn dist_graph_create_adjacent(
     };
     let ranks = |ranks: Vec<Dest>| ranks.into_iter().map(|rank| rank.0).collect::<Vec<_>>();
     let (sources, destinations) = (ranks(sources.read(indegree)?), ranks(destinations.read(outdegree)?));
-    comm_dist_graph.set(distributed::create_adjacent(comm_old, &sources, &destinations, weights, &info)?)
+    comm_dist_graph.set(constructors::distributed::create_adjacent(comm_old, &sources, &destinations, weights, &info)?)
 }
 
 pub fn dist_graph_create(
@@ -193,7 +194,13 @@ pub fn dist_graph_create(
     let ranks = |ranks: Vec<Rank>| ranks.into_iter().map(|rank| rank.0).collect::<Vec<_>>();
     let (sources, destinations) = (ranks(sources.read(n)?), ranks(destinations.read(edges)?));
     let weights = weights.read(edges)?;
-    comm_dist_graph.set(distributed::create(comm_old, (&sources, &degrees), &destinations, weights.as_deref(), &info)?)
+    comm_dist_graph.set(constructors::distributed::create(
+        comm_old,
+        (&sources, &degrees),
+        &destinations,
+        weights.as_deref(),
+        &info,
+    )?)
 }
 
 pub fn dist_graph_neighbors_count(

@@ -2,7 +2,7 @@
 
 use ferrule_engine::ft::replay;
 use ferrule_engine::handle::Handle;
-use ferrule_engine::{Result, error, require, with, world};
+use ferrule_engine::{Result, error, process, require, with};
 
 use crate::Abi;
 use crate::arg::*;
@@ -57,11 +57,11 @@ pub fn abi_get_info(info: Out<Hints>) -> Result<()> {
 /// On another vendor's ABI, which optional types a program has was decided by that vendor's header, so we cannot say.
 pub fn abi_get_fortran_info<A: Abi>(info: Out<Info>) -> Result<()> {
     let is_standard = A::VERSION.0 > 0;
-    info.set(if is_standard { with(|engine| engine.add_info(world::fortran::describe())) } else { Info::NULL })
+    info.set(if is_standard { with(|engine| engine.add_info(process::fortran::describe())) } else { Info::NULL })
 }
 
 pub fn abi_set_fortran_info(info: Hints) -> Result<()> {
-    world::fortran::confirm(&info)
+    process::fortran::confirm(&info)
 }
 
 pub fn abi_get_fortran_booleans(
@@ -71,7 +71,7 @@ pub fn abi_get_fortran_booleans(
     is_set: Out<Flag>,
 ) -> Result<()> {
     for (place, truth) in [(logical_true, true), (logical_false, false)] {
-        let bytes = world::fortran::logical(logical_size, truth)?;
+        let bytes = process::fortran::logical(logical_size, truth)?;
         require!(place.0 != 0, Arg, "logical_{truth} is a null pointer");
         // SAFETY: the program passed room for a logical of this size.
         unsafe { (place.0 as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
@@ -81,7 +81,7 @@ pub fn abi_get_fortran_booleans(
 
 pub fn abi_set_fortran_booleans(logical_size: Int, logical_true: Address, logical_false: Address) -> Result<()> {
     for (place, truth) in [(logical_true, true), (logical_false, false)] {
-        let ours = world::fortran::logical(logical_size, truth)?;
+        let ours = process::fortran::logical(logical_size, truth)?;
         require!(place.0 != 0, Arg, "logical_{truth} is a null pointer");
         // SAFETY: the program passed a logical of this size.
         let theirs = unsafe { std::slice::from_raw_parts(place.0 as *const u8, ours.len()) };

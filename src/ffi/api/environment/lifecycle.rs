@@ -1,6 +1,7 @@
 //! Starting and ending the world model.
 
-use ferrule_engine::world::{self, Phase};
+use ferrule_engine::process::{self, Phase};
+use ferrule_engine::world;
 use ferrule_engine::{Result, with};
 
 use crate::arg::*;
@@ -39,7 +40,7 @@ pub fn is_thread_main(flag: Out<Flag>) -> Result<()> {
 ///
 /// Observed: never.
 pub fn abort(_comm: Deferred<Comm>, errorcode: Int) -> Result<()> {
-    world::abort(errorcode, &format!("MPI_Abort was called with code {errorcode}"))
+    process::abort(errorcode, &format!("MPI_Abort was called with code {errorcode}"))
 }
 
 /// Does nothing, as the standard says: it is there for profilers to intercept.

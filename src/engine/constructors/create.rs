@@ -3,7 +3,7 @@
 use ferrule_pml::Context;
 
 use super::parties::Parties;
-use super::{Comm, Subcontext, hints};
+use crate::comm::{Comm, Subcontext, hints};
 use crate::group::Group;
 use crate::handle::{CommHandle, Handle, RequestHandle};
 use crate::info::Info;
@@ -11,7 +11,7 @@ use crate::object::attribute;
 use crate::object::errhandler::Handler;
 use crate::p2p::buffered::{self, Holder};
 use crate::request::Status;
-use crate::{Engine, Result, wait, with};
+use crate::{Engine, Result, hooks, wait, with};
 
 /// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
 /// one. So the duplicate shows the original as it is at the call.
@@ -29,7 +29,7 @@ fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Fut
     })?;
     let agreement = async move {
         let context = parties.context().await?;
-        with(|engine| engine.complete_comm(new, |comm| comm.context = context))
+        with(|engine| engine.complete_comm(new, |comm| comm.set_context(context)))
     };
     if let Err(error) = attribute::copy_all(old, new) {
         // The other members' callbacks may have succeeded, and they count on this process's messages.
@@ -121,7 +121,7 @@ pub(crate) fn empty_out(handle: CommHandle) -> Result<()> {
 pub fn free(handle: CommHandle) -> Result<()> {
     empty_out(handle)?;
     with(|engine| {
-        engine.stay_connected(handle);
+        hooks::comm_will_be_freed(engine, handle);
         engine.remove_comm(handle)
     });
     Ok(())

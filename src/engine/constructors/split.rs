@@ -4,13 +4,13 @@ use bytemuck::{Pod, Zeroable};
 use ferrule_sys::host;
 
 use super::hardware::{self, RESOURCE_KEY, Resource};
-use super::hints;
 use super::parties::Parties;
 use crate::coll::share;
+use crate::comm::hints;
 use crate::group::Group;
 use crate::handle::CommHandle;
 use crate::info::Info;
-use crate::world::session::ProcessSet;
+use crate::process::session::ProcessSet;
 use crate::{Engine, Result, wait, with};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

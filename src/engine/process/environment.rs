@@ -3,7 +3,7 @@
 use ferrule_sys::tunable::{self, BadValue};
 use once_cell::sync::OnceCell;
 
-use super::{ThreadLevel, exit};
+use super::{ThreadLevel, abort};
 use crate::Engine;
 use crate::info::Info;
 use crate::object::errhandler::Handler;
@@ -12,7 +12,7 @@ use crate::object::errhandler::Handler;
 pub fn read_environment() -> &'static Result<Vec<String>, BadValue> {
     static OUTCOME: OnceCell<Result<Vec<String>, BadValue>> = OnceCell::new();
     OUTCOME.get_or_init(|| {
-        exit::abort_on_panic();
+        abort::abort_on_panic();
         if let Ok(filters) = std::env::var("FERRULE_LOG") {
             // This copy of `log` is private to the library, so no other logger can have been set.
             let _ = env_logger::Builder::new().parse_filters(&filters).try_init();

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use ferrule_pml::Context;
 
-use super::Comm;
 use crate::coll::{Team, share};
+use crate::comm::Comm;
 use crate::group::Group;
 use crate::handle::{CommHandle, Handle};
 use crate::object::errhandler::Handler;

@@ -3,9 +3,9 @@
 use ferrule_pml::Context;
 
 use super::parties::{Parties, swap};
-use super::{Subcontext, hints};
 use crate::coll::verdict::announce;
 use crate::coll::{Team, share};
+use crate::comm::{Subcontext, hints};
 use crate::group::{Group, Peer};
 use crate::handle::{CommHandle, Handle};
 use crate::info::Info;

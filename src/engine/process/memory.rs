@@ -12,7 +12,7 @@ impl Engine {
         let layout = Layout::from_size_align(size.max(1), alignment.max(CACHE_LINE)).map_err(|_| shortage())?;
         // SAFETY: the layout is not empty.
         let address = unsafe { alloc::alloc(layout) } as usize;
-        self.world.allocations.extend((address != 0).then_some((address, layout)));
+        self.process.allocations.extend((address != 0).then_some((address, layout)));
         if !self.log_allocation(address != 0) {
             return self.free_allocation(address).and(Err(shortage()));
         }
@@ -20,7 +20,7 @@ impl Engine {
     }
 
     pub fn free_allocation(&mut self, address: usize) -> Result<()> {
-        match self.world.allocations.remove(&address) {
+        match self.process.allocations.remove(&address) {
             // SAFETY: the address came from `allocate` with this layout.
             Some(layout) => unsafe { alloc::dealloc(address as *mut u8, layout) },
             None => {

@@ -41,7 +41,6 @@ impl Engine {
             if runtime.processes.card(peer).map_or(0, |known| known.0.len()) < card.len() {
                 runtime.processes.set_card(peer, Card(card.to_owned()));
             }
-            self.dynamic.has_met_strangers = true;
         }
         Some(peer)
     }

@@ -1,0 +1,10 @@
+//! Making communicators, which takes collectives, and freeing them.
+
+pub mod create;
+pub mod distributed;
+pub mod hardware;
+pub mod inter;
+pub(crate) mod parties;
+pub(crate) mod roster;
+pub mod split;
+pub mod topology;
