@@ -1,7 +1,7 @@
 //! Runs at build time only. Reads the functions of `ffi/api` and the kinds of `ffi/arg`, whose module documentation
 //! gives the rules, and writes each ABI's exports, `mpi.h`, and C programs that check an ABI against a real header.
-//! It also lists the tunables for the launcher. It holds no function bodies.
-//! A source that breaks the rules is a panic that names it.
+//! It also lists the tunables for the launcher. It holds no function bodies. It panics on a source that breaks the
+//! rules, and names it.
 
 pub mod assertions;
 mod export;
@@ -21,7 +21,8 @@ use std::path::Path;
 
 pub use extensions::Extension;
 
-/// The whole build script of an ABI's library: writes `exports.rs` and `fortran.rs` into `OUT_DIR`, and sets the soname.
+/// The whole build script of an ABI's library: writes `exports.rs` and `fortran.rs` into `OUT_DIR`, and sets the
+/// soname.
 pub fn build_library(soname: &str) {
     for input in ["ffi/api", "ffi/arg", observed::DESCRIPTION_FILE] {
         println!("cargo::rerun-if-changed={}", source::root().join(input).display());

@@ -25,13 +25,13 @@ pub fn module(exports: &[Export]) -> String {
     PRELUDE.to_owned() + observed::PRELUDE + &aliases.chain(functions).collect::<String>() + &namer(exports)
 }
 
-/// The function that finds the MPI call of a stack frame, for the report of a long wait. A table of addresses would need
-/// relocations at every start-up.
+/// The function that finds the MPI call of a stack frame, for the report of a long wait. A table of addresses would
+/// need relocations at every start-up.
 fn namer(exports: &[Export]) -> String {
     let case = |export: &Export| {
-        let (name, role) = (&export.names[0], if observed::is_observed(export) { "plain" } else { "body" });
+        let (name, prefix) = (&export.names[0], if observed::is_observed(export) { "plain" } else { "body" });
         let polling = observed::polling(export);
-        format!("    if start == {role}_{name} as *const () as usize {{ return Some(({name:?}, {polling})); }}\n")
+        format!("    if start == {prefix}_{name} as *const () as usize {{ return Some(({name:?}, {polling})); }}\n")
     };
     let cases: String = exports.iter().map(case).collect();
     format!(
@@ -114,25 +114,26 @@ fn body(export: &Export, names: &Names) -> String {
     private(export, "body", &first) + &general_path(export, "general", &general, names)
 }
 
-/// The function `{role}_{name}`, which runs `statements` directly or through the observer.
-fn general_path(export: &Export, role: &str, statements: &str, names: &Names) -> String {
+/// The function `{prefix}_{name}`, which runs `statements` directly or through the observer.
+fn general_path(export: &Export, prefix: &str, statements: &str, names: &Names) -> String {
     if !observed::is_observed(export) {
-        return private(export, role, statements);
+        return private(export, prefix, statements);
     }
     let (name, signature, passed) = (&export.names[0], signature(export), passed(export));
     // Behind a shortcut, the test must stay out of the shortcut's code.
     let inline = if export.shortcut.is_some() { "never" } else { "always" };
     let choice = format!("if observe::is_on() {{ observed_{name}({passed}) }} else {{ plain_{name}({passed}) }}");
-    format!("#[inline({inline})]\nunsafe extern \"C-unwind\" fn {role}_{name}{signature} {{ unsafe {{ {choice} }} }}\n")
-        + &private(export, "plain", statements)
+    format!(
+        "#[inline({inline})]\nunsafe extern \"C-unwind\" fn {prefix}_{name}{signature} {{ unsafe {{ {choice} }} }}\n"
+    ) + &private(export, "plain", statements)
         + "#[cold]\n"
         + &private(export, "observed", &observed::statements(export, &format!("plain_{name}"), names))
 }
 
-fn private(export: &Export, role: &str, statements: &str) -> String {
+fn private(export: &Export, prefix: &str, statements: &str) -> String {
     let (name, signature) = (&export.names[0], signature(export));
     format!(
-        "#[inline(never)]\nunsafe extern \"C-unwind\" fn {role}_{name}{signature} {{ unsafe {{\n{statements}}} }}\n"
+        "#[inline(never)]\nunsafe extern \"C-unwind\" fn {prefix}_{name}{signature} {{ unsafe {{\n{statements}}} }}\n"
     )
 }
 

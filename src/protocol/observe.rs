@@ -1,5 +1,5 @@
-//! The events that a rank sends for `--check`, `--profile` and `--trace`, and the PMI lines that carry them. Times are in
-//! nanoseconds on the launcher's clock. Each rank has its own numbers for functions and threads.
+//! The events that a rank sends for `--check`, `--profile` and `--trace`, and the PMI lines that carry them. Times are
+//! in nanoseconds on the launcher's clock. Each rank has its own numbers for functions and threads.
 
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;

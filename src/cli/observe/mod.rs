@@ -110,8 +110,8 @@ impl Observer {
             Event::Matched(key, match_id) => message = self.messages.matched(key, from, match_id),
             Event::Received(match_id, end) => message = self.messages.received(from, match_id, end),
             Event::MayCancel(key) => self.messages.stop_pairing(key),
-            Event::Collective(turn) => {
-                let finding = self.collectives.take(from, *turn, server);
+            Event::Collective(call) => {
+                let finding = self.collectives.take(from, *call, server);
                 self.reactions.extend(finding.map(|finding| Reaction::Fail(failure(&finding))));
             }
             Event::Abandoned(comm) => self.collectives.abandon(comm),

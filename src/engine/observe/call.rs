@@ -157,7 +157,7 @@ impl Observer {
 
     fn leave(&mut self, depth: usize, outcome: &Outcome, engine: &mut Engine) {
         let now = clock::nanoseconds();
-        // There are deeper frames if a callback has left them with `longjmp`.
+        // There are deeper calls if a callback has left them with `longjmp`.
         while let stack = &mut self.thread(current_thread()).stack
             && stack.len() > depth
             && let Some(active) = stack.pop()

@@ -1,8 +1,8 @@
 //! Describes each collective call to the launcher, which compares the members' descriptions.
 //!
 //! The first blocking calls of each function then wait for the result, so that a wrong call does no harm. The wait has
-//! a time limit, since many programs rely on a root that returns before the others call. Either way, the launcher finds a
-//! mismatch as soon as it has both descriptions.
+//! a time limit, since many programs rely on a root that returns before the others call. Either way, the launcher finds
+//! a mismatch as soon as it has both descriptions.
 
 use std::time::{Duration, Instant};
 

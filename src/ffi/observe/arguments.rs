@@ -123,8 +123,8 @@ impl<'a> Arguments<'a> {
         self.decode(kind, self.load(array, index, self.abi.has_wide_handles || kind == Kind::File)? as usize)
     }
 
-    /// The handles that the call may start, complete or free. A bad one in memory is 0, so that the lists from before and
-    /// after the call line up.
+    /// The handles that the call may start, complete or free. A bad one in memory is 0, so that the lists from before
+    /// and after the call line up.
     pub(super) fn given_handles(&self) -> Vec<u32> {
         let mut handles = Vec::new();
         for (position, (access, word)) in self.by_access().enumerate() {

@@ -13,7 +13,8 @@ pub struct Description {
     pub exposes_memory: bool,
 }
 
-/// How a call moves the program's data. All forms of an operation share one pattern, such as `Gather` for `MPI_Igatherv`.
+/// How a call moves the program's data. All forms of an operation share one pattern, such as `Gather` for
+/// `MPI_Igatherv`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
     None,
@@ -31,8 +32,8 @@ pub enum Pattern {
     GetAccumulate,
     FetchAndOp,
     CompareAndSwap,
-    /// A collective over its first communicator that moves none of the program's data. A call that makes a communicator,
-    /// window or file from a communicator has this pattern, unless it is labelled `None`.
+    /// A collective over its first communicator that moves none of the program's data. A call that makes a
+    /// communicator, window or file from a communicator has this pattern, unless it is labelled `None`.
     Barrier,
     Bcast,
     Gather,

@@ -1,5 +1,5 @@
-//! The path that every export receives while the engine's observer is on. An export passes its arguments as words, with a
-//! generated description, so that this code is compiled once for all functions and ABIs.
+//! The path that every export receives while the engine's observer is on. An export passes its arguments as words, with
+//! a generated description, so that this code is compiled once for all functions and ABIs.
 
 mod arguments;
 mod collective;
