@@ -100,10 +100,11 @@ static void try_to_communicate(void)
     EXPECT_CLASS(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window), MPI_ERR_WIN);
 }
 
+/* Nothing has this tag, but looking for it would take the other message out of the transport. */
 static void try_to_receive(void)
 {
     int value;
-    MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(&value, 1, MPI_INT, 1, 1, WORLD, MPI_STATUS_IGNORE);
 }
 
 CASE(a_forked_child_neither_sends_nor_takes_its_parents_messages, .ranks = {2}, .ferrule_only = true,
