@@ -54,7 +54,7 @@ $(foreach command,$(WRAPPERS),$(call link,share/man/man1/$(command).1,mpicc.1))
 $(call link,share/man/man1/mpirun.1,mpiexec.1)
 
 MANUAL := share/doc/ferrule-mpi
-$(foreach file,README.md LICENSE $(wildcard docs/*.md docs/*.svg),$(call copy,$(MANUAL)/$(file),$(file)))
+$(foreach file,README.md CHANGELOG.md LICENSE $(wildcard docs/*.md docs/*.svg),$(call copy,$(MANUAL)/$(file),$(file)))
 LAID += $(MANUAL)/NOTICES
 $(STAGE)/$(MANUAL)/NOTICES: packaging/notices Cargo.lock
 	$(call replace,CARGO="$(CARGO)" $< >$(NEW))

@@ -1,8 +1,10 @@
-/* What happens while one side is outside MPI: a waiting rank rests, and a receive does not need its sender. */
+/* What happens while one side is outside MPI: a waiting rank rests, and a transfer needs only one of its ends. */
 #include "message.h"
 
 #include <time.h>
 #include <unistd.h>
+
+#define TCP "FERRULE_BTL=self,tcp"
 
 static long cpu_milliseconds(void)
 {
@@ -37,19 +39,10 @@ CASE(a_waiting_rank_uses_almost_no_processor_time, .ranks = {2, 5}, .ferrule_onl
     }
 }
 
-/* Only a rank of the same host can call on an absent sender. */
-static bool ranks_share_memory(void)
-{
-    const char *transports = getenv("FERRULE_BTL");
-    return !transports || strstr(transports, "sm");
-}
-
 /* The sender stays outside MPI until the receiver has the data, so a receive that needs it never ends. */
 static void receive_from_absent_sender(enum layout layout, bool receiver_polls)
 {
-    const int longest = ranks_share_memory() ? 16 * MIB : KIB;
-
-    for (int bytes = 1; bytes <= longest; bytes *= 4) {
+    for (int bytes = 1; bytes <= 16 * MIB; bytes *= 4) {
         struct message message = rank == SENDER ? message_filled(bytes, layout, bytes) : message_blank(bytes, layout);
         MPI_Request request;
         char flag[48];
@@ -72,7 +65,7 @@ static void receive_from_absent_sender(enum layout layout, bool receiver_polls)
     }
 }
 
-CASE(a_receive_completes_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true)
+CASE(a_receive_completes_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma", TCP}, .ferrule_only = true)
 {
     receive_from_absent_sender(CONTIGUOUS, false);
     receive_from_absent_sender(CONTIGUOUS, true);
@@ -86,7 +79,7 @@ CASE(a_strided_receive_completes_while_its_sender_is_away, .ranks = {2}, .varian
 
 CASE(a_buffered_message_leaves_while_its_sender_is_away, .ranks = {2}, .variants = {"nocma"}, .ferrule_only = true)
 {
-    const int bytes = ranks_share_memory() ? 4 * MIB : KIB;
+    const int bytes = 4 * MIB;
     int room = bytes + MPI_BSEND_OVERHEAD;
 
     MPI_Barrier(WORLD);
@@ -101,6 +94,70 @@ CASE(a_buffered_message_leaves_while_its_sender_is_away, .ranks = {2}, .variants
     } else {
         expect_arrival(bytes, 5, SENDER, 0, WORLD);
         raise_flag("received");
+    }
+}
+
+enum receive_form { NONBLOCKING, PERSISTENT, MATCHED, RECEIVE_FORMS };
+
+static MPI_Request start_receive(enum receive_form form, struct message *message)
+{
+    MPI_Request request;
+    MPI_Message matched;
+    if (form == NONBLOCKING) {
+        MPI_Irecv(BUFFER(*message), SENDER, 0, WORLD, &request);
+    } else if (form == PERSISTENT) {
+        MPI_Recv_init(BUFFER(*message), SENDER, 0, WORLD, &request);
+        MPI_Start(&request);
+    } else {
+        MPI_Mprobe(SENDER, 0, WORLD, &matched, MPI_STATUS_IGNORE);
+        MPI_Imrecv(BUFFER(*message), &matched, &request);
+    }
+    return request;
+}
+
+CASE(a_long_send_completes_while_its_receiver_is_away, .ranks = {2}, .variants = {"nocma", TCP}, .ferrule_only = true)
+{
+    for (int turn = 0; turn < 2 * RECEIVE_FORMS; turn++) {
+        const enum layout layout = turn % 2 ? CONTIGUOUS : LONG_BLOCKS;
+        struct message message = rank == SENDER ? message_filled(4 * MIB, layout, turn) : message_blank(4 * MIB, layout);
+        char flag[16];
+
+        sprintf(flag, "sent-%d", turn);
+        if (rank == SENDER) {
+            MPI_Send(BUFFER(message), RECEIVER, 0, WORLD);
+            raise_flag(flag);
+        } else {
+            MPI_Request request = start_receive(turn / 2, &message);
+            await_flag(flag);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            if (request != MPI_REQUEST_NULL)
+                MPI_Request_free(&request);
+        }
+        expect_message(&message, 4 * MIB, turn);
+        message_free(&message);
+    }
+}
+
+CASE(sends_that_found_no_room_leave_while_their_sender_is_away, .ranks = {2}, .variants = {TCP}, .ferrule_only = true)
+{
+    enum { MESSAGES = 4000, BYTES = 2 * KIB };
+    static MPI_Request requests[MESSAGES];
+    static char data[MESSAGES][BYTES];
+
+    if (rank == RECEIVER)
+        await_flag("started");
+    for (int i = 0; i < MESSAGES; i++) {
+        if (rank == SENDER) {
+            fill(data[i], BYTES, i);
+            MPI_Isend(data[i], BYTES, MPI_BYTE, RECEIVER, 0, WORLD, &requests[i]);
+        } else {
+            expect_arrival(BYTES, i, SENDER, 0, WORLD);
+        }
+    }
+    raise_flag(rank == SENDER ? "started" : "received");
+    if (rank == SENDER) {
+        await_flag("received");
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
     }
 }
 

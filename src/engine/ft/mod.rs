@@ -1,5 +1,4 @@
 //! Fault tolerance: going on after a rank has been killed.
 
 pub mod checkpoint;
-pub mod replay;
 pub mod ulfm;

@@ -6,6 +6,7 @@ mod environment;
 pub(crate) mod fork;
 pub mod fortran;
 mod memory;
+pub mod replay;
 pub mod session;
 
 use ferrule_sys::lock::current_thread;

@@ -21,7 +21,7 @@ static AT_EXIT: extern "C" fn() = {
             return;
         }
         if LEAVER.load(Relaxed) == std::process::id() {
-            crate::ft::replay::linger_before(|| {
+            crate::process::replay::linger_before(|| {
                 with(|engine| engine.pml().router.runtime.launcher.leave());
                 crate::observe::at_exit(true);
             });

@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 use super::folder::{Folder, Stored};
 use super::format::{Contents, Identity};
 use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save};
-use crate::ft::replay::with_own_files;
 use crate::handle::CommHandle;
+use crate::process::replay::with_own_files;
 use crate::{Engine, Result, process, with};
 
 impl Engine {

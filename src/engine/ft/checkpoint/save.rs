@@ -5,7 +5,7 @@ use ferrule_rte::Job;
 use super::format::{self, Identity, InFlight};
 use super::lock::Lock;
 use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight};
-use crate::ft::replay::{once, with_own_files};
+use crate::process::replay::{once, with_own_files};
 use crate::{Engine, Result, with};
 
 impl Engine {

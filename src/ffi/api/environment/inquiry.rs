@@ -1,7 +1,7 @@
 //! Questions about the library and the machine, the clock, and memory.
 
-use ferrule_engine::ft::replay;
 use ferrule_engine::handle::Handle;
+use ferrule_engine::process::replay;
 use ferrule_engine::{Result, error, process, require, with};
 
 use crate::Abi;

@@ -1,0 +1,50 @@
+// A reduction's operation throws in the middle of an unrelated wait. Every other request must still complete.
+#include <cassert>
+#include <cstdio>
+#include <mpi.h>
+#include <stdexcept>
+
+static void refuse(void *, void *, int *, MPI_Datatype *)
+{
+    throw std::runtime_error("refused");
+}
+
+int main()
+{
+    int rank, one = 1, ignored, sums[2] = {0, 0}, caught = 0;
+    MPI_Comm comms[3];
+    MPI_Request others[2], doomed;
+    MPI_Op op;
+
+    MPI_Init(nullptr, nullptr);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (MPI_Comm &comm : comms)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comms[1], MPI_ERRORS_RETURN);
+    MPI_Op_create(refuse, true, &op);
+
+    // Rank 1 joins only when all three are pending on rank 0, which is the only one to apply the operation.
+    if (rank == 1)
+        MPI_Recv(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Iallreduce(&one, &sums[0], 1, MPI_INT, MPI_SUM, comms[0], &others[0]);
+    MPI_Ireduce(&one, &ignored, 1, MPI_INT, op, 0, comms[1], &doomed);
+    MPI_Iallreduce(&one, &sums[1], 1, MPI_INT, MPI_SUM, comms[2], &others[1]);
+    if (rank == 0)
+        MPI_Send(nullptr, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+
+    int outcome = MPI_SUCCESS;
+    for (bool is_over = false; !is_over;) {
+        try {
+            MPI_Waitall(2, others, MPI_STATUSES_IGNORE);
+            outcome = MPI_Wait(&doomed, MPI_STATUS_IGNORE);
+            is_over = true;
+        } catch (const std::runtime_error &) {
+            caught++;
+        }
+    }
+    assert(sums[0] == 2 && sums[1] == 2);
+    assert(caught == (rank == 0) && (outcome != MPI_SUCCESS) == (rank == 0));
+    MPI_Barrier(MPI_COMM_WORLD);
+    std::puts("OK");
+    return MPI_Finalize();
+}
