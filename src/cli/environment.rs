@@ -9,9 +9,9 @@ use ferrule_protocol::MANY_HOSTS_VARIABLE;
 use ferrule_sys::tunable;
 
 use crate::failure::{self, Failure};
-use crate::host::Rank;
 use crate::options::{Abi, Plan, SHARED_ALLOCATION};
 use crate::program::Image;
+use crate::rank::Rank;
 use crate::tree;
 use crate::variables::{Environment, Variables};
 

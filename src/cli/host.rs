@@ -21,10 +21,11 @@ use crate::pmi::link::Links;
 use crate::process::Exit;
 use crate::process::groups::Groups;
 use crate::process::limits;
+use crate::process::seccomp::Filter;
 use crate::process::start::Start;
 use crate::program::Image;
-use crate::remote::News;
-use crate::restart::{Filter, Kept, KeptRanks, Served};
+use crate::rank::{News, Rank};
+use crate::restart::{Kept, KeptRanks, Served};
 use crate::stdio::input::Relay;
 use crate::stdio::output::{Output, PipeId, Stream};
 
@@ -32,22 +33,6 @@ use crate::stdio::output::{Output, PipeId, Stream};
 const LOWEST_PMI_FD: i32 = 10;
 /// Descriptors set aside for the launcher itself and for those it inherits.
 const SPARE_DESCRIPTORS: usize = 32;
-
-/// One rank to start.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub struct Rank {
-    pub member: Member,
-    pub job: usize,
-    pub rank: usize,
-    pub size: usize,
-    /// Its place among its job's ranks on its host, and their number.
-    pub local_rank: usize,
-    pub local_size: usize,
-    /// The number of its host among its job's, in the order of their first ranks.
-    pub node: usize,
-    /// Where its message log goes, if it may be restarted.
-    pub log_folder: Option<String>,
-}
 
 pub struct Host<'a> {
     plan: &'a Plan,

@@ -2,6 +2,7 @@
 
 pub mod groups;
 pub mod limits;
+pub mod seccomp;
 pub mod signals;
 pub mod start;
 

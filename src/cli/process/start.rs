@@ -9,10 +9,10 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::sched_setaffinity;
 
+use super::seccomp::Filter;
 use super::{Stack, cloned, signals};
 use crate::placement::Seat;
 use crate::program::Image;
-use crate::restart::Filter;
 
 pub struct Start<'a> {
     pub image: &'a Image,

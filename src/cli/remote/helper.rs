@@ -13,17 +13,18 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 use rustix::stdio;
 
-use super::News;
 use super::channel::{self, Mailbox};
 use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
-use crate::host::{Host, Rank};
+use crate::host::Host;
 use crate::options::Plan;
 use crate::placement::Placement;
 use crate::pmi::Member;
 use crate::process::groups;
 use crate::process::signals::{self, Signals};
 use crate::program::Image;
+use crate::rank::News;
+use crate::rank::Rank;
 use crate::stdio::output::Stream;
 use crate::watched::wait;
 

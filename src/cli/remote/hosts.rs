@@ -13,19 +13,11 @@ use super::call::call;
 use super::channel::Mailbox;
 use super::message::{Order, Report};
 use crate::failure::Failure;
-use crate::host::Rank;
 use crate::options::Plan;
 use crate::pmi::Member;
-use crate::process::Exit;
 use crate::program::Image;
+use crate::rank::{News, Rank};
 use crate::stdio::output::Output;
-
-/// What the supervisor must act on.
-pub enum News {
-    Pmi(Member, Vec<u8>),
-    Exited(Member, Exit),
-    Failed(Failure),
-}
 
 struct Remote {
     orders: Sender<Order>,

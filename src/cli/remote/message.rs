@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
-use crate::host::Rank;
 use crate::options::Tag;
 use crate::placement::Binding;
 use crate::pmi::Member;
 use crate::process::Exit;
 use crate::program::Image;
+use crate::rank::Rank;
 use crate::stdio::output::Stream;
 
 /// A helper's first line. Whatever a login script prints before it is skipped.

@@ -8,4 +8,4 @@ pub mod helper;
 mod hosts;
 mod message;
 
-pub use hosts::{News, Remotes};
+pub use hosts::Remotes;

@@ -10,13 +10,13 @@ use ferrule_protocol::{LOG_VARIABLE, Policy};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
-use super::files::{Call, Files, Filter};
-use super::{Spool, Storage};
+use super::files::Files;
 use crate::failure::Failure;
-use crate::host::Rank;
 use crate::pmi::wire::{Fields, number};
+use crate::process::seccomp::{Call, Filter};
 use crate::program::Image;
-use crate::remote::News;
+use crate::rank::{News, Rank};
+use crate::spool::{Spool, Storage};
 use crate::stdio::input::Relay;
 use crate::stdio::output::{Output, PipeId};
 use crate::stdio::repeats::Repeats;

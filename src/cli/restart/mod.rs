@@ -4,12 +4,7 @@ mod files;
 mod kept;
 mod lives;
 mod ranks;
-mod spool;
-mod storage;
 
-pub use self::files::Filter;
 pub use self::kept::{Kept, Served, log_folder};
 pub use self::lives::{Decision, Lives};
 pub use self::ranks::KeptRanks;
-pub use self::spool::Spool;
-pub use self::storage::Storage;

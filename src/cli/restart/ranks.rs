@@ -6,10 +6,10 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Kept;
-use super::files::Call;
+use super::kept::Kept;
 use crate::pmi::Member;
-use crate::remote::News;
+use crate::process::seccomp::Call;
+use crate::rank::News;
 use crate::watched::Watched;
 
 #[derive(Default)]

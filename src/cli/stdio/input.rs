@@ -11,7 +11,7 @@ use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
 use rustix::stdio::stdin;
 
 use super::is_ready;
-use crate::restart::Spool;
+use crate::spool::Spool;
 
 /// How often to try again while the job is in the background: no signal says that `fg` has brought it back.
 const BACKGROUND_PAUSE: Duration = Duration::from_millis(200);

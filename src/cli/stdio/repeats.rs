@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::{DefaultHasher, Hasher};
 
-use crate::restart::Spool;
+use crate::spool::Spool;
 
 /// How our own messages begin. They are no part of what a replay repeats.
 const OURS: &[u8] = b"ferrule: ";

@@ -8,7 +8,7 @@ use rustix::process::{Signal, kill_process};
 use super::{GUEST, Supervisor};
 use crate::failure::Failure;
 use crate::pmi::server::Phase;
-use crate::remote::News;
+use crate::rank::News;
 use crate::verdict;
 use crate::watched::wait;
 

@@ -9,9 +9,9 @@ use rustix::process::Pid;
 
 use super::Supervisor;
 use crate::failure::Failure;
-use crate::host::Rank;
 use crate::pmi::Member;
 use crate::program::{Image, Program};
+use crate::rank::Rank;
 use crate::{layout, restart, verdict};
 
 /// Takes over the descriptor of `--serve-fd`, and finds the process that made the socket.

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Access;
-use crate::restart::{Spool, Storage};
+use crate::process::seccomp::Access;
+use crate::spool::{Spool, Storage};
 
 /// The longest file that is copied before it is opened for changes in place.
 const LONGEST_COPY: u64 = 32 << 20;

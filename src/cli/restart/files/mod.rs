@@ -5,7 +5,6 @@
 //!
 //! An error here completes the sentence "rank 1 cannot be restarted, because".
 
-mod calls;
 mod ledger;
 mod sharing;
 
@@ -17,27 +16,13 @@ use std::time::{Duration, SystemTime};
 
 use ferrule_sys::host::digest;
 
-pub use self::calls::{Call, Filter};
 use self::ledger::{Entry, Ledger, Stamp};
 pub use self::sharing::Sharing;
-use super::Storage;
+use crate::process::seccomp::{Access, Call};
+use crate::spool::Storage;
 
 /// How far a file server's clock may lag behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    /// Makes a file that must not exist.
-    Create,
-    Append,
-    /// Opens it for changes in place, as Fortran does even to read.
-    Update,
-    /// Empties it, removes it, or renames another over it.
-    Replace,
-    /// Renames it.
-    Move,
-}
 
 impl Access {
     fn changes(self) -> bool {

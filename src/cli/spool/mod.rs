@@ -1,10 +1,12 @@
 //! Bytes that are kept for a rank's next life: a little in memory, and the rest in a file without a name.
 
+mod storage;
+
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::storage::Storage;
+pub use self::storage::Storage;
 
 const IN_MEMORY: usize = 64 << 10;
 

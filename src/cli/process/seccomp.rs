@@ -13,7 +13,19 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 
-use super::Access;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Makes a file that must not exist.
+    Create,
+    Append,
+    /// Opens it for changes in place, as Fortran does even to read.
+    Update,
+    /// Empties it, removes it, or renames another over it.
+    Replace,
+    /// Renames it.
+    Move,
+}
 
 /// The kernel's `AUDIT_ARCH_` value for our own kind of program.
 const ARCHITECTURE: u32 = 0xc000_0000
