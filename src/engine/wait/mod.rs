@@ -17,6 +17,7 @@ use std::future::Future;
 use std::pin::pin;
 
 use ferrule_pml::{Context, Envelope, OperationId};
+use rustc_hash::FxHashMap;
 
 use self::pace::Pace;
 use self::presence::Presence;
@@ -28,6 +29,7 @@ pub use self::task::{Owner, start};
 pub(crate) use self::task::{in_background, start_service, start_unwatched_service};
 pub(crate) use self::waiter::{ThreadWaiter, Waiter, when};
 use crate::channel::{Channel, ChannelId, ChannelSet};
+use crate::group::Peer;
 use crate::handle::RequestHandle;
 use crate::{Engine, with};
 
@@ -38,8 +40,8 @@ pub(crate) struct State {
     rounds: progress::Rounds,
     /// Threads that sleep or are about to.
     sleepers: u32,
-    /// Whether the ranks of this host may read each other's memory, once that has been tried.
-    single_copy: Option<bool>,
+    /// Whether a peer can read this process's memory, once that has been tried.
+    single_copy: FxHashMap<Peer, bool>,
 }
 
 impl State {

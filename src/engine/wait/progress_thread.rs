@@ -4,9 +4,9 @@
 //! now and then whether the program is away from MPI, and at once if a peer of this host pages it. If so, it waits for
 //! frames in the program's place until that is back. It moves messages and polls services, and never runs the program's code.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,9 @@ const SHORTEST_LONG_MESSAGE: usize = 8 << 10;
 /// `Some(None)` if the thread is not wanted or could not be started, and then peers wait for the program.
 static THREAD: Mutex<Option<Option<JoinHandle<()>>>> = Mutex::new(None);
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// Whether the thread may be inside a channel, and how many forks wait for it to stay out.
+static IS_WORKING: AtomicBool = AtomicBool::new(false);
+static FORKS: AtomicU32 = AtomicU32::new(0);
 
 fn thread() -> MutexGuard<'static, Option<Option<JoinHandle<()>>>> {
     THREAD.lock().unwrap_or_else(PoisonError::into_inner)
@@ -52,7 +55,7 @@ impl Channel {
         let (known, Some(pml)) = (&mut self.waiting.single_copy, &self.pml) else { return };
         let mut can_fetch = || {
             pml.router.has_ring_to(peer)
-                && *known.get_or_insert_with(|| pml.router.has_single_copy_with(peer).unwrap_or(false))
+                && *known.entry(peer).or_insert_with(|| pml.router.has_single_copy_with(peer) == Some(true))
         };
         if peer != pml.me() && (!is_contiguous || pml.has_backlog() || !can_fetch()) {
             self.leave_work();
@@ -102,6 +105,9 @@ fn spawn(pager: Pager) -> Option<JoinHandle<()>> {
         return None;
     }
     IS_STOPPING.store(false, Relaxed);
+    static HANDLERS: Once = Once::new();
+    // SAFETY: the library is never unloaded, so the handlers stay.
+    HANDLERS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), None) });
     ferrule_sys::thread::spawn_joinable(NAME, move || serve(&pager))
         .inspect_err(|error| log::debug!("no thread makes progress while the program computes: {error}"))
         .ok()
@@ -123,9 +129,40 @@ pub(crate) fn stop() {
 
 /// For a forked child, which has no such thread.
 pub(crate) fn forget() {
+    FORKS.store(0, Relaxed);
+    IS_WORKING.store(false, Relaxed);
     if let Ok(mut thread) = THREAD.try_lock() {
         std::mem::forget(thread.take());
         ChannelSet::open().iter().for_each(|id| id.signs().has_work.store(false, Relaxed));
+    }
+}
+
+/// Keeps the thread out of the channels, so that the child gets them whole. The wait has a limit, since a signal handler
+/// may fork from inside a channel that the thread waits for.
+extern "C" fn before_fork() {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    FORKS.fetch_add(1, SeqCst);
+    let start = Instant::now();
+    while IS_WORKING.load(SeqCst) && start.elapsed() < PATIENCE {
+        std::thread::yield_now();
+    }
+}
+
+extern "C" fn after_fork() {
+    FORKS.fetch_sub(1, SeqCst);
+}
+
+/// Lets the program fork while `body` runs, and until its forks are over.
+fn stand_aside<R>(body: impl FnOnce() -> R) -> R {
+    IS_WORKING.store(false, SeqCst);
+    let result = body();
+    loop {
+        IS_WORKING.store(true, SeqCst);
+        if FORKS.load(SeqCst) == 0 {
+            return result;
+        }
+        IS_WORKING.store(false, SeqCst);
+        std::thread::sleep(ABSENCE);
     }
 }
 
@@ -143,6 +180,7 @@ fn serve(pager: &Pager) {
         interval = if is_paged { ABSENCE } else { LONGEST_INTERVAL.min(2 * interval) };
         if presence::look_for_absence() {
             stand_in();
+            IS_WORKING.store(false, SeqCst);
             interval = ABSENCE;
         } else if is_paged {
             // The next page must not bring the next look forward.
@@ -155,11 +193,12 @@ fn serve(pager: &Pager) {
 fn stand_in() {
     let (mut last_work, mut alarm) = (None, None::<Alarm>);
     while presence::is_still_absent() && !IS_STOPPING.load(Relaxed) {
+        stand_aside(|| {});
         let round = |id: ChannelId| id.with(|channel| channel.pml().progress()) | task::run_ready(id, true);
         if ChannelSet::open().iter().fold(false, |moved, id| round(id) | moved) {
             (last_work, alarm) = (Some(Instant::now()), None);
         } else if let Some(set) = alarm.take() {
-            alarm = (set.is_quiet() && !IS_STOPPING.load(Relaxed) && set.nap(NAP)).then_some(set);
+            alarm = (set.is_quiet() && !IS_STOPPING.load(Relaxed) && stand_aside(|| set.nap(NAP))).then_some(set);
         } else if !ChannelSet::open().iter().fold(false, |any, id| id.with(Channel::keep_work) | any) {
             return;
         } else {
