@@ -14,7 +14,7 @@ test-rust:
 	cargo test -p ferrule-apigen --features header --lib
 
 test-loom:
-	RUSTFLAGS="--cfg loom" cargo test -p ferrule-btl --lib --target-dir target/loom loom
+	RUSTFLAGS="--cfg loom" cargo test -p ferrule-sys -p ferrule-btl --lib --target-dir target/loom loom
 
 test-c:
 	$(MAKE) stage PROFILE=dev

@@ -102,7 +102,7 @@ impl<T: Guarded> BiasedLock<T> {
         // SAFETY: this thread holds the bias or the mutex, neither of which it can take twice.
         let result = unsafe { self.run(body) };
         match seat {
-            Some(seat) => seat.state.store(current_thread(), Release),
+            Some(seat) => seat.state.store(seat.thread, Release),
             None => self.unlock(),
         }
         result
@@ -114,7 +114,7 @@ impl<T: Guarded> BiasedLock<T> {
         let seat = self.enter_biased()?;
         // SAFETY: this thread holds the bias.
         let result = unsafe { self.run(body) };
-        seat.state.store(current_thread(), Release);
+        seat.state.store(seat.thread, Release);
         result
     }
 

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ferrule_pml::Context;
 use ferrule_rte::Job;
 use ferrule_sys::directory::{Directory, SharedTable};
+use ferrule_sys::lock::BiasedLock;
 
 pub use self::context::Subcontext;
 pub(crate) use self::context::{Contexts, FIRST_SHARED_CONTEXT, SUBCONTEXTS};
@@ -36,6 +37,8 @@ pub(crate) struct Scope<'a> {
 
 pub struct Comm {
     context: Context,
+    /// That of the context's channel.
+    lock: &'static BiasedLock<Channel>,
     pub rank: usize,
     /// Whom ranks in point-to-point calls name: the remote group of an intercommunicator, else the only group.
     pub(crate) targets: Group,
@@ -73,6 +76,7 @@ impl Comm {
         };
         Self {
             context,
+            lock: ChannelId::of(context).lock(),
             rank,
             open_targets: AtomicUsize::new(targets.size()),
             acknowledged: AtomicUsize::new(0),
@@ -94,6 +98,11 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn channel(&self) -> ChannelId {
         ChannelId::of(self.context)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> &'static BiasedLock<Channel> {
+        self.lock
     }
 
     /// For its requests. `handle` is its own.
@@ -138,7 +147,7 @@ impl Comm {
 
     /// For a communicator that has not been used.
     pub(crate) fn set_context(&mut self, context: Context) {
-        self.context = context;
+        (self.context, self.lock) = (context, ChannelId::of(context).lock());
     }
 
     /// Gives a communicator that has not been used other members, as [`Comm::new`] takes them.

@@ -19,7 +19,7 @@ const SPINS: u32 = 200;
 #[inline(always)]
 pub fn now(buffer: Run, source: Partner) -> Option<Status> {
     let comm = source.comm.find()?;
-    comm.channel().lock().with_if_biased(
+    comm.lock().with_if_biased(
         #[inline(always)]
         move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Least),
     )

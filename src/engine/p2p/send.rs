@@ -4,7 +4,7 @@ use ferrule_pml::{Envelope, OperationId, SendOptions};
 
 use super::{Partner, Route, buffered, receive};
 use crate::channel::Channel;
-use crate::comm::Subcontext;
+use crate::comm::{Comm, Subcontext};
 use crate::handle::RequestHandle;
 use crate::{Buffer, Result, Run, failure, hooks, request};
 
@@ -21,14 +21,17 @@ pub enum Mode {
 #[inline(always)]
 pub fn now(data: Run, dest: Partner) -> bool {
     let Some(comm) = dest.comm.find() else { return false };
-    comm.channel().with(
+    let is_sent = comm.lock().with_if_biased(
         #[inline(always)]
-        move |channel| {
-            let (Some(peer), Some(pml)) = (comm.shortcut_peer(dest.rank), &mut channel.pml) else { return false };
-            let (context, source) = (comm.context(Subcontext::PointToPoint), comm.rank as i32);
-            pml.send_now(peer, Envelope { context, source, tag: dest.tag }, data.as_slice())
-        },
-    )
+        move |channel| Some(channel.send_now(data, comm, dest)),
+    );
+    is_sent.unwrap_or_else(|| now_without_bias(data, comm, dest))
+}
+
+/// Apart, so that the common case has no call to keep its registers across.
+#[inline(never)]
+fn now_without_bias(data: Run, comm: &Comm, dest: Partner) -> bool {
+    comm.lock().with(|channel| channel.send_now(data, comm, dest))
 }
 
 pub fn blocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
@@ -62,6 +65,13 @@ pub(super) fn start(mode: Mode, buffer: Buffer, route: Option<Route>, attended: 
 }
 
 impl Channel {
+    #[inline(always)]
+    fn send_now(&mut self, data: Run, comm: &Comm, dest: Partner) -> bool {
+        let (Some(peer), Some(pml)) = (comm.shortcut_peer(dest.rank), &mut self.pml) else { return false };
+        let (context, source) = (comm.context(Subcontext::PointToPoint), comm.rank as i32);
+        pml.send_now(peer, Envelope { context, source, tag: dest.tag }, data.as_slice())
+    }
+
     pub(super) fn start_send(
         &mut self,
         route: Route,
