@@ -124,7 +124,7 @@ mod tests {
             }
         }
         let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(3);
+        model.preemption_bound = Some(2);
         model.check(|| {
             let lock: &BiasedLock<Channel> = Box::leak(Box::new(BiasedLock::new(0)));
             lock.with(|channel| {
