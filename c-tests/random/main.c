@@ -10,6 +10,7 @@ static const char USAGE[] =
     "  --seed N         the plan (default: 1)\n"
     "  --steps N        its length (default: 20)\n"
     "  --without TOPIC  leave out messages, collectives, communicators, windows, files, threads or pauses\n"
+    "  --four-threads   run every step in four threads\n"
     "  --checkpoints    restore at the start, and save after every 4 steps\n"
     "  --kill RANK:LIFE:PLACE:N:MICROSECONDS\n"
     "                   kill that start of the rank so long after its Nth start, restore, step or save\n"
@@ -35,7 +36,8 @@ static bool parse_options(int argc, char **argv)
 {
     static const struct option KNOWN[] = {
         {"seed", 1, NULL, 's'},        {"steps", 1, NULL, 'n'},       {"without", 1, NULL, 'w'}, {"kill", 1, NULL, 'k'},
-        {"checkpoints", 0, NULL, 'c'}, {"spare-mpich", 0, NULL, 'm'}, {"verbose", 0, NULL, 'v'}, {0}};
+        {"checkpoints", 0, NULL, 'c'}, {"spare-mpich", 0, NULL, 'm'}, {"verbose", 0, NULL, 'v'}, {"four-threads", 0, NULL, 't'},
+        {0}};
     options.words = argv;
     for (int letter; (letter = getopt_long(argc, argv, "", KNOWN, NULL)) != -1;) {
         char *rest = "";
@@ -46,6 +48,7 @@ static bool parse_options(int argc, char **argv)
         case 'w': is_valid = leave_out(optarg); break;
         case 'k': is_valid = plan_kill(optarg); break;
         case 'c': options.checkpoints = true; break;
+        case 't': options.four_threads = true; break;
         case 'm': options.spares_mpich = true; break;
         case 'v': options.verbose = true; break;
         default: return false;
@@ -137,7 +140,7 @@ static void run_step(void)
         make_communicators(roll(&dice), LASTING_SLOTS, SLOTS);
     if (one_in(&dice, 3))
         use_lasting_requests(&dice);
-    if (one_in(&dice, 6) && !options.without[THREADS])
+    if ((one_in(&dice, 6) || options.four_threads) && !options.without[THREADS])
         run_threads(&dice);
     else
         run_actions(&dice);

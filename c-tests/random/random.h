@@ -229,7 +229,7 @@ enum topic { MESSAGES, COLLECTIVES, COMMUNICATORS, WINDOWS, FILES, THREADS, PAUS
 extern struct options {
     uint64_t seed;
     int steps;
-    bool without[TOPICS], checkpoints, spares_mpich, verbose;
+    bool without[TOPICS], checkpoints, four_threads, spares_mpich, verbose;
     char **words;
 } options;
 

@@ -82,6 +82,8 @@ void run_threads(struct dice *dice)
 {
     struct crew crew = {.threads = between(dice, 2, MOST_THREADS), .step = actor.step, .tag = action_tag()};
     struct thread threads[MOST_THREADS];
+    if (options.four_threads)
+        crew.threads = MOST_THREADS;
     crew.key = roll(dice);
     crew.shared = comm_like_world(MPI_COMM_NULL);
     crew.shared.shared = true;

@@ -53,12 +53,25 @@ const WRONG_TAG: Case = Case {
     ],
     ..DEADLOCK
 };
+const OWN_COMMS: Case = Case {
+    name: "threads_are_blocked_on_their_own_communicators",
+    scene: "own-comms",
+    says: &[PROOF, "< own_comms (waits.c:", "< receive_on (waits.c:"],
+    ..DEADLOCK
+};
 const STOPPED: Case = Case { name: "a_stopped_rank_is_not_blocked", scene: "stopped", ranks: 3, ..HEALTHY };
 
 /// What depends on the face.
 const FOR_ANY_FACE: [Case; 2] = [RING, WRONG_TAG];
 
-const OTHERS: [Case; 26] = [
+const OTHERS: [Case; 29] = [
+    OWN_COMMS,
+    Case { name: "threads_are_blocked_over_tcp", settings: &[TCP], ..OWN_COMMS },
+    Case {
+        name: "threads_are_blocked_over_mx",
+        settings: &["FERRULE_BTL=self,mx", "MX_EMULATOR_NICS=10G:00aa01"],
+        ..OWN_COMMS
+    },
     Case { name: "a_deadlock_is_proved_over_tcp", settings: &[TCP], ..WRONG_TAG },
     Case { name: "a_deadlock_is_proved_if_ranks_may_fail", settings: &["FERRULE_FT_ON_FAILURE=continue"], ..RING },
     Case { name: "signals_do_not_hide_a_deadlock", scene: "ticking", says: &[PROOF], ..DEADLOCK },

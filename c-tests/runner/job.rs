@@ -93,7 +93,12 @@ impl<'a> Launcher<'a> {
     fn command_line(&self, job: &Job) -> Result<Vec<OsString>> {
         let (mut words, mpiexec): (Vec<OsString>, _) = match self.target {
             Target::Stage(stage) => {
-                (vec!["env".into(), format!("CHECK_STAGE={}", stage.display()).into()], stage.join("bin/mpiexec"))
+                let mut words = vec!["env".into(), format!("CHECK_STAGE={}", stage.display()).into()];
+                if job.settings.iter().any(|setting| setting == "FERRULE_BTL=self,mx") {
+                    let emulator = stage.join("lib/ferrule/mx-emulator/libmyriexpress.so");
+                    words.push(format!("FERRULE_BTL_MX_LIBRARY={}", emulator.display()).into());
+                }
+                (words, stage.join("bin/mpiexec"))
             }
             Target::Peer { mpiexec } => {
                 let words = LOOPBACK_ONLY.into_iter().chain(["env"]).chain(PEER_SETTINGS);

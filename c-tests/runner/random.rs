@@ -49,6 +49,7 @@ const MISTAKES: [(&str, u32, &str); 4] = [
 const STEPS: u32 = 24;
 /// Peers spin, and so crawl on a busy machine.
 const STEPS_ON_A_PEER: u32 = 8;
+const STEPS_IN_THREADS: u32 = 4;
 const STEPS_WITH_KILLS: u32 = 12;
 /// As in `c-tests/random/main.c`.
 const STEPS_BETWEEN_SAVES: u32 = 4;
@@ -85,6 +86,9 @@ pub fn trials<'a>(options: &'a Options, compiler: &'a Compiler, launcher: &'a La
             let name = format!("a_plan_passes/{name}/n{ranks}");
             trials.push(trial(name, move |dice| tester(settings).pass(dice, ranks, STEPS)));
         }
+    }
+    for (name, settings, _) in TRANSPORTS {
+        trials.push(trial(format!("four_threads_pass/{name}"), move |dice| tester(settings).pass_in_threads(dice)));
     }
     for (name, settings) in [("sm", SM), ("tcp", TCP)] {
         for (suffix, saves) in [("", false), ("_checkpoints", true)] {
@@ -134,11 +138,7 @@ fn draw_kill(dice: &mut Rng, life: u32, steps: u32, saves: bool) -> String {
 
 impl Tester<'_> {
     fn run(self, plan: &Plan, flags: &[&str], options: &[String]) -> Result<Outcome> {
-        let mut settings: Vec<_> = self.settings.iter().map(ToString::to_string).collect();
-        if let Some(stage) = self.stage.filter(|_| self.settings == MX) {
-            let emulator = stage.join("lib/ferrule/mx-emulator/libmyriexpress.so");
-            settings.push(format!("FERRULE_BTL_MX_LIBRARY={}", emulator.display()));
-        }
+        let settings = self.settings.iter().map(ToString::to_string).collect();
         let mut command: Vec<OsString> = flags.iter().map(Into::into).collect();
         command.push(self.compiler.folder_program("random")?.into());
         command.extend(["--seed", &plan.seed.to_string(), "--steps", &plan.steps.to_string()].map(Into::into));
@@ -149,7 +149,11 @@ impl Tester<'_> {
     }
 
     fn undisturbed(self, plan: &Plan) -> Result<Outcome> {
-        let outcome = self.run(plan, &[], &[])?;
+        self.undisturbed_with(plan, &[])
+    }
+
+    fn undisturbed_with(self, plan: &Plan, options: &[String]) -> Result<Outcome> {
+        let outcome = self.run(plan, &[], options)?;
         ensure!(outcome.status.success() && by_rank(&outcome, "passed").len() == plan.ranks as usize, "{outcome}");
         ensure!(outcome.stderr.is_empty() || self.stage.is_none(), "a healthy job prints nothing\n{outcome}");
         Ok(outcome)
@@ -158,6 +162,14 @@ impl Tester<'_> {
     fn pass(self, dice: &mut Rng, ranks: u32, steps: u32) -> Result<()> {
         for _ in 0..setting("RANDOM_SEEDS", 1)? {
             self.undisturbed(&Plan { seed: dice.u32(..), ranks, steps, without: &[] })?;
+        }
+        Ok(())
+    }
+
+    fn pass_in_threads(self, dice: &mut Rng) -> Result<()> {
+        for _ in 0..setting("RANDOM_SEEDS", 1)? {
+            let plan = Plan { seed: dice.u32(..), ranks: dice.u32(2..=3), steps: STEPS_IN_THREADS, without: &[] };
+            self.undisturbed_with(&plan, &["--four-threads".into()])?;
         }
         Ok(())
     }

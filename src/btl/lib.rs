@@ -2,20 +2,24 @@
 //! This file is their contract; [`Router`] picks one for each peer.
 
 mod device;
+mod logging;
 mod loopback;
 mod network;
-mod pessimist;
+mod networks;
 mod router;
 mod sm;
 mod tcp;
 mod traffic;
+mod transports;
 
 use ferrule_rte::{Peer, Processes};
 
 pub use ferrule_protocol::transports::{CHANNELS, Transport};
-pub use pessimist::Bookmark;
-pub use router::{FORKED, Router};
+pub use logging::Bookmark;
+pub use router::Router;
 pub use sm::{Pager, SINGLE_COPY, Sleep};
+
+pub const FORKED: &str = "a process that a rank has forked cannot communicate in the rank's place";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -117,6 +121,8 @@ pub struct Transfer {
     pub peer: Peer,
     pub start: usize,
     pub len: usize,
+    /// That of the router that it is given to.
+    pub channel: u8,
     pub token: u32,
 }
 
@@ -129,7 +135,7 @@ pub(crate) trait Btl {
 
     /// Hands a bounded number of frames to `sink`, and says whether there were any. Senders that are new to this
     /// process are added to `processes`.
-    fn poll(&mut self, processes: &mut Processes, sink: &mut impl Sink) -> bool;
+    fn poll(&mut self, processes: &Processes, sink: &mut impl Sink) -> bool;
 
     /// Copies from the peer's memory without its help. `false` means that this is not possible, and that `to` may
     /// hold a part of the data.

@@ -1,11 +1,36 @@
-//! The contract of a transport that reaches other hosts. Its costs dwarf a virtual call, so the router holds it as `dyn`.
+//! The contract of a transport that reaches other hosts. Its costs dwarf a virtual call, so it is held as `dyn`.
 
+use std::net::TcpStream;
 use std::ops::Range;
 use std::time::Duration;
 
 use ferrule_rte::{Card, Peer, ProcessName, Processes};
 
-use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
+use crate::{CHANNELS, Flow, Frame, Full, Header, Limits, Payload, Transfer, Transport};
+
+/// Returns once frames can be sent, or with the reason why not. It must not need the peer to be in an MPI call.
+pub(crate) type Dial = Box<dyn FnOnce() -> Dialled>;
+/// The new socket, if the network uses them.
+pub(crate) type Dialled = Result<Option<TcpStream>, String>;
+
+/// Like a [`Sink`](crate::Sink), for all channels at once.
+pub(crate) trait NetworkSink {
+    fn deliver(&mut self, from: Peer, channel: u8, frame: Frame<'_>) -> Flow;
+
+    fn transferred(&mut self, transfer: Transfer);
+}
+
+/// On the wire a frame's kind has its channel above it. A network's own kinds begin here.
+pub(crate) const FIRST_OWN_KIND: u32 = (CHANNELS as u32) << u8::BITS;
+
+pub(crate) fn wire_kind(channel: u8, header: Header) -> u32 {
+    u32::from(channel) << u8::BITS | u32::from(header.kind)
+}
+
+/// The channel and the header of a frame, unless its kind is one of the network's own.
+pub(crate) fn split_kind(kind: u32, words: [u64; 2]) -> Option<(u8, Header)> {
+    (kind < FIRST_OWN_KIND).then_some(((kind >> u8::BITS) as u8, Header { kind: kind as u8, words }))
+}
 
 /// Carries frames to a peer reliably and in order.
 pub(crate) trait Network: Send {
@@ -24,11 +49,16 @@ pub(crate) trait Network: Send {
     /// Also true of a peer that has connected to us.
     fn is_connected(&self, peer: Peer) -> bool;
 
-    /// Returns once frames can be sent, or with the reason why not. It must not need the peer to be in an MPI call.
-    fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String>;
+    /// Gives the part of connecting that waits. A peer is dialled by one thread at a time.
+    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String>;
+
+    /// Follows every [`Network::begin_dial`], with the first error or else what the dial gave.
+    fn end_dial(&mut self, _peer: Peer, outcome: Dialled) -> Result<(), String> {
+        outcome.map(drop)
+    }
 
     /// Copies the frame out before it returns, and delivers it with no further call.
-    fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full>;
+    fn try_send(&mut self, peer: Peer, channel: u8, header: Header, payload: &dyn Payload) -> Result<(), Full>;
 
     /// Makes ready to receive a transfer, and returns the key to `put` it with. `None` means that it should be framed.
     ///
@@ -55,7 +85,7 @@ pub(crate) trait Network: Send {
     }
 
     /// Hands a bounded number of frames to `sink`, and says whether there were any.
-    fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken>;
+    fn poll(&mut self, processes: &Processes, sink: &mut dyn NetworkSink) -> Result<bool, Broken>;
 
     /// Whether the frames that were sent would still arrive if this process exited now.
     fn is_drained(&self) -> bool;

@@ -8,7 +8,8 @@ use crate::channel::{Channel, ChannelId};
 use crate::comm::{Comm, FIRST_SHARED_CONTEXT, Subcontext};
 use crate::group::{Group, Peer};
 use crate::handle::CommHandle;
-use crate::{Class, Code, Engine, Error, Result, hooks};
+use crate::object::errhandler::Handler;
+use crate::{Class, Code, Engine, Error, Result, hooks, with};
 
 /// Whether the job outlives its ranks, with errors for those that are left.
 #[inline(always)]
@@ -21,6 +22,23 @@ pub(crate) fn is_survivable() -> bool {
 pub(crate) fn handle_pending_events(channel: ChannelId) {
     if channel.with(|channel| channel.pml().has_tidings()) {
         hooks::events_pending();
+    }
+}
+
+/// For a thread that has waited long, perhaps for the answer to a send whose connection has failed in the background.
+/// That ends the job, unless the program has asked to handle such errors, and so hears of it when it completes the send.
+pub(crate) fn end_job_for_unreached_sends() {
+    let cause = with(|engine| {
+        let mut unreached = Vec::new();
+        engine.main.each_pml(|pml| unreached.extend(pml.take_unreached()));
+        let mut is_handled = |owner| {
+            let comm = engine.object(CommHandle(owner));
+            comm.is_ok_and(|comm| matches!(comm.handler, Handler::Return | Handler::User(..)))
+        };
+        unreached.into_iter().find(|(owner, _)| !is_handled(*owner))
+    });
+    if let Some((_, cause)) = cause {
+        crate::process::abort(1, &cause);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::handle::CommHandle;
 use crate::state::{Main, with_unless_stuck};
 use crate::{codes, coll, comm, diagnosis, dynamic, ft, group, info, io, object, observe, osc, p2p, tool, types};
-use crate::{process, wait, with};
+use crate::{failure, process, wait, with};
 
 #[derive(Default)]
 pub struct Engine {
@@ -96,6 +96,7 @@ pub(crate) type LongWait = Option<Box<diagnosis::Vigil>>;
 
 /// Follows each round of a long wait that found nothing. Says whether another should come at once.
 pub(crate) fn wait_grew_long(report: &mut LongWait, subject: wait::Subject) -> bool {
+    failure::end_job_for_unreached_sends();
     *report = report.take().or_else(|| diagnosis::Vigil::begin(subject).map(Box::new));
     report.as_deref().is_some_and(diagnosis::Vigil::tend)
 }
@@ -110,5 +111,6 @@ pub(crate) fn aborting() {
 
 /// So many tests in a row have found nothing.
 pub(crate) fn polled_in_vain(polls: u32) {
+    failure::end_job_for_unreached_sends();
     diagnosis::polled_in_vain(polls);
 }

@@ -4,7 +4,6 @@ use std::collections::{HashMap, VecDeque};
 use std::ffi::c_void;
 use std::io;
 use std::os::unix::net::UnixListener;
-use std::time::{Duration, Instant};
 
 use slab::Slab;
 
@@ -44,6 +43,8 @@ pub struct Endpoint {
     listener: UnixListener,
     inbound: Vec<(Inbound, Option<Landing>)>,
     outbound: HashMap<Address, Outbound>,
+    /// Requests to connect that await their answers. One that was lost has no socket.
+    calls: Vec<(usize, Option<Outbound>)>,
     requests: Slab<Status>,
     posted: VecDeque<Posted>,
     unexpected: VecDeque<Message>,
@@ -75,6 +76,7 @@ impl Endpoint {
             listener,
             inbound,
             outbound,
+            calls: Vec::new(),
             requests: Slab::with_capacity(READY_REQUESTS),
             posted,
             unexpected,
@@ -86,25 +88,40 @@ impl Endpoint {
         })
     }
 
-    /// Returns once the other endpoint has been polled. `patience` is in milliseconds, with 0 for ever.
-    pub(crate) fn connect(&mut self, to: Address, key: u32, patience: u32) -> Code {
+    /// The request ends once the other endpoint has been polled.
+    pub(crate) fn connect(&mut self, to: Address, key: u32, bits: u64, context: usize) -> usize {
+        let request = self.requests.insert(Status { source: to, bits, context, ..Status::default() });
         self.connects += 1;
-        let call = (self.connects > self.config.lost_connects).then(|| Outbound::call(self.address, to, key));
-        let Ok(mut call) = call.transpose() else { return CONNECTION_FAILED };
-        let start = Instant::now();
-        while patience == 0 || start.elapsed() < Duration::from_millis(patience.into()) {
-            self.progress();
-            match call.as_mut().map_or(Ok(None), Outbound::answer) {
-                Ok(None) => std::thread::sleep(Duration::from_micros(100)),
-                Ok(Some(true)) => {
-                    self.outbound.entry(to).or_insert_with(|| call.expect("it has answered"));
-                    return SUCCESS;
-                }
-                Ok(Some(false)) => return BAD_CONNECTION_KEY,
-                Err(_) => return CONNECTION_FAILED,
+        match (self.connects > self.config.lost_connects).then(|| Outbound::call(self.address, to, key)).transpose() {
+            Ok(call) => self.calls.push((request, call)),
+            Err(_) => {
+                self.requests[request].code = STATUS_ENDPOINT_CLOSED;
+                self.late.push(request);
             }
         }
-        TIMEOUT
+        request
+    }
+
+    /// Releases a request to connect that has had no answer, and says whether it was one.
+    pub(crate) fn cancel(&mut self, request: usize) -> bool {
+        let call = self.calls.extract_if(.., |(other, _)| *other == request).next();
+        call.map(|_| self.requests.remove(request)).is_some()
+    }
+
+    fn hear_answers(&mut self) {
+        self.calls.retain_mut(|(request, call)| {
+            let status = &mut self.requests[*request];
+            match call.as_mut().map_or(Ok(None), Outbound::answer) {
+                Ok(None) => return true,
+                Ok(Some(true)) => {
+                    _ = self.outbound.entry(status.source).or_insert(call.take().expect("it has answered"))
+                }
+                Ok(Some(false)) => status.code = STATUS_BAD_KEY,
+                Err(_) => status.code = STATUS_ENDPOINT_CLOSED,
+            }
+            self.late.push(*request);
+            false
+        });
     }
 
     /// # Safety
@@ -235,6 +252,7 @@ impl Endpoint {
             is_open
         });
         self.inbound = inbound;
+        self.hear_answers();
         if self.config.reorder.is_none() {
             return self.ended.extend(self.late.drain(..));
         }

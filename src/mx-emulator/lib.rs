@@ -156,22 +156,27 @@ pub unsafe extern "C" fn mx_register_unexp_handler(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mx_connect(
+pub unsafe extern "C" fn mx_iconnect(
     endpoint: &Mutex<Endpoint>,
     nic: u64,
     number: u32,
     key: u32,
-    patience: u32,
-    out: &mut Address,
+    bits: u64,
+    context: usize,
+    out: &mut Request,
 ) -> Code {
-    call("mx_connect", || {
+    call("mx_iconnect", || {
         nic.checked_sub(FIRST_NIC).filter(|board| *board < 256).ok_or(NIC_NOT_FOUND)?;
-        *out = Address { nic, endpoint: number.into() };
-        match lock(endpoint).connect(*out, key, patience) {
-            SUCCESS => Ok(()),
-            code => Err(code),
-        }
+        *out = lock(endpoint).connect(Address { nic, endpoint: number.into() }, key, bits, context) + 1;
+        Ok(())
     })
+}
+
+/// Only requests to connect are ever cancelled here.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mx_cancel(endpoint: &Mutex<Endpoint>, request: &Request, is_cancelled: &mut u32) -> Code {
+    *is_cancelled = lock(endpoint).cancel(request.wrapping_sub(1)).into();
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]

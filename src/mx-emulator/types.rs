@@ -14,15 +14,14 @@ pub(crate) const BAD_REQUEST: Code = 13;
 pub(crate) const BAD_MATCH_MASK: Code = 14;
 pub(crate) const BUSY: Code = 20;
 pub(crate) const BAD_INFO_KEY: Code = 21;
-pub(crate) const TIMEOUT: Code = 30;
-pub(crate) const CONNECTION_FAILED: Code = 33;
-pub(crate) const BAD_CONNECTION_KEY: Code = 34;
 pub(crate) const BAD_INFO_LENGTH: Code = 35;
 pub(crate) const NIC_NOT_FOUND: Code = 36;
 pub(crate) const BAD_LIB_VERSION: Code = 38;
 
 pub(crate) const STATUS_TRUNCATED: u32 = 5;
+pub(crate) const STATUS_ENDPOINT_CLOSED: u32 = 8;
 pub(crate) const STATUS_UNREACHABLE: u32 = 9;
+pub(crate) const STATUS_BAD_KEY: u32 = 11;
 
 /// The id of card 0. Every process of a host sees the same cards.
 pub(crate) const FIRST_NIC: u64 = 0x0060_dd00_0001;

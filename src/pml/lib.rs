@@ -8,6 +8,7 @@ mod arrival;
 mod awaited;
 mod buffer;
 mod channel;
+mod contact;
 mod inflow;
 mod journal;
 mod link;

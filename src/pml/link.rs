@@ -5,22 +5,28 @@ use std::collections::VecDeque;
 use ferrule_rte::Peer;
 use rustc_hash::FxHashSet;
 
-use crate::wire::Packet;
+use crate::wire::{Offer, Packet};
 use crate::{Envelope, OperationId};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outgoing {
     Eager(OperationId),
     Offer(OperationId),
+    /// A send in standard mode whose protocol depends on a connection that is still being made.
+    Unsized(OperationId),
+    /// A receive that has matched an offer, and answers it once there is a connection.
+    Answer(OperationId, Offer),
     Control(Packet),
-    Notice { last: bool },
+    Notice {
+        last: bool,
+    },
 }
 
 impl Outgoing {
     fn send(self) -> Option<OperationId> {
         match self {
-            Outgoing::Eager(id) | Outgoing::Offer(id) => Some(id),
-            Outgoing::Control(_) | Outgoing::Notice { .. } => None,
+            Outgoing::Eager(id) | Outgoing::Offer(id) | Outgoing::Unsized(id) => Some(id),
+            Outgoing::Answer(..) | Outgoing::Control(_) | Outgoing::Notice { .. } => None,
         }
     }
 }
@@ -50,6 +56,10 @@ impl SendQueue {
         if !self.cancelled.is_empty() {
             self.skip_cancelled();
         }
+    }
+
+    pub(crate) fn replace_front(&mut self, frame: Outgoing) {
+        self.frames[0] = frame;
     }
 
     pub(crate) fn clear(&mut self) {
@@ -102,7 +112,9 @@ pub(crate) enum Incoming {
     },
 }
 
+/// It is aligned so that two channels share no cache line.
 #[derive(Default)]
+#[repr(align(64))]
 pub(crate) struct Link {
     /// Messages shorter than this may skip every other check. It is 0 whenever one of those checks is due.
     pub(crate) quick_below: usize,
@@ -130,6 +142,8 @@ pub(crate) struct Links {
     by_peer: Vec<Link>,
     /// The peers whose queues may hold something.
     pub(crate) backlog: Vec<Peer>,
+    /// Sends that have ended for want of a connection, and may not have been collected.
+    pub(crate) unreached: Vec<OperationId>,
 }
 
 impl Links {

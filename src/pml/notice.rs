@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use ferrule_btl::{Error, Full};
+use ferrule_btl::Full;
 use ferrule_rte::Peer;
 use rustc_hash::FxHashMap;
 
@@ -13,23 +13,37 @@ use crate::{Pml, State};
 
 #[derive(Default)]
 pub(crate) struct Notices {
-    /// For each peer, the payload of every queued [`Outgoing::Notice`].
-    unsent: FxHashMap<Peer, VecDeque<Vec<u8>>>,
+    /// For each peer, the payload of every queued [`Outgoing::Notice`], and whether that is needed.
+    unsent: FxHashMap<Peer, VecDeque<(Vec<u8>, bool)>>,
     partial: FxHashMap<Peer, Vec<u8>>,
     arrived: Vec<(Peer, Vec<u64>)>,
 }
 
+/// A payload that every transport can carry.
+const SHORTEST_PIECE: usize = 64;
+
+impl Notices {
+    /// Says whether one of them was needed.
+    pub(crate) fn discard_unsent(&mut self, peer: Peer) -> bool {
+        self.unsent.remove(&peer).is_some_and(|pieces| pieces.iter().any(|(_, is_needed)| *is_needed))
+    }
+}
+
 impl Pml {
-    pub fn send_notice(&mut self, peer: Peer, words: &[u64]) -> Result<(), Error> {
-        self.router.connect(peer)?;
-        let mut pieces = bytemuck::cast_slice::<_, u8>(words).chunks(self.fragment_size(peer, 0)).peekable();
+    /// If it `is_needed`, the job ends should a peer that is alive prove to be out of reach.
+    pub fn send_notice(&mut self, peer: Peer, words: &[u64], is_needed: bool) {
+        let connected = self.router.connect(peer);
+        let size = if matches!(connected, Ok(true)) { self.fragment_size(peer, 0) } else { SHORTEST_PIECE };
+        let mut pieces = bytemuck::cast_slice::<_, u8>(words).chunks(size).peekable();
         while let Some(piece) = pieces.next() {
-            self.state.notices.unsent.entry(peer).or_default().push_back(piece.to_vec());
+            self.state.notices.unsent.entry(peer).or_default().push_back((piece.to_vec(), is_needed));
             self.state.links.enqueue(peer, Outgoing::Notice { last: pieces.peek().is_none() });
+        }
+        if let Err(error) = connected {
+            self.give_up_on(peer, error);
         }
         self.flush();
         self.stir();
-        Ok(())
     }
 
     pub fn take_notices(&mut self) -> Vec<(Peer, Vec<u64>)> {
@@ -44,7 +58,7 @@ impl Pml {
 
     pub(crate) fn send_notice_frame(&mut self, peer: Peer, last: bool) -> Result<(), Full> {
         let unsent = self.state.notices.unsent.get_mut(&peer).expect("a queued notice has its payload");
-        self.router.try_send(peer, Packet::Notice { last }.header(), unsent[0].as_slice())?;
+        self.router.try_send(peer, Packet::Notice { last }.header(), unsent[0].0.as_slice())?;
         unsent.pop_front();
         Ok(())
     }

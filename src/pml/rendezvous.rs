@@ -125,17 +125,17 @@ impl Pml {
         while let Some((id, offer)) = self.state.transfers.matched.pop_front() {
             self.answer_offer(id, offer);
         }
+        let channel = self.router.channel();
         while let Some((id, key)) = self.state.transfers.to_put.pop() {
             let send = self.state.operation(id);
             let start = send.buffer.start().expect("only an offer with an address is asked for a PUT") as usize;
             // SAFETY: the send does not end before one side has heard that the transfer has.
-            unsafe { self.router.put(Transfer { peer: send.peer, start, len: send.len, token: id.0 }, key) };
+            unsafe { self.router.put(Transfer { peer: send.peer, start, len: send.len, channel, token: id.0 }, key) };
         }
         self.relieve_absent_sender() || answered
     }
 
     pub(crate) fn answer_offer(&mut self, id: OperationId, offer: Offer) {
-        self.state.note(Event::TransferBegan, id);
         let receive = self.state.operation(id);
         (receive.partner, receive.confirmed) = (offer.send, offer.may_leave != 0);
         let (peer, len) = (receive.peer, receive.wanted());
@@ -143,23 +143,21 @@ impl Pml {
             return self.state.end(id, ending);
         }
         let connected = self.router.connect(peer);
-        if connected.is_err() && self.router.runtime.has_ended(peer) {
-            return self.state.end(id, Ending::PeerFailed);
+        if !matches!(connected, Ok(true)) {
+            self.state.links.enqueue(peer, Outgoing::Answer(id, offer));
+            return connected.map_or_else(|error| self.give_up_on(peer, error), drop);
         }
-        if let Err(error) = connected {
-            // The sender would wait for our answer for ever.
-            self.router.fail(format!("cannot answer a message: {error}"));
-            self.state.links.get(peer).failure = Some(error.0);
-            return self.state.end(id, Ending::Unreachable);
-        }
+        self.state.note(Event::TransferBegan, id);
         let pull_first =
             offer.address != 0 && (self.router.is_crowded() || self.router.transport(peer) == Transport::Loopback);
         if len == 0 || pull_first && self.pull_rest(id, offer.address) {
             return self.state.finish_transfer(id, true);
         }
         let start = self.state.operation(id).buffer.start().filter(|_| offer.address != 0);
+        let channel = self.router.channel();
         // SAFETY: the receive does not end before the transfer has.
-        let expose = |start| unsafe { self.router.expose(Transfer { peer, start: start as usize, len, token: id.0 }) };
+        let expose =
+            |start| unsafe { self.router.expose(Transfer { peer, start: start as usize, len, channel, token: id.0 }) };
         if let Some(key) = start.and_then(expose) {
             return self
                 .state

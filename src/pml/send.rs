@@ -1,13 +1,15 @@
 //! Starting sends, choosing their protocol, and moving queued frames into the transports.
 
-use ferrule_btl::{Error, Full, Payload};
+use std::mem::MaybeUninit;
+
+use ferrule_btl::{Error, Frame, Full, Header, Payload, Sink};
 use ferrule_rte::Peer;
 
-use crate::link::Outgoing;
+use crate::link::{Link, Outgoing};
 use crate::operation::{Operation, Stage};
 use crate::pressure::{ALLOWANCE, cost_of};
 use crate::wire::Packet;
-use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, Protocol};
+use crate::{Buffer, Context, Ending, Envelope, Event, OperationId, Pml, Protocol};
 
 #[derive(Clone, Copy, Default)]
 pub struct SendOptions {
@@ -19,6 +21,17 @@ pub struct SendOptions {
     pub owner: u32,
 }
 
+impl Link {
+    /// Counts a message that has taken the quick path.
+    #[inline(always)]
+    fn spend(&mut self, len: usize) {
+        self.allowance -= cost_of(len) as isize;
+        if self.allowance < 0 {
+            self.quick_below = 0;
+        }
+    }
+}
+
 impl Pml {
     /// Sends a short message in standard mode if that can be done at once, and says whether it could.
     #[inline(always)]
@@ -26,13 +39,37 @@ impl Pml {
         let Some(link) = self.state.links.existing(peer).filter(|link| data.size() < link.quick_below) else {
             return false;
         };
-        if self.router.try_send(peer, Packet::Eager(envelope).header(), data).is_err() {
+        let header = Packet::Eager(envelope).header();
+        if self.router.try_send_in_ring(peer, header, data).is_err() {
+            return self.send_now_without_ring(peer, header.words[0], header.words[1], data);
+        }
+        link.spend(data.size());
+        true
+    }
+
+    /// The header comes in pieces so that it stays in the caller's registers.
+    #[cold]
+    #[inline(never)]
+    fn send_now_without_ring(&mut self, peer: Peer, first: u64, second: u64, data: impl Payload + Copy) -> bool {
+        const LONGEST_DIRECT: usize = 256;
+        let any = Envelope { context: Context(0), source: 0, tag: 0 };
+        let header = Header { words: [first, second], ..Packet::Eager(any).header() };
+        let envelope = Packet::eager(Frame { header, payload: &[] }).expect("it is an eager message's header");
+        let is_awaited = self.router.is_idle_loopback(peer) && self.state.posted.of(envelope.context).len() != 0;
+        if is_awaited && data.size() <= LONGEST_DIRECT {
+            // A message to this process skips the transport. It is copied all the same, as the buffers may overlap.
+            let mut copy = MaybeUninit::<[u8; LONGEST_DIRECT]>::uninit();
+            // SAFETY: the copy has room for the data, which fills the slice.
+            let payload = unsafe {
+                data.write(copy.as_mut_ptr().cast());
+                std::slice::from_raw_parts(copy.as_ptr().cast(), data.size())
+            };
+            self.state.deliver(peer, Frame { header, payload });
+            self.stir();
+        } else if self.router.try_send_without_ring(peer, header, data).is_err() {
             return false;
         }
-        link.allowance -= cost_of(data.size()) as isize;
-        if link.allowance < 0 {
-            link.quick_below = 0;
-        }
+        self.state.links.get(peer).spend(data.size());
         true
     }
 
@@ -47,31 +84,39 @@ impl Pml {
         if let Some(ending) = self.obstacle(peer, envelope) {
             return Ok(Some(self.refuse_send(peer, envelope, options.owner, ending)));
         }
-        match self.router.connect(peer) {
+        let is_connected = match self.router.connect(peer) {
             Err(_) if self.router.runtime.has_ended(peer) => {
+                self.give_up_on(peer, Error("it has ended".into()));
                 return Ok(Some(self.refuse_send(peer, envelope, options.owner, Ending::PeerFailed)));
             }
-            connected => connected?,
-        }
-        let eager_limit = self.router.limits(peer).eager;
-        let eager = !options.synchronous && buffer.len() <= eager_limit && self.may_send_eagerly(peer, buffer.len());
+            outcome => outcome.inspect_err(|error| self.give_up_on(peer, Error(error.0.clone())))?,
+        };
+        let eager_limit = is_connected.then(|| self.router.limits(peer).eager);
+        let is_short = eager_limit.is_some_and(|limit| buffer.len() <= limit);
+        let eager = !options.synchronous && is_short && self.may_send_eagerly(peer, buffer.len());
 
         let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, options.owner);
         operation.confirmed = !options.attended && operation.buffer.start().is_some();
         let id = OperationId(self.state.operations.insert(operation));
         self.state.note(Event::RequestActivated, id);
-        self.state.note(Event::Sent(if eager { Protocol::Eager } else { Protocol::Rendezvous }), id);
-        self.state.links.enqueue(peer, if eager { Outgoing::Eager(id) } else { Outgoing::Offer(id) });
+        let outgoing = if is_connected || options.synchronous { self.choose(id, eager) } else { Outgoing::Unsized(id) };
+        self.state.links.enqueue(peer, outgoing);
         self.flush();
         self.stir();
 
-        let quick_below = self.fragment_size(peer, 0).min(eager_limit) + 1;
+        let quick_below = eager_limit.map_or(0, |limit| self.fragment_size(peer, 0).min(limit) + 1);
         let link = self.state.links.get(peer);
         link.has_sent = true;
         if link.ordered.is_empty() && !link.throttled && !self.state.journal.is_open() {
             link.quick_below = quick_below;
         }
-        Ok(self.collect(id).is_none().then_some(id))
+        let is_sent = self.peek(id).is_some_and(|completion| completion.ending == Ending::Sent);
+        Ok(if is_sent { self.collect(id).and(None) } else { Some(id) })
+    }
+
+    fn choose(&mut self, id: OperationId, eager: bool) -> Outgoing {
+        self.state.note(Event::Sent(if eager { Protocol::Eager } else { Protocol::Rendezvous }), id);
+        if eager { Outgoing::Eager(id) } else { Outgoing::Offer(id) }
     }
 
     /// A process that only sends would never hear a `Throttle`, so it looks for one each time it spends its allowance.
@@ -111,12 +156,15 @@ impl Pml {
         }
         if self.state.obstacles.has_buried(peer) {
             self.state.links.get(peer).ordered.clear();
-        }
-        if let Err(error) = self.router.connect(peer) {
-            // Only a reply can be queued for a peer that was never connected.
-            log::debug!("dropping replies: {error}");
-            self.state.links.get(peer).ordered.clear();
             return true;
+        }
+        match self.router.connect(peer) {
+            Ok(true) => {}
+            Ok(false) => return false,
+            Err(error) => {
+                self.give_up_on(peer, error);
+                return true;
+            }
         }
         let mut moved = false;
         while let Some(&outgoing) = self.state.links.get(peer).ordered.front() {
@@ -136,6 +184,18 @@ impl Pml {
             Outgoing::Notice { last } => self.send_notice_frame(peer, last).map(|()| true),
             Outgoing::Offer(id) => self.send_offer(id).map(|()| true),
             Outgoing::Eager(id) => self.send_eager_frame(peer, id),
+            Outgoing::Unsized(id) => {
+                let (len, link) = (self.state.operation(id).len, self.state.links.get(peer));
+                let eager = len <= self.router.limits(peer).eager && !link.throttled;
+                link.spend(if eager { len } else { 0 });
+                let outgoing = self.choose(id, eager);
+                self.state.links.get(peer).ordered.replace_front(outgoing);
+                Ok(false)
+            }
+            Outgoing::Answer(id, offer) => {
+                self.state.transfers.matched.push_back((id, offer));
+                Ok(true)
+            }
         }
     }
 

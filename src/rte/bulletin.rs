@@ -16,7 +16,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use crate::{Error, Peer, Policy, ProcessName, Reply, Result, Runtime};
 
 /// A transport may notice a death before the launcher does, but not by this long.
-const REPORT_DELAY: Duration = Duration::from_secs(10);
+pub const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Bulletin {
@@ -115,7 +115,7 @@ impl Bulletins {
 
 impl Runtime {
     /// Asks for bulletins, if the policy calls for them. `wake` runs in another thread after each.
-    pub fn watch(&mut self, wake: impl Fn() + Send + 'static) -> Result<()> {
+    pub fn watch(&self, wake: impl Fn() + Send + 'static) -> Result<()> {
         if Policy::current() != Policy::Continue {
             return Ok(());
         }
@@ -129,18 +129,18 @@ impl Runtime {
     }
 
     /// Under `continue`, tells the launcher that from now on the job can go on without this process.
-    pub fn become_expendable(&mut self) -> Result<()> {
+    pub fn become_expendable(&self) -> Result<()> {
         self.tell_watching_launcher("cmd=expendable\n")
     }
 
     /// Under `continue`, has the launcher pass `words` to all its processes, even if this one dies at once. The same
     /// words are passed on only once.
-    pub fn relay(&mut self, words: &[u64]) -> Result<()> {
+    pub fn relay(&self, words: &[u64]) -> Result<()> {
         let words: Vec<_> = words.iter().map(|word| format!("{word:x}")).collect();
         self.tell_watching_launcher(&format!("cmd=relay words={}\n", words.join(",")))
     }
 
-    fn tell_watching_launcher(&mut self, line: &str) -> Result<()> {
+    fn tell_watching_launcher(&self, line: &str) -> Result<()> {
         let pmi = self.launcher.pmi().filter(|_| Policy::current() == Policy::Continue);
         pmi.map_or(Ok(()), |pmi| pmi.send(line.as_bytes()))
     }
@@ -150,16 +150,17 @@ impl Runtime {
         self.bulletins.record().ended.contains(&self.processes.name(peer))
     }
 
-    /// For a transport that has lost `peer`, or an unknown process: whether the launcher reports, now or soon, an end
-    /// that explains it.
-    pub fn confirms_end(&self, peer: Option<Peer>) -> bool {
-        if Policy::current() != Policy::Continue {
-            return false;
+    /// For a transport that has lost `peer`, or an unknown process: whether the launcher has reported an end that explains it.
+    pub fn knows_of_end(&self, peer: Option<Peer>) -> bool {
+        peer.map_or_else(|| !self.bulletins.record().ended.is_empty(), |peer| self.has_ended(peer))
+    }
+
+    /// Under `continue`, gives the launcher its time to report the end of `peer`.
+    pub fn await_report_of_end(&self, peer: Peer) {
+        if Policy::current() == Policy::Continue {
+            let name = self.processes.name(peer);
+            let is_silent = |record: &mut Record| !record.ended.contains(&name);
+            drop(self.bulletins.posted.wait_timeout_while(self.bulletins.record(), REPORT_DELAY, is_silent));
         }
-        let name = peer.map(|peer| self.processes.name(peer));
-        let is_silent =
-            |record: &mut Record| name.map_or(record.ended.is_empty(), |name| !record.ended.contains(&name));
-        let waited = self.bulletins.posted.wait_timeout_while(self.bulletins.record(), REPORT_DELAY, is_silent);
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 }

@@ -27,30 +27,31 @@ impl Runtime {
     }
 
     /// Whether the launcher has started `peer` in this job and on this host.
-    pub fn is_launched_beside(&mut self, peer: Peer) -> Result<bool> {
+    pub fn is_launched_beside(&self, peer: Peer) -> Result<bool> {
         let (is_of_job, first) = (self.processes.name(peer).job == self.job.id, self.job.first_on_host);
         Ok(is_of_job && first.is_some() && self.card(peer)?.first_on_host() == first)
     }
 
-    pub fn is_on_this_host(&mut self, peer: Peer) -> Result<bool> {
+    pub fn is_on_this_host(&self, peer: Peer) -> Result<bool> {
         let (ours, theirs) = (self.card(self.me())?.host(), self.card(peer)?.host());
         Ok(theirs == ours || theirs == Some(host::identity()) || self.is_launched_beside(peer)?)
     }
 
     /// A number for the host of each rank of the job. Every rank gets the same answer.
-    pub fn hosts(&mut self) -> Result<&[u32]> {
-        if self.hosts.is_empty() {
-            self.hosts = self.launcher.hosts(self.job.size).map_or_else(|| self.hosts_on_cards(), Ok)?;
+    pub fn hosts(&self) -> Result<&[u32]> {
+        if let Some(hosts) = self.hosts.get() {
+            return Ok(hosts);
         }
-        Ok(&self.hosts)
+        let hosts = self.launcher.client.hosts(self.job.size).map_or_else(|| self.hosts_on_cards(), Ok)?;
+        Ok(self.hosts.get_or_init(|| hosts))
     }
 
     /// The cards are not kept, since most are never needed again.
-    fn hosts_on_cards(&mut self) -> Result<Vec<u32>> {
+    fn hosts_on_cards(&self) -> Result<Vec<u32>> {
         log::debug!("learning the layout from the ranks' cards");
         let mut first_ranks = FxHashMap::default();
         let host_of = |rank| {
-            let card = self.launcher.lookup(rank)?;
+            let card = self.launcher.client.lookup(rank)?;
             Ok(*first_ranks.entry(card.first_on_host().ok_or(card.host())).or_insert(rank))
         };
         (0..self.job.size).map(host_of).collect()

@@ -46,31 +46,37 @@ impl Job {
     }
 }
 
-pub trait Launcher: Send {
+/// The client side of a launcher's protocol.
+pub(crate) trait Client: Send + Sync {
     /// Publishes the card of `rank`, which is this process, and waits until every rank has done so.
-    fn publish(&mut self, rank: u32, card: &Card) -> Result<()>;
+    fn publish(&self, rank: u32, card: &Card) -> Result<()>;
 
-    fn lookup(&mut self, rank: u32) -> Result<Card>;
+    fn lookup(&self, rank: u32) -> Result<Card>;
+
+    /// `None` unless the answer comes at once.
+    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<Card>> {
+        self.lookup(rank).map(Some)
+    }
 
     /// A number for the host of each of the job's `size` ranks, if the launcher says. Every rank gets the same answer.
-    fn hosts(&mut self, _size: u32) -> Option<Vec<u32>> {
+    fn hosts(&self, _size: u32) -> Option<Vec<u32>> {
         None
     }
 
     /// Says that the process has stopped using MPI and may exit. It may still `resume`.
-    fn suspend(&mut self) -> Result<()>;
+    fn suspend(&self) -> Result<()>;
 
     /// Says that the process uses MPI again, after `suspend`.
-    fn resume(&mut self) -> Result<()>;
+    fn resume(&self) -> Result<()>;
 
     /// The last word, when a suspended process exits.
-    fn leave(&mut self);
+    fn leave(&self);
 
     /// Asks the launcher to end the job. The caller exits afterwards, if it is still alive.
-    fn abort(&mut self, code: i32);
+    fn abort(&self, code: i32);
 
     /// The connection for spawning and for published names, if the launcher speaks PMI-1.
-    fn pmi(&mut self) -> Option<&mut Pmi> {
+    fn pmi(&self) -> Option<&Pmi> {
         None
     }
 }
@@ -83,7 +89,7 @@ const SIZE_VARIABLES: [(&str, &str); 4] = [
     ("MV2_COMM_WORLD_SIZE", "its launcher offers neither PMI-1 nor PMIx; use Ferrule's mpiexec"),
 ];
 
-pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
+pub(crate) fn detect() -> Result<(Job, Box<dyn Client>)> {
     let offer = match Offer::from_environment() {
         // The variables may be left over from a launcher that started this one.
         Err(_) if Pmix::is_offered() => None,
@@ -98,7 +104,7 @@ pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
         log::debug!("a rank has started this process, which is a world of one");
         return Ok(alone_within_a_job());
     }
-    let (job, launcher): (_, Box<dyn Launcher>) = match (offer, socket) {
+    let (job, launcher): (_, Box<dyn Client>) = match (offer, socket) {
         (Some(offer), Some(socket)) => Pmi::join(&offer, socket).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
         _ if Pmix::is_offered() => Pmix::join().map(|(job, pmix)| (job, Box::new(pmix) as _))?,
         (Some(offer), None) => Pmi::join(&offer, offer.recover()?).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
@@ -110,7 +116,7 @@ pub(crate) fn detect() -> Result<(Job, Box<dyn Launcher>)> {
 }
 
 /// The settings for failures and checkpoints that it has inherited are the outer job's.
-fn alone_within_a_job() -> (Job, Box<dyn Launcher>) {
+fn alone_within_a_job() -> (Job, Box<dyn Client>) {
     for setting in tunable::all().into_iter().filter(|setting| setting.name.starts_with("ft_")) {
         setting.set(&setting.default_text()).expect("a default is valid");
     }

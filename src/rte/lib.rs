@@ -3,30 +3,34 @@
 
 mod bulletin;
 mod connection;
-mod guest;
 mod hosts;
 mod launcher;
 mod libpmix;
 mod lineage;
+mod link;
 mod lives;
 mod mapping;
 mod pmi;
 mod pmix;
 mod processes;
+mod replies;
 mod services;
 mod singleton;
+mod spawner;
 mod voice;
 
 use std::num::NonZeroI32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Pid;
 
-pub use bulletin::{Bulletin, Bulletins};
+pub use bulletin::{Bulletin, Bulletins, REPORT_DELAY};
 pub use ferrule_protocol::Policy;
-pub use launcher::{Job, Launcher};
-pub use pmi::{Pmi, Reply};
+pub use launcher::Job;
+pub use link::Launcher;
+pub use pmi::Pmi;
 pub use processes::{Card, Peer, ProcessName, Processes};
+pub use replies::Reply;
 pub use services::Program;
 pub use voice::{await_readers, warn};
 
@@ -36,36 +40,41 @@ pub struct Error(pub String);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// This process's place in its job.
+/// This process's place in its job. Each channel has a clone, and all clones share what they learn.
+#[derive(Clone)]
 pub struct Runtime {
     pub job: Job,
     pub processes: Processes,
-    pub launcher: Box<dyn Launcher>,
+    pub launcher: Arc<Launcher>,
     pub bulletins: Arc<Bulletins>,
-    /// Empty until [`Runtime::hosts`] is first called.
-    hosts: Vec<u32>,
+    hosts: Arc<OnceLock<Vec<u32>>>,
 }
 
 impl Runtime {
     /// Joins the job that the environment describes, or makes a job of one if it describes none.
     pub fn join() -> Result<Self> {
-        let (job, launcher) = launcher::detect()?;
+        let (job, client) = launcher::detect()?;
         log::debug!("joined {job:?}");
         voice::set_rank(job.rank);
-        let processes = Processes::new(job.id, job.size);
-        let mut runtime = Self { processes, job, launcher, bulletins: Arc::default(), hosts: Vec::new() };
+        let (processes, launcher) = (Processes::new(job.id, job.size), Arc::new(Launcher::new(client)));
+        let mut runtime = Self { processes, job, launcher, bulletins: Arc::default(), hosts: Arc::default() };
         if Policy::current() == Policy::Restart {
             runtime.job.life = runtime.life_of(runtime.job.rank)?;
         }
         Ok(runtime)
     }
 
-    /// For a forked child, which must say nothing to its parent's launcher. It leaks the connection, unclosed.
-    pub fn detach(&mut self) {
-        std::mem::forget(std::mem::replace(&mut self.launcher, Box::new(singleton::Singleton)));
-        std::mem::forget(std::mem::take(&mut self.bulletins));
-        (self.job.own_launcher, self.job.launcher_pid, self.job.life) = (false, None, 0);
+    /// For a forked child, which must say nothing to its parent's launcher, and must not drop the connection.
+    pub fn for_forked_child(&self) -> Result<Self> {
+        std::mem::forget(self.clone());
         voice::set_forked();
+        Ok(Self {
+            job: Job { own_launcher: false, launcher_pid: None, life: 0, ..self.job },
+            processes: self.processes.try_copy().ok_or_else(|| Error("it was forked while connecting".into()))?,
+            launcher: Arc::new(self.launcher.for_forked_child()),
+            bulletins: Arc::default(),
+            hosts: Arc::new(self.hosts.get().cloned().map(OnceLock::from).unwrap_or_default()),
+        })
     }
 
     pub fn me(&self) -> Peer {
@@ -73,11 +82,12 @@ impl Runtime {
     }
 
     /// Publishes this process's card, and returns when every rank of the job has published its own.
+    /// Earlier clones do not learn how many ranks are on this host.
     pub fn exchange_cards(&mut self, mut card: Card) -> Result<()> {
         if self.job.life > 0 {
             card.add("life", &self.job.life.to_string());
         }
-        self.launcher.publish(self.job.rank, &card)?;
+        self.launcher.client.publish(self.job.rank, &card)?;
         self.processes.set_card(self.me(), card);
         self.count_ranks_on_host()?;
         log::debug!("{} of the job's {} ranks are on this host", self.job.local_size, self.job.size);
@@ -85,17 +95,26 @@ impl Runtime {
     }
 
     /// Asks the launcher on first use, so that start-up costs each rank the same in a job of any size.
-    pub fn card(&mut self, peer: Peer) -> Result<&Card> {
-        if self.processes.card(peer).is_none() {
-            let name = self.processes.name(peer);
-            if name.job != self.job.id {
-                return Err(Error(format!("the address of {} is unknown", self.describe(peer))));
-            }
-            log::debug!("asking the launcher for the address of rank {}", name.rank);
-            let card = self.launcher.lookup(name.rank as u32)?;
-            self.processes.set_card(peer, card);
+    pub fn card(&self, peer: Peer) -> Result<Card> {
+        let card = self.find_card(peer, |rank| self.launcher.client.lookup(rank).map(Some))?;
+        Ok(card.expect("the launcher has answered"))
+    }
+
+    /// `None` unless the card is known, or the launcher answers at once.
+    pub fn card_if_prompt(&self, peer: Peer) -> Result<Option<Card>> {
+        self.find_card(peer, |rank| self.launcher.client.lookup_if_prompt(rank))
+    }
+
+    fn find_card(&self, peer: Peer, ask: impl FnOnce(u32) -> Result<Option<Card>>) -> Result<Option<Card>> {
+        if let Some(card) = self.processes.card(peer) {
+            return Ok(Some(card));
         }
-        Ok(self.processes.card(peer).expect("the card has just been stored"))
+        let name = self.processes.name(peer);
+        if name.job != self.job.id {
+            return Err(Error(format!("the address of {} is unknown", self.describe(peer))));
+        }
+        log::debug!("asking the launcher for the address of rank {}", name.rank);
+        Ok(ask(name.rank as u32)?.inspect(|card| self.processes.set_card(peer, card.clone())))
     }
 
     /// Names a process for a message to the user.

@@ -17,20 +17,20 @@ impl Runtime {
         self.name_of_life(self.job.rank, self.job.life)
     }
 
-    fn own_launcher(&mut self) -> Result<&mut Pmi> {
+    fn own_launcher(&self) -> Result<&Pmi> {
         let pmi = self.launcher.pmi().filter(|_| self.job.own_launcher && std::env::var_os(LOG_VARIABLE).is_some());
         pmi.ok_or_else(|| Error("ft_on_failure is restart, which only Ferrule's mpiexec can be asked for".into()))
     }
 
     /// The last life of `rank` that the launcher has started.
-    pub fn life_of(&mut self, rank: u32) -> Result<u32> {
+    pub fn life_of(&self, rank: u32) -> Result<u32> {
         let reply = self.own_launcher()?.request(&format!("cmd=ferrule_life rank={rank}"))?;
         reply.get("life").and_then(|life| life.parse().ok()).ok_or_else(|| Error("the launcher named no life".into()))
     }
 
     /// The last life of `rank` that has published its card.
-    pub fn latest_life(&mut self, rank: u32) -> Result<Peer> {
-        let card = self.launcher.lookup(rank)?;
+    pub fn latest_life(&self, rank: u32) -> Result<Peer> {
+        let card = self.launcher.client.lookup(rank)?;
         let life = card.get("life").and_then(|life| life.parse().ok());
         let life = life.ok_or_else(|| Error(format!("rank {rank} does not log its messages, but this rank does")))?;
         let peer = self.processes.intern(self.name_of_life(rank, life));
@@ -40,38 +40,38 @@ impl Runtime {
 
     /// Tells the launcher that the streams and files are as at the checkpoint with this number, where 0 is the end of the
     /// prologue. `unread` bytes of standard input wait in a buffer.
-    pub fn mark_checkpoint(&mut self, checkpoint: u64, unread: usize) -> Result<()> {
+    pub fn mark_checkpoint(&self, checkpoint: u64, unread: usize) -> Result<()> {
         self.tell(&format!("cmd=ferrule_mark checkpoint={checkpoint} unread={unread} pid={}", std::process::id()))
     }
 
     /// Tells the launcher that they now go on from that mark. It ends the job if they cannot.
-    pub fn skip_to_checkpoint(&mut self, checkpoint: u64) -> Result<()> {
+    pub fn skip_to_checkpoint(&self, checkpoint: u64) -> Result<()> {
         self.tell(&format!("cmd=ferrule_skip checkpoint={checkpoint}"))
     }
 
     /// Says whether the files that this process uses from now on are the library's, and not the program's.
-    pub fn use_own_files(&mut self, own: bool) -> Result<()> {
+    pub fn use_own_files(&self, own: bool) -> Result<()> {
         self.tell(&format!("cmd=ferrule_own_files own={}", u8::from(own)))
     }
 
     /// Says that the replay has done again all that other ranks may have seen of the earlier lives.
-    pub fn report_caught_up(&mut self) -> Result<()> {
+    pub fn report_caught_up(&self) -> Result<()> {
         self.tell("cmd=ferrule_caught_up")
     }
 
-    fn tell(&mut self, line: &str) -> Result<()> {
+    fn tell(&self, line: &str) -> Result<()> {
         self.own_launcher()?.request(line).map(drop)
     }
 
     /// Asks to exit with `code`, once the process has nothing else left to do. See [`Runtime::may_exit`].
-    pub fn ask_to_exit(&mut self, code: u8) -> Result<()> {
+    pub fn ask_to_exit(&self, code: u8) -> Result<()> {
         // The process that the launcher has started leads its group. A script around us may have more to do.
         let last = u8::from(rustix::process::getpgrp() == rustix::process::getpid());
         self.own_launcher()?.send(format!("cmd=ferrule_leave code={code} last={last}\n").as_bytes())
     }
 
     /// Waits so long for word that every rank has asked to exit, or that the launcher is gone.
-    pub fn may_exit(&mut self, patience: Duration) -> bool {
+    pub fn may_exit(&self, patience: Duration) -> bool {
         self.own_launcher().map_or(true, |pmi| pmi.has_spoken(patience))
     }
 }

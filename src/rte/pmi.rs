@@ -1,59 +1,43 @@
 //! The client side of PMI-1: lines of `key=value` fields on an inherited socket, one reply for each request. Our
 //! `mpiexec`, Hydra and `srun --mpi=pmi2` all serve it.
 
-use std::collections::VecDeque;
-use std::io::{BufRead, BufReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ferrule_protocol::contact::SOCKET_REQUEST;
 use ferrule_protocol::diagnosis::{self, INVITATION, Notice, Question};
+use ferrule_sys::mutex::lock;
 use ferrule_sys::{exports, fork, host, passing};
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags};
 
 use crate::connection::{Offer, maker_of};
-use crate::launcher::{no_card, number_in};
+use crate::launcher::{Client, no_card, number_in};
 use crate::mapping::hosts_in;
-use crate::{Card, Error, Job, Launcher, Result};
+use crate::replies::{Replies, Reply, lost};
+use crate::{Card, Error, Job, Result};
 
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 
-/// One line from the launcher. Launchers differ in which fields they send, and in their order.
-pub struct Reply(pub(crate) String);
+/// How long a thread that holds a channel may wait for a reply.
+const PROMPT: Duration = Duration::from_millis(20);
 
-impl Reply {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.split_whitespace().find_map(|field| field.strip_prefix(key)?.strip_prefix('='))
-    }
-
-    pub fn succeeded(&self) -> bool {
-        self.get("rc").is_none_or(|code| code == "0")
-    }
-
-    fn number(&self, key: &str) -> Option<i32> {
-        self.get(key)?.parse().ok().filter(|number| *number >= 0)
-    }
-}
-
+/// Any thread may use it. Their requests take turns, and what needs no reply does not wait for its turn.
 pub struct Pmi {
-    socket: BufReader<UnixStream>,
+    socket: Arc<UnixStream>,
+    sending: Mutex<()>,
+    /// Held from a request until its reply.
+    replies: Mutex<Replies>,
     /// The name of the job's key-value space.
     space: String,
     /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
     restartable: bool,
     takes_notices: bool,
-    /// The latest that has come. They come unasked, between replies.
-    question: Option<Question>,
-    /// Replies that have been read, and not yet received.
-    replies: VecDeque<Reply>,
     /// Which hosts the ranks are on, or nothing.
     mapping: String,
-    /// Where replies come from, if a thread reads the socket.
-    diverted: Option<Receiver<Reply>>,
 }
 
 impl Pmi {
@@ -102,11 +86,11 @@ impl Pmi {
     }
 
     /// It reads past the buffer, which would lose the descriptor. Nothing else that may come so early matters.
-    fn request_socket(&mut self) -> Result<OwnedFd> {
+    fn request_socket(&self) -> Result<OwnedFd> {
         self.send(format!("{SOCKET_REQUEST}\n").as_bytes())?;
         let mut bytes = [0; 4096];
         loop {
-            match passing::receive(self.socket.get_ref().as_fd(), &mut bytes, RecvFlags::empty()).map_err(lost)? {
+            match passing::receive(self.socket.as_fd(), &mut bytes, RecvFlags::empty()).map_err(lost)? {
                 (_, Some(socket)) => return Ok(socket),
                 (0, None) => return Err(lost("it hung up")),
                 (len, None) if String::from_utf8_lossy(&bytes[..len]).contains(SOCKET_REQUEST) => {
@@ -120,16 +104,9 @@ impl Pmi {
     /// Greets the launcher at the other end of `socket`.
     pub fn open(socket: UnixStream) -> Result<Self> {
         fork::close_in_children(socket.as_fd());
-        let mut pmi = Self {
-            socket: BufReader::new(socket),
-            space: String::new(),
-            restartable: false,
-            takes_notices: false,
-            question: None,
-            replies: VecDeque::new(),
-            mapping: String::new(),
-            diverted: None,
-        };
+        let (socket, (sending, space, restartable, takes_notices, mapping)) = (Arc::new(socket), Default::default());
+        let replies = Mutex::new(Replies::new(Arc::clone(&socket)));
+        let mut pmi = Self { socket, sending, replies, space, restartable, takes_notices, mapping };
         let welcome = pmi.demand(INIT)?;
         pmi.restartable = welcome.get("ferrule").is_some();
         pmi.takes_notices = welcome.get(INVITATION.0) == Some(INVITATION.1);
@@ -138,97 +115,71 @@ impl Pmi {
     }
 
     /// Sends `lines`, which end with a newline, without waiting for a reply.
-    pub fn send(&mut self, lines: &[u8]) -> Result<()> {
-        let mut rest = lines;
+    pub fn send(&self, lines: &[u8]) -> Result<()> {
+        let (_turn, mut rest) = (lock(&self.sending), lines);
         while !rest.is_empty() {
-            let sent = retry_on_intr(|| rustix::net::send(self.socket.get_ref(), rest, SendFlags::NOSIGNAL));
+            let sent = retry_on_intr(|| rustix::net::send(&*self.socket, rest, SendFlags::NOSIGNAL));
             rest = &rest[sent.map_err(lost)?..];
         }
         Ok(())
     }
 
     /// Leaves reading to another thread, which `start` gives the socket. No reply may be on its way.
-    pub(crate) fn divert(&mut self, start: impl FnOnce(UnixStream) -> std::io::Result<Receiver<Reply>>) -> Result<()> {
-        let replies =
-            self.socket.get_ref().try_clone().inspect(|copy| fork::close_in_children(copy.as_fd())).and_then(start);
-        self.diverted = Some(replies.map_err(|error| Error(format!("cannot listen to the launcher: {error}")))?);
+    pub(crate) fn divert(&self, start: impl FnOnce(UnixStream) -> std::io::Result<Receiver<Reply>>) -> Result<()> {
+        let replies = self.socket.try_clone().inspect(|copy| fork::close_in_children(copy.as_fd())).and_then(start);
+        lock(&self.replies).diverted =
+            Some(replies.map_err(|error| Error(format!("cannot listen to the launcher: {error}")))?);
         Ok(())
-    }
-
-    pub fn receive(&mut self) -> Result<Reply> {
-        loop {
-            if let Some(reply) = self.replies.pop_front() {
-                return Ok(reply);
-            }
-            let line = self.read_line()?;
-            self.sort(line);
-        }
-    }
-
-    fn sort(&mut self, line: Reply) {
-        match diagnosis::decode(line.0.as_bytes()) {
-            Some(question) => self.question = Some(question),
-            None => self.replies.push_back(line),
-        }
-    }
-
-    /// Reads the lines that have come, after waiting so long for the first.
-    fn catch_up(&mut self, mut patience: Duration) -> Result<()> {
-        loop {
-            let line = match &self.diverted {
-                Some(lines) => lines.recv_timeout(patience).ok(),
-                None => self.is_readable(patience).then(|| self.read_line()).transpose()?,
-            };
-            let Some(line) = line else { return Ok(()) };
-            self.sort(line);
-            patience = Duration::ZERO;
-        }
-    }
-
-    fn is_readable(&self, patience: Duration) -> bool {
-        let mut interest = [PollFd::new(self.socket.get_ref(), PollFlags::IN)];
-        !self.socket.buffer().is_empty()
-            || rustix::event::poll(&mut interest, Timespec::try_from(patience).ok().as_ref()) == Ok(1)
     }
 
     pub fn takes_notices(&self) -> bool {
         self.takes_notices
     }
 
-    pub fn notify(&mut self, notice: &Notice) {
+    pub fn notify(&self, notice: &Notice) {
         // A launcher that is gone takes its ranks with it.
         let _ = self.send(format!("{}\n", diagnosis::encode(notice)).as_bytes());
     }
 
-    /// The latest question that has come since the last call. It does not wait.
-    pub fn take_question(&mut self) -> Option<Question> {
-        self.catch_up(Duration::ZERO).ok().and(self.question.take())
-    }
-
-    fn read_line(&mut self) -> Result<Reply> {
-        if let Some(replies) = &self.diverted {
-            let patience = self.socket.get_ref().read_timeout().ok().flatten();
-            return replies.recv_timeout(patience.unwrap_or(Duration::MAX)).map_err(|_| lost("it hung up"));
-        }
-        let mut line = String::new();
-        match self.socket.read_line(&mut line).map_err(lost)? {
-            0 => Err(lost("it hung up")),
-            _ => Ok(Reply(line)),
-        }
+    /// The latest question that has come since the last call. It does not wait, not even for another thread's request.
+    pub fn take_question(&self) -> Option<Question> {
+        let mut replies = self.replies.try_lock().ok()?;
+        replies.catch_up(Duration::ZERO).ok().and(replies.question.take())
     }
 
     /// Waits so long for a line that was asked for with `send`, or for the launcher's end.
-    pub(crate) fn has_spoken(&mut self, patience: Duration) -> bool {
-        self.catch_up(patience).is_err() || !self.replies.is_empty()
+    pub(crate) fn has_spoken(&self, patience: Duration) -> bool {
+        lock(&self.replies).catch_up(patience).unwrap_or(true)
     }
 
-    pub fn request(&mut self, line: &str) -> Result<Reply> {
+    pub fn request(&self, line: &str) -> Result<Reply> {
+        self.exchange(format!("{line}\n").as_bytes())
+    }
+
+    /// Sends `lines`, which end with a newline, and waits for their one reply.
+    pub(crate) fn exchange(&self, lines: &[u8]) -> Result<Reply> {
+        let mut replies = lock(&self.replies);
+        replies.skip_unwanted()?;
+        self.send(lines)?;
+        replies.receive()
+    }
+
+    /// Gives up a request, which must be harmless to repeat, unless its turn and its reply come at once.
+    fn request_if_prompt(&self, line: &str) -> Result<Option<Reply>> {
+        let Ok(mut replies) = self.replies.try_lock() else { return Ok(None) };
+        if replies.is_next_unwanted {
+            replies.catch_up(Duration::ZERO)?;
+        }
+        if replies.is_next_unwanted {
+            return Ok(None);
+        }
         self.send(format!("{line}\n").as_bytes())?;
-        self.receive()
+        replies.is_next_unwanted = !replies.catch_up(PROMPT)?;
+        (!replies.is_next_unwanted).then(|| replies.receive()).transpose()
     }
 
     /// A request whose refusal is an error.
-    fn demand(&mut self, line: &str) -> Result<Reply> {
+    fn demand(&self, line: &str) -> Result<Reply> {
         let reply = self.request(line)?;
         if !reply.succeeded() {
             return Err(Error(format!("the launcher answered \"{line}\" with \"{}\"", reply.0.trim_end())));
@@ -237,54 +188,68 @@ impl Pmi {
     }
 
     /// A value from the job's key-value space.
-    pub fn get(&mut self, key: &str) -> Result<Option<String>> {
-        let reply = self.request(&format!("cmd=get kvsname={} key={key}", self.space))?;
-        Ok(reply.get("value").filter(|_| reply.succeeded()).map(str::to_owned))
+    pub fn get(&self, key: &str) -> Result<Option<String>> {
+        self.request(&self.line_to_get(key)).map(value_in)
+    }
+
+    fn line_to_get(&self, key: &str) -> String {
+        format!("cmd=get kvsname={} key={key}", self.space)
     }
 }
 
-fn lost(cause: impl std::fmt::Display) -> Error {
-    Error(format!("lost the connection to the launcher: {cause}"))
+fn value_in(reply: Reply) -> Option<String> {
+    reply.get("value").filter(|_| reply.succeeded()).map(str::to_owned)
 }
 
-impl Launcher for Pmi {
-    fn publish(&mut self, rank: u32, card: &Card) -> Result<()> {
+impl Client for Pmi {
+    fn publish(&self, rank: u32, card: &Card) -> Result<()> {
         self.demand(&format!("cmd=put kvsname={} key=ferrule-{rank} value={}", self.space, card.0))?;
         self.demand("cmd=barrier_in").map(drop)
     }
 
-    fn lookup(&mut self, rank: u32) -> Result<Card> {
+    fn lookup(&self, rank: u32) -> Result<Card> {
         let card = self.get(&format!("ferrule-{rank}"))?.map(Card);
         card.ok_or_else(|| no_card(rank))
     }
 
-    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
+    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<Card>> {
+        let reply = self.request_if_prompt(&self.line_to_get(&format!("ferrule-{rank}")))?;
+        reply.map(|reply| value_in(reply).map(Card).ok_or_else(|| no_card(rank))).transpose()
+    }
+
+    fn hosts(&self, size: u32) -> Option<Vec<u32>> {
         hosts_in(&self.mapping, size)
     }
 
-    fn suspend(&mut self) -> Result<()> {
+    fn suspend(&self) -> Result<()> {
         if self.restartable { self.demand("cmd=finalize").map(drop) } else { Ok(()) }
     }
 
-    fn resume(&mut self) -> Result<()> {
+    fn resume(&self) -> Result<()> {
         if self.restartable { self.demand(INIT).map(drop) } else { Ok(()) }
     }
 
-    fn leave(&mut self) {
+    fn leave(&self) {
         if !self.restartable {
             // The process is exiting, and a launcher that is gone needs no farewell.
             let _ = self.request("cmd=finalize");
         }
     }
 
-    fn abort(&mut self, code: i32) {
+    fn abort(&self, code: i32) {
         // Exiting first would race with the request, and the launcher might report the exit instead.
         const GRACE: Duration = Duration::from_secs(2);
-        let _ = self.socket.get_ref().set_read_timeout(Some(GRACE));
-        let _ = self.request(&format!("cmd=abort exitcode={code}"));
+        let _ = self.socket.set_read_timeout(Some(GRACE));
+        if self.send(format!("cmd=abort exitcode={code}\n").as_bytes()).is_ok() {
+            // Another thread's request may go unanswered for long.
+            match self.replies.try_lock() {
+                Ok(mut replies) => drop(replies.receive()),
+                Err(_) => std::thread::sleep(GRACE),
+            }
+        }
     }
 
-    fn pmi(&mut self) -> Option<&mut Pmi> {
+    fn pmi(&self) -> Option<&Pmi> {
         Some(self)
     }
 }
@@ -315,7 +280,7 @@ mod tests {
             theirs.write_all(&noise.concat()).unwrap();
             theirs.shutdown(std::net::Shutdown::Write).unwrap();
             let talk = || -> Result<()> {
-                let mut pmi = Pmi::open(ours)?;
+                let pmi = Pmi::open(ours)?;
                 pmi.publish(0, &Card::default())?;
                 loop {
                     if let Some(value) = pmi.get("key")? {
@@ -325,6 +290,16 @@ mod tests {
             };
             prop_assert!(talk().unwrap_err().0.contains("the launcher"));
         }
+    }
+
+    #[test]
+    fn a_late_answer_to_a_lookup_is_not_taken_for_the_next_reply() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.write_all(b"cmd=response_to_init\ncmd=my_kvsname kvsname=job\n").unwrap();
+        let pmi = Pmi::open(ours).unwrap();
+        assert_eq!([1, 2].map(|rank| pmi.lookup_if_prompt(rank).unwrap()), [None, None]);
+        theirs.write_all(b"cmd=get_result value=one\ncmd=get_result value=two\n").unwrap();
+        assert_eq!(pmi.lookup(2).unwrap().0, "two");
     }
 
     #[test]

@@ -8,8 +8,9 @@ use std::ptr::{null, null_mut};
 use ferrule_sys::{host, thread, tunable};
 use libloading::Library;
 
+use crate::launcher::Client;
 use crate::libpmix::{self, SONAME};
-use crate::{Card, Error, Job, Launcher, Result, lineage};
+use crate::{Card, Error, Job, Result, lineage};
 
 tunable!(
     LIBRARY,
@@ -202,8 +203,8 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
     Error(format!("cannot join the job that PMIX_NAMESPACE shows: {cause}"))
 }
 
-impl Launcher for Pmix {
-    fn publish(&mut self, _: u32, card: &Card) -> Result<()> {
+impl Client for Pmix {
+    fn publish(&self, _: u32, card: &Card) -> Result<()> {
         let text = CString::new(card.0.as_str()).expect("a card is printable");
         let mut value = Value { kind: STRING, data: Data { whole: [0; _] } };
         value.data.string = text.as_ptr();
@@ -216,25 +217,25 @@ impl Launcher for Pmix {
         }
     }
 
-    fn lookup(&mut self, rank: u32) -> Result<Card> {
+    fn lookup(&self, rank: u32) -> Result<Card> {
         self.get(rank, CARD_KEY, &[], Value::text).map(Card).ok_or_else(|| crate::launcher::no_card(rank))
     }
 
     // Not every launcher lets a process join twice, so it hears of the end only at exit.
-    fn suspend(&mut self) -> Result<()> {
+    fn suspend(&self) -> Result<()> {
         Ok(())
     }
 
-    fn resume(&mut self) -> Result<()> {
+    fn resume(&self) -> Result<()> {
         Ok(())
     }
 
-    fn leave(&mut self) {
+    fn leave(&self) {
         // SAFETY: there is no directive. The process is exiting, and can do nothing about a failure.
         unsafe { (self.calls.finalize)(null(), 0) };
     }
 
-    fn abort(&mut self, code: i32) {
+    fn abort(&self, code: i32) {
         // SAFETY: no list of processes means the whole job.
         unsafe { (self.calls.abort)(code, c"MPI_Abort".as_ptr(), null(), 0) };
     }

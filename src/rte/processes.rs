@@ -1,7 +1,10 @@
 //! The table of known processes. The ranks of this job come first, in order; processes of other jobs are added as they
 //! are met, and never removed.
 
+use std::sync::{Arc, Mutex};
+
 pub use ferrule_protocol::ProcessName;
+use ferrule_sys::mutex::lock;
 use rustc_hash::FxHashMap;
 
 /// A process's index in this process's table. It means nothing to any other process.
@@ -30,9 +33,16 @@ impl Card {
     }
 }
 
+/// Its clones share one table. Naming and finding the job's own ranks takes no lock.
+#[derive(Clone)]
 pub struct Processes {
     job: u64,
     job_size: u32,
+    table: Arc<Mutex<Table>>,
+}
+
+#[derive(Clone, Default)]
+struct Table {
     strangers: Vec<ProcessName>,
     stranger_peers: FxHashMap<ProcessName, Peer>,
     cards: FxHashMap<Peer, Card>,
@@ -40,13 +50,18 @@ pub struct Processes {
 
 impl Processes {
     pub fn new(job: u64, job_size: u32) -> Self {
-        Self { job, job_size, strangers: Vec::new(), stranger_peers: FxHashMap::default(), cards: FxHashMap::default() }
+        Self { job, job_size, table: Arc::default() }
+    }
+
+    /// A table of its own with the same processes, unless another thread is using this one.
+    pub(crate) fn try_copy(&self) -> Option<Self> {
+        Some(Self { table: Arc::new(self.table.try_lock().ok()?.clone().into()), ..*self })
     }
 
     pub fn name(&self, peer: Peer) -> ProcessName {
         match peer.0.checked_sub(self.job_size) {
             None => ProcessName { job: self.job, rank: peer.0.into() },
-            Some(stranger) => self.strangers[stranger as usize],
+            Some(stranger) => lock(&self.table).strangers[stranger as usize],
         }
     }
 
@@ -57,25 +72,26 @@ impl Processes {
 
     /// Peers are numbered from 0 up to this.
     pub fn count(&self) -> u32 {
-        self.job_size + self.strangers.len() as u32
+        self.job_size + lock(&self.table).strangers.len() as u32
     }
 
     /// Finds a process, adding it if it is new.
-    pub fn intern(&mut self, name: ProcessName) -> Peer {
+    pub fn intern(&self, name: ProcessName) -> Peer {
         if name.job == self.job && name.rank < self.job_size.into() {
             return Peer(name.rank as u32);
         }
-        *self.stranger_peers.entry(name).or_insert_with(|| {
-            self.strangers.push(name);
-            Peer(self.job_size + self.strangers.len() as u32 - 1)
+        let Table { strangers, stranger_peers, .. } = &mut *lock(&self.table);
+        *stranger_peers.entry(name).or_insert_with(|| {
+            strangers.push(name);
+            Peer(self.job_size + strangers.len() as u32 - 1)
         })
     }
 
-    pub fn card(&self, peer: Peer) -> Option<&Card> {
-        self.cards.get(&peer)
+    pub fn card(&self, peer: Peer) -> Option<Card> {
+        lock(&self.table).cards.get(&peer).cloned()
     }
 
-    pub fn set_card(&mut self, peer: Peer, card: Card) {
-        self.cards.insert(peer, card);
+    pub fn set_card(&self, peer: Peer, card: Card) {
+        lock(&self.table).cards.insert(peer, card);
     }
 }

@@ -32,7 +32,7 @@ impl Program {
 
 impl Pmi {
     /// Returns once the launcher has started the programs as one job, whose [`Pmi::parent_port`] is `port`.
-    pub fn spawn(&mut self, programs: &[Program], port: &str) -> Result<()> {
+    pub fn spawn(&self, programs: &[Program], port: &str) -> Result<()> {
         let (mut request, total) = (Vec::new(), programs.len());
         for (number, program) in (1..).zip(programs) {
             request.extend(format!("mcmd=spawn\ntotspawns={total}\nspawnssofar={number}\n").bytes());
@@ -45,27 +45,26 @@ impl Pmi {
             }
             request.extend(b"endcmd\n");
         }
-        self.send(&request)?;
-        let reply = self.receive()?;
+        let reply = self.exchange(&request)?;
         let cause = || Error(reply.get("msg").map_or("the launcher refused".into(), |words| words.replace('_', " ")));
         reply.succeeded().then_some(()).ok_or_else(cause)
     }
 
-    pub fn parent_port(&mut self) -> Result<String> {
+    pub fn parent_port(&self) -> Result<String> {
         self.get(PARENT_KEY)?.ok_or_else(|| Error("this job was spawned, but the launcher knows no parent".into()))
     }
 
     /// Says whether the name was free.
-    pub fn publish_name(&mut self, service: &str, port: &str) -> Result<bool> {
+    pub(crate) fn publish_name(&self, service: &str, port: &str) -> Result<bool> {
         Ok(self.request(&format!("cmd=publish_name service={} port={}", escape(service), escape(port)))?.succeeded())
     }
 
     /// Says whether the name was published.
-    pub fn unpublish_name(&mut self, service: &str) -> Result<bool> {
+    pub(crate) fn unpublish_name(&self, service: &str) -> Result<bool> {
         Ok(self.request(&format!("cmd=unpublish_name service={}", escape(service)))?.succeeded())
     }
 
-    pub fn lookup_name(&mut self, service: &str) -> Result<Option<String>> {
+    pub(crate) fn lookup_name(&self, service: &str) -> Result<Option<String>> {
         let reply = self.request(&format!("cmd=lookup_name service={}", escape(service)))?;
         Ok(reply.get("port").filter(|_| reply.succeeded()).map(unescape))
     }

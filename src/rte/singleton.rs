@@ -1,6 +1,7 @@
 //! A program that was started without a launcher: a job of one, with no one to tell.
 
-use crate::{Card, Error, Job, Launcher, Result};
+use crate::launcher::Client;
+use crate::{Card, Error, Job, Result};
 
 pub(crate) struct Singleton;
 
@@ -23,24 +24,24 @@ impl Singleton {
     }
 }
 
-impl Launcher for Singleton {
-    fn publish(&mut self, _: u32, _: &Card) -> Result<()> {
+impl Client for Singleton {
+    fn publish(&self, _: u32, _: &Card) -> Result<()> {
         Ok(())
     }
 
-    fn lookup(&mut self, rank: u32) -> Result<Card> {
+    fn lookup(&self, rank: u32) -> Result<Card> {
         Err(Error(format!("a job of one has no rank {rank}")))
     }
 
-    fn suspend(&mut self) -> Result<()> {
+    fn suspend(&self) -> Result<()> {
         Ok(())
     }
 
-    fn resume(&mut self) -> Result<()> {
+    fn resume(&self) -> Result<()> {
         Ok(())
     }
 
-    fn leave(&mut self) {}
+    fn leave(&self) {}
 
-    fn abort(&mut self, _: i32) {}
+    fn abort(&self, _: i32) {}
 }

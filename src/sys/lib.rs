@@ -13,6 +13,7 @@ pub mod last_thread;
 pub mod lock;
 pub mod memcheck;
 pub mod memory;
+pub mod mutex;
 pub mod passing;
 pub mod remote;
 pub mod shared;

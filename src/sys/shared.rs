@@ -103,6 +103,11 @@ impl SharedFile {
         passed.map_err(|error| io::Error::new(error.kind(), format!("{directly}, and its socket: {error}")))
     }
 
+    /// Opens the file only if that needs no answer from its owner.
+    pub fn open_unaided(locator: Locator) -> Option<Self> {
+        Self::open_in_proc(locator.pid()?, locator).ok()
+    }
+
     fn open_in_proc(pid: u32, locator: Locator) -> io::Result<Self> {
         let path = format!("/proc/{pid}/fd/{}", locator.descriptor);
         // Merely opening a stranger's device or pipe could disturb it.

@@ -125,6 +125,26 @@ static void all_threads(void)
     receive_from(1 - rank, 2, WORLD);
 }
 
+static void *receive_on(void *comm)
+{
+    receive_from(1 - rank, 1, *(MPI_Comm *)comm);
+    return NULL;
+}
+
+/* Each thread waits on a communicator of its own, and the message for one has gone to the other. */
+static void own_comms(void)
+{
+    MPI_Comm first, second;
+    pthread_t thread;
+    MPI_Comm_dup(WORLD, &first);
+    MPI_Comm_dup(WORLD, &second);
+    MPI_Comm_set_name(first, "first");
+    MPI_Comm_set_name(second, "second");
+    MPI_Send(&value, 1, MPI_INT, 1 - rank, 1, second);
+    pthread_create(&thread, NULL, receive_on, &first);
+    receive_from(1 - rank, 2, second);
+}
+
 /* Waits for the launcher to print `word`. Its standard error must be a file. */
 static void await_word(const char *word)
 {
@@ -351,6 +371,7 @@ int main(int argc, char **argv)
         {"ticking", ticking},     {"status", status},           {"outlast", outlast},
         {"forsaken", forsaken},   {"alarm", alarm_rings},       {"posix-timer", posix_timer},
         {"child", child_exits},   {"countdown", countdown},     {"watchdog", watchdog},
+        {"own-comms", own_comms},
     };
     int provided;
 

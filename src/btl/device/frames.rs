@@ -6,8 +6,8 @@ use ferrule_rte::{Peer, ProcessName, Processes};
 
 use super::hub::{Arrival, Hub, Purpose, SHELVES};
 use super::{Action, FRAME, Work, rails};
-use crate::network::Broken;
-use crate::{Flow, Frame, Full, Header, Payload, Sink};
+use crate::network::{Broken, FIRST_OWN_KIND, NetworkSink, split_kind, wire_kind};
+use crate::{Flow, Frame, Full, Header, Payload};
 
 pub(super) const HEAD_LEN: usize = size_of::<Head>();
 pub(super) const WINDOW: u64 = 128;
@@ -15,9 +15,9 @@ pub(super) const WINDOW: u64 = 128;
 const WORTH_SHARING: usize = 4096;
 
 /// Kinds of our own, above those of a [`Header`]. The first frame to a peer holds our ports, so that it can answer.
-const INTRODUCTION: u64 = 256;
+const INTRODUCTION: u64 = FIRST_OWN_KIND as u64;
 /// Its number is how many frames its sender has read. It has no place in the order.
-const CREDIT: u64 = 257;
+const CREDIT: u64 = INTRODUCTION + 1;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -34,9 +34,15 @@ fn parse(bytes: &[u8]) -> Option<(Head, &[u8])> {
 }
 
 impl Hub {
-    pub(super) fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
-        if let Err(cause) = self.join(peer) {
-            self.broken.get_or_insert(Broken { peer: Some(peer), cause });
+    pub(super) fn try_send(
+        &mut self,
+        peer: Peer,
+        channel: u8,
+        header: Header,
+        payload: &dyn Payload,
+    ) -> Result<(), Full> {
+        let joined = self.join(peer).map_err(|cause| _ = self.broken.get_or_insert(Broken { peer: Some(peer), cause }));
+        if joined != Ok(true) {
             return Err(Full);
         }
         let link = self.links.get_mut(&peer).expect("the peer has been joined");
@@ -45,12 +51,22 @@ impl Hub {
         if !has_room || !self.dies_with_peers && self.holds_frames_for(peer) {
             return Err(Full);
         }
-        self.send(peer, header.kind.into(), header.words, payload);
+        self.send(peer, wire_kind(channel, header).into(), header.words, payload);
         Ok(())
     }
 
     pub(super) fn introduce(&mut self, peer: Peer) {
         self.send(peer, INTRODUCTION, [0; 2], &rails::encode(&self.ports).as_bytes());
+    }
+
+    /// Tells `peer` how many frames have been read. Says whether that has to wait for the connection.
+    pub(super) fn owes_credit(&mut self, peer: Peer) -> bool {
+        let joined = self.join(peer);
+        if joined == Ok(true) {
+            self.send(peer, CREDIT, [0; 2], &&[][..]);
+        }
+        // A peer that cannot be reached now has left, and needs no credit.
+        joined == Ok(false)
     }
 
     fn send(&mut self, peer: Peer, kind: u64, words: [u64; 2], payload: &dyn Payload) {
@@ -78,13 +94,13 @@ impl Hub {
     }
 
     /// Hands over what has arrived until the sink asks for a pause, and says whether there was anything.
-    pub(super) fn deliver(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> bool {
+    pub(super) fn deliver(&mut self, processes: &Processes, sink: &mut dyn NetworkSink) -> bool {
         let any = !self.arrivals.is_empty();
         self.polls += 1;
         while let Some(arrival) = self.arrivals.pop_front() {
             let flow = match arrival {
-                Arrival::Transferred(token) => {
-                    sink.transferred(token);
+                Arrival::Transferred(transfer) => {
+                    sink.transferred(transfer);
                     Flow::Continue
                 }
                 Arrival::Nothing(token) => {
@@ -112,7 +128,7 @@ impl Hub {
     }
 
     /// Delivers a frame if it is the next from its sender.
-    fn sort(&mut self, bytes: &[u8], processes: &mut Processes, sink: &mut dyn Sink) -> Flow {
+    fn sort(&mut self, bytes: &[u8], processes: &Processes, sink: &mut dyn NetworkSink) -> Flow {
         let Some((head, _)) = parse(bytes) else {
             log::warn!("dropped a malformed frame");
             return Flow::Continue;
@@ -133,7 +149,7 @@ impl Hub {
         Flow::Continue
     }
 
-    fn accept_early(&mut self, peer: Peer, sink: &mut dyn Sink) -> Flow {
+    fn accept_early(&mut self, peer: Peer, sink: &mut dyn NetworkSink) -> Flow {
         let next = self.links.get_mut(&peer).and_then(|link| link.early.remove(&link.received));
         let mut shelf = next.expect("a frame that is due has come");
         let flow = self.accept(peer, &shelf, sink);
@@ -144,13 +160,13 @@ impl Hub {
         flow
     }
 
-    fn accept(&mut self, peer: Peer, bytes: &[u8], sink: &mut dyn Sink) -> Flow {
+    fn accept(&mut self, peer: Peer, bytes: &[u8], sink: &mut dyn NetworkSink) -> Flow {
         let (head, payload) = parse(bytes).expect("it was parsed on arrival");
         let link = self.links.get_mut(&peer).expect("its link was made on arrival");
         let mut flow = Flow::Continue;
-        match u8::try_from(head.kind) {
-            Ok(kind) => flow = sink.deliver(peer, Frame { header: Header { kind, words: head.words }, payload }),
-            Err(_) => {
+        match split_kind(head.kind as u32, head.words) {
+            Some((channel, header)) => flow = sink.deliver(peer, channel, Frame { header, payload }),
+            None => {
                 link.ports = str::from_utf8(payload).ok().and_then(rails::decode).unwrap_or_default();
                 link.early.reserve(2 * SHELVES);
             }
@@ -159,9 +175,8 @@ impl Hub {
         if link.early.contains_key(&link.received) {
             self.arrivals.push_front(Arrival::Due(peer));
         }
-        // A peer that cannot be reached now has left, and needs no credit.
-        if link.received.is_multiple_of(WINDOW / 4) && self.join(peer).is_ok() {
-            self.send(peer, CREDIT, [0; 2], &&[][..]);
+        if link.received.is_multiple_of(WINDOW / 4) && self.owes_credit(peer) && !self.creditors.contains(&peer) {
+            self.creditors.push(peer);
         }
         flow
     }

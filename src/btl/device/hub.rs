@@ -2,7 +2,6 @@
 //! can do it: passing work to the devices, and collecting what has ended.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ferrule_rte::{Peer, Policy, ProcessName};
@@ -13,6 +12,7 @@ use super::frames::HEAD_LEN;
 use super::put::Put;
 use super::rails::{self, Rail};
 use super::{Action, CLASS_MASK, Device, Event, FRAME, Port, Remote, Settings, Work};
+use crate::Transfer;
 use crate::network::Broken;
 
 /// Memory for so many frames on their way out is set aside at the start, so that sends need allocate none.
@@ -51,8 +51,8 @@ pub(super) enum Arrival {
     Loose(Vec<u8>),
     /// A frame that came early from this peer is now the next.
     Due(Peer),
-    /// A PUT has ended, and this is the PML's token for it.
-    Transferred(u32),
+    /// A PUT has ended.
+    Transferred(Transfer),
 }
 
 #[derive(Default)]
@@ -99,6 +99,10 @@ pub(super) struct Hub {
     pub(super) connecting: VecDeque<(Peer, Instant)>,
     /// Whether a frame has reached any peer.
     pub(super) has_connected: bool,
+    /// Why the first peer could not be reached. Each other one would cost as long a wait.
+    pub(super) first_failure: Option<String>,
+    /// The peers that get their credit once they are joined.
+    pub(super) creditors: Vec<Peer>,
     events: Vec<Event>,
 }
 
@@ -127,6 +131,8 @@ impl Hub {
             broken: None,
             connecting: VecDeque::new(),
             has_connected: false,
+            first_failure: None,
+            creditors: Vec::new(),
             events,
         };
         for nic in 0..hub.nics.len() {
@@ -161,11 +167,11 @@ impl Hub {
         self.nics[nic].start_waiting(&mut self.events);
     }
 
-    /// Connects the rails to a peer whose ports are known.
-    pub(super) fn join(&mut self, peer: Peer) -> Result<(), String> {
+    /// Goes on connecting the rails to a peer whose ports are known, and says whether all are connected.
+    pub(super) fn join(&mut self, peer: Peer) -> Result<bool, String> {
         let link = self.links.entry(peer).or_default();
         if !link.rails.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         let rails = rails::pair(&self.ports, &link.ports);
         if rails.is_empty() {
@@ -178,14 +184,17 @@ impl Hub {
                 networks(&self.ports)
             ));
         }
-        let connect =
-            |rail: &Rail| connect(&mut self.nics, rail.local, &link.ports[rail.remote].address, &mut self.events);
-        link.remotes = rails.iter().map(connect).collect::<Result<_, _>>()?;
+        while let Some(rail) = rails.get(link.remotes.len()) {
+            let Some(remote) = self.nics[rail.local].device.connect(&link.ports[rail.remote].address)? else {
+                return Ok(false);
+            };
+            link.remotes.push(remote);
+        }
         (link.loads, link.rails) = (vec![0; rails.len()], rails);
         let deadline = self.settings.connect_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get()));
         self.connecting.extend(deadline.map(|deadline| (peer, deadline)));
         self.introduce(peer);
-        Ok(())
+        Ok(true)
     }
 
     /// Drives the devices, and says whether anything ended.
@@ -198,11 +207,16 @@ impl Hub {
         let any = !events.is_empty();
         for event in events.drain(..) {
             match event {
+                Event::Answered => {}
                 Event::Unexpected(bytes) => self.arrivals.push_back(Arrival::Loose(bytes)),
                 Event::Ended { token, outcome } => self.on_ended(token, outcome),
             }
         }
         self.events = events;
+        if !self.creditors.is_empty() {
+            self.creditors =
+                std::mem::take(&mut self.creditors).into_iter().filter(|peer| self.owes_credit(*peer)).collect();
+        }
         any
     }
 
@@ -224,19 +238,9 @@ impl Hub {
         format!("no answer{}", limit.unwrap_or_default())
     }
 
-    /// Waits until the first frame has reached a peer that has just been joined, and gives the peer up if it does not.
-    pub(super) fn await_connection(&mut self, peer: Peer) -> Result<(), String> {
-        while self.connecting.iter().any(|(other, deadline)| *other == peer && Instant::now() < *deadline) {
-            if !self.pump() {
-                std::thread::sleep(Duration::from_micros(100));
-            }
-        }
-        if self.has_connected {
-            return Ok(());
-        }
-        self.forget(peer);
-        self.links.remove(&peer);
-        Err(self.silence())
+    /// Whether the first frame to a peer that has been joined has yet to arrive, and still has time.
+    pub(super) fn is_connecting(&self, peer: Peer) -> bool {
+        self.connecting.iter().any(|(other, deadline)| *other == peer && Instant::now() < *deadline)
     }
 
     fn on_ended(&mut self, token: usize, outcome: Result<usize, String>) {
@@ -280,6 +284,7 @@ impl Hub {
 
     /// Stops counting, and stops trying to start, the frames for a dead peer.
     pub(super) fn forget(&mut self, peer: Peer) {
+        self.creditors.retain(|other| *other != peer);
         self.connecting.retain(|(other, _)| *other != peer);
         for (_, purpose) in &mut self.work {
             if let Purpose::Fragment { buffer, peer: to, .. } = purpose
@@ -298,26 +303,6 @@ impl Hub {
         self.puts.is_empty()
             && !self.work.iter().any(|(_, purpose)| matches!(purpose, Purpose::Fragment { is_needed: true, .. }))
     }
-}
-
-/// Connects one card. That blocks, and drives only that card, while the peer may itself be blocked in calling another.
-/// So the others are driven from a second thread meanwhile.
-fn connect(nics: &mut [Nic], index: usize, address: &[u8], events: &mut Vec<Event>) -> Result<Remote, String> {
-    let (before, [nic, after @ ..]) = nics.split_at_mut(index) else { unreachable!("a rail names a card of ours") };
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        if before.len() + after.len() > 0 {
-            scope.spawn(|| {
-                while !done.load(Relaxed) {
-                    before.iter_mut().chain(&mut *after).for_each(|other| other.device.poll(events));
-                    std::thread::sleep(Duration::from_micros(100));
-                }
-            });
-        }
-        let remote = nic.device.connect(address);
-        done.store(true, Relaxed);
-        remote
-    })
 }
 
 impl Nic {

@@ -1,5 +1,5 @@
 //! Devices: network cards whose libraries match messages on 64 bits. This file is their contract. One transport,
-//! [`DeviceNetwork`], runs over any of them, so a new device needs only this trait and a row in the router.
+//! [`DeviceNetwork`], runs over any of them, so a new device needs only this trait and a row in `start_networks`.
 
 mod frames;
 mod hub;
@@ -19,8 +19,9 @@ pub(crate) use self::network::DeviceNetwork;
 pub(crate) trait Device: Send {
     fn port(&self) -> Port;
 
-    /// `address` is from the port of a device of the same kind, whose process is being polled.
-    fn connect(&mut self, address: &[u8]) -> Result<Remote, String>;
+    /// `address` is from the port of a device of the same kind, whose process is being polled. It does not wait: `None`
+    /// means that it must be called again after some polls.
+    fn connect(&mut self, address: &[u8]) -> Result<Option<Remote>, String>;
 
     /// Starts work, or returns `false` if the device has no room for it now.
     ///
@@ -78,6 +79,8 @@ const PUT: u64 = 2;
 pub(crate) enum Event {
     /// The length is that of what was received.
     Ended { token: usize, outcome: Result<usize, String> },
+    /// [`Device::connect`] has more to say.
+    Answered,
     /// A message of the class [`FRAME`] that the device handed over with no receive.
     Unexpected(Vec<u8>),
 }

@@ -1,4 +1,4 @@
-//! The transport over devices, as the router sees it.
+//! The transport over devices, as a network.
 //!
 //! A device moves only while it is polled, and has nothing to sleep on. So while the program is away or asleep, a
 //! thread polls for it, ever more rarely as nothing happens, and wakes it when something does. A PUT shows no sign of
@@ -9,12 +9,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ferrule_rte::{Card, Peer, ProcessName, Processes};
+use ferrule_sys::mutex::lock;
 
 use super::hub::{Hub, Nic};
 use super::{Device, Port, Settings, rails};
-use crate::network::{Broken, Network};
+use crate::network::{Broken, Dial, Network, NetworkSink};
 use crate::sm::Waker;
-use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport};
+use crate::{Full, Header, Limits, Payload, Transfer, Transport};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(4);
@@ -27,6 +28,7 @@ struct Shared {
     polled: AtomicBool,
     /// Whether no session is open.
     resting: AtomicBool,
+    waker: Waker,
 }
 
 /// Every transport of this kind, and the process that made them, for [`close_at_exit`].
@@ -36,13 +38,6 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 pub(crate) struct DeviceNetwork {
     transport: Transport,
     shared: Arc<Shared>,
-    /// Why the first peer could not be reached. Each other one would cost as long a wait.
-    first_failure: Option<String>,
-}
-
-/// A panic ends the process, so no lock is ever poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl DeviceNetwork {
@@ -53,15 +48,16 @@ impl DeviceNetwork {
         waker: Waker,
     ) -> Result<Self, String> {
         let hub = Mutex::new(Hub::new(me, devices, settings));
-        let shared = Arc::new(Shared { hub, handover: Condvar::new(), polled: false.into(), resting: false.into() });
+        let shared =
+            Arc::new(Shared { hub, handover: Condvar::new(), polled: false.into(), resting: false.into(), waker });
         lock(&STARTED).push(Arc::clone(&shared));
         OWNER.store(std::process::id(), Relaxed);
         // SAFETY: the function takes no arguments, and this library is never unloaded.
         unsafe { libc::atexit(close_at_exit) };
         let theirs = Arc::clone(&shared);
-        ferrule_sys::thread::spawn_quiet("ferrule-device", move || attend(&theirs, &waker))
+        ferrule_sys::thread::spawn_quiet("ferrule-device", move || attend(&theirs))
             .map_err(|error| error.to_string())?;
-        Ok(Self { transport, shared, first_failure: None })
+        Ok(Self { transport, shared })
     }
 
     fn hub(&self) -> MutexGuard<'_, Hub> {
@@ -69,17 +65,43 @@ impl DeviceNetwork {
     }
 }
 
-fn attend(shared: &Shared, waker: &Waker) {
+fn attend(shared: &Shared) {
     let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
     while OWNER.load(Relaxed) != 0 {
         let happened = !shared.polled.swap(false, Relaxed) && (hub.pump() | hub.check_deadlines());
         if happened {
-            waker.wake();
+            shared.waker.wake();
         }
         let is_busy = happened || !hub.puts.is_empty();
         let (guard, waited) = shared.handover.wait_timeout(hub, nap).unwrap_or_else(PoisonError::into_inner);
         (hub, nap) = (guard, if is_busy || !waited.timed_out() { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 3 / 2) });
     }
+}
+
+/// Joins `peer`. On trial, it also waits until the first frame has arrived, and gives the peer up if it does not.
+fn dial(shared: &Shared, peer: Peer, is_trial: bool) -> Result<(), String> {
+    let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
+    loop {
+        if hub.nics.is_empty() {
+            return Err("this process is exiting".into());
+        }
+        if hub.pump() {
+            shared.waker.wake();
+        }
+        if hub.join(peer)? && !(is_trial && hub.is_connecting(peer)) {
+            break;
+        }
+        drop(hub);
+        std::thread::sleep(nap);
+        (hub, nap) = (lock(&shared.hub), LONGEST_NAP.min(nap * 9 / 8));
+    }
+    if !is_trial || hub.has_connected {
+        return Ok(());
+    }
+    hub.forget(peer);
+    hub.links.remove(&peer);
+    hub.first_failure = Some(hub.silence());
+    Err(hub.silence())
 }
 
 /// Runs before the device libraries' destructors. It stops the threads, and closes the devices unless a later exit
@@ -118,26 +140,22 @@ impl Network for DeviceNetwork {
         self.hub().links.get(&peer).is_some_and(|link| link.received > 0 || !link.rails.is_empty())
     }
 
-    fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
-        let mut hub = lock(&self.shared.hub);
+    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String> {
+        let mut hub = self.hub();
         let ports = card.get(self.transport.name()).and_then(rails::decode).ok_or("it has no such device")?;
         // Until the fabric has carried something, a peer waits for its connection, so that the next transport can have it.
         // One that may have died is left to the deadline, since the launcher's word of that would go unheard here.
         let is_trial = hub.settings.connect_timeout.is_some() && hub.dies_with_peers && !hub.has_connected;
-        if let Some(failure) = self.first_failure.as_ref().filter(|_| is_trial) {
+        if let Some(failure) = hub.first_failure.as_ref().filter(|_| is_trial) {
             return Err(format!("an earlier peer gave {failure}"));
         }
         hub.links.entry(peer).or_default().ports = ports;
-        hub.join(peer)?;
-        if is_trial {
-            hub.await_connection(peer).inspect_err(|cause| self.first_failure = Some(cause.clone()))
-        } else {
-            Ok(())
-        }
+        let shared = Arc::clone(&self.shared);
+        Ok(Box::new(move || dial(&shared, peer, is_trial).map(|()| None)))
     }
 
-    fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
-        self.hub().try_send(peer, header, payload)
+    fn try_send(&mut self, peer: Peer, channel: u8, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        self.hub().try_send(peer, channel, header, payload)
     }
 
     unsafe fn expose(&mut self, transfer: Transfer) -> Option<u32> {
@@ -148,7 +166,7 @@ impl Network for DeviceNetwork {
         self.hub().put(transfer, key);
     }
 
-    fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken> {
+    fn poll(&mut self, processes: &Processes, sink: &mut dyn NetworkSink) -> Result<bool, Broken> {
         self.shared.polled.store(true, Relaxed);
         self.shared.resting.store(false, Relaxed);
         let mut hub = self.hub();

@@ -13,8 +13,7 @@ use crate::Transfer;
 const MOST_PIECES: usize = 256;
 
 pub(super) struct Put {
-    peer: Peer,
-    token: u32,
+    transfer: Transfer,
     pieces_left: usize,
     failed: bool,
 }
@@ -22,7 +21,9 @@ pub(super) struct Put {
 impl Hub {
     /// Posts the receives of a PUT and returns its key, unless the message had better come in frames.
     pub(super) fn expose(&mut self, transfer: Transfer) -> Option<u32> {
-        self.join(transfer.peer).ok().filter(|()| transfer.len >= self.settings.shortest_put.max(1))?;
+        self.join(transfer.peer)
+            .ok()
+            .filter(|is_joined| *is_joined && transfer.len >= self.settings.shortest_put.max(1))?;
         if rails::split(&self.links[&transfer.peer].rails, transfer.len).nth(MOST_PIECES).is_some() {
             return None;
         }
@@ -35,11 +36,11 @@ impl Hub {
         self.start_pieces(transfer, key, true);
     }
 
-    fn start_pieces(&mut self, Transfer { peer, start, len, token }: Transfer, key: u32, sending: bool) {
+    fn start_pieces(&mut self, transfer @ Transfer { peer, start, len, .. }: Transfer, key: u32, sending: bool) {
         let link = &self.links[&peer];
         let piece = |(rail, range): (usize, _)| (link.rails[rail].local, link.remotes[rail], range);
         let pieces: Vec<_> = rails::split(&link.rails, len).map(piece).collect();
-        let put = self.puts.insert(Put { peer, token, pieces_left: pieces.len(), failed: false });
+        let put = self.puts.insert(Put { transfer, pieces_left: pieces.len(), failed: false });
         for (number, (nic, remote, range)) in pieces.into_iter().enumerate() {
             let bits = u64::from(key) << 16 | (number as u64) << 8 | PUT;
             let action = if sending { Action::Send(remote) } else { Action::Receive { mask: u64::MAX } };
@@ -53,9 +54,9 @@ impl Hub {
     pub(super) fn end_piece(&mut self, index: usize, succeeded: bool) -> Peer {
         let put = &mut self.puts[index];
         (put.pieces_left, put.failed) = (put.pieces_left - 1, put.failed || !succeeded);
-        let peer = put.peer;
+        let peer = put.transfer.peer;
         if put.pieces_left == 0 && !put.failed {
-            self.arrivals.push_back(Arrival::Transferred(self.puts.remove(index).token));
+            self.arrivals.push_back(Arrival::Transferred(self.puts.remove(index).transfer));
         }
         peer
     }

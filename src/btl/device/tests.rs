@@ -11,7 +11,8 @@ use proptest::test_runner::RngSeed;
 use super::frames::{HEAD_LEN, WINDOW};
 use super::hub::Hub;
 use super::*;
-use crate::{Flow, Frame, Full, Header, Sink};
+use crate::network::NetworkSink;
+use crate::{Flow, Frame, Full, Header, Transfer};
 
 const OTHER: Peer = Peer(1);
 const POOL: usize = 3;
@@ -33,8 +34,8 @@ impl Device for Arc<Mutex<Card>> {
         Port { network: 1, bandwidth: 1, longest_message: 1000, address: vec![1] }
     }
 
-    fn connect(&mut self, _: &[u8]) -> Result<Remote, String> {
-        Ok(Remote(0))
+    fn connect(&mut self, _: &[u8]) -> Result<Option<Remote>, String> {
+        Ok(Some(Remote(0)))
     }
 
     unsafe fn post(&mut self, work: &Work) -> Result<bool, String> {
@@ -71,13 +72,13 @@ struct Rank {
 #[derive(Default)]
 struct Delivered(Vec<Vec<u8>>);
 
-impl Sink for Delivered {
-    fn deliver(&mut self, _: Peer, frame: Frame<'_>) -> Flow {
+impl NetworkSink for Delivered {
+    fn deliver(&mut self, _: Peer, _: u8, frame: Frame<'_>) -> Flow {
         self.0.push(frame.payload.to_vec());
         Flow::Continue
     }
 
-    fn transferred(&mut self, _: u32) {
+    fn transferred(&mut self, _: Transfer) {
         unreachable!("these tests start no PUT");
     }
 }
@@ -106,11 +107,11 @@ impl Rank {
     }
 
     fn send(&mut self, byte: u8) -> Result<(), Full> {
-        self.hub.try_send(OTHER, Header::default(), &&[byte][..])
+        self.hub.try_send(OTHER, 0, Header::default(), &&[byte][..])
     }
 
     fn poll(&mut self) -> bool {
-        self.hub.pump() | self.hub.deliver(&mut self.processes, &mut self.delivered)
+        self.hub.pump() | self.hub.deliver(&self.processes, &mut self.delivered)
     }
 
     /// Ends the sends that have started, and returns their bytes.
@@ -219,7 +220,7 @@ proptest! {
     #[test]
     fn noise_is_dropped_or_delivered_and_never_piles_up(
         noise in prop::collection::vec(
-            (prop::collection::vec(prop_oneof![8 => 0..3u64, 2 => 255..259u64, 1 => any::<u64>()], 5..8), "[0-9a.,é]{0,9}"),
+            (prop::collection::vec(prop_oneof![8 => 0..3u64, 2 => 4095..4099u64, 1 => any::<u64>()], 5..8), "[0-9a.,é]{0,9}"),
             0..200,
         ),
     ) {

@@ -8,7 +8,7 @@
 pub(super) const PER_INBOX: u8 = if cfg!(loom) { 4 } else { 8 };
 
 /// Names a cell as seen from one side: first those of the inbox that this side sends into, then those of the other.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct CellId(pub(super) u8);
 
 /// The cells of one inbox.
@@ -18,19 +18,21 @@ pub(super) struct Row {
     pub(super) cell_len: usize,
 }
 
-/// One side's view of a pair's cells.
+/// One side's view of a pair's cells. It is aligned so that two channels share no cache line.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Cells {
     rows: [Row; 2],
-    /// The most recently read is last.
-    owned: Vec<CellId>,
+    /// The first `count` are owned. The most recently read is last.
+    owned: [CellId; 2 * PER_INBOX as usize],
+    count: usize,
 }
 
 impl Cells {
     pub(super) fn add_outbound(&mut self, row: Row) {
         self.rows[0] = row;
-        self.owned.reserve(2 * usize::from(PER_INBOX));
-        self.owned.splice(..0, (0..PER_INBOX).map(CellId));
+        (0..PER_INBOX).for_each(|id| self.keep(CellId(id)));
+        self.owned[..self.count].rotate_right(PER_INBOX.into());
     }
 
     pub(super) fn add_inbound(&mut self, row: Row) {
@@ -47,8 +49,10 @@ impl Cells {
     /// Gives up a cell for a payload of `len` bytes. Returns its address, and what the peer calls it.
     #[inline]
     pub(super) fn give(&mut self, len: usize) -> Option<(*mut u8, CellId)> {
-        let address = self.locate(*self.owned.last()?, len)?;
-        self.owned.pop().map(|CellId(id)| (address, CellId((id + PER_INBOX) % (2 * PER_INBOX))))
+        let last = *self.owned.get(self.count.wrapping_sub(1))?;
+        let address = self.locate(last, len)?;
+        self.count -= 1;
+        Some((address, CellId((last.0 + PER_INBOX) % (2 * PER_INBOX))))
     }
 
     /// The address of a payload that has come in a cell.
@@ -60,6 +64,7 @@ impl Cells {
     /// Takes over a cell whose payload has been read.
     #[inline]
     pub(super) fn keep(&mut self, id: CellId) {
-        self.owned.push(id);
+        self.owned[self.count] = id;
+        self.count += 1;
     }
 }

@@ -3,11 +3,23 @@
 
 use ferrule_rte::{Peer, Processes};
 
-use super::{Attention, SharedMemory};
+use super::SharedMemory;
+use super::inbound::Attention;
+use crate::Sink;
 
 impl SharedMemory {
+    /// Hands over every frame that a dead peer has left in its ring, and says whether it had a ring.
+    pub(crate) fn exhaust(&mut self, peer: Peer, processes: &Processes, sink: &mut impl Sink) -> bool {
+        self.answer_doorbell(processes);
+        let Some(Some(inbound)) = self.inbound.get_mut(peer.index()) else { return false };
+        while inbound.consumer.has_frame() {
+            inbound.drain(peer, &mut self.cells[peer.index()], sink);
+        }
+        true
+    }
+
     /// Unmaps the peers from `first` on whose processes have ended, once all that they sent has been taken.
-    pub(crate) fn release_departed(&mut self, first: Peer, processes: &mut Processes) {
+    pub(crate) fn release_departed(&mut self, first: Peer, processes: &Processes) {
         for index in first.index()..self.inbound.len() {
             let segment = self.inbound[index].as_ref().map(|inbound| inbound.inbox.sender().locator);
             if segment.is_some_and(|segment| segment.owner_has_ended()) {

@@ -5,8 +5,24 @@ use std::time::Duration;
 
 use ferrule_sys::sync::{AtomicU32, AtomicU64, fence, wait, wake_all};
 
+const CHANNELS: usize = if cfg!(loom) { 2 } else { crate::CHANNELS };
 pub(super) const MAX_INBOXES: u32 = if cfg!(loom) { 64 } else { 16_384 };
 const WORDS: usize = MAX_INBOXES as usize / 64;
+
+/// One bit of a doorbell. The channels have separate bells, and share the numbers of the inboxes.
+#[derive(Clone, Copy)]
+pub(super) struct Bell(u32);
+
+impl Bell {
+    pub(super) fn of(channel: u8, inbox: u32) -> Self {
+        Self(u32::from(channel) * MAX_INBOXES + inbox)
+    }
+}
+
+/// They lie apart from the words that all channels read.
+#[cfg_attr(loom, derive(Default))]
+#[repr(C, align(128))]
+struct Bells([AtomicU64; CHANNELS * WORDS]);
 
 /// All zeros is a process that is awake and has no senders.
 #[cfg_attr(loom, derive(Default))]
@@ -15,8 +31,7 @@ pub(super) struct Doorbell {
     /// Odd while a thread sleeps or is about to. Waking counts it up, so a late sleeper sees that it has changed.
     epoch: AtomicU32,
     claimed: AtomicU32,
-    /// A bit for each inbox.
-    bells: [AtomicU64; WORDS],
+    bells: Bells,
 }
 
 impl Doorbell {
@@ -25,10 +40,10 @@ impl Doorbell {
         self.claimed.fetch_add(1, Relaxed)
     }
 
-    /// Announces frames in `inbox`.
+    /// Announces frames in an inbox.
     #[inline(never)]
-    pub(super) fn ring(&self, inbox: u32) {
-        self.bells[inbox as usize / 64].fetch_or(1 << (inbox % 64), Release);
+    pub(super) fn ring(&self, Bell(bit): Bell) {
+        self.bells.0[bit as usize / 64].fetch_or(1 << (bit % 64), Release);
         self.wake();
     }
 
@@ -47,18 +62,19 @@ impl Doorbell {
     }
 
     #[inline(always)]
-    fn words(&self) -> &[AtomicU64] {
-        &self.bells[..(self.claimed.load(Relaxed).div_ceil(64) as usize).min(WORDS)]
+    fn words(&self, channel: u8) -> &[AtomicU64] {
+        &self.bells.0[usize::from(channel) % CHANNELS * WORDS..]
+            [..(self.claimed.load(Relaxed).div_ceil(64) as usize).min(WORDS)]
     }
 
     #[inline(always)]
-    pub(super) fn has_rung(&self) -> bool {
-        self.words().iter().any(|word| word.load(Relaxed) != 0)
+    pub(super) fn has_rung(&self, channel: u8) -> bool {
+        self.words(channel).iter().any(|word| word.load(Relaxed) != 0)
     }
 
-    /// Silences the bells, and names each inbox that had rung.
-    pub(super) fn answer(&self, mut each: impl FnMut(u32)) {
-        for (index, word) in self.words().iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0) {
+    /// Silences a channel's bells, and names each inbox that had rung.
+    pub(super) fn answer(&self, channel: u8, mut each: impl FnMut(u32)) {
+        for (index, word) in self.words(channel).iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0) {
             let mut bits = word.swap(0, Acquire);
             while bits != 0 {
                 each(index as u32 * 64 + bits.trailing_zeros());

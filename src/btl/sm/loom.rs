@@ -9,8 +9,8 @@ use ::loom::sync::Arc;
 use ::loom::thread;
 
 use super::cells::{Cells, Row};
-use super::doorbell::Doorbell;
-use super::ring::{Channel, Consumer, Producer, Ring};
+use super::doorbell::{Bell, Doorbell};
+use super::ring::{Consumer, Producer, Ring, RingView};
 use crate::{Header, Payload};
 use ferrule_sys::sync::fence;
 
@@ -36,8 +36,8 @@ impl Pair {
         let pair = Arc::new(Self { ring: Ring::model(), lane, lines, receiver, sender });
         assert_eq!(pair.receiver.claim(), 0);
         // SAFETY: both threads hold the pair for as long as they use their end.
-        let channel = unsafe { Channel::new(NonNull::from(&pair.ring), pair.lane.get().cast(), LANE as u32) };
-        (pair, Producer::new(channel), Consumer::new(channel))
+        let view = unsafe { RingView::new(NonNull::from(&pair.ring), pair.lane.get().cast(), LANE as u32) };
+        (pair, Producer::new(view), Consumer::new(view))
     }
 
     fn lines_at(&self, address: *const u8, len: usize) -> &[UnsafeCell<()>] {
@@ -160,7 +160,7 @@ fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
             for number in 1..=2 {
                 assert!(theirs.push(&mut producer, number, 8));
                 if !producer.is_watched() {
-                    theirs.receiver.ring(0);
+                    theirs.receiver.ring(Bell::of(0, 0));
                 }
             }
         });
@@ -169,7 +169,7 @@ fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
         let (mut number, mut active) = (1, true);
         while number <= 2 {
             let ticket = pair.receiver.arm();
-            pair.receiver.answer(|_| active = true);
+            pair.receiver.answer(0, |_| active = true);
             if active && pair.pop(&mut consumer, number, 8) {
                 number += 1;
             } else {
@@ -198,5 +198,35 @@ fn a_sender_that_sleeps_for_room_is_woken() {
             pair.sender.sleep(ticket, std::time::Duration::MAX);
         }
         receiver.join().unwrap();
+    });
+}
+
+/// Each channel has a sender. The one thread that sleeps opens the second channel only after its first frame.
+#[test]
+fn a_sleeper_misses_no_frame_of_two_channels_that_share_its_doorbell() {
+    explore(2, || {
+        let ((first, first_out, first_in), (second, second_out, second_in)) = (Pair::new(), Pair::new());
+        let doorbell = Arc::new(Doorbell::default());
+        let send = |channel: u8, pair: &Arc<Pair>, mut producer: Producer| {
+            let (pair, doorbell) = (Arc::clone(pair), Arc::clone(&doorbell));
+            thread::spawn(move || {
+                let inbox = doorbell.claim();
+                assert!(pair.push(&mut producer, channel, 8));
+                doorbell.ring(Bell::of(channel, inbox));
+                inbox
+            })
+        };
+        let senders = [send(0, &first, first_out), send(1, &second, second_out)];
+        let receive = |channel: u8, pair: &Pair, mut consumer: Consumer| loop {
+            let (ticket, mut rung) = (doorbell.arm(), None);
+            doorbell.answer(channel, |inbox| assert!(rung.replace(inbox).is_none()));
+            match rung {
+                Some(inbox) => break pair.pop(&mut consumer, channel, 8).then_some(inbox),
+                None => doorbell.sleep(ticket, std::time::Duration::MAX),
+            }
+            doorbell.disarm();
+        };
+        let rung = [receive(0, &first, first_in), receive(1, &second, second_in)];
+        assert_eq!(rung, senders.map(|sender| sender.join().ok()));
     });
 }

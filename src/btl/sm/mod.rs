@@ -1,23 +1,24 @@
-//! The `sm` transport: a FIFO in shared memory for each pair of processes on a host that talk to each other.
+//! The `sm` transport: a FIFO in shared memory for each pair of processes on a host that talk to each other on a channel.
 //!
 //! A receiver polls only the rings in `active`. A ring gets there when its sender rings the doorbell, which takes an
 //! atomic operation and a fence. To spare busy senders that, the receiver goes on *watching* a few rings until it next
 //! sleeps, and their senders just store.
 
+mod call;
 mod cells;
 mod departed;
 mod doorbell;
+mod inbound;
 #[cfg(all(test, loom))]
 mod loom;
-mod mourning;
-mod pager;
+mod outbound;
 mod ring;
 mod segment;
 mod stores;
+mod wake;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ferrule_rte::{Peer, Processes, Runtime};
 use ferrule_sys::fence::AcrossProcesses;
@@ -26,10 +27,13 @@ use ferrule_sys::tunable::Kind;
 use ferrule_sys::{remote, tunable};
 
 use self::cells::Cells;
-pub use self::pager::Pager;
-use self::ring::{Consumer, Producer};
-use self::segment::{Front, Inbox, Sender};
-use crate::{Btl, Effort, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};
+use self::inbound::{Attention, Inbound};
+pub(crate) use self::outbound::Outbound;
+use self::segment::Front;
+pub(crate) use self::segment::Sender;
+pub(crate) use self::wake::Waker;
+pub use self::wake::{Pager, Sleep};
+use crate::{Btl, Effort, Frame, Full, Header, Limits, Payload, Sink, entry};
 
 tunable!(
     BUFFER_BUDGET,
@@ -59,35 +63,8 @@ tunable!(
 const SHORTEST_LANE: u64 = 16 << 10;
 const LONGEST_LANE: u64 = 512 << 10;
 const MOST_WATCHED: usize = 16;
-/// Bounds one poll, so that a fast sender cannot starve the others.
-const FRAMES_PER_POLL: u32 = 64;
 
-struct Outbound {
-    producer: Producer,
-    front: Front,
-    number: u32,
-    /// The id for single copy, unless the peer is in another PID namespace or a copy has failed.
-    pid: Option<u32>,
-    _inbox: Inbox,
-}
-
-struct Inbound {
-    consumer: Consumer,
-    state: Attention,
-    inbox: Inbox,
-    /// The sender's doorbell, mapped when it first has to be woken.
-    front: Option<Front>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Attention {
-    /// Not in `active`.
-    Quiet,
-    /// In `active` until it is found empty.
-    Rung,
-    Watched,
-}
-
+/// One channel's rings. All channels have theirs in the process's one segment.
 pub(crate) struct SharedMemory {
     /// Indexed by peer, and grown on demand.
     outbound: Vec<Option<Outbound>>,
@@ -101,40 +78,9 @@ pub(crate) struct SharedMemory {
     /// Indexed by inbox number.
     senders: Vec<Option<Peer>>,
     starved: Vec<Peer>,
-    file: SharedFile,
+    file: Arc<SharedFile>,
     me: Sender,
-}
-
-/// A sleep that has been prepared. It needs no access to the transports, so other threads can use them meanwhile.
-pub struct Sleep {
-    front: Arc<Front>,
-    ticket: u32,
-}
-
-impl Sleep {
-    /// There is always a limit, since a peer that is killed in the middle of waking this process never finishes that.
-    pub fn sleep(&self, limit: Duration) {
-        self.front.doorbell().sleep(self.ticket, limit);
-    }
-
-    /// Whether nothing has woken this process since the sleep was prepared. If so, it may be slept again.
-    pub fn is_undisturbed(&self) -> bool {
-        self.front.doorbell().is_armed(self.ticket)
-    }
-}
-
-/// Lets another thread wake this process.
-pub(crate) struct Waker(Arc<Front>);
-
-impl Waker {
-    pub(crate) fn wake(&self) {
-        self.0.doorbell().wake();
-    }
-
-    #[cfg(all(test, not(loom)))]
-    pub(crate) fn of_no_one() -> Self {
-        Self(Arc::new(Front::create(SHORTEST_LANE as u32).unwrap().1))
-    }
+    channel: u8,
 }
 
 impl SharedMemory {
@@ -144,22 +90,22 @@ impl SharedMemory {
         if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
             remote::admit_descendants_of(launcher);
         }
-        Ok(Self {
-            outbound: Vec::new(),
-            inbound: Vec::new(),
-            cells: Vec::new(),
-            active: Vec::new(),
-            front: Arc::new(front),
-            fences: None,
-            watched: 0,
-            senders: Vec::new(),
-            starved: Vec::new(),
-            me: Sender { name: runtime.own_name(), locator: file.locator()? },
-            file,
-        })
+        let me = Sender { name: runtime.own_name(), locator: file.locator()? };
+        Ok(Self::with_no_rings(Arc::new(file), Arc::new(front), me, 0))
     }
 
-    /// Before any frame has moved. Crowded ranks sleep too often to afford a heavy fence each time.
+    fn with_no_rings(file: Arc<SharedFile>, front: Arc<Front>, me: Sender, channel: u8) -> Self {
+        let (outbound, inbound, cells, senders, starved) = Default::default();
+        // The spare room keeps another channel's list out of its cache lines.
+        let active = Vec::with_capacity(64);
+        Self { outbound, inbound, cells, active, front, fences: None, watched: 0, senders, starved, file, me, channel }
+    }
+
+    pub(crate) fn open_channel(&self, channel: u8) -> Self {
+        Self { fences: self.fences, ..Self::with_no_rings(self.file.clone(), self.front.clone(), self.me, channel) }
+    }
+
+    /// Before any frame has moved. Oversubscribed ranks sleep too often to afford a heavy fence each time.
     pub(crate) fn expect_own_core(&mut self) {
         self.fences = AcrossProcesses::enable();
     }
@@ -173,8 +119,12 @@ impl SharedMemory {
         Waker(Arc::clone(&self.front))
     }
 
-    pub(crate) fn locator(&self) -> Locator {
-        self.me.locator
+    pub(crate) fn pager(&self) -> Pager {
+        Pager(Arc::clone(&self.front))
+    }
+
+    pub(crate) fn sender(&self) -> Sender {
+        self.me
     }
 
     /// The segment of a peer that has sent to us.
@@ -190,16 +140,18 @@ impl SharedMemory {
         self.outbound.get(peer.index())?.as_ref()
     }
 
-    pub(crate) fn connect(&mut self, peer: Peer, locator: Locator) -> io::Result<()> {
-        let file = SharedFile::open(locator)?;
-        let front = Front::map(&file)?;
-        let (number, inbox) = front.claim(&file, self.me)?;
-        // SAFETY: the inbox is kept beside the producer, and we have just claimed it.
-        let producer = Producer::new(unsafe { inbox.channel() });
-        entry(&mut self.cells, peer.index()).add_outbound(inbox.cells());
-        let outbound = Outbound { producer, front, number, pid: locator.pid(), _inbox: inbox };
+    pub(crate) fn add_outbound(&mut self, peer: Peer, outbound: Outbound) {
+        entry(&mut self.cells, peer.index()).add_outbound(outbound.inbox.cells());
         *entry(&mut self.outbound, peer.index()) = Some(outbound);
-        Ok(())
+    }
+
+    pub(crate) fn page(&self, peer: Peer) {
+        self.outbound(peer).inspect(|outbound| outbound.front.call().make());
+    }
+
+    /// `None` unless `peer` is connected.
+    pub(crate) fn has_single_copy_with(&self, peer: Peer) -> Option<bool> {
+        self.outbound(peer).map(|outbound| SINGLE_COPY.is_on() && outbound.pid.is_some_and(remote::is_permitted))
     }
 
     #[inline(always)]
@@ -221,16 +173,14 @@ impl SharedMemory {
 
     /// Puts the rings whose bells have rung into `active`.
     #[inline(never)]
-    fn answer_doorbell(&mut self, processes: &mut Processes) {
-        self.front.doorbell().answer(|number| {
+    fn answer_doorbell(&mut self, processes: &Processes) {
+        self.front.doorbell().answer(self.channel, |number| {
             let peer = *entry(&mut self.senders, number as usize).get_or_insert_with(|| {
                 let inbox = self.front.inbox(&self.file, number).expect("cannot map a new sender's shared memory");
                 let peer = processes.intern(inbox.sender().name);
-                // SAFETY: the inbox is kept beside the consumer, and each number is met once.
-                let consumer = Consumer::new(unsafe { inbox.channel() });
                 entry(&mut self.cells, peer.index()).add_inbound(inbox.cells());
-                let inbound = Inbound { consumer, state: Attention::Quiet, inbox, front: None };
-                *entry(&mut self.inbound, peer.index()) = Some(inbound);
+                // SAFETY: each number is met once, and by one channel.
+                *entry(&mut self.inbound, peer.index()) = Some(unsafe { Inbound::new(inbox) });
                 peer
             });
             let inbound = self.inbound[peer.index()].as_mut().expect("a known sender has a ring");
@@ -269,7 +219,9 @@ impl SharedMemory {
     }
 
     pub(crate) fn cancel_sleep(&mut self) {
-        self.front.doorbell().disarm();
+        if self.channel == 0 {
+            self.front.doorbell().disarm();
+        }
         while let Some(peer) = self.starved.pop() {
             self.outbound(peer).inspect(|outbound| outbound.producer.set_starved(false));
         }
@@ -281,52 +233,6 @@ impl SharedMemory {
             // One that shared memory has failed to reach looks again by itself.
             Some(peer) => _ = self.outbound(peer).inspect(|outbound| outbound.front.doorbell().wake()),
             None => self.front.doorbell().wake(),
-        }
-    }
-}
-
-impl Inbound {
-    /// Says whether a frame came.
-    #[inline(never)]
-    fn spin(&self, spins: u32) -> bool {
-        // An unwatched ring is left to `poll`, which will start watching it.
-        self.state == Attention::Watched
-            && (0..spins).any(|_| {
-                std::hint::spin_loop();
-                self.consumer.has_frame()
-            })
-    }
-
-    #[inline(always)]
-    fn return_room(&mut self) {
-        if self.consumer.return_room() {
-            self.wake_sender();
-        }
-    }
-
-    #[cold]
-    fn wake_sender(&mut self) {
-        if self.front.is_none() {
-            match SharedFile::open(self.inbox.sender().locator).and_then(|file| Front::map(&file)) {
-                Ok(front) => self.front = Some(front),
-                Err(error) => log::warn!("cannot wake a sender, which may have ended: {error}"),
-            }
-        }
-        self.front.as_ref().inspect(|front| front.doorbell().wake());
-    }
-
-    #[inline(never)]
-    fn drain(&mut self, peer: Peer, cells: &mut Cells, sink: &mut impl Sink) {
-        for _ in 0..FRAMES_PER_POLL {
-            let flow = self.consumer.take(
-                || &mut *cells,
-                #[inline(always)]
-                |frame| Some(sink.deliver(peer, frame)),
-            );
-            self.return_room();
-            if flow != Some(Flow::Continue) {
-                break;
-            }
         }
     }
 }
@@ -347,14 +253,14 @@ impl Btl for SharedMemory {
         let outbound = self.outbound.get_mut(peer.index()).and_then(Option::as_mut).ok_or(Full)?;
         outbound.producer.try_push(header, payload, || &mut self.cells[peer.index()])?;
         if !outbound.producer.is_watched() || self.fences.is_none() {
-            outbound.front.doorbell().ring(outbound.number);
+            outbound.front.doorbell().ring(outbound.bell);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn poll(&mut self, processes: &mut Processes, sink: &mut impl Sink) -> bool {
-        if self.front.doorbell().has_rung() {
+    fn poll(&mut self, processes: &Processes, sink: &mut impl Sink) -> bool {
+        if self.front.doorbell().has_rung(self.channel) {
             self.answer_doorbell(processes);
         }
         let (mut any, mut index) = (false, 0);

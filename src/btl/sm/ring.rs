@@ -71,18 +71,18 @@ struct Position {
 
 /// One end's view of a ring and its lane.
 #[derive(Clone, Copy)]
-pub(super) struct Channel {
+pub(super) struct RingView {
     ring: NonNull<Ring>,
     lane: *mut u8,
     lane_len: u32,
 }
 
 // SAFETY: the memory is shared between processes, so it is fit to be shared between threads.
-unsafe impl Send for Channel {}
+unsafe impl Send for RingView {}
 
-impl Channel {
+impl RingView {
     /// # Safety
-    /// The ring and `lane_len` bytes at `lane` must stay mapped while the channel is used, by one producer and one
+    /// The ring and `lane_len` bytes at `lane` must stay mapped while the view is used, by one producer and one
     /// consumer. `lane_len` must be a power of two, and the lane aligned to a cache line.
     pub(super) unsafe fn new(ring: NonNull<Ring>, lane: *mut u8, lane_len: u32) -> Self {
         Self { ring, lane, lane_len }
@@ -121,7 +121,7 @@ pub(super) fn max_payload(lane_len: u32) -> usize {
 }
 
 pub(super) struct Producer {
-    pub(super) channel: Channel,
+    pub(super) view: RingView,
     next: Position,
     /// What the consumer had consumed when we last looked.
     consumed: Position,
@@ -129,8 +129,8 @@ pub(super) struct Producer {
 }
 
 impl Producer {
-    pub(super) fn new(channel: Channel) -> Self {
-        Self { channel, next: Position::default(), consumed: Position::default(), stores: Box::default() }
+    pub(super) fn new(view: RingView) -> Self {
+        Self { view, next: Position::default(), consumed: Position::default(), stores: Box::default() }
     }
 
     #[inline(always)]
@@ -145,7 +145,7 @@ impl Producer {
             return Err(Full);
         }
         let place = if len > INLINE { self.write_long(payload, cells())? } else { 0 };
-        let slot = self.channel.slot(self.next);
+        let slot = self.view.slot(self.next);
         // SAFETY: the consumer has returned this slot, and does not read its body until the sequence number changes.
         slot.body.with_mut(
             #[inline(always)]
@@ -165,7 +165,7 @@ impl Producer {
         slot.sequence.store(sequence, Release);
         self.next.frames = sequence;
         // Stores complete in order, so in a stream each would otherwise wait for its own line in turn.
-        copy::prepare_to_write(self.channel.slot(Position { frames: sequence.wrapping_add(LOOK_AHEAD), bytes: 0 }));
+        copy::prepare_to_write(self.view.slot(Position { frames: sequence.wrapping_add(LOOK_AHEAD), bytes: 0 }));
         Ok(())
     }
 
@@ -173,17 +173,17 @@ impl Producer {
     #[inline(never)]
     fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<u8, Full> {
         // The pair's cells are together as long as a lane, so a longer message would fill the cache with both.
-        let outgrows_cells = payload.whole_size() > self.channel.lane_len as usize;
+        let outgrows_cells = payload.whole_size() > self.view.lane_len as usize;
         if !outgrows_cells && let Some((to, CellId(id))) = cells.give(payload.size()) {
             // SAFETY: the cell is long enough, and ours until the frame is published.
             unsafe { payload.write(to) };
             return Ok(id);
         }
-        assert!(payload.size() <= self.channel.max_payload());
-        let fits_half = payload.size() <= self.channel.max_payload() / 2;
+        assert!(payload.size() <= self.view.max_payload());
+        let fits_half = payload.size() <= self.view.max_payload() / 2;
         let part = if outgrows_cells && fits_half { IN_HALF_LANE } else { IN_LANE };
-        let (to, end) = self.channel.place(self.next.bytes, payload.size(), part);
-        if end.wrapping_sub(self.consumed.bytes) > self.channel.lane_len && !self.find_room(end) {
+        let (to, end) = self.view.place(self.next.bytes, payload.size(), part);
+        if end.wrapping_sub(self.consumed.bytes) > self.view.lane_len && !self.find_room(end) {
             return Err(Full);
         }
         // SAFETY: the range lies in the lane, and the consumer has returned it.
@@ -200,10 +200,10 @@ impl Producer {
     /// Reads what the consumer has returned, and says whether there is a slot, and room in the lane up to `end`.
     #[cold]
     fn find_room(&mut self, end: u32) -> bool {
-        let consumed = self.channel.ring().consumed.0.load(Acquire);
+        let consumed = self.view.ring().consumed.0.load(Acquire);
         self.consumed = Position { frames: consumed as u32, bytes: (consumed >> 32) as u32 };
         self.next.frames.wrapping_sub(self.consumed.frames) < SLOTS
-            && end.wrapping_sub(self.consumed.bytes) <= self.channel.lane_len
+            && end.wrapping_sub(self.consumed.bytes) <= self.view.lane_len
     }
 
     /// Whether the consumer will find the frame just pushed without a doorbell. Pairs with a heavy fence after
@@ -211,29 +211,29 @@ impl Producer {
     #[inline(always)]
     pub(super) fn is_watched(&self) -> bool {
         light_fence();
-        self.channel.ring().watched.0.load(Relaxed) != 0
+        self.view.ring().watched.0.load(Relaxed) != 0
     }
 
     /// Asks to be woken when room is returned. A full fence must come between this and the last try before sleeping.
     pub(super) fn set_starved(&self, starved: bool) {
-        self.channel.ring().starved.0.store(starved.into(), Relaxed);
+        self.view.ring().starved.0.store(starved.into(), Relaxed);
     }
 }
 
 pub(super) struct Consumer {
-    channel: Channel,
+    view: RingView,
     next: Position,
     returned: Position,
 }
 
 impl Consumer {
-    pub(super) fn new(channel: Channel) -> Self {
-        Self { channel, next: Position::default(), returned: Position::default() }
+    pub(super) fn new(view: RingView) -> Self {
+        Self { view, next: Position::default(), returned: Position::default() }
     }
 
     #[inline(always)]
     pub(super) fn has_frame(&self) -> bool {
-        self.channel.slot(self.next).sequence.load(Acquire) == self.next.frames.wrapping_add(1)
+        self.view.slot(self.next).sequence.load(Acquire) == self.next.frames.wrapping_add(1)
     }
 
     /// Shows the next frame to `take`, and consumes it if that returns something. Call `return_room` afterwards.
@@ -246,14 +246,14 @@ impl Consumer {
         if !self.has_frame() {
             return None;
         }
-        let body = self.channel.slot(self.next).body.with(|body| body);
+        let body = self.view.slot(self.next).body.with(|body| body);
         // SAFETY: the sequence number published the body and its payload, which stay put until we return the room.
         let (len_and_kind, words, inline) = unsafe { ((*body).len_and_kind, (*body).words, &(*body).inline) };
         let (len, header) = ((len_and_kind >> 8) as usize, Header { kind: len_and_kind as u8, words });
         let (mut from, mut bytes, mut cell) = (inline.as_ptr(), self.next.bytes, None);
         if len > INLINE && inline[0] >= IN_HALF_LANE {
-            assert!(len <= self.channel.max_payload(), "a peer wrote a frame that is too long");
-            let placed = self.channel.place(bytes, len, inline[0]);
+            assert!(len <= self.view.max_payload(), "a peer wrote a frame that is too long");
+            let placed = self.view.place(bytes, len, inline[0]);
             (from, bytes) = (placed.0, placed.1);
         } else if len > INLINE {
             let (cells, id) = cell.insert((cells(), CellId(inline[0])));
@@ -272,7 +272,7 @@ impl Consumer {
     /// leaves nothing to call, so the caller's values stay in registers.
     #[inline(always)]
     pub(super) fn take_short<R>(&mut self, take: impl FnOnce(Frame<'_>) -> Option<R>) -> Option<R> {
-        let (slot, sequence) = (self.channel.slot(self.next), self.next.frames.wrapping_add(1));
+        let (slot, sequence) = (self.view.slot(self.next), self.next.frames.wrapping_add(1));
         if slot.sequence.load(Acquire) != sequence || self.slots_are_due(sequence) {
             return None;
         }
@@ -294,14 +294,14 @@ impl Consumer {
     #[must_use]
     pub(super) fn return_room(&mut self) -> bool {
         let due = self.slots_are_due(self.next.frames)
-            || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.channel.lane_len / BATCHES;
+            || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.view.lane_len / BATCHES;
         due && self.publish()
     }
 
     #[cold]
     fn publish(&mut self) -> bool {
         self.returned = self.next;
-        let ring = self.channel.ring();
+        let ring = self.view.ring();
         ring.consumed.0.store(u64::from(self.next.bytes) << 32 | u64::from(self.next.frames), Release);
         fence(SeqCst);
         ring.starved.0.load(Relaxed) != 0
@@ -309,7 +309,7 @@ impl Consumer {
 
     /// After clearing this, issue a heavy fence and look at the ring once more: a producer may have missed the change.
     pub(super) fn set_watched(&self, watched: bool) {
-        self.channel.ring().watched.0.store(watched.into(), Relaxed);
+        self.view.ring().watched.0.store(watched.into(), Relaxed);
     }
 }
 
@@ -362,8 +362,8 @@ mod tests {
             // SAFETY: all zeros is an empty ring.
             let (mut ring, mut lane) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; LANE]);
             // SAFETY: both outlive the two ends, which write only bytes to the lane.
-            let channel = unsafe { Channel::new(NonNull::from(&mut *ring), lane.as_mut_ptr(), LANE as u32) };
-            let (mut producer, mut consumer) = (Producer::new(channel), Consumer::new(channel));
+            let view = unsafe { RingView::new(NonNull::from(&mut *ring), lane.as_mut_ptr(), LANE as u32) };
+            let (mut producer, mut consumer) = (Producer::new(view), Consumer::new(view));
             let mut take = |Piece(value, len, _)| {
                 let taken = consumer.take(|| unreachable!("there are no cells"), |frame| Some(frame.payload.to_vec()));
                 assert_eq!(taken, Some(vec![value; len]));

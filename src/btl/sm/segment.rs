@@ -1,5 +1,5 @@
-//! The layout of a process's shared segment: a front page with its doorbell, then one inbox for each process that
-//! sends to it. A sender claims an inbox on first contact and alone writes its frames there, so what it has sent
+//! The layout of a process's shared segment: a front page with its doorbell, then one inbox for each channel of
+//! each process that sends to it. A sender claims an inbox on first contact and alone writes its frames there, so what it has sent
 //! outlives it. Inboxes are mapped one by one and touched lazily.
 
 use std::io;
@@ -9,10 +9,10 @@ use ferrule_rte::ProcessName;
 use ferrule_sys::shared::{self, Locator, SharedFile};
 use memmap2::MmapRaw;
 
+use super::call::Call;
 use super::cells::{self, Row};
 use super::doorbell::{Doorbell, MAX_INBOXES};
-use super::pager::Call;
-use super::ring::{Channel, Ring};
+use super::ring::{Ring, RingView};
 
 /// Written by the owner before anyone else knows the segment.
 #[derive(Clone, Copy)]
@@ -25,16 +25,16 @@ struct Shape {
 #[repr(C)]
 struct FrontPage {
     shape: Shape,
-    doorbell: Doorbell,
     call: Call,
+    doorbell: Doorbell,
 }
 
 /// Who claimed an inbox. Written before the inbox's bell first rings.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Sender {
+pub(crate) struct Sender {
     pub(super) name: ProcessName,
-    pub(super) locator: Locator,
+    pub(crate) locator: Locator,
 }
 
 /// The lane follows on the next page, and then the cells, which together are half its length.
@@ -140,13 +140,13 @@ impl Inbox {
     }
 
     /// # Safety
-    /// The inbox must outlive the channel, and have no other end of the same kind.
-    pub(super) unsafe fn channel(&self) -> Channel {
+    /// The inbox must outlive the view, and have no other end of the same kind.
+    pub(super) unsafe fn ring(&self) -> RingView {
         let start = self.mapping.as_mut_ptr();
         // SAFETY: the head and the lane lie within the mapping.
         unsafe {
             let ring = NonNull::new_unchecked(&raw mut (*start.cast::<InboxHead>()).ring);
-            Channel::new(ring, start.add(pages_for::<InboxHead>()), self.lane_len)
+            RingView::new(ring, start.add(pages_for::<InboxHead>()), self.lane_len)
         }
     }
 }

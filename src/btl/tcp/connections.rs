@@ -15,8 +15,8 @@ use slab::Slab;
 use super::put::{Landing, Landings};
 use super::stream::{Item, Reader};
 use super::wire::Wire;
-use crate::network::Broken;
-use crate::{Flow, Sink};
+use crate::Flow;
+use crate::network::{Broken, NetworkSink};
 
 /// With so few connections, reading each is cheaper than first asking which to read.
 const FEW: usize = 2;
@@ -43,7 +43,7 @@ enum Stop {
 
 impl Connection {
     /// Reads once. The bytes of a piece go straight to their place.
-    fn read(&mut self, landings: &mut Landings, sink: &mut dyn Sink) -> io::Result<usize> {
+    fn read(&mut self, landings: &mut Landings, sink: &mut dyn NetworkSink) -> io::Result<usize> {
         let Some(landing) = &mut self.landing else { return self.reader.fill(&self.wire.socket) };
         // SAFETY: a landing lies within a buffer that is exposed.
         let place = unsafe { std::slice::from_raw_parts_mut(landing.start as *mut MaybeUninit<u8>, landing.len) };
@@ -53,7 +53,7 @@ impl Connection {
     }
 
     /// Passes on what has been read.
-    fn digest(&mut self, landings: &mut Landings, sink: &mut dyn Sink) -> io::Result<Stop> {
+    fn digest(&mut self, landings: &mut Landings, sink: &mut dyn NetworkSink) -> io::Result<Stop> {
         loop {
             self.landing.take_if(|landing| landing.len == 0);
             if self.landing.is_some() {
@@ -63,8 +63,8 @@ impl Connection {
                 None => return Ok(Stop::Empty),
                 Some(Item::Moved) => return Ok(Stop::Moved),
                 Some(Item::Resumed) => return Ok(Stop::Resumed),
-                Some(Item::Frame(frame)) => {
-                    if sink.deliver(self.peer, frame) == Flow::Pause && self.reader.has_more() {
+                Some(Item::Frame(channel, frame)) => {
+                    if sink.deliver(self.peer, channel, frame) == Flow::Pause && self.reader.has_more() {
                         return Ok(Stop::Paused);
                     }
                 }
@@ -175,7 +175,7 @@ impl Connections {
     }
 
     /// Says whether anything came.
-    pub(super) fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, Broken> {
+    pub(super) fn poll(&mut self, sink: &mut dyn NetworkSink) -> Result<bool, Broken> {
         if self.open.len() <= FEW {
             self.ready.extend(self.open.iter().map(|(key, _)| key));
             self.polls_awake = self.polls_awake.map(|polls| WAKEFUL_POLLS.min(polls + 1));
@@ -199,7 +199,7 @@ impl Connections {
         Ok(any)
     }
 
-    fn read(&mut self, key: usize, sink: &mut dyn Sink) -> io::Result<bool> {
+    fn read(&mut self, key: usize, sink: &mut dyn NetworkSink) -> io::Result<bool> {
         let connection = &mut self.open[key];
         let read =
             if std::mem::take(&mut connection.is_paused) { Ok(1) } else { connection.read(&mut self.landings, sink) };
@@ -212,7 +212,7 @@ impl Connections {
         self.go_on(key, stop, sink).map(|()| true)
     }
 
-    fn go_on(&mut self, key: usize, stop: io::Result<Stop>, sink: &mut dyn Sink) -> io::Result<()> {
+    fn go_on(&mut self, key: usize, stop: io::Result<Stop>, sink: &mut dyn NetworkSink) -> io::Result<()> {
         let peer = self.open[key].peer;
         let next = match stop {
             Ok(Stop::Empty) => return Ok(()),

@@ -8,9 +8,22 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 use ferrule_rte::ProcessName;
+use ferrule_sys::tunable;
+use ferrule_sys::tunable::Kind;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use siphasher::sip128::SipHasher24;
 use socket2::{Domain, Socket, Type};
+
+tunable!(
+    CONNECT_TIMEOUT,
+    "btl_tcp_connect_timeout",
+    Kind::Number { default: 60, min: 1, max: 1 << 20 },
+    "How many seconds a rank waits for any of a peer's addresses to answer."
+);
+
+pub(super) fn patience() -> Duration {
+    Duration::from_secs(CONNECT_TIMEOUT.get())
+}
 
 pub(super) type Key = [u8; 16];
 type Proof = [u8; 16];

@@ -45,7 +45,7 @@ pub(super) fn dial(me: ProcessName, peer: Peer, locals: &[Local], contact: &Cont
     let links = links(locals, &contact.addresses);
     for &(address, bandwidth) in links.iter().filter(|_| links.len() > 1) {
         let (address, key, desk) = (SocketAddr::new(address, contact.port), contact.key, Arc::clone(desk));
-        let call = move || match greeting::dial(me, Purpose::Lane, &[address], &key, super::patience()) {
+        let call = move || match greeting::dial(me, Purpose::Lane, &[address], &key, greeting::patience()) {
             Ok(socket) => desk.admitted.push((Admitted::Lane(peer, bandwidth), socket)),
             Err(cause) => log::debug!("a link is left out of striping: {cause}"),
         };

@@ -34,21 +34,15 @@ use self::lanes::Lane;
 use self::put::Puts;
 use self::stream::{Head, MAX_PAYLOAD};
 use self::wire::{Wire, Written};
-use crate::network::{Broken, Network};
+use crate::network::{Broken, Dial, Dialled, Network, NetworkSink};
 use crate::sm::Waker;
-use crate::{Full, Header, Limits, Payload, Sink, Transfer, Transport, entry};
+use crate::{Full, Header, Limits, Payload, Transfer, Transport, entry};
 
 tunable!(
     EAGER_LIMIT,
     "btl_tcp_eager_limit",
     Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
     "The longest message sent over TCP without waiting for its receive."
-);
-tunable!(
-    CONNECT_TIMEOUT,
-    "btl_tcp_connect_timeout",
-    Kind::Number { default: 60, min: 1, max: 1 << 20 },
-    "How many seconds a rank waits for any of a peer's addresses to answer."
 );
 tunable!(
     SILENCE_TIMEOUT,
@@ -66,6 +60,9 @@ struct Route {
     frames: Option<Arc<Wire>>,
     /// The peer's own connection, which our next frame moves to.
     successor: Option<Arc<Wire>>,
+    is_dialling: bool,
+    /// A connection that the peer has made while we were dialling.
+    caller: Option<(ProcessName, Arc<Wire>)>,
     /// `None` until they have been dialled.
     lanes: Option<Vec<Lane>>,
     /// The peer has gone, and its connection has been closed. Frames for it are dropped.
@@ -126,7 +123,7 @@ impl Tcp {
         self.connections.add(peer, Arc::clone(&wire)).map(|()| wire)
     }
 
-    fn admit(&mut self, admitted: Admitted, socket: TcpStream, processes: &mut Processes) -> Result<(), Broken> {
+    fn admit(&mut self, admitted: Admitted, socket: TcpStream, processes: &Processes) -> Result<(), Broken> {
         let peer = match admitted {
             Admitted::Caller(name, _) => processes.intern(name),
             Admitted::Lane(peer, _) => peer,
@@ -134,6 +131,7 @@ impl Tcp {
         let wire = self.adopt(peer, socket).map_err(|error| Broken { peer: Some(peer), cause: error.to_string() })?;
         let route = entry(&mut self.routes, peer.index());
         match admitted {
+            Admitted::Caller(name, Purpose::Frames) if route.is_dialling => route.caller = Some((name, wire)),
             Admitted::Caller(_, Purpose::Frames) if route.frames.is_none() => route.frames = Some(wire),
             Admitted::Caller(name, Purpose::Frames) if name < self.me => route.successor = Some(wire),
             Admitted::Caller(..) => {}
@@ -145,10 +143,6 @@ impl Tcp {
 
 fn is_on_this_host(card: &Card) -> bool {
     card.host() == Some(host::identity())
-}
-
-fn patience() -> Duration {
-    Duration::from_secs(CONNECT_TIMEOUT.get())
 }
 
 fn listen(address: IpAddr) -> io::Result<TcpListener> {
@@ -182,26 +176,44 @@ impl Network for Tcp {
         self.routes.get(peer.index()).is_some_and(|route| route.frames.is_some() || route.has_ended)
     }
 
-    fn connect(&mut self, peer: Peer, card: &Card) -> Result<(), String> {
+    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String> {
         let contact = card.get("tcp").and_then(Contact::decode).ok_or("it does not offer TCP")?;
         let remote: Vec<_> =
             contact.addresses.iter().map(|&(address, _)| SocketAddr::new(address, contact.port)).collect();
         let loopback = [SocketAddr::new(Ipv4Addr::LOCALHOST.into(), contact.port)];
-        self.burst.end(&self.desk);
-        let dial = |addresses: &[_]| greeting::dial(self.me, Purpose::Frames, addresses, &contact.key, patience());
+        let (me, is_near) = (self.me, is_on_this_host(card));
+        let dial =
+            move |to: &[_]| greeting::dial(me, Purpose::Frames, to, &contact.key, greeting::patience()).map(Some);
+        let route = entry(&mut self.routes, peer.index());
+        route.is_dialling = route.frames.is_none();
         // Containers on one host may have names of their own and share its loopback, or the reverse.
-        let socket = match (is_on_this_host(card), remote.is_empty()) {
+        Ok(Box::new(move || match (is_near, remote.is_empty()) {
             (true, true) => dial(&loopback),
             (true, false) => dial(&loopback).or_else(|_| dial(&remote)),
             (false, true) => dial(&loopback).map_err(|_| "it runs on another host, and offers no address there".into()),
             (false, false) => dial(&remote),
-        }?;
-        let wire = self.adopt(peer, socket).map_err(|error| error.to_string())?;
-        entry(&mut self.routes, peer.index()).frames = Some(wire);
+        }))
+    }
+
+    fn end_dial(&mut self, peer: Peer, outcome: Dialled) -> Result<(), String> {
+        let adopt = |socket| self.adopt(peer, socket).map_err(|error| error.to_string());
+        let own = outcome.and_then(|socket| socket.map(adopt).transpose());
+        let route = entry(&mut self.routes, peer.index());
+        let theirs = route.caller.take();
+        route.is_dialling = false;
+        match (own, theirs) {
+            (Ok(own), theirs) if route.frames.is_none() => {
+                (route.frames, route.successor) =
+                    (own, theirs.filter(|(name, _)| *name < self.me).map(|(_, wire)| wire));
+            }
+            (Err(_), Some((_, wire))) => route.frames = Some(wire),
+            (Err(cause), None) if route.frames.is_none() => return Err(cause),
+            _ => {}
+        }
         Ok(())
     }
 
-    fn try_send(&mut self, peer: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+    fn try_send(&mut self, peer: Peer, channel: u8, header: Header, payload: &dyn Payload) -> Result<(), Full> {
         let Some(Route { frames: Some(wire), successor, .. }) = self.routes.get_mut(peer.index()) else {
             return if self.is_connected(peer) { Ok(()) } else { Err(Full) };
         };
@@ -214,7 +226,7 @@ impl Network for Tcp {
             successor.mark(Head::RESUMED);
             (*wire, hold) = (successor, false);
         }
-        match wire.send(Head::frame(header, payload.size()), payload, hold, &mut self.packed) {
+        match wire.send(Head::frame(channel, header, payload.size()), payload, hold, &mut self.packed) {
             Written::Whole => {}
             Written::Held(is_first) => self.burst.hold(wire, is_first, &self.desk),
             Written::Begun => self.desk.finish(wire),
@@ -251,13 +263,14 @@ impl Network for Tcp {
         self.bytes_sent += transfer.len as u64;
     }
 
-    fn poll(&mut self, processes: &mut Processes, sink: &mut dyn Sink) -> Result<bool, Broken> {
+    fn poll(&mut self, processes: &Processes, sink: &mut dyn NetworkSink) -> Result<bool, Broken> {
         self.burst.end(&self.desk);
         while let Some((admitted, socket)) = self.desk.admitted.pop() {
             self.admit(admitted, socket, processes)?;
         }
         for (peer, wire) in self.connections.ended.drain(..) {
             let route = &mut self.routes[peer.index()];
+            route.caller.take_if(|(_, caller)| Arc::ptr_eq(caller, &wire));
             if route.frames.take_if(|frames| Arc::ptr_eq(frames, &wire)).is_some() {
                 (route.successor, route.has_ended) = (None, true);
             }
@@ -274,7 +287,10 @@ impl Network for Tcp {
         const LINGER: Duration = Duration::from_secs(2);
         // A caller goes from each of these places to the next, so it is looked for in this order.
         dead_for < LINGER
-            && (self.desk.is_greeting(name) || !self.desk.admitted.is_empty() || self.connections.reach(peer))
+            && (self.desk.is_greeting(name)
+                || !self.desk.admitted.is_empty()
+                || self.connections.reach(peer)
+                || self.routes.get(peer.index()).is_some_and(|route| route.is_dialling))
     }
 
     fn report(&self) -> Vec<String> {

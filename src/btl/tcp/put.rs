@@ -11,7 +11,8 @@ use slab::Slab;
 
 use super::stream::{Head, malformed};
 use super::wire::Wire;
-use crate::{Sink, Transfer};
+use crate::Transfer;
+use crate::network::NetworkSink;
 
 const LONGEST_PIECE: usize = 1 << 20;
 
@@ -32,8 +33,8 @@ struct Queue {
 /// The sender's side.
 #[derive(Default)]
 pub(super) struct Puts {
-    /// The token of each, and how many of its pieces have not gone.
-    open: Slab<(u32, usize)>,
+    /// Each, and how many of its pieces have not gone.
+    open: Slab<(Transfer, usize)>,
     queues: Vec<Queue>,
 }
 
@@ -43,7 +44,7 @@ impl Puts {
     /// # Safety
     /// As for `Network::put`.
     pub(super) unsafe fn start(&mut self, transfer: Transfer, key: u32, shares: Vec<(&Arc<Wire>, Range<usize>)>) {
-        let put = self.open.insert((transfer.token, 0));
+        let put = self.open.insert((transfer, 0));
         for (wire, share) in shares {
             if !self.uses(wire) {
                 self.queues.push(Queue { wire: Arc::clone(wire), pieces: VecDeque::new(), is_begun: false });
@@ -67,7 +68,7 @@ impl Puts {
     }
 
     /// Writes up to one piece on each wire, and says whether anything went.
-    pub(super) fn advance(&mut self, sink: &mut dyn Sink) -> bool {
+    pub(super) fn advance(&mut self, sink: &mut dyn NetworkSink) -> bool {
         let mut any = false;
         self.queues.retain_mut(|queue| {
             let Some(&Piece { head, start, put }) = queue.pieces.front() else { return false };
@@ -126,11 +127,11 @@ impl Landings {
     }
 
     /// Notes that the next `len` bytes of an unfinished piece have been stored.
-    pub(super) fn advance(&mut self, landing: &mut Landing, len: usize, sink: &mut dyn Sink) {
+    pub(super) fn advance(&mut self, landing: &mut Landing, len: usize, sink: &mut dyn NetworkSink) {
         (landing.start, landing.len) = (landing.start + len, landing.len - len);
         self.0[landing.key].missing -= len;
         if self.0[landing.key].missing == 0 {
-            sink.transferred(self.0.remove(landing.key).transfer.token);
+            sink.transferred(self.0.remove(landing.key).transfer);
         }
     }
 }

@@ -4,14 +4,15 @@ use std::io;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::network::{FIRST_OWN_KIND, split_kind, wire_kind};
 use crate::{Frame, Header};
 
 pub(super) const MAX_PAYLOAD: usize = 128 << 10;
 
 /// Kinds of our own, above those of a [`Header`].
-const PIECE: u32 = 256;
-const MOVED: u32 = 257;
-const RESUMED: u32 = 258;
+const PIECE: u32 = FIRST_OWN_KIND;
+const MOVED: u32 = FIRST_OWN_KIND + 1;
+const RESUMED: u32 = FIRST_OWN_KIND + 2;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -25,8 +26,8 @@ impl Head {
     pub(super) const MOVED: Self = Self { len: 0, kind: MOVED, words: [0; 2] };
     pub(super) const RESUMED: Self = Self { len: 0, kind: RESUMED, words: [0; 2] };
 
-    pub(super) fn frame(header: Header, len: usize) -> Self {
-        Self { len: len as u32, kind: header.kind.into(), words: header.words }
+    pub(super) fn frame(channel: u8, header: Header, len: usize) -> Self {
+        Self { len: len as u32, kind: wire_kind(channel, header), words: header.words }
     }
 
     pub(super) fn piece(key: u32, offset: usize, len: usize) -> Self {
@@ -35,13 +36,10 @@ impl Head {
 }
 
 pub(super) enum Item<'a> {
-    Frame(Frame<'a>),
+    /// With its channel.
+    Frame(u8, Frame<'a>),
     /// The next `len` bytes of the stream belong at `offset` in the buffer that was exposed as `key`.
-    Piece {
-        key: usize,
-        offset: usize,
-        len: usize,
-    },
+    Piece { key: usize, offset: usize, len: usize },
     /// The sender's frames go on in another connection.
     Moved,
     /// What follows comes after the connection that says `Moved`.
@@ -89,11 +87,11 @@ impl Reader {
     pub(super) fn next(&mut self) -> io::Result<Option<Item<'_>>> {
         let Some(Head { len, kind, words }) = self.head() else { return Ok(None) };
         let (len, body) = (len as usize, self.start + size_of::<Head>());
-        let item = match (u8::try_from(kind), kind, len) {
-            (Ok(kind), _, ..=MAX_PAYLOAD) => {
+        let item = match (split_kind(kind, words), kind, len) {
+            (Some((channel, header)), _, ..=MAX_PAYLOAD) => {
                 let Some(payload) = self.buffer[body..self.filled].get(..len) else { return Ok(None) };
                 self.start += len;
-                Item::Frame(Frame { header: Header { kind, words }, payload })
+                Item::Frame(channel, Frame { header, payload })
             }
             (_, PIECE, 1..) => Item::Piece { key: words[0] as usize, offset: words[1] as usize, len },
             (_, MOVED, 0) => Item::Moved,
@@ -132,7 +130,7 @@ mod tests {
         let (mut reader, mut frames) = (Reader::new(), Vec::new());
         while reader.fill(io::Read::take(&mut bytes, step))? > 0 {
             while let Some(item) = reader.next()? {
-                if let Item::Frame(frame) = item {
+                if let Item::Frame(_, frame) = item {
                     frames.push((frame.header, frame.payload.to_vec()));
                 }
             }
@@ -154,7 +152,7 @@ mod tests {
             };
             let frames: Vec<_> = (0..).zip(lengths).map(frame).collect();
             let encode = |(header, payload): &(Header, Vec<u8>)| {
-                [bytemuck::bytes_of(&Head::frame(*header, payload.len())), payload].concat()
+                [bytemuck::bytes_of(&Head::frame(0, *header, payload.len())), payload].concat()
             };
             prop_assert!(read_all(&frames.iter().flat_map(encode).collect::<Vec<_>>(), step).unwrap() == frames);
         }

@@ -6,19 +6,21 @@ use std::time::Instant;
 use super::*;
 use crate::{Flow, Frame};
 
+const CHANNEL: u8 = 15;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Collected(Vec<(Peer, Header, Vec<u8>)>, Vec<u32>);
 
-impl Sink for Collected {
-    fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
+impl NetworkSink for Collected {
+    fn deliver(&mut self, from: Peer, channel: u8, frame: Frame<'_>) -> Flow {
+        assert_eq!(channel, CHANNEL);
         self.0.push((from, frame.header, frame.payload.to_vec()));
         Flow::Continue
     }
 
-    fn transferred(&mut self, token: u32) {
-        self.1.push(token);
+    fn transferred(&mut self, transfer: Transfer) {
+        self.1.push(transfer.token);
     }
 }
 
@@ -30,17 +32,22 @@ fn address_of(tcp: &Tcp) -> SocketAddr {
     SocketAddr::new(Ipv4Addr::LOCALHOST.into(), tcp.contact.port)
 }
 
-fn connect(from: &mut Tcp, to: &Tcp) {
+fn begin_dial(from: &mut Tcp, to: &Tcp) -> Dial {
     let mut card = Card::default();
     to.describe(&mut card);
-    from.connect(Peer(to.me.rank as u32), &card).unwrap();
+    from.begin_dial(Peer(to.me.rank as u32), &card).unwrap()
+}
+
+fn connect(from: &mut Tcp, to: &Tcp) {
+    let outcome = begin_dial(from, to)();
+    from.end_dial(Peer(to.me.rank as u32), outcome).unwrap();
 }
 
 fn receive(tcp: &mut Tcp, count: usize) -> Result<Collected, Broken> {
-    let (mut collected, mut processes, start) = (Collected::default(), Processes::new(1, 2), Instant::now());
+    let (mut collected, processes, start) = (Collected::default(), Processes::new(1, 2), Instant::now());
     while collected.0.len() < count {
         assert!(start.elapsed() < PATIENCE, "only {} of {count} frames came", collected.0.len());
-        if !tcp.poll(&mut processes, &mut collected)? {
+        if !tcp.poll(&processes, &mut collected)? {
             std::thread::yield_now();
         }
     }
@@ -52,8 +59,9 @@ fn a_frame_that_a_full_socket_cut_short_arrives_with_no_further_call() {
     let (mut sender, mut receiver) = (start(0), start(1));
     connect(&mut sender, &receiver);
     let payload = |number: usize| vec![number as u8; MAX_PAYLOAD - number];
-    let taken =
-        (0..).take_while(|&number| sender.try_send(Peer(1), Header::default(), &&*payload(number)).is_ok()).count();
+    let taken = (0..)
+        .take_while(|&number| sender.try_send(Peer(1), CHANNEL, Header::default(), &&*payload(number)).is_ok())
+        .count();
     let frames = receive(&mut receiver, taken).ok().unwrap().0;
     assert!(frames.iter().enumerate().all(|(number, frame)| frame.0 == Peer(0) && frame.2 == payload(number)));
 }
@@ -71,7 +79,7 @@ fn strangers_neither_get_in_nor_hold_up_a_peer() {
     }
     assert!(receiver.desk.admitted.is_empty());
     connect(&mut sender, &receiver);
-    sender.try_send(Peer(1), Header::default(), &&b"hello"[..]).unwrap();
+    sender.try_send(Peer(1), CHANNEL, Header::default(), &&b"hello"[..]).unwrap();
     assert_eq!(receive(&mut receiver, 1).ok().unwrap().0[0].2, b"hello");
 }
 
@@ -104,7 +112,7 @@ fn a_malformed_frame_is_an_error_that_names_its_sender() {
 }
 
 fn send_numbers(tcp: &mut Tcp, to: u32, numbers: std::ops::Range<u8>) {
-    numbers.for_each(|number| tcp.try_send(Peer(to), Header::default(), &&[number][..]).unwrap());
+    numbers.for_each(|number| tcp.try_send(Peer(to), CHANNEL, Header::default(), &&[number][..]).unwrap());
 }
 
 fn numbers(tcp: &mut Tcp, count: usize) -> Vec<u8> {
@@ -138,24 +146,45 @@ fn peers_that_call_each_other_keep_one_connection_and_the_order_of_frames() {
 }
 
 #[test]
+fn a_call_that_comes_while_we_dial_is_used_whether_or_not_ours_succeeds() {
+    for succeeds in [true, false] {
+        let (mut lower, mut higher) = (start(0), start(1));
+        let dial = begin_dial(&mut higher, &lower);
+        connect(&mut lower, &higher);
+        send_numbers(&mut lower, 1, 0..1);
+        assert_eq!(numbers(&mut higher, 1), [0]);
+        higher.end_dial(Peer(0), if succeeds { dial() } else { Err("no answer".into()) }).unwrap();
+        send_numbers(&mut higher, 0, 0..5);
+        assert_eq!(numbers(&mut lower, 5), Vec::from_iter(0..5));
+        assert_eq!(lower.connections.wires().count(), 1);
+    }
+}
+
+#[test]
 fn frames_pass_between_the_pieces_of_a_put() {
     let (mut sender, mut receiver) = (start(0), start(1));
     connect(&mut sender, &receiver);
     let data: Vec<_> = (0..40_000_001u32).map(|index| (index % 251) as u8).collect();
     let mut landed = vec![0; data.len()];
-    let transfer = |peer, start: *const u8, token| Transfer { peer, start: start as usize, len: data.len(), token };
+    let transfer = |peer, start: *const u8, token| Transfer {
+        peer,
+        start: start as usize,
+        len: data.len(),
+        channel: CHANNEL,
+        token,
+    };
     // SAFETY: both vectors outlive the transfer.
     unsafe {
         let key = receiver.expose(transfer(Peer(0), landed.as_mut_ptr(), 7)).unwrap();
         sender.put(transfer(Peer(1), data.as_ptr(), 8), key);
     }
-    let (mut sent, mut received, mut processes) = (Collected::default(), Collected::default(), Processes::new(1, 2));
-    assert!(sender.poll(&mut processes, &mut sent).is_ok());
+    let (mut sent, mut received, processes) = (Collected::default(), Collected::default(), Processes::new(1, 2));
+    assert!(sender.poll(&processes, &mut sent).is_ok());
     send_numbers(&mut sender, 1, 0..1);
     let start = Instant::now();
     while received.1.is_empty() || sent.1.is_empty() {
         assert!(start.elapsed() < PATIENCE && (sent.1.is_empty() || received.0.len() == 1));
-        assert!(sender.poll(&mut processes, &mut sent).is_ok() && receiver.poll(&mut processes, &mut received).is_ok());
+        assert!(sender.poll(&processes, &mut sent).is_ok() && receiver.poll(&processes, &mut received).is_ok());
     }
     assert!((sent.1, received.1) == (vec![8], vec![7]) && landed == data && sender.is_drained());
 }
@@ -164,7 +193,13 @@ fn frames_pass_between_the_pieces_of_a_put() {
 fn a_piece_that_is_not_within_an_exposed_buffer_is_an_error() {
     for (rank, key, offset, len) in [(0, 1, 0, 1), (0, 0, SHORTEST_PUT, 1), (0, 0, usize::MAX, 2), (2, 0, 0, 1)] {
         let (mut callee, mut buffer) = (start(1), vec![0u8; SHORTEST_PUT]);
-        let transfer = Transfer { peer: Peer(0), start: buffer.as_mut_ptr() as usize, len: buffer.len(), token: 0 };
+        let transfer = Transfer {
+            peer: Peer(0),
+            start: buffer.as_mut_ptr() as usize,
+            len: buffer.len(),
+            channel: CHANNEL,
+            token: 0,
+        };
         // SAFETY: the transport is not polled after the vector has gone.
         assert_eq!(unsafe { callee.expose(transfer) }, Some(0));
         let (me, address) = (ProcessName { job: 1, rank }, address_of(&callee));

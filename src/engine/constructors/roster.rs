@@ -25,7 +25,7 @@ impl Engine {
     /// One word, with no blank, `=` or `;`. A reader in the same job needs no card.
     pub(crate) fn introduce(&mut self, peer: Peer, with_card: bool) -> Result<String> {
         let ProcessName { job, rank } = self.name_of(peer);
-        let card = if with_card { self.pml().router.runtime.card(peer)?.0.as_str() } else { "" };
+        let card = if with_card { self.pml().router.runtime.card(peer)?.0 } else { String::new() };
         Ok(format!("{job:x}.{rank:x}.{card}"))
     }
 

@@ -127,8 +127,8 @@ impl Engine {
         for_each_rank.clamp(Duration::from_millis(50), Duration::from_millis(750))
     }
 
-    fn watcher(&mut self) -> Option<&mut Pmi> {
-        let runtime = &mut self.main.pml.as_mut()?.router.runtime;
+    fn watcher(&mut self) -> Option<&Pmi> {
+        let runtime = &self.main.pml.as_ref()?.router.runtime;
         let is_wanted = runtime.job.own_launcher && OnDeadlock::current() != OnDeadlock::Off;
         runtime.launcher.pmi().filter(|pmi| is_wanted && pmi.takes_notices())
     }

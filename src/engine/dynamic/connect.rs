@@ -51,9 +51,10 @@ impl Step {
         Envelope { context, source: 0, tag: self as i32 }
     }
 
-    /// Does not wait, since the other process may never listen.
+    /// Waits only for the connection, since the other process may never listen.
     fn post(self, to: Peer, context: Context, bytes: &[u8]) -> Result<()> {
-        with(|engine| engine.pml().router.connect(to)).map_err(|cause| error!(Port, "{cause}"))?;
+        let connect = || with(|engine| engine.pml().router.connect(to)).map_err(|cause| error!(Port, "{cause}"));
+        watch(|| Ok(connect()?.then_some(())), || Ok(()))?;
         let (team, bytes) = (Team::new(context, self as i32, 0, [to].into_iter().collect()), bytes.to_vec());
         wait::in_background(ChannelId::MAIN, async move { team.send_slice(0, &bytes).await.or(Ok(())) });
         Ok(())

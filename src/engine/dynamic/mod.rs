@@ -20,8 +20,6 @@ pub(crate) struct State {
     parent: Option<CommHandle>,
     /// The ports that the program has opened, by name.
     ports: FxHashMap<String, port::Port>,
-    /// The names that a process without a launcher has published.
-    services: FxHashMap<String, String>,
 }
 
 impl State {

@@ -1,56 +1,40 @@
-//! Service names. The launcher keeps them for all its jobs; a process without one keeps its own until it spawns.
+//! Service names. The launcher keeps them for all its jobs, and is asked from outside the engine.
 
-use ferrule_rte::Pmi;
-use rustc_hash::FxHashMap;
+use ferrule_rte::Launcher;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::port::LONGEST_NAME;
-use crate::{Engine, Result};
+use crate::process::replay::once;
+use crate::{Result, with};
 
-enum Directory<'a> {
-    Launcher(&'a mut Pmi),
-    Own(&'a mut FxHashMap<String, String>),
+fn ask<T: Serialize + DeserializeOwned>(
+    service: &str,
+    question: impl FnOnce(&Launcher) -> ferrule_rte::Result<T>,
+) -> Result<T> {
+    let runtime = with(|engine| engine.require_session().map(|()| engine.pml().router.runtime.clone()))?;
+    let len = service.len();
+    require!((1..=LONGEST_NAME).contains(&len), Arg, "service_name has {len} characters, but must have 1 to 255");
+    let has_directory = runtime.launcher.pmi().is_some() || runtime.job.size == 1;
+    require!(has_directory, UnsupportedOperation, "this launcher keeps no service names; use Ferrule's mpiexec");
+    once(|| Ok(question(&runtime.launcher)?))
 }
 
-impl Engine {
-    fn directory(&mut self, service: &str) -> Result<Directory<'_>> {
-        self.require_session()?;
-        let len = service.len();
-        require!((1..=LONGEST_NAME).contains(&len), Arg, "service_name has {len} characters, but must have 1 to 255");
-        let runtime = &mut self.main.pml.as_mut().expect("a session is open").router.runtime;
-        match runtime.launcher.pmi() {
-            Some(pmi) => Ok(Directory::Launcher(pmi)),
-            None if runtime.job.size == 1 => Ok(Directory::Own(&mut self.dynamic.services)),
-            None => Err(error!(UnsupportedOperation, "this launcher keeps no service names; use Ferrule's mpiexec")),
-        }
-    }
+pub fn publish(service: &str, port: &str) -> Result<()> {
+    let len = port.len();
+    require!((1..=LONGEST_NAME).contains(&len), Port, "port_name has {len} characters, but must have 1 to 255");
+    let was_free = ask(service, |launcher| launcher.publish_name(service, port))?;
+    require!(was_free, Service, "service_name is \"{service}\", which is already published");
+    Ok(())
+}
 
-    pub fn publish_name(&mut self, service: &str, port: &str) -> Result<()> {
-        let len = port.len();
-        require!((1..=LONGEST_NAME).contains(&len), Port, "port_name has {len} characters, but must have 1 to 255");
-        let was_free = self.once(|engine| match engine.directory(service)? {
-            Directory::Launcher(pmi) => Ok(pmi.publish_name(service, port)?),
-            Directory::Own(names) => {
-                Ok(!names.contains_key(service) && names.insert(service.into(), port.into()).is_none())
-            }
-        })?;
-        require!(was_free, Service, "service_name is \"{service}\", which is already published");
-        Ok(())
-    }
+pub fn unpublish(service: &str) -> Result<()> {
+    let was_published = ask(service, |launcher| launcher.unpublish_name(service))?;
+    require!(was_published, Service, "service_name is \"{service}\", which is not published");
+    Ok(())
+}
 
-    pub fn unpublish_name(&mut self, service: &str) -> Result<()> {
-        let was_published = self.once(|engine| match engine.directory(service)? {
-            Directory::Launcher(pmi) => Ok(pmi.unpublish_name(service)?),
-            Directory::Own(names) => Ok(names.remove(service).is_some()),
-        })?;
-        require!(was_published, Service, "service_name is \"{service}\", which is not published");
-        Ok(())
-    }
-
-    pub fn lookup_name(&mut self, service: &str) -> Result<String> {
-        let port = self.once(|engine| match engine.directory(service)? {
-            Directory::Launcher(pmi) => Ok(pmi.lookup_name(service)?),
-            Directory::Own(names) => Ok(names.get(service).cloned()),
-        })?;
-        port.ok_or_else(|| error!(Name, "service_name is \"{service}\", which is not published"))
-    }
+pub fn lookup(service: &str) -> Result<String> {
+    let port = ask(service, |launcher| launcher.lookup_name(service))?;
+    port.ok_or_else(|| error!(Name, "service_name is \"{service}\", which is not published"))
 }

@@ -1,6 +1,9 @@
 //! Spawning. The root opens a port and has the launcher start a job, which connects to that port in `MPI_Init`.
 
 use std::ffi::OsString;
+use std::sync::Arc;
+
+use ferrule_rte::Launcher;
 
 use super::connect::{self, Patience};
 use super::port::Port;
@@ -35,16 +38,12 @@ impl Command {
     }
 }
 
-impl Engine {
-    fn launch(&mut self, programs: &[ferrule_rte::Program], port: &str) -> ferrule_rte::Result<()> {
-        let spawner = self.main.pml.as_mut().expect("a port shows a session").router.runtime.spawner()?;
-        // The children must find the names that we published before we had a launcher.
-        for (service, port) in self.dynamic.services.drain() {
-            spawner.publish_name(&service, &port)?;
-        }
-        spawner.spawn(programs, port)
-    }
+/// It may be slow to answer, so it is asked from outside the engine.
+fn launcher() -> Arc<Launcher> {
+    with(|engine| Arc::clone(&engine.pml().router.runtime.launcher))
+}
 
+impl Engine {
     /// The null handle in a job that was not spawned, or that has let go of its parents.
     pub fn parent(&self) -> Result<CommHandle> {
         self.require_session().map(|()| self.dynamic.parent.unwrap_or(CommHandle::NULL))
@@ -68,7 +67,9 @@ pub fn spawn(
         require!(wanted > 0, Arg, "maxprocs asks for no process, but must ask for at least one");
         let (patience, port) = (Patience::new(&commands[0].info)?, own_port.insert(Port::open()?));
         let programs: Vec<_> = commands.into_iter().map(|command| command.for_launcher(bytes)).collect();
-        with(|engine| engine.launch(&programs, &port.name))
+        launcher()
+            .spawner()
+            .and_then(|spawner| spawner.spawn(&programs, &port.name))
             .map_err(|cause| error!(Spawn, "cannot start {:?}: {cause}", programs[0].command))?;
         connect::listen(port.context, || patience.check(Class::Spawn))
     });
@@ -82,7 +83,7 @@ pub(super) fn meet_parents() -> Result<()> {
         return Ok(());
     }
     let parent = connect::call(&connect::rooted(CommHandle::WORLD, 0)?, 0, || {
-        Ok((with(|engine| engine.pml().router.runtime.spawner()?.parent_port())?, Patience::endless()))
+        Ok((launcher().spawner()?.parent_port()?, Patience::endless()))
     })?;
     with(|engine| {
         engine.dynamic.parent = Some(parent);

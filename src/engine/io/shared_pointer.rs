@@ -91,7 +91,7 @@ async fn in_memory(team: &Team) -> Result<SharedPointer> {
         memory.locator().map(|locator| (locator, memory))
     };
     let leader = team.group().peers()[0];
-    let is_near = with(|engine| engine.pml().router.shares_memory(leader)).unwrap_or(false);
+    let is_near = with(|engine| engine.pml().router.sharing_test(&[leader]))();
     let created = (team.rank() == 0 && IN_MEMORY.is_on()).then(create).and_then(std::io::Result::ok);
     let locator =
         share::broadcast(team, created.as_ref().map_or(Locator::default(), |(locator, _)| *locator), 0).await?;

@@ -36,23 +36,25 @@ impl Outbox {
     /// A failure to send is ignored: the launcher is gone, so the job is ending anyway.
     pub(super) fn flush(&mut self, runtime: &mut Runtime) {
         if !self.is_empty() {
-            self.send(runtime, BATCH);
+            self.send_all_but_last(runtime, BATCH).map(|(pmi, last)| pmi.send(format!("{last}\n").as_bytes()));
         }
     }
 
     /// Returns once the launcher has dealt with every event.
     pub(super) fn ask(&mut self, runtime: &mut Runtime) -> Option<Reply> {
-        self.send(runtime, QUESTION)?.receive().ok()
+        let (pmi, last) = self.send_all_but_last(runtime, QUESTION)?;
+        pmi.request(&last).ok()
     }
 
-    fn send<'a>(&mut self, runtime: &'a mut Runtime, command: &str) -> Option<&'a mut Pmi> {
+    /// Returns the line that ends the batch with `command`.
+    fn send_all_but_last<'a>(&mut self, runtime: &'a Runtime, command: &str) -> Option<(&'a Pmi, String)> {
         let batch = std::mem::take(&mut self.batch);
         let pmi = runtime.launcher.pmi()?;
         let (most, last) = batch.split_at(batch.len() - batch.len() % PIECE_BYTES);
-        for (command, piece) in most.chunks(PIECE_BYTES).map(|piece| (PIECE, piece)).chain([(command, last)]) {
-            pmi.send(format!("{command}{}\n", STANDARD_NO_PAD.encode(piece)).as_bytes()).ok()?;
+        for piece in most.chunks(PIECE_BYTES) {
+            pmi.send(format!("{PIECE}{}\n", STANDARD_NO_PAD.encode(piece)).as_bytes()).ok()?;
         }
-        Some(pmi)
+        Some((pmi, format!("{command}{}", STANDARD_NO_PAD.encode(last))))
     }
 
     /// Each answer bounds the offset from both sides. It stays 0 if that is possible, as on the launcher's own host.

@@ -83,9 +83,7 @@ impl Wish {
         Ok(())
     }
 
-    fn card(&self, engine: &mut Engine, team: &Team) -> Card {
-        let router = &mut engine.pml().router;
-        let near = team.group().peers().iter().all(|&peer| router.shares_memory(peer).unwrap_or(false));
+    fn card(&self, engine: &mut Engine, team: &Team, near: bool) -> Card {
         let flags = [
             (NEAR, near),
             (MAY_MAP, ferrule_rte::Policy::current() == ferrule_rte::Policy::Abort),
@@ -127,14 +125,16 @@ impl Card {
 
 /// Collective. Returns the window and the address of this member's memory.
 pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
-    let (team, card, hints) = with(|engine| {
+    let (team, is_near, hints) = with(|engine| {
         let session = engine.intracomm(comm, "comm")?.session;
         wish.check()?;
         engine.forgo_replay("it has made a window");
         let team = Team::next(engine, comm)?;
-        let card = wish.card(engine, &team);
-        Result::Ok((team, card, engine.first_window_hints(session, &wish.hints)))
+        let is_near = engine.pml().router.sharing_test(team.group().peers());
+        Result::Ok((team, is_near, engine.first_window_hints(session, &wish.hints)))
     })?;
+    let near = is_near();
+    let card = with(|engine| wish.card(engine, &team, near));
     let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
     if window.is_served() {
         window.start_server();

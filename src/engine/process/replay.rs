@@ -84,7 +84,7 @@ impl Engine {
 }
 
 /// [`Engine::once`] for a call that is made outside the engine.
-pub(crate) fn once(call: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn once<T: Serialize + DeserializeOwned>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     with(Engine::replay_outcome).unwrap_or_else(|| {
         let outcome = call();
         with(|engine| engine.log_outcome(&outcome));

@@ -7,6 +7,7 @@
 use std::sync::Once;
 
 use super::exit;
+use crate::channel::{ChannelId, ChannelSet};
 use crate::process::Phase;
 use crate::process::fork::{is_cut_off, is_stray, refusal, set_cut_off, take_ownership};
 use crate::{Engine, Result, state, with};
@@ -38,7 +39,11 @@ impl Engine {
         use std::mem::{forget, take};
         forget(self.observer.take());
         let Some(pml) = &mut self.main.pml else { return Ok(()) };
-        if !pml.router.detach()? {
+        let was_alone = pml.router.detach()?;
+        for id in ChannelSet::open().without(ChannelId::MAIN).iter() {
+            id.with(|channel| channel.pml().router.detach_like(&pml.router));
+        }
+        if !was_alone {
             set_cut_off(true);
             // Windows and collectives in shared memory need no transport to reach the other ranks.
             forget(take(&mut self.osc));
@@ -54,7 +59,8 @@ impl Engine {
             return Err(refusal());
         }
         if is_cut_off() {
-            std::mem::forget(self.main.pml.take());
+            self.main.map_all(|channel| std::mem::forget(channel.pml.take())).for_each(drop);
+            ChannelSet::close_all();
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use ferrule_sys::exports;
 
 pub use self::model::{finalize, init};
 use crate::object::attribute::{Cell, PredefinedKey, Preset};
-use crate::process::{read_environment, warn};
+use crate::process::{ThreadLevel, read_environment, warn};
 use crate::{ANY_SOURCE, Engine, PROC_NULL, Result, wait, with};
 
 impl Engine {
@@ -32,6 +32,18 @@ impl Engine {
         exit::set_may_leave(false);
         self.pml().router.runtime.bulletins.set_resting(false);
         Ok(())
+    }
+
+    /// Lets communicators have channels of their own, if threads may use them at once. Failures, tools that watch
+    /// messages, and checkpoints need all messages to be in one.
+    pub(crate) fn prepare_for_threads(&mut self, level: ThreadLevel) {
+        let needs_one =
+            Policy::current() != Policy::Abort || self.observer.is_some() || crate::ft::checkpoint::is_wanted();
+        if level == ThreadLevel::Multiple && !needs_one {
+            let runtime = &self.pml().router.runtime;
+            let own_cores = runtime.cores() / runtime.job.local_size as usize;
+            self.comms.contexts.spread_over_channels(own_cores);
+        }
     }
 
     fn join_job(&mut self) -> Result<()> {
@@ -85,7 +97,9 @@ pub(crate) fn close_session() -> Result<()> {
     with(|engine| {
         engine.process.open_sessions -= 1;
         if engine.process.open_sessions == 0 {
-            engine.pml().router.rest().iter().for_each(|line| warn(line));
+            let mut routes = Vec::new();
+            engine.main.each_pml(|pml| routes.extend(pml.router.routes()));
+            engine.pml().router.rest(routes).iter().for_each(|line| warn(line));
             engine.report_parting();
             // A rank that may be restarted can need this one until it exits.
             if Policy::current() != Policy::Restart {

@@ -21,6 +21,7 @@ pub fn init(level: ThreadLevel) -> Result<()> {
             "called after MPI_Finalize; only sessions can start again"
         );
         engine.open_session()?;
+        engine.prepare_for_threads(level);
         (engine.process.phase, engine.process.thread_level) = (Phase::Running, level);
         engine.process.main_thread = current_thread();
         engine.add_predefined_comms();

@@ -14,8 +14,12 @@ const THREAD_LEVEL: &str = "thread_level";
 pub fn init(info: &Info, handler: Handler) -> Result<SessionHandle> {
     let mut hints = Info::default();
     let level = info.get(THREAD_LEVEL).map_or(ThreadLevel::Multiple.name(), str::trim);
-    let is_level = ThreadLevel::ALL.iter().any(|known| known.name() == level);
-    require!(is_level, InfoValue, "{THREAD_LEVEL} is \"{level}\", but must be the name of an MPI_THREAD_ constant");
+    let Some(known) = ThreadLevel::ALL.into_iter().find(|known| known.name() == level) else {
+        return Err(error!(
+            InfoValue,
+            "{THREAD_LEVEL} is \"{level}\", but must be the name of an MPI_THREAD_ constant"
+        ));
+    };
     hints.set(THREAD_LEVEL, level);
     // The kinds that were asked for are reported as they were spelled, if we have them.
     let asked = info.get(MEMORY_KINDS.0).unwrap_or_default().split(',').map(str::trim);
@@ -23,6 +27,7 @@ pub fn init(info: &Info, handler: Handler) -> Result<SessionHandle> {
     hints.set(MEMORY_KINDS.0, [MEMORY_KINDS.1].into_iter().chain(restricted).collect::<Vec<_>>().join(","));
     with(|engine| {
         engine.open_session()?;
+        engine.prepare_for_threads(known);
         engine.pml().router.runtime.become_expendable()?;
         let handle = SessionHandle(engine.process.sessions.0.insert(hints));
         engine.objects.register(handle, "", handler);

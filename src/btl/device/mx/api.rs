@@ -14,10 +14,11 @@ pub(super) const ANY_ENDPOINT: u32 = u32::MAX;
 pub(super) const SUCCESS: Code = 0;
 pub(super) const ALREADY_INITIALIZED: Code = 3;
 pub(super) const NO_RESOURCES: Code = 15;
-pub(super) const TIMEOUT: Code = 30;
 
-/// A status of a request, and not the code of a call.
+/// Statuses of a request, and not codes of a call.
+pub(super) const STATUS_TIMEOUT: u32 = 4;
 pub(super) const TRUNCATED: u32 = 5;
+pub(super) const STATUS_UNREACHABLE: u32 = 9;
 
 pub(super) const NIC_COUNT: c_int = 1;
 pub(super) const LINE_SPEED: c_int = 16;
@@ -37,7 +38,7 @@ pub(super) struct Segment {
 #[repr(C)]
 pub(super) struct Status {
     pub(super) code: u32,
-    source: Address,
+    pub(super) source: Address,
     bits: u64,
     pub(super) message_len: u32,
     pub(super) transferred_len: u32,
@@ -66,7 +67,8 @@ pub(super) struct Api {
     pub(super) close_endpoint: unsafe extern "C" fn(Endpoint) -> Code,
     pub(super) get_endpoint_addr: unsafe extern "C" fn(Endpoint, *mut Address) -> Code,
     pub(super) decompose_endpoint_addr: unsafe extern "C" fn(Address, *mut u64, *mut u32) -> Code,
-    pub(super) connect: unsafe extern "C" fn(Endpoint, u64, u32, u32, u32, *mut Address) -> Code,
+    pub(super) iconnect: unsafe extern "C" fn(Endpoint, u64, u32, u32, u64, usize, *mut Request) -> Code,
+    pub(super) cancel: unsafe extern "C" fn(Endpoint, *mut Request, *mut u32) -> Code,
     pub(super) isend: unsafe extern "C" fn(Endpoint, *mut Segment, u32, Address, u64, usize, *mut Request) -> Code,
     pub(super) irecv: unsafe extern "C" fn(Endpoint, *mut Segment, u32, u64, u64, usize, *mut Request) -> Code,
     pub(super) ipeek: unsafe extern "C" fn(Endpoint, *mut Request, *mut u32) -> Code,
@@ -90,7 +92,8 @@ impl Api {
                 close_endpoint: *library.get(b"mx_close_endpoint")?,
                 get_endpoint_addr: *library.get(b"mx_get_endpoint_addr")?,
                 decompose_endpoint_addr: *library.get(b"mx_decompose_endpoint_addr")?,
-                connect: *library.get(b"mx_connect")?,
+                iconnect: *library.get(b"mx_iconnect")?,
+                cancel: *library.get(b"mx_cancel")?,
                 isend: *library.get(b"mx_isend")?,
                 irecv: *library.get(b"mx_irecv")?,
                 ipeek: *library.get(b"mx_ipeek")?,
@@ -114,9 +117,7 @@ pub(super) fn check(call: &str, code: Code) -> Result<(), String> {
         NO_RESOURCES => "out of resources",
         20 => "every endpoint is in use",
         28 | 36 => "the card cannot be found",
-        TIMEOUT => "timed out",
         33 => "the endpoint is closed",
-        34 => "the endpoint has another key (btl_mx_filter)",
         37 | 38 => "the library and the driver or API differ in version",
         39 => "the card is dead",
         _ => "failed",
@@ -124,13 +125,23 @@ pub(super) fn check(call: &str, code: Code) -> Result<(), String> {
     Err(format!("{call}: {meaning} (MX code {code})"))
 }
 
+/// For a request to connect.
+pub(super) fn describe_refusal(status: u32) -> String {
+    let meaning = match status {
+        7 | 8 | 12 => "the endpoint is closed",
+        11 => "the endpoint has another key (btl_mx_filter)",
+        _ => "failed",
+    };
+    format!("mx_iconnect: {meaning} (MX status {status})")
+}
+
 pub(super) fn describe_status(code: u32) -> String {
     let meaning = match code {
         3 => "was rejected",
-        4 => "timed out",
+        STATUS_TIMEOUT => "timed out",
         TRUNCATED => "was truncated",
         7 | 8 | 12 => "found its endpoint closed",
-        9 => "found its endpoint unreachable",
+        STATUS_UNREACHABLE => "found its endpoint unreachable",
         10 | 11 => "met another session or key",
         _ => "failed",
     };

@@ -1,6 +1,7 @@
 //! The `mx` device: Myrinet Express, one endpoint on each card.
 
 mod api;
+mod connect;
 mod settings;
 
 use std::ffi::{c_char, c_int, c_void};
@@ -9,13 +10,14 @@ use std::ptr::null_mut;
 use crossbeam_queue::SegQueue;
 
 use self::api::{Address, Api, Code, Endpoint, MapperState, Segment, Status, check};
+use self::connect::Connections;
 use super::{Action, CLASS_MASK, Device, Event, FRAME, Port, Remote, Settings, Work};
 
 struct Mx {
     api: &'static Api,
     endpoint: Endpoint,
     port: Port,
-    remotes: Vec<Address>,
+    connections: Connections,
     /// Filled by the unexpected handler, which Myricom's library may call from a thread of its own.
     unexpected: Box<SegQueue<Vec<u8>>>,
 }
@@ -102,7 +104,7 @@ impl Mx {
             longest_message: 1 << 30,
             address: Vec::new(),
         };
-        let mut mx = Self { api, endpoint, port, remotes: Vec::new(), unexpected: Box::default() };
+        let mut mx = Self { api, endpoint, port, connections: Connections::default(), unexpected: Box::default() };
 
         let (mut address, mut nic, mut number) = (Address::default(), 0, 0);
         // SAFETY: the endpoint is open, each result has its place, and the boxed queue outlives the endpoint.
@@ -148,24 +150,10 @@ impl Device for Mx {
         self.port.clone()
     }
 
-    fn connect(&mut self, address: &[u8]) -> Result<Remote, String> {
+    fn connect(&mut self, address: &[u8]) -> Result<Option<Remote>, String> {
         let parts = address.split_first_chunk().and_then(|(nic, number)| Some((*nic, number.try_into().ok()?)));
-        let (nic, number) = parts
-            .map(|(nic, number)| (u64::from_be_bytes(nic), u32::from_be_bytes(number)))
-            .ok_or("its address is malformed")?;
-        let (key, timeout, attempts) =
-            (settings::KEY.get() as u32, settings::TIMEOUT.get() as u32, settings::RETRIES.get() + 1);
-        let mut remote = Address::default();
-        // SAFETY: the endpoint is open, and the address is stored in its place.
-        let mut codes =
-            (0..attempts).map(|_| unsafe { (self.api.connect)(self.endpoint, nic, number, key, timeout, &mut remote) });
-        let code = codes.find(|code| *code != api::TIMEOUT);
-        let code = code.ok_or_else(|| {
-            format!("no answer to {attempts} attempts of {timeout} ms (btl_mx_retries, btl_mx_timeout)")
-        })?;
-        check("mx_connect", code)?;
-        self.remotes.push(remote);
-        Ok(Remote(self.remotes.len() as u64 - 1))
+        let to = parts.map(|(nic, number)| (u64::from_be_bytes(nic), u32::from_be_bytes(number)));
+        self.connections.advance(self.api, self.endpoint, to.ok_or("its address is malformed")?)
     }
 
     unsafe fn post(&mut self, &Work { token, start, len, bits, action }: &Work) -> Result<bool, String> {
@@ -173,8 +161,8 @@ impl Device for Mx {
         // SAFETY: the caller keeps the memory until the request ends; MX copies the segment list.
         let (call, code) = unsafe {
             match action {
-                Action::Send(Remote(index)) => {
-                    let to = self.remotes[index as usize];
+                Action::Send(remote) => {
+                    let to = self.connections.address_of(remote);
                     ("mx_isend", (self.api.isend)(self.endpoint, &mut segment, 1, to, bits, token, &mut request))
                 }
                 Action::Receive { mask } => {
@@ -187,6 +175,10 @@ impl Device for Mx {
 
     fn poll(&mut self, events: &mut Vec<Event>) {
         while let Some(status) = self.next_ended() {
+            if self.connections.take_status(&status) {
+                events.push(Event::Answered);
+                continue;
+            }
             // Open-MX reports a truncated long message as a success.
             let outcome = match status.code {
                 api::SUCCESS if status.transferred_len < status.message_len => {

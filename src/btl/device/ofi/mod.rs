@@ -304,7 +304,7 @@ impl Device for Ofi {
         self.port.clone()
     }
 
-    fn connect(&mut self, address: &[u8]) -> Result<Remote, String> {
+    fn connect(&mut self, address: &[u8]) -> Result<Option<Remote>, String> {
         // The provider reads as many bytes as its addresses have, so a short one is padded.
         let (address, mut remote) = ([address, &[0; 256]].concat(), 0);
         // SAFETY: the vector is open, and there is one address and one place.
@@ -313,7 +313,7 @@ impl Device for Ofi {
         };
         self.api
             .check("fi_av_insert", if inserted == 0 { -libc::EADDRNOTAVAIL } else { inserted })
-            .map(|()| Remote(remote))
+            .map(|()| Some(Remote(remote)))
     }
 
     fn expect_reuse(&mut self, memory: &[u8]) {

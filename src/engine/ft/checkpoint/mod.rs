@@ -74,6 +74,11 @@ fn folder_to_save_in() -> Option<Folder> {
     folder_in(&CHECKPOINT_DIR).or_else(|| folder_in(&RESTART_DIR))
 }
 
+/// Whether the user has named a folder for checkpoints.
+pub(crate) fn is_wanted() -> bool {
+    folder_to_save_in().is_some()
+}
+
 fn context() -> Context {
     Engine::meeting_context(&"checkpoint")
 }

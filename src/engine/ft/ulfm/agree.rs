@@ -59,11 +59,7 @@ impl Engine {
         let pml = self.pml();
         for (to, message) in outbox {
             let words = [vec![super::AGREEMENT, context, number], message.encode()].concat();
-            if let Err(error) = pml.send_notice(to, &words)
-                && !pml.router.runtime.has_ended(to)
-            {
-                pml.router.fail(error.0);
-            }
+            pml.send_notice(to, &words, true);
         }
         pml.announce(Topic::Event(Context(context), number));
     }

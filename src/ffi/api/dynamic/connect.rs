@@ -1,8 +1,8 @@
 //! Ports, connections and service names.
 
+use ferrule_engine::Result;
 use ferrule_engine::dynamic::{self, connect, port};
 use ferrule_engine::handle::Handle;
-use ferrule_engine::{Result, with};
 
 use crate::arg::dynamic::*;
 use crate::arg::*;
@@ -48,13 +48,13 @@ pub fn comm_disconnect(comm: InOut<Comm>) -> Result<()> {
 }
 
 pub fn publish_name(service_name: Text, _info: Hints, port_name: Text) -> Result<()> {
-    with(|engine| engine.publish_name(&service_name, &port_name))
+    dynamic::names::publish(&service_name, &port_name)
 }
 
 pub fn unpublish_name(service_name: Text, _info: Hints, _port_name: Text) -> Result<()> {
-    with(|engine| engine.unpublish_name(&service_name))
+    dynamic::names::unpublish(&service_name)
 }
 
 pub fn lookup_name(limits: Limits, service_name: Text, _info: Hints, port_name: OutText) -> Result<()> {
-    port_name.set(&with(|engine| engine.lookup_name(&service_name))?, limits.port_name).map(drop)
+    port_name.set(&dynamic::names::lookup(&service_name)?, limits.port_name).map(drop)
 }

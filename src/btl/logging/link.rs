@@ -11,7 +11,8 @@ use ferrule_rte::Peer;
 
 use super::log::{Log, Position};
 use super::sent;
-use crate::{Frame, Full, Header, Router};
+use crate::transports::Transports;
+use crate::{Frame, Full, Header};
 
 /// How far a sender may run ahead of a rank that replays, in bytes.
 const WINDOW: i64 = 8 << 20;
@@ -43,7 +44,7 @@ enum Way {
 }
 
 #[derive(Default)]
-pub(super) struct Channel {
+pub(super) struct Link {
     /// The rank's latest life that we know of, or 0.
     pub(super) life: u32,
     way: Way,
@@ -71,7 +72,7 @@ pub(super) struct Channel {
     owed_credit: i64,
 }
 
-impl Channel {
+impl Link {
     /// Takes up with a later life of the rank.
     pub(super) fn meet(&mut self, peer: Peer, life: u32, own_life: u32) {
         let both_first = life == 1 && own_life == 1;
@@ -155,38 +156,49 @@ impl Channel {
         matches!(self.way, Way::Broken { .. }) || self.peer().is_some() && owes
     }
 
-    /// Connects, or notes that it cannot.
-    pub(super) fn connect(&mut self, router: &mut Router) {
-        let Some(peer) = self.peer().filter(|_| !std::mem::replace(&mut self.is_connected, true)) else { return };
-        if let Err(error) = router.connect(peer) {
+    /// Goes on connecting, or notes that it cannot.
+    pub(super) fn connect(&mut self, transports: &mut Transports) {
+        let Some(peer) = self.peer().filter(|_| !self.is_connected) else { return };
+        let outcome = transports.connect(peer);
+        if matches!(outcome, Ok(false)) {
+            return;
+        }
+        self.is_connected = true;
+        if let Err(error) = outcome {
             log::debug!("{error}");
             self.way = Way::Broken { since: Instant::now(), cause: error.0 };
-        } else if router.limits(peer).largest_piece < router.logged_limits().largest_piece {
-            let peer = router.runtime.describe(peer);
-            router
+        } else if transports.limits(peer).largest_piece < transports.sm.own_limits().largest_piece {
+            let peer = transports.runtime.describe(peer);
+            transports
                 .fail(format!("{peer} has smaller buffers than this rank, which --on-failure restart does not allow"));
         }
     }
 
     /// Sends what we owe `rank`, and says whether anything went. An error means that the job cannot go on.
-    pub(super) fn serve(&mut self, rank: u32, router: &mut Router, log: &Log, live: bool) -> Result<bool, String> {
-        self.connect(router);
+    pub(super) fn serve(
+        &mut self,
+        rank: u32,
+        transports: &mut Transports,
+        log: &Log,
+        live: bool,
+    ) -> Result<bool, String> {
+        self.connect(transports);
         match &mut self.way {
             Way::Broken { since, cause } if since.elapsed() > DOUBT => {
                 *since = Instant::now();
-                let life = router.runtime.life_of(rank).map_err(|error| error.0)?;
+                let life = transports.runtime.life_of(rank).map_err(|error| error.0)?;
                 if life == self.life { Err(cause.clone()) } else { Ok(false) }
             }
-            &mut Way::Open(peer) => {
+            &mut Way::Open(peer) if self.is_connected => {
                 let (mut any, cursor) = (false, self.cursor);
-                let mut send = |header, payload: &[u8]| router.try_send(peer, header, payload).map(|()| any = true);
+                let mut send = |header, payload: &[u8]| transports.try_send(peer, header, payload).map(|()| any = true);
                 let is_lost = self.send_own(&mut send, live).and_then(|()| self.resend(rank, log, send)) == Ok(false);
                 match is_lost.then(|| log.why_spoiled()).flatten() {
                     Some(reason) => Err(format!("cannot send again what rank {rank} needs to restart: {reason}")),
                     None => Ok(any || self.cursor != cursor),
                 }
             }
-            Way::Broken { .. } | Way::Unknown => Ok(false),
+            Way::Open(_) | Way::Broken { .. } | Way::Unknown => Ok(false),
         }
     }
 

@@ -8,13 +8,13 @@
 //! The record of a sent frame holds the frame. It serves twice: to send the frame again when its receiver is restarted,
 //! and to check our own replay, which must come to the same frame at the same tick.
 
-mod channel;
-mod control;
 mod cut;
+mod link;
+mod links;
 mod log;
+mod recorder;
 mod replay;
 mod sent;
-mod traffic;
 
 use std::fs::OpenOptions;
 
@@ -23,9 +23,11 @@ use ferrule_rte::{Peer, Runtime};
 use ferrule_sys::tunable;
 
 pub use self::cut::Bookmark;
+use self::links::Links;
 use self::log::{Kind, Log, Position};
-use self::traffic::Traffic;
-use crate::{Full, Header, Payload, Router, Sink};
+use self::recorder::Recorder;
+use crate::transports::Transports;
+use crate::{Full, Header, Limits, Payload, Sink};
 
 tunable!(
     LOG_LIMIT,
@@ -40,10 +42,10 @@ tunable!(
     "Whether a replayed message must have the same bytes as the first time, and not only the same envelope and length."
 );
 
-/// Its methods that take the router get one without the pessimist, which then acts on lives and not on ranks.
-pub(crate) struct Pessimist {
+/// The layers above name ranks, and the transports below know only the lives of ranks.
+pub(crate) struct Logger {
     recorder: Recorder,
-    traffic: Traffic,
+    links: Links,
     /// The next record to replay, until the replay has caught up with the last life.
     replay: Option<Position>,
     /// The last checkpoint's record, until the replay has skipped to it.
@@ -53,41 +55,7 @@ pub(crate) struct Pessimist {
     packed: Vec<u8>,
 }
 
-/// The log, as the present tick writes to it.
-struct Recorder {
-    log: Log,
-    tick: u64,
-    /// A record has found no room, so no later one may follow.
-    is_full: bool,
-}
-
-impl Recorder {
-    #[inline]
-    fn record(&mut self, kind: Kind, rank: u32, len: usize, fill: impl FnOnce(&mut [u8])) -> Option<&[u8]> {
-        if self.is_full {
-            return None;
-        }
-        match self.log.append((kind, self.tick, rank), len, fill).map(std::ptr::from_ref) {
-            // SAFETY: it is the slice that `append` returned, which the borrow checker would tie to both arms.
-            Ok(body) => Some(unsafe { &*body }),
-            Err(reason) => {
-                self.is_full = true;
-                self.forgo(&reason);
-                None
-            }
-        }
-    }
-
-    #[cold]
-    fn forgo(&mut self, reason: &str) {
-        if self.log.why_spoiled().is_none() {
-            self.log.spoil(reason);
-            ferrule_rte::warn(&format!("warning: this rank can no longer be restarted, because {reason}"));
-        }
-    }
-}
-
-impl Pessimist {
+impl Logger {
     pub(crate) fn open(runtime: &Runtime) -> Result<Self, String> {
         let path = std::env::var_os(LOG_VARIABLE).ok_or(format!("{LOG_VARIABLE} is not set"))?;
         let file = OpenOptions::new().read(true).write(true).open(&path);
@@ -96,91 +64,108 @@ impl Pessimist {
         if let Some(reason) = log.why_spoiled() {
             return Err(format!("this rank cannot be replayed, because {reason}"));
         }
-        let mut pessimist = Self {
+        let mut logger = Self {
             recorder: Recorder { log, tick: 0, is_full: false },
-            traffic: Traffic::new(&runtime.job),
+            links: Links::new(&runtime.job),
             replay: (runtime.job.life > 1).then_some(0),
             cut: None,
             value: 0,
             packed: Vec::new(),
         };
-        pessimist.survey();
-        Ok(pessimist)
+        logger.survey();
+        Ok(logger)
     }
 
     /// Once this life's card is published: tells every rank of it, unless it is the first.
-    pub(crate) fn announce(&mut self, router: &mut Router) {
-        if router.runtime.job.life > 1 {
-            let others = (0..router.runtime.job.size).filter(|rank| *rank != router.runtime.job.rank);
-            others.collect::<Vec<_>>().into_iter().for_each(|rank| self.traffic.find(rank, router));
-            self.serve(router);
-            self.end_replay_if_caught_up(router);
+    pub(crate) fn announce(&mut self, transports: &mut Transports) {
+        if transports.runtime.job.life > 1 {
+            let others = (0..transports.runtime.job.size).filter(|rank| *rank != transports.runtime.job.rank);
+            others.collect::<Vec<_>>().into_iter().for_each(|rank| self.links.find(rank, transports));
+            self.serve(transports);
+            self.end_replay_if_caught_up(transports);
         }
+    }
+
+    /// Whether this rank would be replayed if it were killed now.
+    pub(crate) fn can_replay(&self) -> bool {
+        self.recorder.log.why_spoiled().is_none()
+    }
+
+    /// A replay must cut messages as before, even if their receiver is dead and cannot be asked.
+    pub(crate) fn limits(transports: &Transports) -> Limits {
+        transports.sm.own_limits()
     }
 
     /// The process that is `rank` now, as far as we know.
     pub(crate) fn life_of(&self, rank: Peer) -> Option<Peer> {
-        self.traffic.life_of(rank)
+        self.links.life_of(rank)
     }
 
     #[inline]
-    fn finish_tick(&mut self, router: &mut Router) {
+    fn finish_tick(&mut self, transports: &mut Transports) {
         match self.replay {
             None => self.recorder.log.set_clock(self.recorder.tick),
-            Some(_) => self.end_replay_if_caught_up(router),
+            Some(_) => self.end_replay_if_caught_up(transports),
         }
     }
 
     pub(crate) fn try_send(
         &mut self,
-        router: &mut Router,
+        transports: &mut Transports,
         Peer(rank): Peer,
         header: Header,
         payload: &dyn Payload,
     ) -> Result<(), Full> {
         self.recorder.tick += 1;
         let outcome = match self.replay {
-            None => self.send_live(router, rank, header, payload),
-            Some(_) => self.replay_send(router, rank, header, payload),
+            None => self.send_live(transports, rank, header, payload),
+            Some(_) => self.replay_send(transports, rank, header, payload),
         };
-        self.finish_tick(router);
+        self.finish_tick(transports);
         outcome
     }
 
     #[inline]
-    fn send_live(&mut self, router: &mut Router, rank: u32, header: Header, payload: &dyn Payload) -> Result<(), Full> {
-        let (peer, channel) = self.traffic.way_to(rank, router).ok_or(Full)?;
+    fn send_live(
+        &mut self,
+        transports: &mut Transports,
+        rank: u32,
+        header: Header,
+        payload: &dyn Payload,
+    ) -> Result<(), Full> {
+        let (peer, link) = self.links.way_to(rank, transports).ok_or(Full)?;
         let start = self.recorder.log.end();
-        let fill = |body: &mut [u8]| sent::write(body, channel.sent, header, payload);
+        let fill = |body: &mut [u8]| sent::write(body, link.sent, header, payload);
         let bytes = match self.recorder.record(Kind::Sent, rank, sent::OVERHEAD + payload.size(), fill) {
             Some(body) => &body[sent::OVERHEAD..],
             None => payload.in_one_run(&mut self.packed),
         };
-        let outcome = router.try_send(peer, header, bytes).map(|()| channel.count_sent(bytes));
+        let outcome = transports.try_send(peer, header, bytes).map(|()| link.count_sent(bytes));
         outcome.inspect_err(|Full| self.recorder.log.retract(start))
     }
 
-    pub(crate) fn poll(&mut self, router: &mut Router, sink: &mut dyn Sink) -> bool {
+    #[inline(never)]
+    pub(crate) fn poll(&mut self, transports: &mut Transports, sink: &mut dyn Sink) -> bool {
         self.recorder.tick += 1;
         let moved = match self.replay {
-            None => self.traffic.exchange(router, &mut self.recorder, true, Some(sink)),
-            Some(_) => self.replay_poll(router, sink),
+            None => self.links.exchange(transports, &mut self.recorder, true, Some(sink)),
+            Some(_) => self.replay_poll(transports, sink),
         };
-        self.finish_tick(router);
+        self.finish_tick(transports);
         moved
     }
 
     /// Serves the other ranks, and keeps their frames for later. It is no tick.
-    pub(crate) fn serve(&mut self, router: &mut Router) -> bool {
-        self.traffic.exchange(router, &mut self.recorder, self.replay.is_none(), None)
+    pub(crate) fn serve(&mut self, transports: &mut Transports) -> bool {
+        self.links.exchange(transports, &mut self.recorder, self.replay.is_none(), None)
     }
 
     /// Serves the other ranks until `is_done`.
-    fn serve_until(&mut self, router: &mut Router, is_done: impl Fn(&Self, &Router) -> bool) {
+    fn serve_until(&mut self, transports: &mut Transports, is_done: impl Fn(&Self, &Transports) -> bool) {
         const YIELDS: u32 = 200;
         let mut idle = 0u32;
-        while !is_done(self, router) && router.fault().is_none() {
-            idle = if self.serve(router) { 0 } else { idle + 1 };
+        while !is_done(self, transports) && transports.fault().is_none() {
+            idle = if self.serve(transports) { 0 } else { idle + 1 };
             match idle.checked_sub(YIELDS) {
                 _ if idle == 0 => {}
                 None => std::thread::yield_now(),
@@ -190,32 +175,32 @@ impl Pessimist {
     }
 
     /// `value`, or what it was the first time.
-    pub(crate) fn recorded(&mut self, router: &mut Router, value: u64) -> u64 {
+    pub(crate) fn recorded(&mut self, transports: &mut Transports, value: u64) -> u64 {
         self.recorder.tick += 1;
         if self.replay.is_some() {
-            self.replay_value(router);
+            self.replay_value(transports);
         } else if std::mem::replace(&mut self.value, value) != value {
             self.recorder.record(Kind::Value, 0, size_of::<u64>(), |body| body.copy_from_slice(&value.to_ne_bytes()));
         }
-        self.finish_tick(router);
+        self.finish_tick(transports);
         self.value
     }
 
     /// Logs how a call has ended that a replay must not make again.
-    fn log_outcome(&mut self, router: &mut Router, outcome: &[u8]) {
+    pub(crate) fn log_outcome(&mut self, transports: &mut Transports, outcome: &[u8]) {
         self.recorder.tick += 1;
         self.recorder.record(Kind::Outcome, 0, outcome.len(), |body| body.copy_from_slice(outcome));
-        self.finish_tick(router);
+        self.finish_tick(transports);
     }
 
     /// The lives toward which this rank waits for room, given the ranks that the PML waits for.
     pub(crate) fn blocked_lives(&self, ranks: impl Iterator<Item = Peer>) -> impl Iterator<Item = Peer> {
-        ranks.chain(self.traffic.unserved()).filter_map(|rank| self.traffic.life_of(rank))
+        ranks.chain(self.links.unserved()).filter_map(|rank| self.links.life_of(rank))
     }
 
     /// Returns once every frame has left, with a line for the user about the log.
-    pub(crate) fn rest(&mut self, router: &mut Router) -> String {
-        self.serve_until(router, |pessimist, router| pessimist.traffic.is_delivered() && router.is_drained());
+    pub(crate) fn rest(&mut self, transports: &mut Transports) -> String {
+        self.serve_until(transports, |logger, transports| logger.links.is_delivered() && transports.is_drained());
         let log = &self.recorder.log;
         format!("message log: {} bytes, and at most {}", log.len(), log.largest.max(log.len()))
     }

@@ -4,27 +4,36 @@ use ferrule_rte::Peer;
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
-use super::Router;
+use super::Transports;
 use crate::Transport;
 
 tunable!(
-    pub(super) WANTED,
+    WANTED,
     "btl_report",
     Kind::Flag { default: false },
     "Whether each rank says at its end which transport it used for each peer. `mpiexec --report` sets this."
 );
 
-impl Router {
-    pub(super) fn report(&self) -> impl Iterator<Item = String> {
+impl Transports {
+    pub(crate) fn routes_to_report(&self) -> Vec<(Peer, Transport)> {
         let is_used = |peer: &Peer| *peer == self.me || self.sm.is_connected(*peer) || self.route(*peer).is_some();
-        let peers = (0..self.runtime.processes.count()).map(Peer).filter(is_used);
-        let mut used: Vec<_> = peers.map(|peer| (self.runtime.processes.rank_of(peer), self.transport(peer))).collect();
-        used.sort_by_key(|(peer, _)| *peer);
+        let peers = (0..if WANTED.is_on() { self.runtime.processes.count() } else { 0 }).map(Peer).filter(is_used);
+        peers.map(|peer| (self.runtime.processes.rank_of(peer), self.transport(peer))).collect()
+    }
+
+    /// The lines to show the user, if any were asked for. `used` are the routes of other channels, and `last` ends the report.
+    pub(crate) fn report(&self, mut used: Vec<(Peer, Transport)>, last: Option<String>) -> Vec<String> {
+        if !WANTED.is_on() {
+            return Vec::new();
+        }
+        used.extend(self.routes_to_report());
+        used.sort_by_key(|(peer, transport)| (*peer, *transport as u8));
         used.dedup();
-        let cards = self.networks.iter().flat_map(|network| {
-            network.report().into_iter().map(|line| format!("{}: {line}", network.transport().name()))
+        let mut lines: Vec<_> = routes(used, self.runtime.job.size).collect();
+        self.each_network(|network| {
+            lines.extend(network.report().into_iter().map(|line| format!("{}: {line}", network.transport().name())));
         });
-        routes(used, self.runtime.job.size).chain(cards).chain(self.missing.iter().cloned())
+        lines.into_iter().chain(self.finder.missing.iter().cloned()).chain(last).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A process whose launcher cannot spawn, or that has none, starts our `mpiexec` to do that, and becomes its guest.
+//! Starts our `mpiexec` for a process whose launcher cannot spawn, or that has none.
 
 use std::ffi::{CStr, OsStr};
 use std::os::fd::AsRawFd;
@@ -10,30 +10,9 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
-use crate::singleton::Singleton;
-use crate::{Card, Error, Launcher, Pmi, Result, Runtime};
+use crate::{Error, Pmi, Result};
 
-/// Tells both launchers how the process ends.
-struct Guest {
-    own: Box<dyn Launcher>,
-    host: Pmi,
-    /// Never waited for: it lives as long as the jobs that it has started, which may be longer than this process.
-    _mpiexec: Child,
-}
-
-impl Runtime {
-    /// A connection that takes requests to spawn.
-    pub fn spawner(&mut self) -> Result<&mut Pmi> {
-        if self.launcher.pmi().is_none() {
-            let (host, mpiexec) = start_mpiexec()?;
-            let own = std::mem::replace(&mut self.launcher, Box::new(Singleton));
-            self.launcher = Box::new(Guest { own, host, _mpiexec: mpiexec });
-        }
-        Ok(self.launcher.pmi().expect("a guest has a connection"))
-    }
-}
-
-fn start_mpiexec() -> Result<(Pmi, Child)> {
+pub(crate) fn start_mpiexec() -> Result<(Pmi, Child)> {
     let program = find_mpiexec()
         .ok_or_else(|| Error("Ferrule's mpiexec is neither beside the library nor in a folder of PATH".into()))?;
     let start = || {
@@ -67,39 +46,4 @@ fn own_library() -> Option<PathBuf> {
         is_found.then(|| CStr::from_ptr(found.dli_fname))?
     };
     Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize().ok()
-}
-
-impl Launcher for Guest {
-    fn publish(&mut self, rank: u32, card: &Card) -> Result<()> {
-        self.own.publish(rank, card)
-    }
-
-    fn lookup(&mut self, rank: u32) -> Result<Card> {
-        self.own.lookup(rank)
-    }
-
-    fn hosts(&mut self, size: u32) -> Option<Vec<u32>> {
-        self.own.hosts(size)
-    }
-
-    fn suspend(&mut self) -> Result<()> {
-        self.host.suspend().and(self.own.suspend())
-    }
-
-    fn resume(&mut self) -> Result<()> {
-        self.host.resume().and(self.own.resume())
-    }
-
-    fn leave(&mut self) {
-        self.own.leave();
-    }
-
-    fn abort(&mut self, code: i32) {
-        self.host.abort(code);
-        self.own.abort(code);
-    }
-
-    fn pmi(&mut self) -> Option<&mut Pmi> {
-        Some(&mut self.host)
-    }
 }

@@ -3,8 +3,9 @@
 use ferrule_rte::Peer;
 
 use super::log::{Kind, Record};
-use super::{COMPARE_DATA, Pessimist, sent};
-use crate::{Frame, Full, Header, Payload, Router, Sink};
+use super::{COMPARE_DATA, Logger, sent};
+use crate::transports::Transports;
+use crate::{Frame, Full, Header, Payload, Sink};
 
 /// Other ranks may be replaying too, and need our frames meanwhile.
 const TICKS_BETWEEN_SERVICES: u64 = 256;
@@ -19,43 +20,43 @@ fn describe(kind: Kind, rank: u32) -> String {
     }
 }
 
-fn diverge(router: &mut Router, how: &str) {
-    router.fail(format!(
+fn diverge(transports: &mut Transports, how: &str) {
+    transports.fail(format!(
         "the replay has diverged: {how}. The program depends on something that is not replayed, such as its own clock, \
          its process id, random numbers, a changed file or bytes that it never set"
     ));
 }
 
-impl Pessimist {
+impl Logger {
     /// Learns from the log how many frames each rank has been sent, and where the last checkpoint is.
     pub(super) fn survey(&mut self) {
         let mut position = 0;
         for record in self.recorder.log.records_from(0) {
             if let Some((number, _)) = sent::of(record) {
-                self.traffic.channels[record.rank as usize].sent = number + 1;
+                self.links.by_rank[record.rank as usize].sent = number + 1;
             } else if record.kind == Kind::Cut {
                 self.cut = Some(position);
-                let counts = super::cut::counts_in(record, self.traffic.channels.len());
-                self.traffic.channels.iter_mut().zip(counts).for_each(|(channel, [sent, _])| channel.sent = *sent);
+                let counts = super::cut::counts_in(record, self.links.by_rank.len());
+                self.links.by_rank.iter_mut().zip(counts).for_each(|(link, [sent, _])| link.sent = *sent);
             }
             position = record.after;
         }
     }
 
-    pub(super) fn end_replay_if_caught_up(&mut self, router: &mut Router) {
+    pub(super) fn end_replay_if_caught_up(&mut self, transports: &mut Transports) {
         let log = &self.recorder.log;
         if self.replay.take_if(|next| self.recorder.tick >= log.clock() && log.read(*next).is_none()).is_some() {
-            self.traffic.change_all(|_, channel| channel.go_live());
-            router.runtime.report_caught_up().unwrap_or_else(|error| router.fail(error.0));
+            self.links.change_all(|_, link| link.go_live());
+            transports.runtime.report_caught_up().unwrap_or_else(|error| transports.fail(error.0));
         }
     }
 
     /// Takes the next record if it belongs to this tick, at which the program is about to do `kind` with `rank`.
-    fn take_record(&mut self, router: &mut Router, kind: Kind, rank: u32) -> Option<Record<'_>> {
+    fn take_record(&mut self, transports: &mut Transports, kind: Kind, rank: u32) -> Option<Record<'_>> {
         let record = self.recorder.log.read(self.replay?).filter(|record| record.tick <= self.recorder.tick)?;
         if record.kind != kind || kind == Kind::Sent && record.rank != rank {
             let (now, before) = (describe(kind, rank), describe(record.kind, record.rank));
-            diverge(router, &format!("the rank is about to {now}, where the first time it was to {before}"));
+            diverge(transports, &format!("the rank is about to {now}, where the first time it was to {before}"));
             return None;
         }
         self.replay = Some(record.after);
@@ -64,72 +65,75 @@ impl Pessimist {
 
     pub(super) fn replay_send(
         &mut self,
-        router: &mut Router,
+        transports: &mut Transports,
         rank: u32,
         header: Header,
         payload: &dyn Payload,
     ) -> Result<(), Full> {
         let mut packed = std::mem::take(&mut self.packed);
-        let (_, first) = self.take_record(router, Kind::Sent, rank).and_then(sent::of).ok_or(Full)?;
+        let (_, first) = self.take_record(transports, Kind::Sent, rank).and_then(sent::of).ok_or(Full)?;
         if first.header != header || first.payload.len() != payload.size() {
-            diverge(router, &format!("a message to rank {rank} has another communicator, tag or length than at first"));
+            diverge(
+                transports,
+                &format!("a message to rank {rank} has another communicator, tag or length than at first"),
+            );
         } else if COMPARE_DATA.is_on() && first.payload != payload.in_one_run(&mut packed) {
-            diverge(router, &format!("a message to rank {rank} has other data than at first"));
+            diverge(transports, &format!("a message to rank {rank} has other data than at first"));
         }
         self.packed = packed;
-        if router.fault().is_some() { Err(Full) } else { Ok(()) }
+        if transports.fault().is_some() { Err(Full) } else { Ok(()) }
     }
 
     /// A poll must not come back without the frames that it found the first time, so this is the one wait inside the
     /// engine. It always says that something moved, since no one would wake a rank that slept now.
-    pub(super) fn replay_poll(&mut self, router: &mut Router, sink: &mut dyn Sink) -> bool {
+    pub(super) fn replay_poll(&mut self, transports: &mut Transports, sink: &mut dyn Sink) -> bool {
         if self.recorder.tick.is_multiple_of(TICKS_BETWEEN_SERVICES) {
-            self.serve(router);
+            self.serve(transports);
         }
-        while let Some(Record { rank, .. }) = self.take_record(router, Kind::Arrived, 0) {
-            self.serve_until(router, |pessimist, _| pessimist.traffic.channels[rank as usize].has_early());
-            let channel = &mut self.traffic.channels[rank as usize];
-            let Some((header, payload)) = channel.take_early() else { break };
-            channel.received += 1;
+        while let Some(Record { rank, .. }) = self.take_record(transports, Kind::Arrived, 0) {
+            self.serve_until(transports, |logger, _| logger.links.by_rank[rank as usize].has_early());
+            let link = &mut self.links.by_rank[rank as usize];
+            let Some((header, payload)) = link.take_early() else { break };
+            link.received += 1;
             sink.deliver(Peer(rank), Frame { header, payload: &payload });
-            self.traffic.attend_to(rank);
+            self.links.attend_to(rank);
         }
         true
     }
 
-    pub(super) fn replay_value(&mut self, router: &mut Router) {
-        if let Some(record) = self.take_record(router, Kind::Value, 0) {
+    pub(super) fn replay_value(&mut self, transports: &mut Transports) {
+        if let Some(record) = self.take_record(transports, Kind::Value, 0) {
             self.value = bytemuck::pod_read_unaligned(record.body);
         }
     }
 
     /// `None` once the replay has caught up, or has diverged.
-    pub(super) fn replay_outcome(&mut self, router: &mut Router) -> Option<Vec<u8>> {
+    pub(crate) fn replay_outcome(&mut self, transports: &mut Transports) -> Option<Vec<u8>> {
         self.replay?;
         self.recorder.tick += 1;
-        let outcome = self.take_record(router, Kind::Outcome, 0).map(|record| record.body.to_vec());
+        let outcome = self.take_record(transports, Kind::Outcome, 0).map(|record| record.body.to_vec());
         if outcome.is_none() {
             diverge(
-                router,
+                transports,
                 "the rank is about to use a checkpoint's files or a service name, which it did not at first",
             );
         }
-        self.finish_tick(router);
+        self.finish_tick(transports);
         outcome
     }
 
     /// An earlier life that had given up here would not have been restarted.
-    pub(super) fn forgo(&mut self, router: &mut Router, reason: &str) {
+    pub(crate) fn forgo(&mut self, transports: &mut Transports, reason: &str) {
         match self.replay {
-            Some(_) => diverge(router, &format!("unlike the first time, {reason}")),
+            Some(_) => diverge(transports, &format!("unlike the first time, {reason}")),
             None => self.recorder.forgo(reason),
         }
     }
 
     /// For a process that is about to exit.
-    pub(crate) fn require_caught_up(&self, router: &mut Router) {
+    pub(crate) fn require_caught_up(&self, transports: &mut Transports) {
         if self.replay.is_some() {
-            diverge(router, "the rank has ended sooner than the first time");
+            diverge(transports, "the rank has ended sooner than the first time");
         }
     }
 }
