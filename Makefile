@@ -21,7 +21,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 .PHONY: stage cargo-build run install header docs clean
 .SUFFIXES:
 
-# Every path below the prefix. The calls to `copy` and `link`, here and in faces.mk, add to it.
+# Every path below the prefix. The calls to `copy` and `link`, here and in abis.mk, add to it.
 LAID :=
 
 # $(call replace,COMMAND): COMMAND writes $(NEW), which then takes the target's place in one step, so that a job
@@ -67,7 +67,7 @@ $(foreach command,mpiexec mpirun, \
     $(call link,share/bash-completion/completions/$(command),ferrule) \
     $(call link,share/fish/vendor_completions.d/$(command).fish,ferrule.fish))
 
-include faces.mk
+include abis.mk
 
 # Built without libc, which Cargo cannot do for one member of a workspace. `-z defs` proves that nothing needs it.
 LAID += lib/ferrule/libferrule_audit.so

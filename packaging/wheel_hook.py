@@ -14,7 +14,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-MPICH_FACE = "ferrule/mpich/libmpi.so.12"
+OUR_MPICH = "ferrule/mpich/libmpi.so.12"
 
 
 class InstallTreeHook(BuildHookInterface[Any]):
@@ -63,8 +63,8 @@ def add_library_for_mpi4py(lib: Path) -> None:
     cc = ["cc", "-shared", "-nostdlib", "-x", "c", os.devnull, "-x", "none", "-Wl,--no-as-needed"]
     with tempfile.TemporaryDirectory() as folder:
         named = f"{folder}/named.so"
-        subprocess.run([*cc, f"-Wl,-soname,$ORIGIN/{MPICH_FACE}", "-o", named], check=True)
-        subprocess.run([*cc, named, "-o", str(lib / Path(MPICH_FACE).name)], check=True)
+        subprocess.run([*cc, f"-Wl,-soname,$ORIGIN/{OUR_MPICH}", "-o", named], check=True)
+        subprocess.run([*cc, named, "-o", str(lib / Path(OUR_MPICH).name)], check=True)
 
 
 def platform_tag(files: list[Path]) -> str:

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use ferrule_ffi::Constants;
 
-use crate::Face;
+use crate::ThisAbi;
 
-impl Constants for Face {
+impl Constants for ThisAbi {
     const MPI_F_STATUS_SIZE: c_int = 8;
     const MPI_F_SOURCE: c_int = 0;
     const MPI_F_TAG: c_int = 1;

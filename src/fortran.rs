@@ -1,13 +1,13 @@
-//! The standard face's Fortran: the common blocks that our `mpif.h` and module declare.
+//! The standard ABI's Fortran: the common blocks that our `mpif.h` and module declare.
 
 use ferrule_ffi::fortran::{Fortran, Sentinels};
 
-use crate::Face;
+use crate::ThisAbi;
 
 ferrule_ffi::common_blocks!(ferrulempi_: 88, ferrulempic_: 2);
 ferrule_ffi::export_ignored_statuses!(place!(ferrulempi_ + 24), place!(ferrulempi_ + 56));
 
-impl Fortran for Face {
+impl Fortran for ThisAbi {
     #[inline(always)]
     fn sentinels() -> Sentinels {
         Sentinels {

@@ -1,4 +1,4 @@
-//! The standard face: `libmpi_abi.so.1`, with the MPI-5 standard ABI. The engine numbers its handles the same way, so
+//! The standard ABI: `libmpi_abi.so.1`, with the MPI-5 standard ABI. The engine numbers its handles the same way, so
 //! a handle is its number, held in a pointer.
 
 mod constants;
@@ -14,9 +14,9 @@ use std::ffi::{c_int, c_void};
 
 use ferrule_ffi::{Abi, CStatus, Kind};
 
-pub struct Face;
+pub struct ThisAbi;
 
-impl Abi for Face {
+impl Abi for ThisAbi {
     type Handle = usize;
     type Status = Status;
 

@@ -107,9 +107,9 @@ def _show(contest: Contest, picture: Path | None) -> None:
         parts.append(summary.slower(times, "ferrule", catalogue.BASELINE))
     if ratios:
         parts.append(table.render_ratios(ratios, contest.contenders))
-    cramped = [probe for probe in catalogue.NEED_FOUR_CORES if probe in contest.results]
-    if cramped and len(contest.spare_cores) < 2:
-        parts.append(f"Threads had to share cores in {', '.join(cramped)}: four are needed.")
+    short_of_cores = [probe for probe in catalogue.NEED_FOUR_CORES if probe in contest.results]
+    if short_of_cores and len(contest.spare_cores) < 2:
+        parts.append(f"Threads had to share cores in {', '.join(short_of_cores)}: four are needed.")
     print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
     if picture and (curves := summary.curves(contest.results, contest.contenders)):
         picture.write_text(plot.draw(curves))

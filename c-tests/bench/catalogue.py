@@ -204,7 +204,7 @@ class Contender:
 
     @property
     def is_default(self) -> bool:
-        """Our other faces run only on request."""
+        """Our other ABIs run only on request."""
         return self.built_for == self.runs_on
 
     def is_installed(self) -> bool:

@@ -42,20 +42,21 @@ static inline void expect_talk(MPI_Comm inter, int count)
     free(in);
 }
 
-/* Runs the current case in a new process that has no launcher, and in which `is_loner` holds. */
-static inline pid_t start_loner(void)
+/* Runs the current case in a new process that has no launcher, and in which `is_singleton` holds. */
+static inline pid_t start_singleton(void)
 {
     const pid_t pid = fork();
     if (pid == 0) {
-        execlp("env", "env", "-uPMI_FD", "-uPMI_RANK", "-uPMI_SIZE", "LONER=1", own_program, own_arguments[0], NULL);
+        execlp("env", "env", "-uPMI_FD", "-uPMI_RANK", "-uPMI_SIZE", "SINGLETON=1", own_program, own_arguments[0],
+               NULL);
         _exit(127);
     }
     return pid;
 }
 
-static inline bool is_loner(void)
+static inline bool is_singleton(void)
 {
-    return getenv("LONER") != NULL;
+    return getenv("SINGLETON") != NULL;
 }
 
 static inline void expect_success_of(pid_t pid)

@@ -36,7 +36,7 @@ CASE(callers_without_a_launcher_queue_at_a_port, .ranks = {2}, .variants = {"FER
     pid_t callers[3];
     MPI_Comm inter;
 
-    if (is_loner()) {
+    if (is_singleton()) {
         MPI_Comm_connect(getenv("PORT"), MPI_INFO_NULL, 0, WORLD, &inter);
         expect_talk(inter, 2);
         MPI_Comm_disconnect(&inter);
@@ -47,7 +47,7 @@ CASE(callers_without_a_launcher_queue_at_a_port, .ranks = {2}, .variants = {"FER
         EXPECT_LE(strlen(port), 255);
         setenv("PORT", port, 1);
         for (int i = 0; i < LENGTH(callers); i++)
-            callers[i] = start_loner();
+            callers[i] = start_singleton();
     }
     for (int i = 0; i < LENGTH(callers); i++) {
         MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &inter);
@@ -136,8 +136,8 @@ CASE(a_name_is_published_once_with_or_without_a_launcher, .ranks = {1}, .ferrule
     EXPECT_STR_EQ(port, "a port=1");
     EXPECT_OK(MPI_Unpublish_name(service, MPI_INFO_NULL, port));
     EXPECT_ERROR(MPI_Unpublish_name(service, MPI_INFO_NULL, port), MPI_ERR_SERVICE, "not published");
-    if (!is_loner())
-        expect_success_of(start_loner());
+    if (!is_singleton())
+        expect_success_of(start_singleton());
 }
 
 CASE(joining_leaves_the_socket_as_it_was, .ranks = {1}, .ferrule_only = true)
@@ -149,10 +149,10 @@ CASE(joining_leaves_the_socket_as_it_was, .ranks = {1}, .ferrule_only = true)
     char letter;
 
     errors_return();
-    if (!is_loner()) {
+    if (!is_singleton()) {
         EXPECT_ERROR(MPI_Comm_join(INHERITED, &inter), MPI_ERR_ARG, "connected socket");
         EXPECT(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) && dup2(ends[1], INHERITED) == INHERITED);
-        other = start_loner();
+        other = start_singleton();
         close(ends[1]);
         close(INHERITED);
     }

@@ -129,8 +129,8 @@ CASE(a_program_without_a_launcher_spawns_and_publishes, .ranks = {1}, .ferrule_o
     const bool is_child = parent() != MPI_COMM_NULL;
     char port[MPI_MAX_PORT_NAME];
 
-    if (!is_loner()) {
-        expect_success_of(start_loner());
+    if (!is_singleton()) {
+        expect_success_of(start_singleton());
         return;
     }
     if (!is_child)

@@ -4,7 +4,7 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 static intptr_t last_deleted;
-static int deletions, verdict = MPI_SUCCESS;
+static int deletions, callback_code = MPI_SUCCESS;
 
 static int copy_plus_one(MPI_Comm comm, int key, void *state, void *value, void *copy, int *wanted)
 {
@@ -12,7 +12,7 @@ static int copy_plus_one(MPI_Comm comm, int key, void *state, void *value, void 
     EXPECT_EQ(state, &deletions);
     *(char **)copy = (char *)value + 1;
     *wanted = 1;
-    return verdict;
+    return callback_code;
 }
 
 static int note_deletion(MPI_Comm comm, int key, void *value, void *state)
@@ -20,7 +20,7 @@ static int note_deletion(MPI_Comm comm, int key, void *value, void *state)
     (void)comm, (void)key;
     last_deleted = (intptr_t)value;
     ++*(int *)state;
-    return verdict;
+    return callback_code;
 }
 
 /* -1 if there is none. */
@@ -74,14 +74,14 @@ CASE(a_callbacks_error_fails_the_call_and_keeps_the_attribute, .ranks = {1})
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_create_keyval(copy_plus_one, note_deletion, &key, &deletions);
     MPI_Comm_set_attr(comm, key, (void *)1);
-    verdict = MPI_ERR_OTHER;
+    callback_code = MPI_ERR_OTHER;
     EXPECT_CLASS(MPI_Comm_set_attr(comm, key, (void *)2), MPI_ERR_OTHER);
     EXPECT_CLASS(MPI_Comm_dup(comm, &copy), MPI_ERR_OTHER);
     EXPECT_EQ(value_of(comm, key), 1);
     EXPECT_CLASS(MPI_Comm_free(&comm), MPI_ERR_OTHER);
     /* The standard does not say what a failed free leaves, and MPICH drops the attribute. */
     EXPECT(!on_ferrule || value_of(comm, key) == 1);
-    verdict = MPI_SUCCESS;
+    callback_code = MPI_SUCCESS;
     EXPECT_OK(MPI_Comm_free(&comm));
 }
 

@@ -35,14 +35,14 @@ CASE(a_name_loses_its_trailing_spaces_and_stays_with_its_handle, .ranks = {1}, .
     MPI_Type_free(&copy);
 }
 
-static int deleted_sum, copy_verdict = MPI_SUCCESS, delete_verdict = MPI_SUCCESS;
+static int deleted_sum, copy_code = MPI_SUCCESS, delete_code = MPI_SUCCESS;
 
 static int copy_doubled(MPI_Datatype type, int key, void *state, void *value, void *copy, int *wanted)
 {
     (void)type, (void)key, (void)state;
     *(intptr_t *)copy = 2 * (intptr_t)value;
     *wanted = 1;
-    return copy_verdict;
+    return copy_code;
 }
 
 static int add_deleted(MPI_Datatype type, int key, void *value, void *state)
@@ -52,7 +52,7 @@ static int add_deleted(MPI_Datatype type, int key, void *value, void *state)
     (void)key, (void)state;
     EXPECT_OK(MPI_Type_size(type, &bytes));
     deleted_sum += (intptr_t)value;
-    return delete_verdict;
+    return delete_code;
 }
 
 CASE(only_a_duplicate_copies_a_types_attributes, .ranks = {1})
@@ -87,12 +87,12 @@ CASE(a_failed_callback_undoes_a_duplicate_and_stops_a_free, .ranks = {1}, .ferru
     MPI_Type_create_keyval(copy_doubled, add_deleted, &failing, NULL);
     MPI_Type_set_attr(type, sound, (void *)1);
     MPI_Type_set_attr(type, failing, (void *)0);
-    copy_verdict = MPI_ERR_OTHER;
+    copy_code = MPI_ERR_OTHER;
     EXPECT_CLASS(MPI_Type_dup(type, &copy), MPI_ERR_OTHER);
     EXPECT(copy == MPI_DATATYPE_NULL && deleted_sum == 1);
-    delete_verdict = MPI_ERR_OTHER;
+    delete_code = MPI_ERR_OTHER;
     EXPECT_CLASS(MPI_Type_free(&type), MPI_ERR_OTHER);
-    delete_verdict = MPI_SUCCESS;
+    delete_code = MPI_SUCCESS;
     EXPECT_OK(MPI_Type_free(&type));
     EXPECT_EQ(deleted_sum, 2);
 }

@@ -1,4 +1,4 @@
-! Files: their handles, which on one face are not C's integers, offsets, and data representations.
+! Files: their handles, which in one ABI are not C's integers, offsets, and data representations.
 module negating
   use check
   implicit none

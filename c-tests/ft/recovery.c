@@ -163,8 +163,8 @@ static int agreed(int code)
     int flag = code == MPI_SUCCESS;
     if (!flag)
         EXPECT_OK(MPIX_Comm_revoke(comm));
-    const int verdict = MPIX_Comm_agree(comm, &flag);
-    return verdict != MPI_SUCCESS ? verdict : flag ? MPI_SUCCESS : MPIX_ERR_REVOKED;
+    const int outcome = MPIX_Comm_agree(comm, &flag);
+    return outcome != MPI_SUCCESS ? outcome : flag ? MPI_SUCCESS : MPIX_ERR_REVOKED;
 }
 
 static int neighbours(void)

@@ -11,7 +11,7 @@
 #endif
 
 #ifndef FERRULE_HEADER
-/* Every face has these, though the other MPI's own header and library may not. */
+/* We have these in every ABI, though the other MPI's own header and library may not. */
 __attribute__((weak)) int MPIX_Comm_is_revoked(MPI_Comm comm, int *flag);
 __attribute__((weak)) int MPIX_Comm_ishrink(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request);
 __attribute__((weak)) int MPIX_Comm_iagree(MPI_Comm comm, int *flag, MPI_Request *request);

@@ -71,7 +71,7 @@ CASE(it_can_be_turned_off, .ranks = {2}, .ferrule_only = true, .env = "FERRULE_M
     EXPECT_EQ(count_deputies(), 0);
 }
 
-/* Every rank is both an origin and a target that comes and goes, so it and its deputy take turns at serving. */
+/* Every rank is both an origin and a target that comes and goes, so it and its progress thread serve in turn. */
 CASE(counters_of_ranks_that_come_and_go_lose_no_update, .ranks = {2, 4}, .variants = {"nocma"})
 {
     enum { ROUNDS = 100 };

@@ -1,4 +1,4 @@
-"""Our own C suite, compiled against a peer's real header and run on that peer's face."""
+"""Our own C suite, compiled against a peer's real header and run on our library for its ABI."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The foreign faces offer a program all that the real libraries do."""
+"""Our libraries for other MPIs' ABIs give a program all that the real libraries do."""
 
 import re
 import sysconfig
@@ -11,13 +11,13 @@ from outside.libraries import CHECKOUT, INTEL, MPICH4, MPICH5, OPENMPI4, OPENMPI
 
 INPUTS = Path(__file__).with_name("inputs")
 SYSTEM = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
-MPICH_FACE, OPENMPI_FACE = "lib/ferrule/mpich/libmpi.so.12", "lib/ferrule/openmpi/libmpi.so.40"
+OUR_MPICH, OUR_OPENMPI = "lib/ferrule/mpich/libmpi.so.12", "lib/ferrule/openmpi/libmpi.so.40"
 LIBRARIES = {
-    "mpich4": (MPICH4, SYSTEM / "libmpich.so.12", MPICH_FACE),
-    "mpich5": (MPICH5, MPICH5.home / "lib/libmpi.so.12", MPICH_FACE),
-    "intel": (INTEL, INTEL.home / "lib/libmpi.so.12", MPICH_FACE),
-    "openmpi4": (OPENMPI4, SYSTEM / "libmpi.so.40", OPENMPI_FACE),
-    "openmpi5": (OPENMPI5, OPENMPI5.home / "lib/libmpi.so.40", OPENMPI_FACE),
+    "mpich4": (MPICH4, SYSTEM / "libmpich.so.12", OUR_MPICH),
+    "mpich5": (MPICH5, MPICH5.home / "lib/libmpi.so.12", OUR_MPICH),
+    "intel": (INTEL, INTEL.home / "lib/libmpi.so.12", OUR_MPICH),
+    "openmpi4": (OPENMPI4, SYSTEM / "libmpi.so.40", OUR_OPENMPI),
+    "openmpi5": (OPENMPI5, OPENMPI5.home / "lib/libmpi.so.40", OUR_OPENMPI),
 }
 
 
@@ -33,9 +33,9 @@ def is_fortran(name, size):
     return size is None and name.isupper() and name.startswith("MPI_")
 
 
-@pytest.mark.parametrize(("peer", "real", "face"), LIBRARIES.values(), ids=LIBRARIES)
-def test_every_public_name_is_exported(peer, real, face, ours, announce):
-    headers = ["-include", "mpi.h", *(["-include", "mpi-ext.h"] if face == OPENMPI_FACE else [])]
+@pytest.mark.parametrize(("peer", "real", "library"), LIBRARIES.values(), ids=LIBRARIES)
+def test_every_public_name_is_exported(peer, real, library, ours, announce):
+    headers = ["-include", "mpi.h", *(["-include", "mpi-ext.h"] if library == OUR_OPENMPI else [])]
     header = succeed([*peer.compiler, "-E", "-dD", *headers, "-xc", "/dev/null"]).stdout
     # QMPI is MPICH's experimental interface for tools, and MPIR_F08 serves its own mpi_f08 module.
     declared = set(re.findall(r"\b(?!QMPI|MPIR_F08)\w+", header))
@@ -46,17 +46,17 @@ def test_every_public_name_is_exported(peer, real, face, ours, announce):
     }
     announce(f"{len(public)} names")
     assert {"MPI_Send", "PMPI_Send"} <= set(public)
-    offered = exports(ours.home / face)
+    offered = exports(ours.home / library)
     assert sorted(name for name, size in public.items() if offered.get(name, "") != size) == []
 
 
-def test_the_mpich_face_does_not_pass_for_open_mpi(ours):
-    assert [name for name in exports(ours.home / MPICH_FACE) if name.startswith("ompi_")] == []
+def test_the_mpich_abi_does_not_pass_for_open_mpi(ours):
+    assert [name for name in exports(ours.home / OUR_MPICH) if name.startswith("ompi_")] == []
 
 
-@pytest.mark.parametrize("face", ["mpich", "openmpi"])
-def test_the_manual_lists_what_is_unsupported(face):
-    table = (CHECKOUT / f"src/abi-{face}/extensions.rs").read_text()
+@pytest.mark.parametrize("abi", ["mpich", "openmpi"])
+def test_the_manual_lists_what_is_unsupported(abi):
+    table = (CHECKOUT / f"src/abi-{abi}/extensions.rs").read_text()
     unsupported = re.findall(r'"(\w+)", Unsupported', table)
     listed = re.findall(r"`(O?MPIX?_[\w*]+)`", (CHECKOUT / "docs/substitution.md").read_text())
     pattern = re.compile("|".join(name.replace("*", r"\w*") for name in listed))

@@ -1,4 +1,4 @@
-"""The programs of c-tests/fortran, built with each face's own wrapper and run on that face."""
+"""The programs of c-tests/fortran, built with each ABI's own wrapper and run on Ferrule."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from outside.witness import Launch
 SOURCES = CHECKOUT / "c-tests/fortran"
 RANKS = 3
 PEERS = ["mpich", "openmpi"]
-FACES = ["standard", *PEERS]
+ABIS = ["standard", *PEERS]
 PROGRAMS = [
     "messages",
     "collectives",
@@ -24,9 +24,9 @@ PROGRAMS = [
     "with_c",
 ]
 CASES = [
-    *((face, name, "header") for face in FACES for name in PROGRAMS),
-    *((face, name, "module") for face in FACES for name in [*PROGRAMS, "sizes"]),
-    *((face, "recent", binding) for face in FACES[:2] for binding in ["header", "module"]),
+    *((abi, name, "header") for abi in ABIS for name in PROGRAMS),
+    *((abi, name, "module") for abi in ABIS for name in [*PROGRAMS, "sizes"]),
+    *((abi, "recent", binding) for abi in ABIS[:2] for binding in ["header", "module"]),
 ]
 # This does not compile, because MPICH 4.0's module lacks MPI_CONVERSION_FN_NULL.
 CASES.remove(("mpich", "files", "module"))
@@ -38,16 +38,16 @@ ORIGINALS = {
 
 @pytest.fixture
 def build(ours, tmp_path):
-    def compile_program(face, sources, *flags, env=None):
+    def compile_program(abi, sources, *flags, env=None):
         wrappers = [ours.home / "bin/mpicc", ours.home / "bin/mpifort"]
-        mpicc, mpifort = wrappers if face == "standard" else [f"mpicc.{face}", f"mpif90.{face}"]
+        mpicc, mpifort = wrappers if abi == "standard" else [f"mpicc.{abi}", f"mpif90.{abi}"]
         files = [SOURCES / source for source in sources]
         in_c = files[-1].with_suffix(".c")
         if in_c.exists():
             succeed([mpicc, "-Wall", "-Wextra", "-Werror", "-c", in_c, "-o", tmp_path / "c.o"])
             files.append(tmp_path / "c.o")
         # Open MPI's wrapper leaves this to the user of mpif.h.
-        if face == "openmpi" and "with_module.f90" not in sources:
+        if abi == "openmpi" and "with_module.f90" not in sources:
             flags = (*flags, "-fallow-argument-mismatch")
         command = [mpifort, "-O1", "-Wl,-z,now", *flags, *files, "-o", "program"]
         succeed(command, env=env, cwd=tmp_path)
@@ -69,20 +69,20 @@ def sources_of(name, binding="module"):
     return [f"with_{binding}.f90", "check.f90", f"{name}.f90"]
 
 
-@pytest.mark.parametrize(("face", "name", "binding"), CASES)
-def test_program_passes(face, name, binding, build, passes):
-    passes(build(face, sources_of(name, binding)), spawns=name == "spawning")
+@pytest.mark.parametrize(("abi", "name", "binding"), CASES)
+def test_program_passes(abi, name, binding, build, passes):
+    passes(build(abi, sources_of(name, binding)), spawns=name == "spawning")
 
 
-@pytest.mark.parametrize("face", FACES)
+@pytest.mark.parametrize("abi", ABIS)
 @pytest.mark.parametrize("flags", [["-no-pie"], ["-ffixed-line-length-132"]], ids=" ".join)
-def test_fixed_form_passes(face, flags, build, passes):
-    passes(build(face, ["fixed_form.f"], *flags))
+def test_fixed_form_passes(abi, flags, build, passes):
+    passes(build(abi, ["fixed_form.f"], *flags))
 
 
-@pytest.mark.parametrize("face", PEERS)
-def test_mpi_f08_may_be_linked_but_a_call_is_refused(face, build, passes, ours):
-    program = build(face, sources_of("uses_f08"))
+@pytest.mark.parametrize("abi", PEERS)
+def test_mpi_f08_may_be_linked_but_a_call_is_refused(abi, build, passes, ours):
+    program = build(abi, sources_of("uses_f08"))
     passes(program)
     outcome = run([*ours.launcher, "-n", "1", program, "call"], limit=30)
     assert outcome.status == 1, outcome
@@ -130,9 +130,9 @@ def exported(library: Path) -> set[str]:
     return set(succeed(["nm", "-D", "--defined-only", "-j", library]).stdout.split())
 
 
-@pytest.mark.parametrize("face", PEERS)
-def test_every_routine_of_the_original_is_exported(face, ours):
-    original, main = ORIGINALS[face]
+@pytest.mark.parametrize("abi", PEERS)
+def test_every_routine_of_the_original_is_exported(abi, ours):
+    original, main = ORIGINALS[abi]
     theirs = exported(Path(succeed(["cc", f"-print-file-name={original}"]).stdout.strip()))
     library = ours.home / "lib/ferrule" / main
     routine = re.compile(r"p?mpix?_[a-z0-9_]+|P?MPIX?_[A-Z0-9_]+")

@@ -1,4 +1,4 @@
-"""Each face's constants, layouts and prototypes against the real headers."""
+"""Each ABI's constants, layouts and prototypes against the real headers."""
 
 import re
 
@@ -13,7 +13,7 @@ REFERENCE_CONSTANTS = 364
 REFERENCE_FUNCTIONS = 662
 BUILD_LIMIT = 600
 
-# The face, the peer whose header it must match, and the flags that choose the header.
+# The ABI, the peer whose header it must match, and the flags that choose the header.
 REAL_HEADERS = {
     "standard-mpich5": ("standard", MPICH5, ["-DMPI_ABI"]),
     "mpich-mpich5": ("mpich", MPICH5, []),
@@ -30,7 +30,7 @@ WITHOUT_CONST = {
     INTEL.name: "Request_get_status_(?:all|any|some)|Status_get_(?:error|source|tag)",
 }
 
-# One face cannot agree with headers that disagree, so it follows MPICH 5. The others define these
+# One ABI cannot agree with headers that disagree, so it follows MPICH 5. The others define these
 # types as null, except Intel's bfloat16, which we refuse. We need less than either overhead.
 DIFFERING = {
     MPICH4.name: {"MPI_INTEGER16"},
@@ -45,9 +45,9 @@ DIFFERING = {
 }
 
 
-@pytest.mark.parametrize(("face", "peer", "flags"), REAL_HEADERS.values(), ids=REAL_HEADERS)
-def test_face_matches_real_header(face, peer, flags, tmp_path):
-    generate = ["cargo", "run", "-q", "-p", "ferrule-apigen", "--bin", "assertions", "--", face]
+@pytest.mark.parametrize(("abi", "peer", "flags"), REAL_HEADERS.values(), ids=REAL_HEADERS)
+def test_abi_matches_real_header(abi, peer, flags, tmp_path):
+    generate = ["cargo", "run", "-q", "-p", "ferrule-apigen", "--bin", "assertions", "--", abi]
     source, program = tmp_path / "assertions.c", tmp_path / "assertions"
     included = succeed([*peer.compiler, "-M", "-include", "mpi.h", "-xc", "/dev/null"]).stdout
     folder = re.search(r"(\S+)/mpi\.h\b", included)[1]

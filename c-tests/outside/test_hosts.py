@@ -19,7 +19,7 @@ SOURCES = {
     "ring": CHECKOUT / "c-tests/runner/programs/ring.c",
     "fault": CHECKOUT / "c-tests/runner/programs/fault.c",
     "collective": CHECKOUT / "c-tests/runner/programs/collective.c",
-    "linger": HERE / "inputs/linger.c",
+    "keep_running": HERE / "inputs/keep_running.c",
     "waits": CHECKOUT / "c-tests/runner/programs/waits.c",
     "alltoall": HERE / "alltoall.c",
 }
@@ -170,7 +170,7 @@ def test_a_host_that_is_cut_off_is_named(script):
 def test_a_link_that_fails_ends_the_job(script):
     # The launcher does not use the link, so only the ranks can notice.
     outcome = script("""
-        mpiexec --mca btl_tcp_silence_timeout 4 -hosts host1,host2 linger >said &
+        mpiexec --mca btl_tcp_silence_timeout 4 -hosts host1,host2 keep_running >said &
         until [ -s said ]; do sleep 0.05; done
         ip link set host2 down
         wait $!

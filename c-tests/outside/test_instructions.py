@@ -13,8 +13,8 @@ from outside.witness import Launch
 
 MOST_INSTRUCTIONS = 200
 
-# For each face, the peer whose header it has and our library's file; None for our own mpicc.
-FACES = {
+# For each ABI, the peer whose header it has and our library's file; None for our own mpicc.
+ABIS = {
     "standard": None,
     "mpich": (MPICH5, "lib/ferrule/mpich/libmpi.so.12"),
     "openmpi": (OPENMPI5, "lib/ferrule/openmpi/libmpi.so.40"),
@@ -41,11 +41,11 @@ def count_instructions(compiler, how, witness):
     return counts
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_small_send_and_receive_are_short(face, ours, witness, announce):
+@pytest.mark.parametrize("abi", ABIS)
+def test_small_send_and_receive_are_short(abi, ours, witness, announce):
     compiler = ours
-    if FACES[face]:
-        peer, file = FACES[face]
+    if ABIS[abi]:
+        peer, file = ABIS[abi]
         library = ours.home / file
         compiler = replace(peer, link_flags=[library, f"-Wl,-rpath,{library.parent}"])
     # The program is linked to our library already, and valgrind needs no redirecting.

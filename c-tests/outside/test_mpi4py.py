@@ -1,4 +1,4 @@
-"""mpi4py's own tests, from its source archive, against its prebuilt wheel on both foreign faces."""
+"""mpi4py's own tests, from its source archive, against its prebuilt wheel on both foreign ABIs."""
 
 import json
 import tomllib
@@ -37,35 +37,35 @@ def selection(part):
     return [f"-e^test_{module}.py" for modules in PARTS.values() for module in modules]
 
 
-def is_allowed(test, reason, ranks, face):
+def is_allowed(test, reason, ranks, abi):
     return any(
         any(fnmatchcase(test, pattern) for pattern in skip["tests"])
         and reason in skip["says"]
         and ranks in skip.get("ranks", [ranks])
-        and face in skip.get("faces", [face])
+        and abi in skip.get("abis", [abi])
         for skip in ALLOWED_SKIPS
     )
 
 
 @pytest.mark.also_on_peers
 @pytest.mark.parametrize(
-    ("face", "part", "ranks"), JOBS, ids=["{}-{}-n{}".format(*job) for job in JOBS]
+    ("abi", "part", "ranks"), JOBS, ids=["{}-{}-n{}".format(*job) for job in JOBS]
 )
-def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
-    how = launch(PEERS[face], ranks, spawns=part == "dynamic")
+def test_mpi4py(abi, part, ranks, launch, witness, announce, tmp_path):
+    how = launch(PEERS[abi], ranks, spawns=part == "dynamic")
     env = {"MPI4PY_TEST_SPAWN": "1", "PYTHONPATH": str(SUITE)}
     command = [CACHE / "mpi4py/bin/python", HERE / "inputs/record_mpi4py.py"]
     # A rank that goes on after a failure would leave the others waiting; --failfast aborts the job.
     command += ["--failfast", "--no-builddir", *selection(part)]
-    on_peer = how.launcher == PEERS[face]
+    on_peer = how.launcher == PEERS[abi]
     if on_peer:
         env["LD_LIBRARY_PATH"] = str(how.home / "lib")
-    elif face != "mpich":
+    elif abi != "mpich":
         # The wheel has a module for each ABI, and takes the one that suits its libmpi.so.
-        command = ["--abi", face, *command]
+        command = ["--abi", abi, *command]
         # Open MPI's header lacks this split type, so that module passes MPI_UNDEFINED for it.
         command += ["-x", "testSplitTypeResourceGuided"]
-    if face == "mpich" and ranks > 1:
+    if abi == "mpich" and ranks > 1:
         # That module never calls MPIX_Comm_iagree, so this starts an Iallreduce and a Barrier in
         # different orders on different ranks, which the standard forbids and we report.
         command += ["-x", "testIAgree"]
@@ -75,10 +75,10 @@ def test_mpi4py(face, part, ranks, launch, witness, announce, tmp_path):
     records = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
     skips = {(test, reason) for record in records for test, reason in record["skips"]}
     announce(f"{records[0]['tests']} tests, {len(skips)} skipped")
-    assert all(record["tests"] > 0 and f".{face}." in record["module"] for record in records)
+    assert all(record["tests"] > 0 and f".{abi}." in record["module"] for record in records)
     if on_peer:
         return  # The list of skips describes Ferrule; a peer has its own.
     unexpected = [
-        f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks, face)
+        f"{test}: {why}" for test, why in sorted(skips) if not is_allowed(test, why, ranks, abi)
     ]
     assert not unexpected, "skips that mpi4py_skips.toml does not allow:\n" + "\n".join(unexpected)

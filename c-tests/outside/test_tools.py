@@ -1,4 +1,4 @@
-"""`mpiexec --check`, `--profile` and `--trace` on every face, from Fortran and across hosts."""
+"""`mpiexec --check`, `--profile` and `--trace` on every ABI, from Fortran and across hosts."""
 
 import json
 import re
@@ -85,7 +85,7 @@ def expect_the_known_job(outcome, folder):
 
 
 @pytest.mark.parametrize("built_for", [None, MPICH4, OPENMPI4], ids=["ours", "mpich", "openmpi"])
-def test_every_face_is_observed(built_for, ours, tmp_path):
+def test_every_abi_is_observed(built_for, ours, tmp_path):
     succeed((built_for or ours).compile_command(tmp_path / "observed", "-pthread", SOURCE))
     outcome = run([*ours.launcher, *TOOLS, "-n", "3", "./observed"], 60, cwd=tmp_path)
     expect_the_known_job(outcome, tmp_path)

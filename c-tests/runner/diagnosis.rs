@@ -1,4 +1,4 @@
-//! Tests of what is said about long waits: deadlocks, warnings, `ferrule status`, and the whereabouts of a dead rank.
+//! Tests of what is said about long waits: deadlocks, warnings, `ferrule status`, and the last location of a dead rank.
 
 use anyhow::{Context, Result, ensure};
 
@@ -61,8 +61,8 @@ const OWN_COMMS: Case = Case {
 };
 const STOPPED: Case = Case { name: "a_stopped_rank_is_not_blocked", scene: "stopped", ranks: 3, ..HEALTHY };
 
-/// What depends on the face.
-const FOR_ANY_FACE: [Case; 2] = [RING, WRONG_TAG];
+/// What depends on the ABI.
+const FOR_ANY_ABI: [Case; 2] = [RING, WRONG_TAG];
 
 const OTHERS: [Case; 29] = [
     OWN_COMMS,
@@ -191,7 +191,7 @@ const OTHERS: [Case; 29] = [
 ];
 
 pub fn trials<'a>(options: &Options, compiler: &'a Compiler, launcher: &'a Launcher) -> Vec<Trial<'a>> {
-    let cases = FOR_ANY_FACE.into_iter().chain(OTHERS.into_iter().filter(|_| options.foreign_mpicc.is_none()));
+    let cases = FOR_ANY_ABI.into_iter().chain(OTHERS.into_iter().filter(|_| options.foreign_mpicc.is_none()));
     cases.map(|case| Trial::new(format!("diagnosis::{}", case.name), move || case.run(compiler, launcher))).collect()
 }
 

@@ -27,7 +27,7 @@ pub fn trials<'a>(stage: &'a Path, compiler: &'a Compiler) -> Vec<Trial<'a>> {
             Err(_) => Trial::left_out(name, &format!("there is no {cc}")),
         });
     }
-    trials.push(Trial::new("interface::every_face_exports_every_function".into(), || check_faces(stage)));
+    trials.push(Trial::new("interface::every_abi_exports_every_function".into(), || check_libraries(stage)));
     trials.push(Trial::new("interface::some_test_uses_every_function".into(), || check_coverage(compiler)));
     trials
 }
@@ -38,17 +38,17 @@ fn compile_dialect(stage: &Path, cc: &str, flags: [&str; 2]) -> Result<()> {
     output_of(command.arg(repository().join("c-tests/runner/programs/dialect.c"))).map(drop)
 }
 
-fn check_faces(stage: &Path) -> Result<()> {
-    let mut faces = vec![stage.join("lib/libmpi_abi.so.1")];
+fn check_libraries(stage: &Path) -> Result<()> {
+    let mut libraries = vec![stage.join("lib/libmpi_abi.so.1")];
     for folder in entries(&stage.join("lib/ferrule"))?.iter().filter(|path| path.is_dir()) {
-        let is_face = |path: &Path| path.file_stem() == Some("libmpi.so".as_ref());
-        faces.extend(entries(folder)?.into_iter().filter(|path| is_face(path)));
+        let is_main_library = |path: &Path| path.file_stem() == Some("libmpi.so".as_ref());
+        libraries.extend(entries(folder)?.into_iter().filter(|path| is_main_library(path)));
     }
-    ensure!(faces.len() > 1, "no face for other MPIs' programs is in {}", stage.display());
-    for face in faces {
-        let exports = symbols(&face, "--defined-only")?;
-        expect_all(&exports, "", &format!("{} lacks", face.display()))?;
-        expect_all(&exports, "P", &format!("{} lacks the profiling name of", face.display()))?;
+    ensure!(libraries.len() > 1, "no library for other MPIs' programs is in {}", stage.display());
+    for library in libraries {
+        let exports = symbols(&library, "--defined-only")?;
+        expect_all(&exports, "", &format!("{} lacks", library.display()))?;
+        expect_all(&exports, "P", &format!("{} lacks the profiling name of", library.display()))?;
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ enum Body<'a> {
 }
 
 #[derive(PartialEq)]
-enum Verdict {
+enum TestResult {
     Passed,
     Failed,
     LeftOut,
@@ -33,24 +33,24 @@ impl<'a> Trial<'a> {
         Self { name, body: Body::LeftOut { reason: reason.into() } }
     }
 
-    fn run(&self) -> Verdict {
+    fn run(&self) -> TestResult {
         let start = Instant::now();
         let result = match &self.body {
             Body::Run(body) => body(),
             Body::LeftOut { reason } => {
                 println!("left out {}: {reason}", self.name);
-                return Verdict::LeftOut;
+                return TestResult::LeftOut;
             }
         };
         let heading = format!("{} ({:.2} s)", self.name, start.elapsed().as_secs_f64());
         match result {
             Ok(()) => {
                 println!("ok       {heading}");
-                Verdict::Passed
+                TestResult::Passed
             }
             Err(error) => {
                 println!("FAILED   {heading}\n    {}", format!("{error:#}").trim_end().replace('\n', "\n    "));
-                Verdict::Failed
+                TestResult::Failed
             }
         }
     }
@@ -58,11 +58,11 @@ impl<'a> Trial<'a> {
 
 /// Returns whether something passed and nothing failed.
 pub fn run_all(trials: &[Trial], jobs: NonZeroUsize) -> bool {
-    let verdicts = map_in_parallel(trials, jobs, Trial::run);
-    let count = |wanted: Verdict| verdicts.iter().filter(|verdict| **verdict == wanted).count();
-    let (passed, failed, left_out) = (count(Verdict::Passed), count(Verdict::Failed), count(Verdict::LeftOut));
+    let results = map_in_parallel(trials, jobs, Trial::run);
+    let count = |wanted: TestResult| results.iter().filter(|result| **result == wanted).count();
+    let (passed, failed, left_out) = (count(TestResult::Passed), count(TestResult::Failed), count(TestResult::LeftOut));
     println!();
-    for (trial, _) in trials.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Failed) {
+    for (trial, _) in trials.iter().zip(&results).filter(|(_, result)| **result == TestResult::Failed) {
         println!("failed: {}", trial.name);
     }
     if left_out > 0 {

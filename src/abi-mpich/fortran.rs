@@ -1,10 +1,10 @@
-//! The MPICH face's Fortran: the common blocks of MPICH's `mpif.h` and module.
+//! The MPICH ABI's Fortran: the common blocks of MPICH's `mpif.h` and module.
 
 use std::ffi::c_int;
 
 use ferrule_ffi::fortran::{Fortran, Ref, Sentinels, finish, store};
 
-use crate::Face;
+use crate::ThisAbi;
 
 ferrule_ffi::common_blocks!(mpipriv1_: 28, mpipriv2_: 24, mpiprivc_: 2, mpifcmb5_: 4, mpifcmb9_: 4, mpifcmba_: 4);
 ferrule_ffi::export_ignored_statuses!(place!(mpipriv1_ + 8), place!(mpipriv2_ + 0));
@@ -16,7 +16,7 @@ static mut MPI_F_ARGVS_NULL: Ref = place!(mpiprivc_ + 0);
 #[unsafe(no_mangle)]
 static mut MPI_F_ARGV_NULL: Ref = place!(mpiprivc_ + 1);
 
-impl Fortran for Face {
+impl Fortran for ThisAbi {
     const HANDLES_ARE_INTEGERS: bool = true;
     const PREDEFINED_KEY_OFFSET: c_int = 1;
 

@@ -1,4 +1,4 @@
-//! The MPICH face: `libmpi.so.12`, for programs built with MPICH 4 or 5 or with Intel MPI.
+//! The MPICH ABI: `libmpi.so.12`, for programs built with MPICH 4 or 5 or with Intel MPI.
 
 mod constants;
 mod fortran;
@@ -16,9 +16,9 @@ use std::ffi::{c_int, c_void};
 
 use ferrule_ffi::{Abi, CStatus, Kind};
 
-pub struct Face;
+pub struct ThisAbi;
 
-impl Abi for Face {
+impl Abi for ThisAbi {
     type Handle = c_int;
     type Status = Status;
 

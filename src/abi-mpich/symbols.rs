@@ -5,14 +5,14 @@ use std::ffi::{c_int, c_void};
 use ferrule_ffi::arg::{Flag, FromC, Out};
 use ferrule_ffi::{Abi, Constants, raise};
 
-use crate::{Face, exports};
+use crate::{ThisAbi, exports};
 
 #[unsafe(no_mangle)]
-static MPI_UNWEIGHTED: isize = Face::UNWEIGHTED;
+static MPI_UNWEIGHTED: isize = ThisAbi::UNWEIGHTED;
 #[unsafe(no_mangle)]
-static MPI_WEIGHTS_EMPTY: isize = Face::WEIGHTS_EMPTY;
+static MPI_WEIGHTS_EMPTY: isize = ThisAbi::WEIGHTS_EMPTY;
 #[unsafe(no_mangle)]
-static MPI_T_PVAR_ALL_HANDLES: isize = Face::PVAR_ALL_HANDLES;
+static MPI_T_PVAR_ALL_HANDLES: isize = ThisAbi::PVAR_ALL_HANDLES;
 
 // No status is at these addresses, since we have no `mpi_f08`.
 #[unsafe(no_mangle)]
@@ -40,16 +40,16 @@ macro_rules! queries {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $gpu(_kind: c_int, is_supported: *mut c_int) -> c_int {
             // SAFETY: the program passes a place for the answer, or null.
-            let answer = unsafe { <Out<Flag> as FromC<Face, _>>::from_c(is_supported, "is_supported") };
+            let answer = unsafe { <Out<Flag> as FromC<ThisAbi, _>>::from_c(is_supported, "is_supported") };
             let result = answer.and_then(|answer| answer.set(false));
-            result.map_or_else(|error| raise::<Face>(error, "MPIX_GPU_query_support", 0), |()| 0)
+            result.map_or_else(|error| raise::<ThisAbi>(error, "MPIX_GPU_query_support", 0), |()| 0)
         }
 
         #[unsafe(no_mangle)]
         extern "C-unwind" fn $is_complete(request: c_int) -> c_int {
             let mut flag = 0;
             // SAFETY: there is a place for the flag, and the status is ignored.
-            unsafe { exports::PMPI_Request_get_status(request, &mut flag, Face::MPI_STATUS_IGNORE as *mut _) };
+            unsafe { exports::PMPI_Request_get_status(request, &mut flag, ThisAbi::MPI_STATUS_IGNORE as *mut _) };
             flag
         }
     )*};

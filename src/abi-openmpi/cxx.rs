@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 
 use ferrule_ffi::{Abi, Constants, Kind};
 
-use crate::{Face, exports};
+use crate::{ThisAbi, exports};
 
 /// `MPI::Comm`, `MPI::Datatype` and `MPI::Win` all begin like this.
 #[repr(C)]
@@ -18,7 +18,7 @@ struct Wrapper {
 #[unsafe(export_name = "_ZN3MPI4CommC2Ev")]
 unsafe extern "C" fn construct_comm(this: *mut Wrapper) {
     // SAFETY: C++ passes the object's memory.
-    unsafe { (*this).handle = Face::encode(Kind::Comm.null()) };
+    unsafe { (*this).handle = ThisAbi::encode(Kind::Comm.null()) };
 }
 
 /// `MPI::Datatype::Free()`
@@ -38,12 +38,12 @@ unsafe extern "C-unwind" fn free_window(this: *mut Wrapper) {
 /// `MPI::Op::Init` cannot report an error, and an operation that did nothing would give wrong results.
 #[unsafe(no_mangle)]
 extern "C" fn ompi_op_set_cxx_callback(_op: usize, _function: *const c_void) {
-    ferrule_ffi::abort(Face::MPI_ERR_UNSUPPORTED_OPERATION, NO_BINDINGS)
+    ferrule_ffi::abort(ThisAbi::MPI_ERR_UNSUPPORTED_OPERATION, NO_BINDINGS)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ompi_mpi_cxx_op_intercept(_: *const c_void, _: *mut c_void, _: *const c_int, _: *const usize) {
-    ferrule_ffi::abort(Face::MPI_ERR_UNSUPPORTED_OPERATION, NO_BINDINGS)
+    ferrule_ffi::abort(ThisAbi::MPI_ERR_UNSUPPORTED_OPERATION, NO_BINDINGS)
 }
 
 const NO_BINDINGS: &str = "MPI::Op::Init: the C++ bindings are not supported; use MPI_Op_create";

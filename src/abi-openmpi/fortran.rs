@@ -1,8 +1,8 @@
-//! The Open MPI face's Fortran: the common blocks of Open MPI's `mpif.h` and modules.
+//! The Open MPI ABI's Fortran: the common blocks of Open MPI's `mpif.h` and modules.
 
 use ferrule_ffi::fortran::{Fortran, Sentinels};
 
-use crate::Face;
+use crate::ThisAbi;
 
 ferrule_ffi::common_blocks!(
     mpi_fortran_bottom_: 4,
@@ -17,7 +17,7 @@ ferrule_ffi::common_blocks!(
 );
 ferrule_ffi::export_ignored_statuses!(place!(mpi_fortran_status_ignore_ + 0), place!(mpi_fortran_statuses_ignore_ + 0));
 
-impl Fortran for Face {
+impl Fortran for ThisAbi {
     #[inline(always)]
     fn sentinels() -> Sentinels {
         Sentinels {

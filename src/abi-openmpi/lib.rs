@@ -1,4 +1,4 @@
-//! The Open MPI face: `libmpi.so.40`, for programs built with Open MPI 4.1 or 5.0.
+//! The Open MPI ABI: `libmpi.so.40`, for programs built with Open MPI 4.1 or 5.0.
 
 mod constants;
 mod cxx;
@@ -18,9 +18,9 @@ use std::ffi::{c_int, c_void};
 
 use ferrule_ffi::{Abi, CStatus, Kind, Resource};
 
-pub struct Face;
+pub struct ThisAbi;
 
-impl Abi for Face {
+impl Abi for ThisAbi {
     type Handle = usize;
     type Status = Status;
 

@@ -72,7 +72,7 @@ fn one(kinds: &Kinds, signature: &Signature, handle: &str, variant: Variant) -> 
         let is_init = variant.form == Form::Persistent && kinds.forms(&kind) > 1;
         Argument { parameters: kinds.expand(&kind, &name, variant), name, kind, is_init }
     };
-    let type_argument = |generic: &String| if generic == "H" { format!("arg::{handle}") } else { "Face".into() };
+    let type_argument = |generic: &String| if generic == "H" { format!("arg::{handle}") } else { "ThisAbi".into() };
     let type_arguments: Vec<_> = signature.generics.iter().map(type_argument).collect();
     Export {
         names: vec![c_name(&signature.name, handle, variant)],

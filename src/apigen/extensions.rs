@@ -22,7 +22,7 @@ pub fn entries(exports: &[Export], extensions: &[(&str, Extension)]) -> String {
     let one = |&(name, extension): &(&str, Extension)| {
         assert!(find(name).is_none(), "{name} is implemented, and must leave its ABI's extensions.rs");
         let symbols = [name.to_owned(), format!("P{name}")];
-        let refusal = |object: &str| format!("ferrule_ffi::unsupported::<Face>({name:?}, {object})");
+        let refusal = |object: &str| format!("ferrule_ffi::unsupported::<ThisAbi>({name:?}, {object})");
         let (parameters, body) = match extension {
             Extension::Alias(target) => {
                 let export = find(target).unwrap_or_else(|| panic!("{name} stands for {target}, which is no export"));
@@ -32,8 +32,8 @@ pub fn entries(exports: &[Export], extensions: &[(&str, Extension)]) -> String {
             Extension::Unsupported => (String::new(), refusal("0")),
             // Each parameter before the handle is an integer or a pointer, and so takes one register or word.
             Extension::UnsupportedOn(kind, index) => (
-                "_: usize, ".repeat(index) + "handle: <Face as Abi>::Handle",
-                refusal(&format!("ferrule_ffi::object_in::<Face, arg::{kind}, _>(handle)")),
+                "_: usize, ".repeat(index) + "handle: <ThisAbi as Abi>::Handle",
+                refusal(&format!("ferrule_ffi::object_in::<ThisAbi, arg::{kind}, _>(handle)")),
             ),
         };
         let entry = |symbol| {

@@ -12,7 +12,7 @@ pub const DESCRIPTION_FILE: &str = "ffi/observe/description.rs";
 
 pub const PRELUDE: &str = "\
 use observe::{Access, Description, Effect, Name, Pattern, Polling};
-static OBSERVED: observe::AbiInfo = observe::AbiInfo::new::<Face>(|kind, word| Face::decode(kind, word as _));
+static OBSERVED: observe::AbiInfo = observe::AbiInfo::new::<ThisAbi>(|kind, word| ThisAbi::decode(kind, word as _));
 ";
 
 /// Calls that return no error code only look something up.

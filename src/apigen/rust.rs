@@ -11,7 +11,7 @@ const PRELUDE: &str = "\
 use std::ffi::{c_char, c_int, c_void};
 use ferrule_ffi::arg::{self, FromC, ToC};
 use ferrule_ffi::{Abi, Kind, api, observe};
-use crate::Face;
+use crate::ThisAbi;
 ";
 
 /// The source of an ABI's `exports` module.
@@ -44,10 +44,10 @@ fn definition(name: &str) -> &'static str {
         "MPI_Aint" => "isize",
         "MPI_Count" | "MPI_Offset" => "i64",
         "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
-        "MPI_Status" => "<Face as Abi>::Status",
+        "MPI_Status" => "<ThisAbi as Abi>::Status",
         _ if name.contains("_function") => "c_void",
         _ if name == "MPI_File" || name.starts_with("MPI_T_") => "*mut c_void",
-        _ => "<Face as Abi>::Handle",
+        _ => "<ThisAbi as Abi>::Handle",
     }
 }
 
@@ -92,7 +92,7 @@ fn decode(argument: &Argument) -> String {
     let names: Vec<_> = argument.parameters.iter().map(|parameter| format!("r#{}", parameter.name)).collect();
     let raw = if let [only] = &names[..] { only.clone() } else { format!("({})", names.join(", ")) };
     let raw = if argument.is_init { format!("arg::Init({raw})") } else { raw };
-    let decoded = format!("FromC::<Face, _>::from_c({raw}, {:?})", argument.name);
+    let decoded = format!("FromC::<ThisAbi, _>::from_c({raw}, {:?})", argument.name);
     format!("            match {decoded} {{ Ok(value) => value, Err(error) => break 'call Err(error) }},\n")
 }
 
@@ -101,7 +101,7 @@ fn body(export: &Export, names: &Names) -> String {
     let call = format!("api::{function}(\n{}        )", export.arguments.iter().map(decode).collect::<String>());
     let (call, ending) = match &export.result {
         // Such a function has no way to report a bad argument, and returns a value that is no handle.
-        Some(_) => (format!("ToC::<Face, _>::to_c({call}, \"\")"), "result.unwrap_or(std::mem::zeroed())".into()),
+        Some(_) => (format!("ToC::<ThisAbi, _>::to_c({call}, \"\")"), "result.unwrap_or(std::mem::zeroed())".into()),
         None => (call, format!("match result {{ Ok(()) => 0, Err(error) => {} }}", failure(export))),
     };
     let general = format!("    let result = 'call: {{\n        {call}\n    }};\n    {ending}\n");
@@ -146,7 +146,7 @@ fn passed(export: &Export) -> String {
 fn failure(export: &Export) -> String {
     let name = &export.names[0];
     if export.is_mpi_t() {
-        return "ferrule_ffi::tool_code::<Face>(error)".into();
+        return "ferrule_ffi::tool_code::<ThisAbi>(error)".into();
     }
     // MPI_File_open has a communicator, but its errors belong to files.
     let is_of_files =
@@ -157,8 +157,8 @@ fn failure(export: &Export) -> String {
             ("InOut", Some(inner)) => ("object_at", inner.name.as_str()),
             (kind, _) => ("object_in", kind),
         };
-        owners.contains(&kind).then(|| format!("ferrule_ffi::{finder}::<Face, arg::{kind}, _>(r#{})", argument.name))
+        owners.contains(&kind).then(|| format!("ferrule_ffi::{finder}::<ThisAbi, arg::{kind}, _>(r#{})", argument.name))
     });
     let object = object.unwrap_or_else(|| if is_of_files { "Kind::File.null()" } else { "0" }.into());
-    format!("ferrule_ffi::raise::<Face>(error, {name:?}, {object})")
+    format!("ferrule_ffi::raise::<ThisAbi>(error, {name:?}, {object})")
 }

@@ -11,7 +11,7 @@ mod libraries;
 use core::ffi::{c_char, c_int, c_uint};
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
-use libraries::{FACES, after, stand_in};
+use libraries::{ABIS, after, stand_in};
 
 const OWN_NAME: &[u8] = b"libferrule_audit.so";
 /// The loader's flag for a name as the program gave it, before any search.
@@ -21,15 +21,15 @@ const LA_SER_ORIG: c_uint = 1;
 static PATH: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; 4096];
 /// The length of the folder in `PATH`; 0 if it is not known.
 static FOLDER_LENGTH: AtomicUsize = AtomicUsize::new(0);
-/// The face that was chosen by `mpiexec --abi` or loaded last.
-static CURRENT_FACE: AtomicUsize = AtomicUsize::new(0);
+/// The ABI that was chosen by `mpiexec --abi` or loaded last.
+static CURRENT_ABI: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(target_env = "gnu")]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) = read_environment;
 
-/// Finds our own folder in `LD_AUDIT`, and the face that the launcher asks for.
+/// Finds our own folder in `LD_AUDIT`, and the ABI that the launcher asks for.
 ///
 /// # Safety
 /// `environment` is null or a null-terminated array of C strings, as glibc passes to a constructor.
@@ -41,7 +41,7 @@ unsafe extern "C" fn read_environment(_: c_int, _: *const *const c_char, mut env
         if let Some(folder) = after(entry, b"LD_AUDIT=").and_then(own_folder) {
             FOLDER_LENGTH.store(write_path(0, folder).unwrap_or(0), Relaxed);
         } else if let Some(name) = after(entry, b"MPIEXEC_FACE=") {
-            CURRENT_FACE.store(FACES.iter().position(|face| after(name, face.name).is_some()).unwrap_or(0), Relaxed);
+            CURRENT_ABI.store(ABIS.iter().position(|abi| after(name, abi.name).is_some()).unwrap_or(0), Relaxed);
         }
         environment = environment.wrapping_add(1);
     }
@@ -75,13 +75,13 @@ unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
 }
 
 fn redirect(requested: &[u8]) -> Option<*const c_char> {
-    let (face, file) = stand_in(requested, CURRENT_FACE.load(Relaxed))?;
+    let (abi, file) = stand_in(requested, CURRENT_ABI.load(Relaxed))?;
     let start = Some(FOLDER_LENGTH.load(Relaxed)).filter(|length| *length > 0)?;
-    write_path(write_path(write_path(start, FACES.get(face)?.folder)?, file)?, b"\0")?;
+    write_path(write_path(write_path(start, ABIS.get(abi)?.folder)?, file)?, b"\0")?;
     let path = PATH.as_ptr().cast();
     // SAFETY: the path has just been given its NUL.
     unsafe { exists(path) }.then(|| {
-        CURRENT_FACE.store(face, Relaxed);
+        CURRENT_ABI.store(abi, Relaxed);
         path
     })
 }

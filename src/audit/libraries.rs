@@ -1,6 +1,6 @@
-//! The MPI libraries that we stand in for. `faces.mk` lays the files; a name whose file is absent is left alone.
+//! The MPI libraries that we stand in for. `abis.mk` lays the files; a name whose file is absent is left alone.
 
-pub struct Face {
+pub struct Abi {
     /// As `mpiexec --abi` takes it.
     pub name: &'static [u8],
     /// Where its files lie, from the folder of this module.
@@ -9,9 +9,9 @@ pub struct Face {
     pub sonames: &'static [&'static [u8]],
 }
 
-/// The first face is the one that a plain `libmpi.so` means until something says otherwise.
-pub static FACES: [Face; 3] = [
-    Face {
+/// The first ABI is the one that a plain `libmpi.so` means until something says otherwise.
+pub static ABIS: [Abi; 3] = [
+    Abi {
         name: b"mpich",
         folder: b"mpich/",
         sonames: &[
@@ -23,7 +23,7 @@ pub static FACES: [Face; 3] = [
             b"libmpichfort.so.12",
         ],
     },
-    Face {
+    Abi {
         name: b"openmpi",
         folder: b"openmpi/",
         sonames: &[
@@ -35,22 +35,22 @@ pub static FACES: [Face; 3] = [
             b"libmpi_usempif08.so.40",
         ],
     },
-    Face { name: b"standard", folder: b"../", sonames: &[b"libmpi_abi.so.1"] },
+    Abi { name: b"standard", folder: b"../", sonames: &[b"libmpi_abi.so.1"] },
 ];
 
-/// The face and the file of ours that stand in for `requested`: a soname, the same without its version or with a
-/// longer one, or a path to any of those. `libmpi.so` belongs to the face `current`.
+/// The ABI and the file of ours that stand in for `requested`: a soname, the same without its version or with a
+/// longer one, or a path to any of those. `libmpi.so` belongs to the ABI `current`.
 pub fn stand_in(requested: &[u8], current: usize) -> Option<(usize, &'static [u8])> {
     let file = requested.rsplit(|&byte| byte == b'/').next()?;
     if after(file, b"libmpi.so").is_some_and(<[u8]>::is_empty) {
-        return Some((current, FACES.get(current)?.sonames.first()?));
+        return Some((current, ABIS.get(current)?.sonames.first()?));
     }
     let matches = |soname: &[u8]| {
         let unversioned = matches!((file, after(soname, file)), ([.., b'.', b's', b'o'], Some([b'.', ..])));
         unversioned || matches!(after(file, soname), Some([] | [b'.', ..]))
     };
-    let in_face = |(index, face): (usize, &Face)| Some((index, *face.sonames.iter().find(|soname| matches(soname))?));
-    FACES.iter().enumerate().find_map(in_face)
+    let in_abi = |(index, abi): (usize, &Abi)| Some((index, *abi.sonames.iter().find(|soname| matches(soname))?));
+    ABIS.iter().enumerate().find_map(in_abi)
 }
 
 /// Like `strip_prefix`, which would call libc's `memcmp`.
@@ -64,7 +64,7 @@ mod tests {
     use super::*;
 
     fn found(requested: &str, current: usize) -> Option<(usize, &'static str)> {
-        stand_in(requested.as_bytes(), current).map(|(face, file)| (face, str::from_utf8(file).unwrap()))
+        stand_in(requested.as_bytes(), current).map(|(abi, file)| (abi, str::from_utf8(file).unwrap()))
     }
 
     #[test]
@@ -76,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn the_plain_name_follows_the_face_in_use() {
+    fn the_plain_name_follows_the_abi_in_use() {
         assert_eq!(found("libmpi.so", 0), Some((0, "libmpi.so.12")));
         assert_eq!(found("/env/lib/libmpi.so", 1), Some((1, "libmpi.so.40")));
     }

@@ -56,8 +56,8 @@ const OUTER_JOB: &[&str] = &[
 const OPEN_MPI_STOP: (&str, &str) =
     ("OMPI_MCA_backtrace", "Open-MPI-cannot-join-a-job-of-Ferrule.Use-its-own-mpirun-or-let-Ferrule-replace-it");
 
-/// Tells the audit module which face answers to a plain `libmpi.so`.
-const FACE_VARIABLE: &str = "MPIEXEC_FACE";
+/// Tells the audit module which ABI a plain `libmpi.so` means.
+const ABI_VARIABLE: &str = "MPIEXEC_FACE";
 
 /// libfabric sizes its queues for this many peers, 1,024 by default, and takes the number from nowhere else. Too many
 /// cost each rank some 10 MiB, and too few may overrun a card's queue. The least leaves room for jobs that connect.
@@ -79,7 +79,7 @@ impl<'a> Environments<'a> {
         let audit_module = match plan.abi {
             Abi::None => None,
             Abi::Auto => tree::audit_module().inspect_err(|missing| failure::warn(&missing.message)).ok(),
-            Abi::Face { name, library } => {
+            Abi::Named { name, library } => {
                 let library = tree::prefix()?.join(library);
                 if !library.exists() {
                     return Err(Failure::usage(format!("--abi {name}: {} is not installed", library.display())));
@@ -139,21 +139,21 @@ impl<'a> Environments<'a> {
             environment.insert("LD_AUDIT".into(), modules.join(OsStr::new(":")));
         }
         match self.plan.abi {
-            Abi::Face { name, .. } => environment.insert(FACE_VARIABLE.into(), name.into()),
-            Abi::Auto | Abi::None => environment.remove(OsStr::new(FACE_VARIABLE)),
+            Abi::Named { name, .. } => environment.insert(ABI_VARIABLE.into(), name.into()),
+            Abi::Auto | Abi::None => environment.remove(OsStr::new(ABI_VARIABLE)),
         };
     }
 }
 
-/// The variables in which launchers tell a rank its place, as `NAME=VALUE`. They replace those of its image. `seat` is
-/// its number among the ranks of all jobs on this host.
-pub fn of_rank(rank: &Rank, image: &Image, seat: usize) -> Vec<CString> {
+/// The variables in which launchers tell a rank its place, as `NAME=VALUE`. They replace those of its image.
+/// `node_rank` is its number among the ranks of all jobs on this host.
+pub fn of_rank(rank: &Rank, image: &Image, node_rank: usize) -> Vec<CString> {
     let places = [
         ("PMI_RANK OMPI_COMM_WORLD_RANK MV2_COMM_WORLD_RANK", rank.rank),
         ("PMI_SIZE OMPI_COMM_WORLD_SIZE MV2_COMM_WORLD_SIZE", rank.size),
         ("MPI_LOCALRANKID OMPI_COMM_WORLD_LOCAL_RANK MV2_COMM_WORLD_LOCAL_RANK", rank.local_rank),
         ("MPI_LOCALNRANKS OMPI_COMM_WORLD_LOCAL_SIZE MV2_COMM_WORLD_LOCAL_SIZE", rank.local_size),
-        ("OMPI_COMM_WORLD_NODE_RANK", seat),
+        ("OMPI_COMM_WORLD_NODE_RANK", node_rank),
     ];
     let places = places.into_iter().flat_map(|(names, number)| names.split(' ').map(move |name| (name, number)));
     // A batch script has these, all 0. Programs that see Slurm expect them, so they are corrected and not removed.

@@ -44,7 +44,7 @@ pub struct Host<'a> {
     running: HashMap<Pid, Member>,
     /// The ranks that may be restarted.
     pub kept: KeptRanks,
-    /// How many ranks have been given a seat.
+    /// How many ranks have been started on this host.
     started: usize,
     /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
     null: OwnedFd,
@@ -101,12 +101,12 @@ impl<'a> Host<'a> {
     }
 
     fn try_start(&mut self, rank: &Rank, image: &Image, captured: bool) -> io::Result<()> {
-        let (seat, restartable) = (self.started, rank.log_folder.is_some());
+        let (node_rank, restartable) = (self.started, rank.log_folder.is_some());
         let streams = [Stream::Stdout, Stream::Stderr].into_iter().take(if self.one_pipe_will_do() { 1 } else { 2 });
         let pipes = streams.filter(|_| captured || restartable).map(|stream| self.pipe(rank, stream));
         let pipes = pipes.collect::<io::Result<Vec<_>>>()?;
         if restartable {
-            let kept = Kept::new(rank, image, seat, pipes, &mut self.output)?;
+            let kept = Kept::new(rank, image, node_rank, pipes, &mut self.output)?;
             if self.reads_input(rank) {
                 self.input = Some(kept.relay());
             }
@@ -115,10 +115,10 @@ impl<'a> Host<'a> {
             if self.reads_input(rank) {
                 self.input = Relay::if_needed();
             }
-            self.run(rank, image, seat, &pipes, None)?;
+            self.run(rank, image, node_rank, &pipes, None)?;
         }
         if self.plan.report_bindings {
-            let processors = self.placement.processors(seat);
+            let processors = self.placement.processors(node_rank);
             self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
         }
         self.started += 1;
@@ -140,7 +140,7 @@ impl<'a> Host<'a> {
     }
 
     fn run_kept(&mut self, mut kept: Kept) -> io::Result<()> {
-        match self.run(&kept.rank, &kept.image, kept.seat, &kept.pipes, Some(&kept))? {
+        match self.run(&kept.rank, &kept.image, kept.node_rank, &kept.pipes, Some(&kept))? {
             Some(Ok(listener)) => self.kept.listen(kept.rank.member, listener)?,
             Some(Err(error)) => kept.go_unwatched(&error),
             None => {}
@@ -158,7 +158,7 @@ impl<'a> Host<'a> {
         &mut self,
         rank: &Rank,
         image: &Image,
-        seat: usize,
+        node_rank: usize,
         pipes: &[(PipeId, OwnedFd)],
         kept: Option<&Kept>,
     ) -> io::Result<Option<io::Result<OwnedFd>>> {
@@ -178,9 +178,14 @@ impl<'a> Host<'a> {
         let contact = self.links.contact(rank.member, theirs.as_fd(), place)?;
         let start = Start {
             image,
-            variables: &self.variables(rank, image, seat).into_iter().chain([contact]).chain(log).collect::<Vec<_>>(),
+            variables: &self
+                .variables(rank, image, node_rank)
+                .into_iter()
+                .chain([contact])
+                .chain(log)
+                .collect::<Vec<_>>(),
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
-            seat: self.placement.seat(seat),
+            affinity: self.placement.affinity(node_rank),
             descriptor_limit: self.descriptor_limit,
             filter: filter.map(|filter| (filter, theirs.as_fd())),
         };
@@ -213,12 +218,12 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn variables(&self, rank: &Rank, image: &Image, seat: usize) -> Vec<CString> {
+    fn variables(&self, rank: &Rank, image: &Image, node_rank: usize) -> Vec<CString> {
         let numbers =
             [("PMI_FD", self.null.as_raw_fd())].into_iter().chain((rank.job > 0).then_some(("PMI_SPAWNED", 1)));
         let origin = format!("{}={}", clock::ORIGIN_VARIABLE, clock::origin_for_ranks());
         let ours = numbers.map(|(name, number)| format!("{name}={number}")).chain([origin]).flat_map(CString::new);
-        ours.chain(crate::environment::of_rank(rank, image, seat)).collect()
+        ours.chain(crate::environment::of_rank(rank, image, node_rank)).collect()
     }
 
     fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<(PipeId, OwnedFd)> {
@@ -266,7 +271,7 @@ impl<'a> Host<'a> {
             let (member, exit) = (self.running.remove(&pid)?, Exit::from(status));
             match exit {
                 Exit::Code(_) => self.retire(member),
-                // A program must not run beside its next life because only the script around it was killed.
+                // A program must not run beside its next incarnation because only the script around it was killed.
                 Exit::Signal(_) if self.kept.ranks.contains_key(&member) => self.groups.kill(&[pid]),
                 Exit::Signal(_) => {}
             }

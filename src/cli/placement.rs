@@ -34,7 +34,7 @@ pub struct Binding {
 
 /// The affinity masks that a new rank takes in turn: one to move it, and one to keep.
 #[derive(Default)]
-pub struct Seat {
+pub struct Affinity {
     pub start: Option<CpuSet>,
     pub keep: Option<CpuSet>,
 }
@@ -130,12 +130,12 @@ impl Placement {
         if self.bound.is_empty() { &self.allowed } else { &self.bound[index % self.bound.len()] }
     }
 
-    pub fn seat(&self, index: usize) -> Seat {
+    pub fn affinity(&self, index: usize) -> Affinity {
         if self.allowed.is_empty() {
-            return Seat::default();
+            return Affinity::default();
         }
         let start = self.allowed[(self.first + index) % self.allowed.len()];
-        Seat { start: self.bound.is_empty().then(|| mask(&[start])), keep: Some(mask(self.processors(index))) }
+        Affinity { start: self.bound.is_empty().then(|| mask(&[start])), keep: Some(mask(self.processors(index))) }
     }
 }
 

@@ -13,12 +13,12 @@ use crate::variables::Environment;
 /// Enough for allocators such as jemalloc, and little enough for a thread with the smallest stack.
 pub const STATIC_TLS: usize = 4096;
 /// Libraries that need far more, and how much.
-const HUNGRY: [(&str, usize); 2] = [("libtsan.so", 1 << 20), ("liblsan.so", 128 << 10)];
+const LARGE_TLS_USERS: [(&str, usize); 2] = [("libtsan.so", 1 << 20), ("liblsan.so", 128 << 10)];
 
 pub fn compensate(environment: &mut Environment, program: &Path) {
     let needed = needed_libraries(program).unwrap_or_default();
-    let hungry = HUNGRY.iter().find(|(name, _)| needed.iter().any(|library| library.starts_with(name)));
-    let bytes = hungry.map_or(STATIC_TLS, |(_, bytes)| *bytes);
+    let large_user = LARGE_TLS_USERS.iter().find(|(name, _)| needed.iter().any(|library| library.starts_with(name)));
+    let bytes = large_user.map_or(STATIC_TLS, |(_, bytes)| *bytes);
     for (variable, setting, separator) in settings(bytes) {
         prepend(environment, variable, &setting, separator);
     }

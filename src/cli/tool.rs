@@ -47,7 +47,7 @@ fn info() -> Result<String, Failure> {
         text += &format!("  {name:10}{}\n", prefix.join(folder).display());
     }
     text += "\nABIs\n";
-    for (name, library) in tree::FACES {
+    for (name, library) in tree::ABIS {
         let library = prefix.join(library);
         let place = if library.exists() { library.display().to_string() } else { "not installed".into() };
         text += &format!("  {name:10}{place}\n");

@@ -7,8 +7,8 @@ use crate::failure::Failure;
 /// The file name of the `LD_AUDIT` module.
 pub const AUDIT_MODULE: &str = "libferrule_audit.so";
 
-/// Each face's name, as `--abi` takes it, and its main library below the prefix.
-pub const FACES: [(&str, &str); 3] = [
+/// Each ABI's name, as `--abi` takes it, and its main library below the prefix.
+pub const ABIS: [(&str, &str); 3] = [
     ("standard", "lib/libmpi_abi.so.1"),
     ("mpich", "lib/ferrule/mpich/libmpi.so.12"),
     ("openmpi", "lib/ferrule/openmpi/libmpi.so.40"),

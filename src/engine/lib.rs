@@ -1,4 +1,4 @@
-//! The semantics of MPI, with no C types. Handles and special ranks are numbered as in the standard ABI; each face
+//! The semantics of MPI, with no C types. Handles and special ranks are numbered as in the standard ABI; any other
 //! translates its own.
 //!
 //! All state is reached through [`with`], in which nothing blocks and no user code runs. Anything that waits is written

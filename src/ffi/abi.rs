@@ -1,4 +1,4 @@
-//! What a face must say about its binary interface, beyond its constants.
+//! What the crate of an ABI must define, beyond its constants.
 
 use std::ffi::{c_int, c_void};
 
@@ -7,7 +7,7 @@ use ferrule_engine::handle::Kind;
 use crate::{Constants, Resource};
 
 pub trait Abi: Constants + Sized + 'static {
-    /// The C type of every handle but a file, which is a pointer on every face.
+    /// The C type of every handle but a file, which is a pointer in every ABI.
     type Handle: Copy + Send + Sync;
     type Status: CStatus;
 
@@ -18,7 +18,7 @@ pub trait Abi: Constants + Sized + 'static {
     /// The value of `MPI_COMM_DUP_FN` and its kin, unless they are real functions.
     const DUP_FN: Option<usize>;
     const PVAR_ALL_HANDLES: isize;
-    /// `MPIX_TYPECLASS_LOGICAL`, if the face has it.
+    /// `MPIX_TYPECLASS_LOGICAL`, if the ABI has it.
     const TYPECLASS_LOGICAL: Option<c_int> = None;
     /// The vendor's own values of `split_type`, each of which names a part of the machine.
     const SPLIT_TYPES: &[(c_int, Resource)] = &[];
@@ -36,7 +36,7 @@ pub trait Abi: Constants + Sized + 'static {
     fn from_int(kind: Kind, int: c_int) -> u32;
 }
 
-/// A face's `MPI_Status`. Source, tag and error are in the face's numbering.
+/// An ABI's `MPI_Status`. Source, tag and error are in the ABI's numbering.
 pub trait CStatus: Copy + Default + Send + 'static {
     fn source(&mut self) -> &mut c_int;
     fn tag(&mut self) -> &mut c_int;

@@ -1,4 +1,4 @@
-//! The named numbers of `mpi.h`, which every face gives its own values.
+//! The named numbers of `mpi.h`, which every ABI gives its own values.
 
 use std::ffi::c_int;
 

@@ -1,5 +1,5 @@
 //! The shim between C and the engine. [`api`] has one plain Rust function for each MPI operation, and [`arg`] the kinds
-//! of their parameters, which decode and check themselves. `apigen` reads both and writes each face's exports.
+//! of their parameters, which decode and check themselves. `apigen` reads both and writes each ABI's exports.
 
 mod abi;
 pub mod api;

@@ -1,4 +1,4 @@
-//! The way out of a call that failed: its error handler runs, and the error becomes the face's code.
+//! The way out of a call that failed: its error handler runs, and the error becomes the ABI's code.
 
 use std::ffi::c_int;
 

@@ -26,30 +26,30 @@ pub fn exit_after_program() {
 extern "C" fn start_watching(_: *mut c_void) {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     let watch = || {
-        let (mut nap, mut previous) = (Duration::from_millis(1), None);
-        while let Some(census) = Census::take().filter(|census| census.ours > 1) {
-            // One of ours that ends in the middle of a census hides one of the program's.
-            if previous.replace(census) == Some(census) && census.is_program_over {
+        let (mut pause, mut previous) = (Duration::from_millis(1), None);
+        while let Some(counted) = ThreadCount::take().filter(|counted| counted.ours > 1) {
+            // One of ours that ends in the middle of a count hides one of the program's.
+            if previous.replace(counted) == Some(counted) && counted.is_program_over {
                 // SAFETY: this is what the C library does after the last thread.
                 unsafe { libc::exit(0) };
             }
-            std::thread::sleep(nap);
-            nap = Duration::from_millis(200).min(nap * 2);
+            std::thread::sleep(pause);
+            pause = Duration::from_millis(200).min(pause * 2);
         }
     };
-    if Census::take().is_some_and(|census| census.ours > 0) && !IS_WATCHING.swap(true, Relaxed) {
+    if ThreadCount::take().is_some_and(|counted| counted.ours > 0) && !IS_WATCHING.swap(true, Relaxed) {
         // A thread that is exiting can do nothing about a failure.
         let _ = spawn_quiet("ferrule-exit", watch);
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Census {
+struct ThreadCount {
     ours: usize,
     is_program_over: bool,
 }
 
-impl Census {
+impl ThreadCount {
     /// `None` if `/proc` does not tell.
     fn take() -> Option<Self> {
         // Threads inherit the program's name, whatever that is.

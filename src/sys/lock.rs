@@ -23,31 +23,31 @@ pub trait Guarded {
 
 /// Where one thread says that it is inside. Each has its own, since one that has lost the bias may still write to it.
 #[repr(align(128))]
-struct Seat {
+struct Slot {
     /// The thread while it is outside, and [`NO_THREAD`] while it is inside. So one comparison also catches re-entry.
     state: AtomicUsize,
     thread: usize,
 }
 
-/// The seat of a lock that has no bias.
+/// The slot of a lock that has no bias.
 #[cfg(not(loom))]
-static NOBODY: Seat = Seat { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
+static NOBODY: Slot = Slot { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
 #[cfg(loom)]
 loom::lazy_static! {
-    static ref NOBODY: Seat = Seat { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
+    static ref NOBODY: Slot = Slot { state: AtomicUsize::new(NO_THREAD), thread: NO_THREAD };
 }
 
 /// What the mutex guards besides the value.
 struct Turns {
     /// How often in a row the last thread has taken the mutex.
     streak: u32,
-    seats: Vec<&'static Seat>,
+    slots: Vec<&'static Slot>,
 }
 
 #[repr(C, align(128))]
 pub struct BiasedLock<T> {
     /// Written only under `mutex`, like the next two.
-    favourite: AtomicPtr<Seat>,
+    bias_owner: AtomicPtr<Slot>,
     /// The thread that took the lock last.
     last: AtomicUsize,
     /// The thread that holds `mutex`.
@@ -58,7 +58,7 @@ pub struct BiasedLock<T> {
     /// Whoever holds `mutex` keeps its guard here, so that the fast path has nothing to carry.
     held: UnsafeCell<Option<MutexGuard<'static, Turns>>>,
     /// Other threads read the words above, and should not pull in the lines that the value is written to.
-    _gap: [Seat; 0],
+    _gap: [Slot; 0],
     /// Made by the first thread to lock, so the fast path need not check for it.
     value: UnsafeCell<MaybeUninit<T>>,
 }
@@ -69,11 +69,11 @@ unsafe impl<T: Send> Sync for BiasedLock<T> {}
 macro_rules! new_lock {
     ($number:expr, $nobody:expr) => {
         BiasedLock {
-            favourite: AtomicPtr::new(std::ptr::from_ref::<Seat>($nobody).cast_mut()),
+            bias_owner: AtomicPtr::new(std::ptr::from_ref::<Slot>($nobody).cast_mut()),
             last: AtomicUsize::new(NO_THREAD),
             holder: AtomicUsize::new(NO_THREAD),
             number: $number,
-            mutex: std::cell::UnsafeCell::new(Mutex::new(Turns { streak: 0, seats: Vec::new() })),
+            mutex: std::cell::UnsafeCell::new(Mutex::new(Turns { streak: 0, slots: Vec::new() })),
             held: UnsafeCell::new(None),
             _gap: [],
             value: UnsafeCell::new(MaybeUninit::uninit()),
@@ -95,14 +95,14 @@ impl<T: Guarded> BiasedLock<T> {
     /// Runs `body` alone. It must not unwind, which would leave the lock taken. Taking it again from inside panics.
     #[inline(always)]
     pub fn with<R>(&'static self, body: impl FnOnce(&mut T) -> R) -> R {
-        let seat = self.enter_biased();
-        if seat.is_none() {
+        let slot = self.enter_biased();
+        if slot.is_none() {
             self.lock();
         }
         // SAFETY: this thread holds the bias or the mutex, neither of which it can take twice.
         let result = unsafe { self.run(body) };
-        match seat {
-            Some(seat) => seat.state.store(seat.thread, Release),
+        match slot {
+            Some(slot) => slot.state.store(slot.thread, Release),
             None => self.unlock(),
         }
         result
@@ -111,10 +111,10 @@ impl<T: Guarded> BiasedLock<T> {
     /// Like [`Self::with`], but only for the thread that has the bias, so that no call surrounds `body`.
     #[inline(always)]
     pub fn with_if_biased<R>(&'static self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        let seat = self.enter_biased()?;
+        let slot = self.enter_biased()?;
         // SAFETY: this thread holds the bias.
         let result = unsafe { self.run(body) };
-        seat.state.store(seat.thread, Release);
+        slot.state.store(slot.thread, Release);
         result
     }
 
@@ -125,7 +125,7 @@ impl<T: Guarded> BiasedLock<T> {
 
     #[inline(always)]
     pub fn is_biased_to_me(&self) -> bool {
-        self.favourite().thread == current_thread()
+        self.bias_owner().thread == current_thread()
     }
 
     /// Whether no other thread has taken the lock since this one last did.
@@ -136,8 +136,8 @@ impl<T: Guarded> BiasedLock<T> {
 
     /// Whether some thread is inside, which in a signal handler may be the calling one.
     pub fn is_taken(&self) -> bool {
-        let seat = self.favourite();
-        seat.state.load(Relaxed) != seat.thread || matches!(self.mutex().try_lock(), Err(TryLockError::WouldBlock))
+        let slot = self.bias_owner();
+        slot.state.load(Relaxed) != slot.thread || matches!(self.mutex().try_lock(), Err(TryLockError::WouldBlock))
     }
 
     /// Makes the lock as new, and leaks its value.
@@ -145,12 +145,12 @@ impl<T: Guarded> BiasedLock<T> {
     /// # Safety
     /// The process must have one thread, as a forked child has, and no call of `with` in it may go on afterwards.
     pub unsafe fn abandon(&self) {
-        self.set_favourite(&NOBODY);
+        self.set_bias_owner(&NOBODY);
         [&self.last, &self.holder].into_iter().for_each(|thread| thread.store(NO_THREAD, Relaxed));
         // SAFETY: no thread is left to use them.
         unsafe {
             self.held.with_mut(|held| held.write(None));
-            self.mutex.get().write(Mutex::new(Turns { streak: 0, seats: Vec::new() }));
+            self.mutex.get().write(Mutex::new(Turns { streak: 0, slots: Vec::new() }));
         }
     }
 
@@ -171,34 +171,34 @@ impl<T: Guarded> BiasedLock<T> {
     }
 
     #[inline(always)]
-    fn favourite(&self) -> &'static Seat {
-        // SAFETY: seats are never freed.
-        unsafe { &*self.favourite.load(Acquire) }
+    fn bias_owner(&self) -> &'static Slot {
+        // SAFETY: slots are never freed.
+        unsafe { &*self.bias_owner.load(Acquire) }
     }
 
-    fn set_favourite(&self, seat: &'static Seat) {
-        self.favourite.store(std::ptr::from_ref(seat).cast_mut(), Release);
+    fn set_bias_owner(&self, slot: &'static Slot) {
+        self.bias_owner.store(std::ptr::from_ref(slot).cast_mut(), Release);
     }
 
     #[inline(always)]
-    fn enter_biased(&self) -> Option<&'static Seat> {
-        let (me, seat) = (current_thread(), self.favourite());
-        if seat.state.load(Relaxed) != me {
+    fn enter_biased(&self) -> Option<&'static Slot> {
+        let (me, slot) = (current_thread(), self.bias_owner());
+        if slot.state.load(Relaxed) != me {
             return None;
         }
-        seat.state.store(NO_THREAD, Relaxed);
+        slot.state.store(NO_THREAD, Relaxed);
         sync::light_fence();
-        if std::ptr::eq(self.favourite.load(Relaxed), seat) {
-            return Some(seat);
+        if std::ptr::eq(self.bias_owner.load(Relaxed), slot) {
+            return Some(slot);
         }
-        seat.state.store(me, Release);
+        slot.state.store(me, Release);
         None
     }
 
     #[cold]
     fn lock(&'static self) {
-        let (me, seat) = (current_thread(), self.favourite());
-        let is_inside = self.holder.load(Relaxed) == me || seat.thread == me && seat.state.load(Relaxed) != me;
+        let (me, slot) = (current_thread(), self.bias_owner());
+        let is_inside = self.holder.load(Relaxed) == me || slot.thread == me && slot.state.load(Relaxed) != me;
         assert!(!is_inside, "MPI was entered from inside itself, perhaps by a signal handler");
         let mut turns = self.mutex().lock().unwrap_or_else(PoisonError::into_inner);
         self.holder.store(me, Relaxed);
@@ -224,12 +224,12 @@ impl<T: Guarded> BiasedLock<T> {
 
     /// Only the holder of the mutex may call this.
     fn revoke(&self) {
-        let seat = self.favourite();
-        if seat.thread != NO_THREAD {
-            self.set_favourite(&NOBODY);
+        let slot = self.bias_owner();
+        if slot.thread != NO_THREAD {
+            self.set_bias_owner(&NOBODY);
             // After this, the favoured thread has either shown that it is inside or will see the revocation.
             sync::heavy_fence();
-            while seat.state.load(Acquire) != seat.thread {
+            while slot.state.load(Acquire) != slot.thread {
                 sync::yield_now();
             }
         }
@@ -240,19 +240,19 @@ impl<T: Guarded> BiasedLock<T> {
         // SAFETY: this thread holds the mutex.
         let mut turns = self.held.with_mut(|held| unsafe { (*held).take() }).expect("the lock is held");
         if turns.streak == TURNS_FOR_BIAS && sync::has_heavy_fence() {
-            self.set_favourite(turns.seat_of(current_thread()));
+            self.set_bias_owner(turns.slot_of(current_thread()));
         }
         self.holder.store(NO_THREAD, Relaxed);
     }
 }
 
 impl Turns {
-    /// A new thread often gets the number of one that has ended, and then its seat too.
-    fn seat_of(&mut self, thread: usize) -> &'static Seat {
-        self.seats.iter().copied().find(|seat| seat.thread == thread).unwrap_or_else(|| {
-            let seat = Box::leak(Box::new(Seat { state: AtomicUsize::new(thread), thread }));
-            self.seats.push(seat);
-            seat
+    /// A new thread often gets the number of one that has ended, and then its slot too.
+    fn slot_of(&mut self, thread: usize) -> &'static Slot {
+        self.slots.iter().copied().find(|slot| slot.thread == thread).unwrap_or_else(|| {
+            let slot = Box::leak(Box::new(Slot { state: AtomicUsize::new(thread), thread }));
+            self.slots.push(slot);
+            slot
         })
     }
 }
@@ -313,7 +313,7 @@ mod tests {
         }
     }
 
-    /// The bias is revoked, moves to the other thread and comes back, with the old favourite at any point of entering.
+    /// The bias is revoked, moves to the other thread and comes back, with the old owner at any point of entering.
     #[cfg(loom)]
     #[test]
     fn loom_the_bias_moves_and_two_threads_are_never_inside() {

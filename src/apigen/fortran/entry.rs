@@ -158,7 +158,7 @@ fn conversion(routine: &Routine, position: usize, parameter: &Parameter) -> [Str
         Role::Absent => direct("0 as _"),
         Role::Value => direct("value(p#)"),
         Role::Numbers(_) | Role::BasePointer | Role::Word | Role::Procedure => direct("p# as _"),
-        Role::NumbersOrSentinel => direct("integers::<Face>(p#) as _"),
+        Role::NumbersOrSentinel => direct("integers::<ThisAbi>(p#) as _"),
         Role::Narrow(Shape::Scalar) => direct("value::<c_int>(p#) as _"),
         Role::Narrow(_) => owned("widened(p#, length(p0))"),
         Role::NarrowResult => held("0isize", "&mut c#", "store(p#, c# as c_int);"),
@@ -169,22 +169,22 @@ fn conversion(routine: &Routine, position: usize, parameter: &Parameter) -> [Str
         }
         Role::Room(false) => direct(&format!("room(p#, len{})", position + 1)),
         Role::Room(true) => written_back(&format!("Room::new(p#, len{})", position + 1)),
-        Role::Choice => direct("buffer::<Face>(p#) as _"),
+        Role::Choice => direct("buffer::<ThisAbi>(p#) as _"),
         Role::UnusedChoice => held("0usize", "&raw mut c# as _", ""),
-        Role::Status(_) => direct("status::<Face>(p#)"),
-        Role::Handle(kind) => direct(&format!("handle::<Face, arg::{kind}>(p#)")),
+        Role::Status(_) => direct("status::<ThisAbi>(p#)"),
+        Role::Handle(kind) => direct(&format!("handle::<ThisAbi, arg::{kind}>(p#)")),
         Role::OutHandle(kind) => held(
-            &format!("null_handle::<Face, arg::{kind}>()"),
+            &format!("null_handle::<ThisAbi, arg::{kind}>()"),
             "&mut c#",
-            &format!("store_handle::<Face, arg::{kind}>(p#, c#);"),
+            &format!("store_handle::<ThisAbi, arg::{kind}>(p#, c#);"),
         ),
         Role::InOutHandle(kind) => held(
-            &format!("handle::<Face, arg::{kind}>(p#)"),
+            &format!("handle::<ThisAbi, arg::{kind}>(p#)"),
             "&mut c#",
-            &format!("update_handle::<Face, arg::{kind}>(p#, c#);"),
+            &format!("update_handle::<ThisAbi, arg::{kind}>(p#, c#);"),
         ),
         Role::Handles(kind, length) => {
-            let array = format!("Handles::<Face, arg::{kind}>::new(p#, {length})");
+            let array = format!("Handles::<ThisAbi, arg::{kind}>::new(p#, {length})");
             if parameter.c.ctype.is_const { owned(&array) } else { written_back(&array) }
         }
         // Leading blanks count in a name and in an error string, and nowhere else.
@@ -192,10 +192,10 @@ fn conversion(routine: &Routine, position: usize, parameter: &Parameter) -> [Str
             owned("text(p#, len#)")
         }
         Role::Text => owned("word(p#, len#)"),
-        Role::OutText => written_back("OutString::new::<Face>(p#, len#)"),
-        Role::Arguments => owned("Words::arguments::<Face>(p#, len#, usize::from(is_root::<Face>(p4, p5)))"),
-        Role::Commands => owned("Words::commands(p#, len#, length_at_root::<Face>(p0, p5, p6))"),
-        Role::ArgumentTable => owned("WordTable::new::<Face>(p#, len#, length_at_root::<Face>(p0, p5, p6))"),
+        Role::OutText => written_back("OutString::new::<ThisAbi>(p#, len#)"),
+        Role::Arguments => owned("Words::arguments::<ThisAbi>(p#, len#, usize::from(is_root::<ThisAbi>(p4, p5)))"),
+        Role::Commands => owned("Words::commands(p#, len#, length_at_root::<ThisAbi>(p0, p5, p6))"),
+        Role::ArgumentTable => owned("WordTable::new::<ThisAbi>(p#, len#, length_at_root::<ThisAbi>(p0, p5, p6))"),
     };
     steps.map(|step| step.replace('#', &position.to_string()))
 }

@@ -134,11 +134,11 @@ fn array_length(stem: &str, position: usize, kind: &str) -> Option<String> {
         ("Request", _, 1) if ["all", "any", "some"].iter().any(|end| stem.ends_with(end)) => "length(p0)",
         ("Type", "type_create_struct" | "type_struct", 3) => "length(p0)",
         ("Type", "type_get_contents", 6) => "length(p3)",
-        ("Type", _, 3) if stem.contains("neighbor_alltoallw") => "degrees::<Face>(p8).1",
-        ("Type", _, 7) if stem.contains("neighbor_alltoallw") => "degrees::<Face>(p8).0",
-        ("Type", _, 3) if stem.contains("alltoallw") => "peers_sent_to::<Face>(p0, p8)",
-        ("Type", _, 7) if stem.contains("alltoallw") => "peers::<Face>(p8)",
-        ("Info", "comm_spawn_multiple", 4) => "length_at_root::<Face>(p0, p5, p6)",
+        ("Type", _, 3) if stem.contains("neighbor_alltoallw") => "degrees::<ThisAbi>(p8).1",
+        ("Type", _, 7) if stem.contains("neighbor_alltoallw") => "degrees::<ThisAbi>(p8).0",
+        ("Type", _, 3) if stem.contains("alltoallw") => "peers_sent_to::<ThisAbi>(p0, p8)",
+        ("Type", _, 7) if stem.contains("alltoallw") => "peers::<ThisAbi>(p8)",
+        ("Info", "comm_spawn_multiple", 4) => "length_at_root::<ThisAbi>(p0, p5, p6)",
         _ => return None,
     };
     Some(length.into())

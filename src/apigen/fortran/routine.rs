@@ -48,22 +48,22 @@ pub fn own_call(routine: &Routine) -> Option<String> {
     let word = if routine.is_of_mpi_1() { "c_int" } else { "isize" };
     let (function, object) = match operation {
         "set_attr" | "get_attr" => {
-            (format!("{operation}::<Face, arg::{kind}, {word}>"), format!("error_owner::<Face, arg::{kind}>(p0)"))
+            (format!("{operation}::<ThisAbi, arg::{kind}, {word}>"), format!("error_owner::<ThisAbi, arg::{kind}>(p0)"))
         }
-        "create_keyval" => (format!("create_keyval::<Face, arg::{kind}, {word}>"), "0".into()),
-        "create_errhandler" => (format!("create_errhandler::<Face, arg::{kind}>"), "0".into()),
-        "create" if kind == "Op" => ("op_create::<Face>".into(), "0".into()),
+        "create_keyval" => (format!("create_keyval::<ThisAbi, arg::{kind}, {word}>"), "0".into()),
+        "create_errhandler" => (format!("create_errhandler::<ThisAbi, arg::{kind}>"), "0".into()),
+        "create" if kind == "Op" => ("op_create::<ThisAbi>".into(), "0".into()),
         _ => return None,
     };
     let passed: Vec<_> = (0..routine.parameters.len()).map(|position| format!("p{position}")).collect();
-    Some(format!("let result = code::<Face>({function}({}), {:?}, {object});\n", passed.join(", "), routine.name))
+    Some(format!("let result = code::<ThisAbi>({function}({}), {:?}, {object});\n", passed.join(", "), routine.name))
 }
 
 /// Where a routine's three callbacks and their state start, and the function that makes C's of them.
 pub fn callback_adapter(routine: &Routine) -> Option<(usize, &'static str)> {
     match routine.stem.as_str() {
         "grequest_start" => Some((0, "request_callbacks([p0, p1, p2], p3)")),
-        "register_datarep" => Some((1, "datarep_callbacks::<Face>([p1, p2, p3], p4, &[{NULLS}])")),
+        "register_datarep" => Some((1, "datarep_callbacks::<ThisAbi>([p1, p2, p3], p4, &[{NULLS}])")),
         _ => None,
     }
 }

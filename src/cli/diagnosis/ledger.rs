@@ -11,7 +11,7 @@ use ferrule_protocol::diagnosis::{Evidence, Notice, Place, Traffic, Wait};
 
 use crate::pmi::Member;
 use crate::pmi::server::{Phase, Server};
-use crate::verdict::name;
+use crate::termination::name;
 
 #[derive(Default)]
 pub struct Record {
@@ -78,7 +78,7 @@ impl Ledger {
             .for_each(|(sum, (old, new))| *sum = *sum + new - old);
     }
 
-    pub fn hear(&mut self, member: Member, notice: Notice) {
+    pub fn receive(&mut self, member: Member, notice: Notice) {
         match notice {
             Notice::Waits(waits) => {
                 self.note_change();

@@ -1,5 +1,6 @@
 //! What the launcher knows of where ranks wait: it proves deadlocks, answers `ferrule status`, and says where a dead
-//! rank was. `ledger` keeps the ranks' reports and judges them, `report` words them, and this file keeps the time.
+//! rank was. `ledger` keeps the ranks' reports and looks for a proof, `report` formats them, and this file has the
+//! timers.
 
 mod ledger;
 mod report;
@@ -16,7 +17,7 @@ use rustix::event::PollFd;
 
 use self::ledger::Ledger;
 use self::report::Reporter;
-use self::status::Desk;
+use self::status::StatusServer;
 use self::symbols::Symbols;
 use crate::failure::Failure;
 use crate::pmi::Member;
@@ -38,7 +39,7 @@ pub enum Action {
 
 pub struct Diagnosis {
     ledger: Ledger,
-    desk: Desk,
+    status_server: StatusServer,
     symbols: Symbols,
     /// Of the ranks that are not on the launcher's.
     hosts: HashMap<Member, String>,
@@ -57,7 +58,17 @@ impl Diagnosis {
         let title = |program: &Program| format!("-n {} {}", program.count, program.words[0].display());
         let title = programs.iter().map(title).collect::<Vec<_>>().join(" : ");
         let (ledger, symbols, hosts, ask_at, changes, rounds, has_warned, has_proved) = Default::default();
-        Self { ledger, desk: Desk::open(title), symbols, hosts, ask_at, changes, rounds, has_warned, has_proved }
+        Self {
+            ledger,
+            status_server: StatusServer::open(title),
+            symbols,
+            hosts,
+            ask_at,
+            changes,
+            rounds,
+            has_warned,
+            has_proved,
+        }
     }
 
     pub fn note_hosts(&mut self, first: Member, hosts: &[Option<&str>]) {
@@ -66,15 +77,16 @@ impl Diagnosis {
     }
 
     /// Takes a rank's line if it is one of ours, and says whether it was.
-    pub fn hear(&mut self, member: Member, line: &[u8]) -> bool {
-        diagnosis::decode(line).map(|notice| self.ledger.hear(member, notice)).is_some()
+    pub fn receive(&mut self, member: Member, line: &[u8]) -> bool {
+        diagnosis::decode(line).map(|notice| self.ledger.receive(member, notice)).is_some()
     }
 
-    /// Must be told of every end of a process, whatever becomes of the job. Returns its whereabouts if it ended badly.
+    /// Must be told of every end of a process, whatever becomes of the job. Returns its last location if it ended
+    /// badly.
     pub fn exited(&mut self, server: &Server, member: Member, exit: Exit) -> String {
         let is_clean = matches!(exit, Exit::Code(_)) && server.phase(member) != Phase::Initialized;
         self.ledger.exited(member, server.phase(member), is_clean);
-        if is_clean { String::new() } else { self.whereabouts(server, member) }
+        if is_clean { String::new() } else { self.last_location(server, member) }
     }
 
     /// Forgets `first` and every later rank, of a job that could not be started.
@@ -83,19 +95,19 @@ impl Diagnosis {
     }
 
     /// Where a rank was, to follow the message about its end. It is empty if that is not known.
-    pub fn whereabouts(&mut self, server: &Server, member: Member) -> String {
+    pub fn last_location(&mut self, server: &Server, member: Member) -> String {
         let reporter = Reporter { server, ledger: &self.ledger, symbols: &mut self.symbols };
         let host = self.hosts.get(&member).map(|host| format!(" (on host {host})"));
-        reporter.whereabouts(member).map(|words| format!("; {words}")).into_iter().chain(host).collect()
+        reporter.last_location(member).map(|words| format!("; {words}")).into_iter().chain(host).collect()
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
-        self.desk.interest()
+        self.status_server.interest()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         let ask_at = self.ask_at.filter(|_| !self.ledger.is_asking());
-        ask_at.into_iter().chain(self.desk.deadline()).min()
+        ask_at.into_iter().chain(self.status_server.deadline()).min()
     }
 
     pub fn step(&mut self, server: &Server, now: Instant) -> Vec<Action> {
@@ -104,16 +116,16 @@ impl Diagnosis {
             let is_wanted = !self.has_proved && OnDeadlock::current() != OnDeadlock::Off;
             (self.ask_at, self.rounds) = ((is_wanted && self.ledger.all_wait()).then_some(now + FIRST_QUESTION), 0);
         }
-        let mut actions = Vec::from_iter(self.ledger.take_finished_round().then(|| self.judge(server)).flatten());
+        let mut actions = Vec::from_iter(self.ledger.take_finished_round().then(|| self.decide(server)).flatten());
         if !self.ledger.is_asking() && self.ask_at.is_some_and(|at| at <= now) {
             self.ask_at = Some(now + NEXT_QUESTION);
             actions.extend(self.ask(true));
         }
-        if self.desk.admit(now) {
+        if self.status_server.admit(now) {
             actions.extend(self.ask(self.ledger.is_asking()));
         }
-        if self.desk.is_due(now, self.ledger.all_have_answered()) {
-            self.desk.reply(&Reporter { server, ledger: &self.ledger, symbols: &mut self.symbols }.ranks());
+        if self.status_server.is_due(now, self.ledger.all_have_answered()) {
+            self.status_server.reply(&Reporter { server, ledger: &self.ledger, symbols: &mut self.symbols }.ranks());
         }
         actions
     }
@@ -125,7 +137,7 @@ impl Diagnosis {
     }
 
     /// Every rank has answered, and nothing has changed since before the question.
-    fn judge(&mut self, server: &Server) -> Option<Action> {
+    fn decide(&mut self, server: &Server) -> Option<Action> {
         let (seconds, doubt) = (self.rounds, self.ledger.doubt(server));
         self.rounds += 1;
         let reporter = Reporter { server, ledger: &self.ledger, symbols: &mut self.symbols };

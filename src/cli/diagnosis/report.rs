@@ -1,4 +1,4 @@
-//! The words of a report: a line for each group of ranks that are alike, and then the messages that lie unreceived.
+//! The text of a report: a line for each group of ranks that are alike, and then the messages that lie unreceived.
 
 use std::collections::HashMap;
 
@@ -68,7 +68,7 @@ impl Reporter<'_> {
     }
 
     /// Where a rank that has ended or is ending was, if it made reports.
-    pub fn whereabouts(mut self, member: Member) -> Option<String> {
+    pub fn last_location(mut self, member: Member) -> Option<String> {
         let record = self.ledger.record(member).filter(|record| record.reports)?;
         if let Some(place) = &record.dying {
             let words = self.place(place);

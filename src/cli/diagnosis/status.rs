@@ -16,8 +16,8 @@ use rustix::process::geteuid;
 use crate::failure::Failure;
 
 /// How long the launcher waits for ranks to answer, and for a caller to read.
-const RANKS_PATIENCE: Duration = Duration::from_secs(1);
-const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
+const RANKS_TIMEOUT: Duration = Duration::from_secs(1);
+const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_CALLERS: usize = 8;
 
 /// What the names of this user's sockets begin with. The process id follows, and a number that no one can take first.
@@ -29,7 +29,7 @@ fn is_own_user(socket: &UnixStream) -> bool {
     socket_peercred(socket).is_ok_and(|peer| peer.uid == geteuid())
 }
 
-pub struct Desk {
+pub struct StatusServer {
     title: String,
     /// A job runs just as well without one.
     listener: Option<UnixListener>,
@@ -37,7 +37,7 @@ pub struct Desk {
     reply_at: Option<Instant>,
 }
 
-impl Desk {
+impl StatusServer {
     pub fn open(title: String) -> Self {
         let listen = || {
             let name = format!("{}{}/{:x}", prefix(), std::process::id(), RandomState::new().hash_one(0));
@@ -67,7 +67,7 @@ impl Desk {
             _ => {}
         }
         let is_first = !self.callers.is_empty() && self.reply_at.is_none();
-        self.reply_at = self.reply_at.or(is_first.then_some(now + RANKS_PATIENCE));
+        self.reply_at = self.reply_at.or(is_first.then_some(now + RANKS_TIMEOUT));
         is_first
     }
 
@@ -80,7 +80,7 @@ impl Desk {
         self.reply_at = None;
         for mut caller in self.callers.drain(..) {
             // A caller that has left needs no reply.
-            let _ = caller.set_write_timeout(Some(RANKS_PATIENCE)).and_then(|()| caller.write_all(text.as_bytes()));
+            let _ = caller.set_write_timeout(Some(RANKS_TIMEOUT)).and_then(|()| caller.write_all(text.as_bytes()));
         }
     }
 }
@@ -116,8 +116,8 @@ fn call(name: &str) -> io::Result<UnixStream> {
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let socket = UnixStream::from(socket);
     // The limit on writing also bounds the wait for a place in the listener's queue.
-    socket.set_write_timeout(Some(LAUNCHER_PATIENCE))?;
-    socket.set_read_timeout(Some(LAUNCHER_PATIENCE))?;
+    socket.set_write_timeout(Some(LAUNCHER_TIMEOUT))?;
+    socket.set_read_timeout(Some(LAUNCHER_TIMEOUT))?;
     rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
     Ok(socket)
 }

@@ -6,26 +6,26 @@ use ferrule_protocol::diagnosis::{Evidence, Notice, Traffic, Wait};
 use super::*;
 
 /// Two ranks, and a clock that moves only when told to.
-struct Scene {
+struct Fixture {
     server: Server,
     diagnosis: Diagnosis,
     now: Instant,
 }
 
-impl Scene {
+impl Fixture {
     fn with_both_waiting() -> Self {
         let mut server = Server::new(1, 2);
         server.add_job([2].into_iter(), Vec::new());
-        let mut scene = Self { server, diagnosis: Diagnosis::new(&[]), now: Instant::now() };
+        let mut fixture = Self { server, diagnosis: Diagnosis::new(&[]), now: Instant::now() };
         for rank in 0..2 {
-            scene.server.receive(Member(rank), b"cmd=init");
-            scene.begin_wait(rank);
+            fixture.server.receive(Member(rank), b"cmd=init");
+            fixture.begin_wait(rank);
         }
-        scene
+        fixture
     }
 
     fn tell(&mut self, rank: usize, notice: Notice) {
-        assert!(self.diagnosis.hear(Member(rank), diagnosis::encode(&notice).as_bytes()));
+        assert!(self.diagnosis.receive(Member(rank), diagnosis::encode(&notice).as_bytes()));
     }
 
     fn begin_wait(&mut self, rank: usize) {
@@ -70,68 +70,68 @@ fn counting(rank: usize, traffic: Vec<Traffic>) -> (usize, Evidence) {
 
 #[test]
 fn a_proof_needs_every_answer_however_long_that_takes() {
-    let mut scene = Scene::with_both_waiting();
-    let number = scene.question().unwrap();
-    assert!(scene.answer(number, &[plain(0)]).is_none());
-    scene.now += Duration::from_secs(3600);
-    assert!(scene.step().is_empty());
-    assert!(matches!(scene.answer(number, &[plain(1)]), Some(Action::Fail(_))));
+    let mut fixture = Fixture::with_both_waiting();
+    let number = fixture.question().unwrap();
+    assert!(fixture.answer(number, &[plain(0)]).is_none());
+    fixture.now += Duration::from_secs(3600);
+    assert!(fixture.step().is_empty());
+    assert!(matches!(fixture.answer(number, &[plain(1)]), Some(Action::Fail(_))));
 }
 
 #[test]
 fn a_wait_that_ends_and_begins_again_voids_the_answers() {
-    let mut scene = Scene::with_both_waiting();
-    let old = scene.question().unwrap();
-    assert!(scene.answer(old, &[plain(0)]).is_none());
-    scene.tell(1, Notice::Waits(Vec::new()));
-    scene.begin_wait(1);
-    assert!(scene.answer(old, &[plain(1)]).is_none());
-    let new = scene.question().unwrap();
-    assert!(scene.answer(old, &[plain(0), plain(1)]).is_none());
-    assert!(matches!(scene.answer(new, &[plain(0), plain(1)]), Some(Action::Fail(_))));
+    let mut fixture = Fixture::with_both_waiting();
+    let old = fixture.question().unwrap();
+    assert!(fixture.answer(old, &[plain(0)]).is_none());
+    fixture.tell(1, Notice::Waits(Vec::new()));
+    fixture.begin_wait(1);
+    assert!(fixture.answer(old, &[plain(1)]).is_none());
+    let new = fixture.question().unwrap();
+    assert!(fixture.answer(old, &[plain(0), plain(1)]).is_none());
+    assert!(matches!(fixture.answer(new, &[plain(0), plain(1)]), Some(Action::Fail(_))));
 }
 
 #[test]
 fn nothing_is_asked_while_a_rank_runs() {
-    let mut scene = Scene::with_both_waiting();
-    scene.tell(1, Notice::Waits(Vec::new()));
-    assert_eq!(scene.question(), None);
+    let mut fixture = Fixture::with_both_waiting();
+    fixture.tell(1, Notice::Waits(Vec::new()));
+    assert_eq!(fixture.question(), None);
 }
 
 #[test]
 fn a_frame_on_its_way_prevents_a_proof() {
-    let mut scene = Scene::with_both_waiting();
-    assert!(scene.round(&[counting(0, scene.traffic(1, 5, 2)), counting(1, scene.traffic(0, 2, 4))]).is_none());
-    let settled = [counting(0, scene.traffic(1, 5, 2)), counting(1, scene.traffic(0, 2, 5))];
-    assert!(matches!(scene.round(&settled), Some(Action::Fail(_))));
+    let mut fixture = Fixture::with_both_waiting();
+    assert!(fixture.round(&[counting(0, fixture.traffic(1, 5, 2)), counting(1, fixture.traffic(0, 2, 4))]).is_none());
+    let settled = [counting(0, fixture.traffic(1, 5, 2)), counting(1, fixture.traffic(0, 2, 5))];
+    assert!(matches!(fixture.round(&settled), Some(Action::Fail(_))));
 }
 
 #[test]
 fn frames_from_a_rank_that_has_left_count_and_frames_to_it_do_not() {
-    let mut scene = Scene::with_both_waiting();
-    scene.tell(1, Notice::Waits(Vec::new()));
-    scene.tell(1, Notice::Parting(scene.traffic(0, 3, 0)));
-    scene.server.receive(Member(1), b"cmd=finalize");
-    assert_eq!(scene.diagnosis.exited(&scene.server, Member(1), Exit::Code(0)), "");
-    assert!(scene.round(&[counting(0, scene.traffic(1, 9, 2))]).is_none());
-    assert!(matches!(scene.round(&[counting(0, scene.traffic(1, 9, 3))]), Some(Action::Fail(_))));
+    let mut fixture = Fixture::with_both_waiting();
+    fixture.tell(1, Notice::Waits(Vec::new()));
+    fixture.tell(1, Notice::Parting(fixture.traffic(0, 3, 0)));
+    fixture.server.receive(Member(1), b"cmd=finalize");
+    assert_eq!(fixture.diagnosis.exited(&fixture.server, Member(1), Exit::Code(0)), "");
+    assert!(fixture.round(&[counting(0, fixture.traffic(1, 9, 2))]).is_none());
+    assert!(matches!(fixture.round(&[counting(0, fixture.traffic(1, 9, 3))]), Some(Action::Fail(_))));
 }
 
 #[test]
 fn a_death_voids_the_proof_under_way_and_all_later_ones() {
-    let mut scene = Scene::with_both_waiting();
-    let number = scene.question().unwrap();
-    assert!(scene.answer(number, &[plain(1)]).is_none());
-    assert_eq!(scene.diagnosis.exited(&scene.server, Member(1), Exit::Signal(9)), "; it was in MPI");
-    assert!(scene.answer(number, &[plain(0)]).is_none());
-    assert!(scene.round(&[plain(0)]).is_none());
+    let mut fixture = Fixture::with_both_waiting();
+    let number = fixture.question().unwrap();
+    assert!(fixture.answer(number, &[plain(1)]).is_none());
+    assert_eq!(fixture.diagnosis.exited(&fixture.server, Member(1), Exit::Signal(9)), "; it was in MPI");
+    assert!(fixture.answer(number, &[plain(0)]).is_none());
+    assert!(fixture.round(&[plain(0)]).is_none());
 }
 
 #[test]
 fn an_outside_job_leaves_doubt_and_one_warning() {
-    let mut scene = Scene::with_both_waiting();
+    let mut fixture = Fixture::with_both_waiting();
     let answers = [plain(0), (1, Evidence { jobs: vec![77], ..Evidence::default() })];
-    let said: Vec<_> = (0..100).filter_map(|round| Some((round, scene.round(&answers)?))).collect();
+    let said: Vec<_> = (0..100).filter_map(|round| Some((round, fixture.round(&answers)?))).collect();
     let [(30, Action::Warn(warning))] = &said[..] else { panic!("expected one warning, after 30 s") };
     assert!(warning.contains("rank 1 has connected to another job"), "{warning}");
 }

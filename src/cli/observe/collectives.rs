@@ -8,7 +8,7 @@ use super::ranks::Ranks;
 use super::signature;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
-use crate::verdict::name;
+use crate::termination::name;
 
 /// A collective that some members have yet to call.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use super::ranks::Ranks;
 use super::wording::counted;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
-use crate::verdict::name;
+use crate::termination::name;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Kind {

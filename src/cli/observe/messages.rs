@@ -9,7 +9,7 @@ use super::ranks::Ranks;
 use super::signature;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
-use crate::verdict::name;
+use crate::termination::name;
 
 pub struct Message {
     pub tag: i32,

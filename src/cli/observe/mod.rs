@@ -25,7 +25,7 @@ use self::wording::counted;
 use crate::failure::Failure;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
-use crate::verdict::name;
+use crate::termination::name;
 
 /// What the launcher must do about a finding.
 pub enum Reaction {

@@ -10,7 +10,7 @@ use super::ranks::Ranks;
 use super::wording::counted;
 use crate::pmi::Member;
 use crate::pmi::server::Server;
-use crate::verdict::name;
+use crate::termination::name;
 
 const BUSIEST_PAIRS: usize = 10;
 

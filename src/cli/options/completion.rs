@@ -94,7 +94,7 @@ fn value_of(flag: Flag, first: Option<&str>) -> Next {
             Some(Kind::Number { .. } | Kind::Bytes { .. }) => Next::Words(Vec::new()),
             Some(Kind::Text { .. }) | None => Next::Files,
         },
-        (Flag::Abi, _) => words(["auto", "none"].into_iter().chain(tree::FACES.map(|(name, _)| name))),
+        (Flag::Abi, _) => words(["auto", "none"].into_iter().chain(tree::ABIS.map(|(name, _)| name))),
         (Flag::BindTo | Flag::MapBy, _) => {
             words(["none", "hwthread", "core", "l1cache", "l2cache", "l3cache", "numa", "socket"])
         }

@@ -49,7 +49,7 @@ pub enum Abi {
     #[default]
     Auto,
     None,
-    Face {
+    Named {
         name: &'static str,
         library: &'static str,
     },

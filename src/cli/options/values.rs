@@ -30,8 +30,8 @@ pub fn abi(text: &str) -> Result<Abi, String> {
     match &*text.to_lowercase() {
         "auto" => Ok(Abi::Auto),
         "none" => Ok(Abi::None),
-        face => (tree::FACES.iter().find(|(name, _)| *name == face))
-            .map(|&(name, library)| Abi::Face { name, library })
+        wanted => (tree::ABIS.iter().find(|(name, _)| *name == wanted))
+            .map(|&(name, library)| Abi::Named { name, library })
             .ok_or_else(|| expected("auto, none, standard, mpich or openmpi", text)),
     }
 }

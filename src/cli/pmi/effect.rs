@@ -13,7 +13,7 @@ pub enum Effect {
     /// The process sent something that is not PMI-1.
     Violation(Member, String),
     /// A barrier can never end, because `absent` has exited.
-    Stranded {
+    BarrierStuck {
         absent: Member,
         waiting: Member,
     },

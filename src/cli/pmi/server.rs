@@ -278,7 +278,7 @@ impl Server {
         } else if let Some(&waiting) = job.waiting.first()
             && let Some(&absent) = job.exited.iter().find(|member| !self.clients[member.0].waiting)
         {
-            self.effects.push_back(Effect::Stranded { absent, waiting });
+            self.effects.push_back(Effect::BarrierStuck { absent, waiting });
         }
     }
 }

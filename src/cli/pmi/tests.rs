@@ -1,4 +1,4 @@
-//! The PMI server by itself: scripted talks, a naive model, and noise.
+//! The PMI server by itself: scripted exchanges, a naive model, and noise.
 
 use std::collections::HashMap;
 
@@ -68,7 +68,7 @@ fn a_name_is_published_once_and_seen_by_every_job() {
 
 #[test]
 fn a_barrier_is_stranded_by_an_exit_before_or_during_it() {
-    let stranded = [Effect::Stranded { absent: Member(1), waiting: Member(0) }];
+    let stranded = [Effect::BarrierStuck { absent: Member(1), waiting: Member(0) }];
     let (before, during) = (&mut server(), &mut server());
     before.exited(Member(1));
     assert_eq!(send(before, 0, "cmd=barrier_in"), stranded);

@@ -1,5 +1,6 @@
-//! Hears a rank's system calls that open, truncate, rename or remove a file, before they take effect. A seccomp filter
-//! holds each until we answer, whatever the language of the program, and also in the processes that the rank starts.
+//! Intercepts a rank's system calls that open, truncate, rename or remove a file, before they take effect. A seccomp
+//! filter holds each until we answer, whatever the language of the program, and also in the processes that the rank
+//! starts.
 
 use std::ffi::OsStr;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -85,8 +86,8 @@ impl Filter {
             load(offset_of!(seccomp_data, nr)),
         ];
         steps.extend((0..).zip(CALLS).map(|(index, (number, _))| branch(*number as u32, count - index, 0)));
-        let verdicts = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF];
-        steps.extend(verdicts.map(|verdict| step(libc::BPF_RET | libc::BPF_K, verdict, 0, 0)));
+        let actions = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF];
+        steps.extend(actions.map(|action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0)));
         Self(steps)
     }
 

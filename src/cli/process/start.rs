@@ -11,7 +11,7 @@ use rustix::thread::sched_setaffinity;
 
 use super::seccomp::Filter;
 use super::{Stack, cloned, signals};
-use crate::placement::Seat;
+use crate::placement::Affinity;
 use crate::program::Image;
 
 pub struct Start<'a> {
@@ -20,7 +20,7 @@ pub struct Start<'a> {
     pub variables: &'a [CString],
     /// Our descriptors, each with the different number that it has in the rank.
     pub descriptors: &'a [(BorrowedFd<'a>, RawFd)],
-    pub seat: Seat,
+    pub affinity: Affinity,
     pub descriptor_limit: Rlimit,
     /// For a rank whose files are watched, with the socket to answer on.
     pub filter: Option<(&'a Filter, BorrowedFd<'a>)>,
@@ -93,7 +93,7 @@ impl Child<'_> {
             process::chdir(&**directory)?;
         }
         process::setrlimit(Resource::Nofile, start.descriptor_limit)?;
-        for mask in start.seat.start.iter().chain(&start.seat.keep) {
+        for mask in start.affinity.start.iter().chain(&start.affinity.keep) {
             // Where a sandbox forbids this, the rank still runs correctly.
             let _ = sched_setaffinity(None, mask);
         }

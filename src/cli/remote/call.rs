@@ -14,7 +14,7 @@ use ferrule_sys::tunable::Kind;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::channel;
+use super::connection;
 use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
 use crate::options::Plan;
@@ -89,15 +89,17 @@ fn start(
     let mut child = command.spawn()?;
     let (to_helper, from_helper) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
 
-    let patience = Duration::from_secs(HOST_TIMEOUT.get());
+    let timeout = Duration::from_secs(HOST_TIMEOUT.get());
     let Plan { ref binding, report_bindings, ref tag, merge_stderr, stdin, .. } = *plan;
-    let (binding, tag, heartbeat) = (binding.clone(), tag.clone(), patience / 4);
+    let (binding, tag, heartbeat) = (binding.clone(), tag.clone(), timeout / 4);
     let setup = Order::Setup(Setup { binding, report_bindings, tag, merge_stderr, stdin, heartbeat });
     let (orders, queued) = mpsc::channel();
-    thread::spawn(move || [setup].into_iter().chain(queued).try_for_each(|order| channel::write(&to_helper, &order)));
+    thread::spawn(move || {
+        [setup].into_iter().chain(queued).try_for_each(|order| connection::write(&to_helper, &order))
+    });
     let streams = [pass_on(Stream::Stdout, output, orders.clone())?, pass_on(Stream::Stderr, output, orders.clone())?];
     thread::spawn(move || {
-        let Err(end) = listen(Impatient(from_helper, patience), streams, |report| post(Ok(report)));
+        let Err(end) = listen(TimedReader(from_helper, timeout), streams, |report| post(Ok(report)));
         post(Err(end));
     });
 
@@ -117,9 +119,9 @@ fn pass_on(stream: Stream, output: &mut Output, orders: Sender<Order>) -> io::Re
 }
 
 /// A stream on which silence for so long is an error.
-struct Impatient(ChildStdout, Duration);
+struct TimedReader(ChildStdout, Duration);
 
-impl Read for Impatient {
+impl Read for TimedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let deadline = Instant::now() + self.1;
         while !wait(vec![PollFd::new(&self.0, PollFlags::IN)], Some(deadline)) {
@@ -136,7 +138,7 @@ impl Read for Impatient {
 
 /// Passes on all that a helper says, and returns why it has stopped.
 fn listen(
-    from: Impatient,
+    from: TimedReader,
     streams: [Sender<Vec<u8>>; 2],
     post: impl Fn(Report),
 ) -> io::Result<std::convert::Infallible> {
@@ -151,7 +153,7 @@ fn listen(
         }
     }
     loop {
-        match channel::read(&mut from)? {
+        match connection::read(&mut from)? {
             // Our output is closed only when the job is over.
             Report::Output(stream, bytes) => _ = streams[stream as usize].send(bytes),
             Report::Alive => {}

@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 use rustix::stdio;
 
-use super::channel::{self, Mailbox};
+use super::connection::{self, Mailbox};
 use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
 use crate::host::Host;
@@ -40,7 +40,7 @@ struct Launcher(Arc<Mutex<File>>);
 impl Launcher {
     fn tell(&self, report: &Report) {
         // If the launcher is gone, our input ends too.
-        let _ = channel::write(&*self.0.lock().unwrap_or_else(PoisonError::into_inner), report);
+        let _ = connection::write(&*self.0.lock().unwrap_or_else(PoisonError::into_inner), report);
     }
 }
 
@@ -70,13 +70,15 @@ fn serve(stderr: &OwnedFd) -> io::Result<u8> {
     let mut to_launcher = File::from(stdio::stdout().try_clone_to_owned()?);
     to_launcher.write_all(format!("\n{GREETING}").as_bytes())?;
     let launcher = Launcher(Arc::new(Mutex::new(to_launcher)));
-    let Order::Setup(setup) = channel::read(&mut from_launcher)? else { return Err(io::Error::other("no setup came")) };
+    let Order::Setup(setup) = connection::read(&mut from_launcher)? else {
+        return Err(io::Error::other("no setup came"));
+    };
 
     let (orders, beating) = (Mailbox::new()?, launcher.clone());
     let slot = orders.slot();
     let ((stdout_taken, stdout_receipts), (stderr_taken, stderr_receipts)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
-        while let Ok(order) = channel::read(&mut from_launcher) {
+        while let Ok(order) = connection::read(&mut from_launcher) {
             let ends = |signal| signals::ENDING.iter().any(|ending| ending.as_raw() == signal);
             IS_ENDING.fetch_or(
                 matches!(order, Order::End) || matches!(order, Order::Signal(signal) if ends(signal)),
@@ -174,7 +176,7 @@ impl Helper<'_> {
         }
         self.host.input.iter_mut().for_each(|input| input.pump(Instant::now()));
         self.host.output.pump(Instant::now()).is_ok()
-            && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.obey(order)))
+            && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.execute(order)))
     }
 
     fn report_exits(&mut self) {
@@ -190,7 +192,7 @@ impl Helper<'_> {
     }
 
     /// Says whether to go on.
-    fn obey(&mut self, order: Order) -> bool {
+    fn execute(&mut self, order: Order) -> bool {
         match order {
             Order::Start(image, ranks) => self.attempt(|helper| helper.start(&image, &ranks)),
             Order::Restart(member) => self.attempt(|helper| helper.host.restart(member)),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use super::call::call;
-use super::channel::Mailbox;
+use super::connection::Mailbox;
 use super::message::{Order, Report};
 use crate::failure::Failure;
 use crate::options::Plan;
@@ -147,7 +147,7 @@ impl Remote {
     }
 }
 
-/// Sends our standard input to a helper, one piece at first and one more for each message on the returned channel.
+/// Sends our standard input to a helper, one piece at first and one more for each message to the returned sender.
 fn forward_input(orders: Sender<Order>) -> Sender<()> {
     let (wanted, requests) = mpsc::channel();
     thread::spawn(move || {

@@ -3,7 +3,7 @@
 //! as a rank's would be. A helper kills its ranks when its input ends.
 
 mod call;
-mod channel;
+mod connection;
 pub mod helper;
 mod hosts;
 mod message;

@@ -53,8 +53,8 @@ fn setting(image: &Image, name: &str) -> &'static tunable::Tunable {
 pub struct Kept {
     pub rank: Rank,
     pub image: Image,
-    pub seat: usize,
-    /// Standard output and standard error. Every life writes into the same pipes.
+    pub node_rank: usize,
+    /// Standard output and standard error. Every incarnation writes into the same pipes.
     pub pipes: Vec<(PipeId, OwnedFd)>,
     pub filter: Option<Filter>,
     log: File,
@@ -63,7 +63,7 @@ pub struct Kept {
     /// How much of standard input the prologue takes.
     prologue_input: u64,
     /// Why a replay cannot skip to a checkpoint, by its number.
-    obstacles: BTreeMap<u64, String>,
+    unskippable: BTreeMap<u64, String>,
 }
 
 /// What becomes of a line from the rank.
@@ -78,7 +78,7 @@ impl Kept {
     pub fn new(
         rank: &Rank,
         image: &Image,
-        seat: usize,
+        node_rank: usize,
         pipes: Vec<(PipeId, OwnedFd)>,
         output: &mut Output,
     ) -> io::Result<Self> {
@@ -92,14 +92,14 @@ impl Kept {
         let kept = Self {
             rank: rank.clone(),
             image: image.clone(),
-            seat,
+            node_rank,
             pipes,
             filter: setting(image, "ft_watch_files").is_on().then(Filter::new),
             log,
             files: Files::new(&storage),
             storage,
             prologue_input: 0,
-            obstacles: BTreeMap::new(),
+            unskippable: BTreeMap::new(),
         };
         kept.tell_filters(output, |repeats| repeats.keep_in(Spool::new(&kept.storage)));
         Ok(kept)
@@ -117,7 +117,7 @@ impl Kept {
         CString::new(format!("{LOG_VARIABLE}=/proc/{}/fd/{}", std::process::id(), self.log.as_raw_fd())).ok()
     }
 
-    /// This life runs without its filter.
+    /// This incarnation runs without its filter.
     pub fn go_unwatched(&mut self, error: &io::Error) {
         self.files.blind = Some(format!("seccomp: {error}"));
     }
@@ -130,7 +130,7 @@ impl Kept {
         self.pipes.iter().for_each(|(pipe, _)| output.after_all_written(*pipe, &tell));
     }
 
-    /// Makes ready for the next life. `input` is given if this rank reads it.
+    /// Makes ready for the next incarnation. `input` is given if this rank reads it.
     pub fn rewind(&mut self, output: &mut Output, input: Option<&Relay>) -> Result<(), Failure> {
         if let Some(fault) = input.and_then(Relay::why_not_kept) {
             return Err(self.refusal(&format!("its standard input could not be kept: {fault}")));
@@ -141,11 +141,11 @@ impl Kept {
 
     /// Says whether a call on a file may go ahead.
     pub(super) fn admit(&mut self, call: &Call, news: &mut Vec<News>) -> bool {
-        let verdict = self.files.hear(call);
+        let checked = self.files.check_call(call);
         news.extend(self.files.announcements.drain(..).map(|(file, changes)| {
             News::Pmi(self.rank.member, format!("cmd=ferrule_file file={file} changes={}", u8::from(changes)).into())
         }));
-        verdict.map_err(|reason| news.push(News::Failed(self.refusal(&reason)))).is_ok()
+        checked.map_err(|reason| news.push(News::Failed(self.refusal(&reason)))).is_ok()
     }
 
     /// Takes the supervisor's answer to what `admit` has told it.
@@ -185,7 +185,7 @@ impl Kept {
                 let checkpoint = value("checkpoint");
                 input.map(Relay::end_prologue);
                 self.tell_filters(output, |repeats| repeats.skip_to(checkpoint));
-                self.obstacles
+                self.unskippable
                     .get(&checkpoint)
                     .cloned()
                     .map_or_else(|| self.files.skip_to(checkpoint), Err)
@@ -205,8 +205,8 @@ impl Kept {
         }
         let input = (taken != self.prologue_input)
             .then(|| "it read standard input between MPIX_Checkpoint_restore and its checkpoint".to_owned());
-        self.obstacles.retain(|number, _| number + 1 == checkpoint);
-        self.obstacles.extend(self.files.mark(checkpoint, pid).or(input).map(|reason| (checkpoint, reason)));
+        self.unskippable.retain(|number, _| number + 1 == checkpoint);
+        self.unskippable.extend(self.files.mark(checkpoint, pid).or(input).map(|reason| (checkpoint, reason)));
         Ok(())
     }
 }

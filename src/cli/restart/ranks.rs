@@ -15,9 +15,9 @@ use crate::watched::Watched;
 #[derive(Default)]
 pub struct KeptRanks {
     pub ranks: HashMap<Member, Kept>,
-    /// One for each life, until the last process that it has started is gone.
+    /// One for each incarnation, until the last process that it has started is gone.
     listeners: Option<Watched<Member>>,
-    lives: usize,
+    incarnations: usize,
     /// For the supervisor.
     pub news: Vec<News>,
 }
@@ -25,8 +25,8 @@ pub struct KeptRanks {
 impl KeptRanks {
     pub fn listen(&mut self, member: Member, listener: OwnedFd) -> io::Result<()> {
         let listeners = self.listeners.take().map_or_else(Watched::new, Ok)?;
-        self.lives += 1;
-        self.listeners.insert(listeners).insert(self.lives, listener, member)
+        self.incarnations += 1;
+        self.listeners.insert(listeners).insert(self.incarnations, listener, member)
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {

@@ -1,4 +1,4 @@
-//! Bytes that are kept for a rank's next life: a little in memory, and the rest in a file without a name.
+//! Bytes that are kept for a rank's next incarnation: a little in memory, and the rest in a file without a name.
 
 mod storage;
 

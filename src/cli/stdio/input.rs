@@ -33,7 +33,7 @@ pub struct Relay {
 /// All input so far, for a rank that may be restarted.
 struct Record {
     spool: Spool,
-    /// How much this life has been given before the present piece.
+    /// How much this incarnation has been given before the present piece.
     given: u64,
     /// The rank's end of the pipe, which shows how much of that it has not taken.
     theirs: Option<OwnedFd>,
@@ -85,7 +85,7 @@ impl Relay {
         (*given + self.sent as u64).saturating_sub(rustix::io::ioctl_fionread(&*theirs).unwrap_or(0))
     }
 
-    /// Whether the record has more than this life has been given, with the present piece.
+    /// Whether the record has more than this incarnation has been given, with the present piece.
     fn is_repeating(&self) -> bool {
         self.record.as_ref().is_some_and(|record| record.given + (self.bytes.len() as u64) < record.spool.end())
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 const PROMPT_DELAY: Duration = Duration::from_millis(50);
 const CLAIM: Duration = Duration::from_secs(2);
 /// How long a line that keeps flowing may stop a source that has no room left.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_STALL: Duration = Duration::from_secs(10);
 /// C's stdio writes blocks of this size, which end anywhere in a line and are no prompts.
 const BLOCK: usize = 4096;
 const LONG_LINE: usize = 1 << 20;
@@ -96,7 +96,7 @@ impl Merger {
     }
 
     /// Says that no source was read for so long, which must not count against an unfinished line.
-    pub fn excuse(&mut self, pause: Duration) {
+    pub fn discount_pause(&mut self, pause: Duration) {
         if let Some(claim) = &mut self.claim {
             claim.until += pause;
             claim.yields_at = claim.yields_at.map(|at| at + pause);
@@ -138,7 +138,7 @@ impl Merger {
         let Some(claim) = self.claim.as_mut().filter(|claim| claim.owner != id && now < claim.until) else {
             return false;
         };
-        !is_full || now < *claim.yields_at.get_or_insert(now + PATIENCE)
+        !is_full || now < *claim.yields_at.get_or_insert(now + LONGEST_STALL)
     }
 
     /// Moves what one source may show by `now` to `merged`.
@@ -257,12 +257,12 @@ mod tests {
         merger.push(0, &vec![b'a'; LONG_LINE + 1], start);
         shown(&mut merger, start);
         fill(&mut merger, 1, start);
-        for second in 1..=PATIENCE.as_secs() {
+        for second in 1..=LONGEST_STALL.as_secs() {
             let now = start + Duration::from_secs(second);
             merger.push(0, &[b'a'; BLOCK], now);
-            assert_eq!(shown(&mut merger, now).contains('b'), now == start + PATIENCE);
+            assert_eq!(shown(&mut merger, now).contains('b'), now == start + LONGEST_STALL);
         }
-        let now = start + PATIENCE;
+        let now = start + LONGEST_STALL;
         while !shown(&mut merger, now).is_empty() {}
         merger.push(0, &vec![b'a'; LONG_LINE + 1], now);
         assert!(shown(&mut merger, now).ends_with('a'));
@@ -276,8 +276,8 @@ mod tests {
         merger.push(0, &vec![b'a'; LONG_LINE + 1], start);
         merger.push(1, b"b\n", start);
         shown(&mut merger, start);
-        merger.excuse(PATIENCE);
-        assert_eq!(shown(&mut merger, start + PATIENCE), "");
+        merger.discount_pause(LONGEST_STALL);
+        assert_eq!(shown(&mut merger, start + LONGEST_STALL), "");
     }
 
     #[test]

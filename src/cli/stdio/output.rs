@@ -109,7 +109,7 @@ impl Output {
         Ok((PipeId(self.last_pipe), theirs))
     }
 
-    /// Makes a pipe drop what a later life of `rank` writes again.
+    /// Makes a pipe drop what a later incarnation of `rank` writes again.
     pub fn drop_repeats(&mut self, PipeId(pipe): PipeId, rank: usize, carries_stderr: bool) {
         if let Some((_, pipe)) = self.pipes.get(pipe) {
             pipe.repeats = Some((rank, Repeats::new(carries_stderr)));
@@ -167,7 +167,7 @@ impl Output {
     pub fn pump(&mut self, now: Instant) -> Result<(), Errno> {
         let pause = self.congested_since.take().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
         for sink in &mut self.sinks {
-            sink.merger.excuse(pause);
+            sink.merger.discount_pause(pause);
             sink.merger.advance(now);
         }
         if self.is_closing {

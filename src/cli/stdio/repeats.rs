@@ -1,5 +1,5 @@
 //! Drops what a restarted rank writes for the second time. A line is dropped only in return for an equal one that has been
-//! shown, so a replay may print more, fewer or other lines than the first life did, and none is lost.
+//! shown, so a replay may print more, fewer or other lines than the first incarnation did, and none is lost.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::{DefaultHasher, Hasher};
@@ -82,9 +82,9 @@ pub struct Repeats {
     /// What has been shown of the next.
     unfinished: Line,
     replay: Option<Replay>,
-    /// This life has yet to come to the unfinished line.
+    /// This incarnation has yet to come to the unfinished line.
     is_behind: bool,
-    /// This life's present line, while it is not known to be new.
+    /// This incarnation's present line, while it is not known to be new.
     held: Vec<u8>,
     new: Vec<u8>,
     /// For the last two checkpoints: the number, and how many lines came before it.
@@ -105,7 +105,8 @@ impl Repeats {
         self.shown = spool;
     }
 
-    /// Leaves in `bytes` what has not been shown before. Says, once in a life, if the replay prints other lines.
+    /// Leaves in `bytes` what has not been shown before. Says, once in an incarnation, if the replay prints other
+    /// lines.
     pub fn filter(&mut self, bytes: &mut Vec<u8>) -> bool {
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             let ours = self.passes_ours.then(|| line.windows(OURS.len()).position(|part| part == OURS)).flatten();
@@ -188,13 +189,13 @@ impl Repeats {
         self.pass(&[], true);
     }
 
-    /// A new life begins.
+    /// A new incarnation begins.
     pub fn rewind(&mut self) {
         (self.replay, self.is_behind) = (Replay::new(0, self.count()), self.unfinished.len > 0);
         (self.held, self.differs, self.has_warned) = Default::default();
     }
 
-    /// This life is at a checkpoint that no earlier one has passed, or with 0 at the end of its prologue.
+    /// This incarnation is at a checkpoint that no earlier one has passed, or with 0 at the end of its prologue.
     pub fn mark(&mut self, checkpoint: u64) {
         self.end_line();
         if checkpoint > 0 {
@@ -203,7 +204,7 @@ impl Repeats {
         }
     }
 
-    /// This life goes on from a checkpoint.
+    /// This incarnation goes on from a checkpoint.
     pub fn skip_to(&mut self, checkpoint: u64) {
         self.end_line();
         let (number, place) = self.marks[checkpoint as usize % 2];
@@ -226,7 +227,7 @@ mod tests {
         String::from_utf8(bytes).unwrap() + if differs { "(differs)" } else { "" }
     }
 
-    /// What the second life adds.
+    /// What the second incarnation adds.
     fn replayed(first: &str, second: &str) -> String {
         let mut repeats = Repeats::new(false);
         assert_eq!(shown(&mut repeats, first), first);
@@ -289,7 +290,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn every_byte_is_shown_once_wherever_the_lives_end(
+        fn every_byte_is_shown_once_wherever_the_incarnations_end(
             text in "[ab\n]{0,40}",
             ends in prop::collection::vec(0..40usize, 0..5),
             piece in 1..40usize,

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, kill_process};
 
-use super::{GUEST, Supervisor};
+use super::{SPAWNER, Supervisor};
 use crate::failure::Failure;
 use crate::pmi::server::Phase;
 use crate::rank::News;
-use crate::verdict;
+use crate::termination;
 use crate::watched::wait;
 
 /// How long a job that was told to end waits for the reader of its output.
@@ -26,16 +26,19 @@ impl Supervisor<'_> {
         self.host.output.close_pipes();
         self.flush();
         self.finish_observing();
-        let extinction = |code| Failure { code, message: "no rank survived".into() };
-        let failure =
-            self.cause.take().or(self.flaw.take()).or(self.loss.filter(|_| !self.has_survivor).map(extinction));
+        let no_survivor = |code| Failure { code, message: "no rank survived".into() };
+        let failure = self
+            .cause
+            .take()
+            .or(self.late_failure.take())
+            .or(self.loss.filter(|_| !self.has_survivor).map(no_survivor));
         if let Some(failure) = &failure {
             self.host.output.say(&failure.message);
         }
         self.flush();
-        if let Some(guest) = self.guest.filter(|_| self.server.phase(GUEST) == Phase::Initialized) {
+        if let Some(spawner) = self.spawner.filter(|_| self.server.phase(SPAWNER) == Phase::Initialized) {
             // It would wait for ever for the ranks that we have killed. It may be gone already.
-            let _ = kill_process(guest, Signal::KILL);
+            let _ = kill_process(spawner, Signal::KILL);
         }
         failure.map_or(0, |failure| failure.code)
     }
@@ -46,9 +49,9 @@ impl Supervisor<'_> {
             self.host.links.receive(member, |line| _ = self.observer.receive(member, line, &mut self.server));
         }
         self.react_to_findings();
-        let (lines, flaw) = self.observer.finish(self.cause.is_none(), &self.server);
+        let (lines, late_failure) = self.observer.finish(self.cause.is_none(), &self.server);
         lines.iter().for_each(|line| self.host.output.say(line));
-        self.flaw = self.flaw.take().or(flaw);
+        self.late_failure = self.late_failure.take().or(late_failure);
     }
 
     /// Waits for the reader of our output.
@@ -58,7 +61,7 @@ impl Supervisor<'_> {
 
     /// Moves output for as long as it takes, unless we are told to end.
     fn pump_while(&mut self, is_needed: fn(&Self) -> bool) {
-        let mut give_up_at = if self.dismissed { Some(Instant::now() + LAST_OUTPUT) } else { None };
+        let mut give_up_at = if self.is_terminating { Some(Instant::now() + LAST_OUTPUT) } else { None };
         loop {
             let now = Instant::now();
             self.pump_output(now);
@@ -72,7 +75,7 @@ impl Supervisor<'_> {
                 return;
             }
             if self.time_out_at.take_if(|at| *at <= now).is_some() {
-                self.dismiss(Signal::TERM, verdict::of_time_out(self.plan));
+                self.terminate(Signal::TERM, termination::of_time_out(self.plan));
                 give_up_at = give_up_at.or(Some(now + LAST_OUTPUT));
             }
             // What can be moved without waiting is not given up.
@@ -85,7 +88,7 @@ impl Supervisor<'_> {
             wait(ours.into_iter().chain(self.host.output.interests()).collect(), deadline);
             if let Some(signal) = self.signals.take() {
                 self.signalled(signal);
-                give_up_at = give_up_at.or(self.dismissed.then_some(now));
+                give_up_at = give_up_at.or(self.is_terminating.then_some(now));
             }
         }
     }

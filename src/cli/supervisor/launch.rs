@@ -1,4 +1,5 @@
-//! How ranks come under the supervisor: as a job that it starts on its hosts, or as a guest that was running already.
+//! How ranks come under the supervisor: as a job that it starts on its hosts, or as a singleton that was running
+//! already and now spawns.
 
 use std::collections::BTreeMap;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -12,10 +13,10 @@ use crate::failure::Failure;
 use crate::pmi::Member;
 use crate::program::{Image, Program};
 use crate::rank::Rank;
-use crate::{layout, restart, verdict};
+use crate::{layout, restart, termination};
 
 /// Takes over the descriptor of `--serve-fd`, and finds the process that made the socket.
-pub(super) fn guest_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
+pub(super) fn spawner_socket(fd: i32) -> Result<(OwnedFd, Option<Pid>), Failure> {
     // SAFETY: asking for the flags of any number is harmless.
     if fd < 3 || unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
         return Err(Failure::usage(format!("--serve-fd: {fd} is not an open descriptor above 2")));
@@ -43,7 +44,7 @@ impl<'a> Supervisor<'a> {
         let hosts = layout::hosts_of(&self.plan.slots, first, size);
         self.server.set_mapping(first, layout::mapping(&self.plan.slots, &hosts));
         self.diagnosis.note_hosts(first, &hosts);
-        self.loners.add_job(first, &images);
+        self.singletons.add_job(first, &images);
         self.start_ranks(first, &images, &hosts, &tally, captured).inspect_err(|_| {
             self.host.withdraw_from(first);
             self.remotes.withdraw_from(first);
@@ -72,14 +73,14 @@ impl<'a> Supervisor<'a> {
                 let log_folder = restart::log_folder();
                 let rank = Rank { member, job, rank, size, local_rank, local_size, node, log_folder };
                 *numbered += 1;
-                self.check_dismissal()?;
+                self.check_interruption()?;
                 match host {
                     Some(host) => elsewhere.entry(*host).or_default().push(rank),
                     None => self.host.start(&rank, image, captured)?,
                 }
             }
             for (host, ranks) in elsewhere {
-                self.check_dismissal()?;
+                self.check_interruption()?;
                 self.remotes.start(host, image, ranks, &mut self.host.output)?;
             }
         }
@@ -87,10 +88,10 @@ impl<'a> Supervisor<'a> {
     }
 
     /// The event loop does not run while ranks start, so a signal or the time limit must be looked for.
-    fn check_dismissal(&self) -> Result<(), Failure> {
+    fn check_interruption(&self) -> Result<(), Failure> {
         match self.signals.pending_end() {
-            Some(signal) => Err(verdict::of_signal(signal)),
-            None if self.time_out_at.is_some_and(|at| at <= Instant::now()) => Err(verdict::of_time_out(self.plan)),
+            Some(signal) => Err(termination::of_signal(signal)),
+            None if self.time_out_at.is_some_and(|at| at <= Instant::now()) => Err(termination::of_time_out(self.plan)),
             None => Ok(()),
         }
     }

@@ -11,12 +11,11 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
-use self::launch::guest_socket;
+use self::launch::spawner_socket;
 use crate::diagnosis::{Action, Diagnosis};
 use crate::environment::Environments;
 use crate::failure::{self, Failure};
 use crate::host::Host;
-use crate::loners::Loners;
 use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
 use crate::placement::Placement;
@@ -26,44 +25,45 @@ use crate::process::signals::{self, Signals};
 use crate::process::{Exit, groups};
 use crate::rank::News;
 use crate::remote::Remotes;
-use crate::restart::{self, Decision, Lives};
-use crate::verdict::{self, Verdict};
+use crate::restart::{self, Decision, Incarnations};
+use crate::singletons::Singletons;
+use crate::termination::{self, Termination};
 use crate::watched::wait;
 
 /// The program that we serve but did not start.
-const GUEST: Member = Member(0);
+const SPAWNER: Member = Member(0);
 
 struct Supervisor<'a> {
     plan: &'a Plan,
     environments: Environments<'a>,
     signals: Signals,
     server: Server,
-    lives: Lives,
-    loners: Loners,
+    incarnations: Incarnations,
+    singletons: Singletons,
     observer: Observer,
     diagnosis: Diagnosis,
     host: Host<'a>,
     remotes: Remotes<'a>,
     /// With `--serve-fd`, true until that socket closes.
-    has_guest: bool,
-    /// The guest's process, while a failure elsewhere must take it down too.
-    guest: Option<Pid>,
+    has_spawner: bool,
+    /// The singleton spawner's process, while a failure elsewhere must take it down too.
+    spawner: Option<Pid>,
     /// The first fatal failure; later ones are its consequences.
     cause: Option<Failure>,
-    flaw: Option<Failure>,
+    late_failure: Option<Failure>,
     /// The exit code of the first rank that the others outlived. It counts only if none reaches its end.
     loss: Option<u8>,
     has_survivor: bool,
     time_out_at: Option<Instant>,
     stop_at: Option<Instant>,
     /// A signal or the time limit has asked us to end.
-    dismissed: bool,
+    is_terminating: bool,
 }
 
 /// Runs the plan and returns the exit code.
 pub fn run(plan: &Plan) -> Result<u8, Failure> {
     plan.warnings.iter().for_each(|warning| failure::warn(warning));
-    let guest = plan.serve.map(guest_socket).transpose()?;
+    let spawner = plan.serve.map(spawner_socket).transpose()?;
     let placement = Placement::new(&plan.binding)?;
     let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);
     let slots = plan.slots.iter().map(|slots| slots.count).sum::<usize>().min(crate::program::MAX_RANKS);
@@ -75,25 +75,25 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
         signals: Signals::new().map_err(unprepared)?,
         server: Server::new(RandomState::new().hash_one(getpid()), universe),
         observer: Observer::new()?,
-        lives: Lives::new(if restart::log_folder().is_some() { size } else { 0 }),
-        loners: Loners::default(),
+        incarnations: Incarnations::new(if restart::log_folder().is_some() { size } else { 0 }),
+        singletons: Singletons::default(),
         diagnosis: Diagnosis::new(&plan.programs),
         host: Host::new(plan, placement).map_err(unprepared)?,
         remotes: Remotes::new(plan).map_err(unprepared)?,
-        has_guest: guest.is_some(),
-        guest: None,
+        has_spawner: spawner.is_some(),
+        spawner: None,
         cause: None,
-        flaw: None,
+        late_failure: None,
         loss: None,
         has_survivor: false,
         time_out_at: plan.timeout.map(|limit| Instant::now() + limit),
         stop_at: None,
-        dismissed: false,
+        is_terminating: false,
     };
-    if let Some((socket, pid)) = guest {
+    if let Some((socket, pid)) = spawner {
         supervisor.server.add_job([1].into_iter(), Vec::new());
-        supervisor.host.links.add(GUEST, socket).map_err(unprepared)?;
-        supervisor.guest = pid;
+        supervisor.host.links.add(SPAWNER, socket).map_err(unprepared)?;
+        supervisor.spawner = pid;
     } else if let Err(failure) = supervisor.launch(&plan.programs, Vec::new()) {
         supervisor.fail(failure, Duration::ZERO);
     }
@@ -105,7 +105,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
 
 impl Supervisor<'_> {
     fn is_idle(&self) -> bool {
-        self.host.is_idle() && self.remotes.is_idle() && !self.has_guest
+        self.host.is_idle() && self.remotes.is_idle() && !self.has_spawner
     }
 
     fn is_over(&self) -> bool {
@@ -126,10 +126,10 @@ impl Supervisor<'_> {
             }
         }
         self.host.links.ready().for_each(|member| self.serve(member));
-        self.host.kept.pump().into_iter().chain(self.remotes.news()).for_each(|news| self.hear(news));
-        if self.has_guest && !self.host.links.is_open(GUEST) {
-            (self.has_guest, self.guest) = (false, None);
-            self.judge(GUEST, verdict::of_hangup(&self.server, GUEST));
+        self.host.kept.pump().into_iter().chain(self.remotes.news()).for_each(|news| self.handle_news(news));
+        if self.has_spawner && !self.host.links.is_open(SPAWNER) {
+            (self.has_spawner, self.spawner) = (false, None);
+            self.handle_termination(SPAWNER, termination::of_hangup(&self.server, SPAWNER));
         }
         let now = Instant::now();
         if self.cause.is_none() {
@@ -138,7 +138,7 @@ impl Supervisor<'_> {
         self.pump_output(now);
         self.host.input.iter_mut().for_each(|input| input.pump(now));
         if self.time_out_at.take_if(|at| *at <= now).is_some() {
-            self.dismiss(Signal::TERM, verdict::of_time_out(self.plan));
+            self.terminate(Signal::TERM, termination::of_time_out(self.plan));
         }
         if self.is_idle() {
             self.remotes.end();
@@ -158,7 +158,7 @@ impl Supervisor<'_> {
         self.apply_effects();
     }
 
-    fn hear(&mut self, news: News) {
+    fn handle_news(&mut self, news: News) {
         match news {
             News::Pmi(member, line) => self.take_lines(member, [line]),
             News::Exited(member, exit) => self.exited(member, exit),
@@ -189,8 +189,8 @@ impl Supervisor<'_> {
                 self.exited(member, status);
             }
         } else if signals::ENDING.contains(&signal) {
-            self.guest = None;
-            self.dismiss(signal, verdict::of_signal(signal));
+            self.spawner = None;
+            self.terminate(signal, termination::of_signal(signal));
         } else {
             self.signal_ranks(signal);
             if signal == Signal::TSTP {
@@ -201,20 +201,20 @@ impl Supervisor<'_> {
     }
 
     /// Asks the ranks to end; asked a second time, it does not wait for them.
-    fn dismiss(&mut self, signal: Signal, failure: Failure) {
+    fn terminate(&mut self, signal: Signal, failure: Failure) {
         self.signal_ranks(signal);
         self.signal_ranks(Signal::CONT);
-        let again = std::mem::replace(&mut self.dismissed, true);
+        let again = std::mem::replace(&mut self.is_terminating, true);
         self.fail(failure, if again && signal == Signal::INT { Duration::ZERO } else { self.plan.grace });
     }
 
     fn exited(&mut self, member: Member, exit: Exit) {
-        let whereabouts = self.diagnosis.exited(&self.server, member, exit);
-        match self.lives.decide(member, exit, self.cause.is_some(), &mut self.server) {
+        let last_location = self.diagnosis.exited(&self.server, member, exit);
+        match self.incarnations.decide(member, exit, self.cause.is_some(), &mut self.server) {
             Decision::Restart(how) => {
-                self.host
-                    .output
-                    .say(&verdict::of_exit(&self.server, member, exit).adding(&how).adding(&whereabouts).message());
+                self.host.output.say(
+                    &termination::of_exit(&self.server, member, exit).adding(&how).adding(&last_location).message(),
+                );
                 if !self.remotes.restart(member) {
                     self.host.restart(member).unwrap_or_else(|failure| self.fail(failure, Duration::ZERO));
                 }
@@ -222,33 +222,33 @@ impl Supervisor<'_> {
             Decision::Diverged(message) => self.fail(Failure { code: 1, message }, Duration::ZERO),
             Decision::Ended(exit, why) => {
                 self.host.retire(member);
-                let verdict = verdict::of_exit(&self.server, member, exit).adding(&why).adding(&whereabouts);
-                let verdict = self.loners.review(&self.server, member, exit, verdict);
-                self.judge(member, verdict);
+                let ending = termination::of_exit(&self.server, member, exit).adding(&why).adding(&last_location);
+                let ending = self.singletons.review(&self.server, member, exit, ending);
+                self.handle_termination(member, ending);
             }
         }
     }
 
-    fn judge(&mut self, member: Member, verdict: Verdict) {
-        let failed = matches!(verdict, Verdict::Fatal(..));
+    fn handle_termination(&mut self, member: Member, ending: Termination) {
+        let failed = matches!(ending, Termination::Fatal(..));
         self.has_survivor |= !failed;
         // A rank that crashes on its way out has not failed in a way that the others could make up for.
         let is_late_crash = |failure: &Failure| {
             self.server.phase(member) == Phase::Finalized && i32::from(failure.code) != 128 + libc::SIGKILL
         };
-        match verdict {
-            Verdict::Fatal(failure, _) if self.server.can_lose(member) && is_late_crash(&failure) => {
-                self.flaw.get_or_insert(failure);
+        match ending {
+            Termination::Fatal(failure, _) if self.server.can_lose(member) && is_late_crash(&failure) => {
+                self.late_failure.get_or_insert(failure);
             }
-            Verdict::Fatal(failure, _) if self.cause.is_none() && self.server.can_lose(member) => {
+            Termination::Fatal(failure, _) if self.cause.is_none() && self.server.can_lose(member) => {
                 self.loss.get_or_insert(failure.code);
                 self.host.output.say(&format!("{}; the job goes on without it", failure.message));
             }
-            Verdict::Fine => {}
-            Verdict::Flawed(failure) => _ = self.flaw.get_or_insert(failure),
+            Termination::Normal => {}
+            Termination::Failed(failure) => _ = self.late_failure.get_or_insert(failure),
             // Ranks that were asked to end keep their time to do so when one of them has.
-            Verdict::Fatal(..) if self.dismissed => {}
-            Verdict::Fatal(failure, delay) => self.fail(failure, delay),
+            Termination::Fatal(..) if self.is_terminating => {}
+            Termination::Fatal(failure, delay) => self.fail(failure, delay),
         }
         if self.cause.is_none() {
             self.server.announce_end(member, failed);
@@ -266,8 +266,8 @@ impl Supervisor<'_> {
     /// Each line from a rank, on any host, goes to the first of these that knows its kind.
     fn take_lines(&mut self, member: Member, lines: impl IntoIterator<Item = Vec<u8>>) {
         for line in lines {
-            if !self.diagnosis.hear(member, &line) && !self.observer.receive(member, &line, &mut self.server) {
-                self.lives.receive(member, &line, &mut self.server);
+            if !self.diagnosis.receive(member, &line) && !self.observer.receive(member, &line, &mut self.server) {
+                self.incarnations.receive(member, &line, &mut self.server);
             }
         }
         self.apply_effects();
@@ -300,14 +300,16 @@ impl Supervisor<'_> {
                     continue;
                 }
                 Effect::Abort(member, code) => {
-                    // A guest that aborts exits by itself, with its own code.
-                    self.guest.take_if(|_| member == GUEST);
-                    let mut failure = verdict::of_abort(&self.server, member, code);
-                    failure.message += &self.diagnosis.whereabouts(&self.server, member);
+                    // A singleton spawner that aborts exits by itself, with its own code.
+                    self.spawner.take_if(|_| member == SPAWNER);
+                    let mut failure = termination::of_abort(&self.server, member, code);
+                    failure.message += &self.diagnosis.last_location(&self.server, member);
                     failure
                 }
-                Effect::Violation(member, fault) => verdict::of_violation(&self.server, member, &fault),
-                Effect::Stranded { absent, waiting } => verdict::of_stranding(&self.server, absent, waiting),
+                Effect::Violation(member, fault) => termination::of_violation(&self.server, member, &fault),
+                Effect::BarrierStuck { absent, waiting } => {
+                    termination::of_stuck_barrier(&self.server, absent, waiting)
+                }
             };
             self.fail(failure, Duration::ZERO);
         }

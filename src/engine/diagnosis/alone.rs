@@ -1,4 +1,4 @@
-//! A job of one process that has no launcher of ours judges its own waits.
+//! A job of one process that has no launcher of ours detects its own deadlocks.
 
 use std::time::{Duration, Instant};
 

@@ -8,7 +8,7 @@ pub use ferrule_sys::tunable::linkme;
 
 use crate::observe::Polling;
 
-/// The face's function that names the MPI call whose body starts at an address.
+/// The ABI's function that names the MPI call whose body starts at an address.
 #[linkme::distributed_slice]
 #[linkme(crate = linkme)]
 pub static CALL_NAMERS: [fn(usize) -> Option<(&'static str, Polling)>];

@@ -31,7 +31,7 @@ impl File {
 
     /// The hints in use.
     pub fn info(&self) -> Info {
-        /// The longest value that every face can hand out.
+        /// The longest value that every ABI can hand out.
         const LONGEST: usize = 255;
         let mut info = self.current().hints.describe();
         if let Some(path) = self.descriptor.opened_as.to_str().filter(|path| path.len() <= LONGEST) {

@@ -1,5 +1,5 @@
 //! Collective access in two phases. In each round the next stretch of the file is divided into one window for each
-//! aggregator, which trades the pieces in its window with their owners and moves them with few system calls.
+//! aggregator, which exchanges the pieces in its window with their owners and moves them with few system calls.
 //!
 //! A rank whose system call fails goes on with the protocol, and reports the failure at the end.
 
@@ -36,7 +36,7 @@ struct Summary {
 pub(super) struct Workspace {
     window: Vec<u8>,
     /// One rank's pieces of the window, packed.
-    parcel: Vec<u8>,
+    packed_pieces: Vec<u8>,
     coverage: Coverage,
 }
 
@@ -171,23 +171,23 @@ impl Exchange<'_> {
         rank != share.aggregator && start.max(share.window.start) < end.min(share.window.end)
     }
 
-    /// Sends this rank's strips to the other aggregators, and starts the transfer of their data with `trade`.
+    /// Sends this rank's strips to the other aggregators, and starts the transfer of their data with `start_transfer`.
     ///
     /// # Safety
     /// `shares` must outlive the transfers.
     unsafe fn report(
         &self,
         shares: &[Share],
-        mut trade: impl FnMut(&Share) -> Transfer,
+        mut start_transfer: impl FnMut(&Share) -> Transfer,
     ) -> (Vec<Transfer>, Vec<Option<Transfer>>) {
-        let (mut reports, mut trades) = (Vec::new(), Vec::new());
+        let (mut reports, mut transfers) = (Vec::new(), Vec::new());
         for share in shares {
             let reports_here = self.reports(self.teams[0].rank(), share);
             // SAFETY: passed on from the caller.
             reports.extend(reports_here.then(|| self.teams[0].send(share.aggregator, unsafe { lend(&*share.strips) })));
-            trades.push((reports_here && !share.data.is_empty()).then(|| trade(share)));
+            transfers.push((reports_here && !share.data.is_empty()).then(|| start_transfer(share)));
         }
-        (reports, trades)
+        (reports, transfers)
     }
 
     /// The other ranks that have pieces in this rank's window, and their strips.
@@ -231,7 +231,7 @@ impl Exchange<'_> {
     /// Puts every rank's pieces into this rank's window.
     async fn assemble(&mut self, share: &Share, own_data: &[u8]) -> Result<()> {
         let clients = self.clients(share).await?;
-        let Workspace { window, parcel, coverage } = &mut self.workspace;
+        let Workspace { window, packed_pieces, coverage } = &mut self.workspace;
         let window = at_least(window, share.window.len());
         coverage.reset(window.len());
         let mut scatter = |strips: &[Strip], mut data: &[u8]| {
@@ -243,11 +243,11 @@ impl Exchange<'_> {
         };
         scatter(&share.strips, own_data);
         for (rank, strips) in clients {
-            let parcel = at_least(parcel, layout::bytes(&strips));
-            // SAFETY: the parcel is left alone until the transfer has ended.
-            let receive = self.teams[1].receive(rank, unsafe { lend(&raw mut *parcel) });
+            let packed_pieces = at_least(packed_pieces, layout::bytes(&strips));
+            // SAFETY: the packed pieces are left alone until the transfer has ended.
+            let receive = self.teams[1].receive(rank, unsafe { lend(&raw mut *packed_pieces) });
             receive.await?;
-            scatter(&strips, parcel);
+            scatter(&strips, packed_pieces);
         }
         Ok(())
     }
@@ -291,7 +291,7 @@ impl Exchange<'_> {
         let wanted =
             spans.filter(|span| !span.is_empty()).reduce(|all, span| all.start.min(span.start)..all.end.max(span.end));
         let Some(wanted) = wanted else { return Ok(0) };
-        let Workspace { window, parcel, .. } = &mut self.workspace;
+        let Workspace { window, packed_pieces, .. } = &mut self.workspace;
         let descriptor = &self.file.descriptor;
         let read = || descriptor.read(wanted.start, at_least(window, wanted.len()));
         let present = descriptor.coherently(wanted.clone(), Direction::Read, read).unwrap_or_else(|error| {
@@ -302,8 +302,8 @@ impl Exchange<'_> {
             layout::gather(layout::pieces(strips), wanted.start, &window[..present], out)
         };
         for (rank, strips) in clients {
-            let got = gather(&strips, at_least(parcel, layout::bytes(&strips)));
-            self.teams[1].send_slice(rank, &parcel[..got]).await?;
+            let got = gather(&strips, at_least(packed_pieces, layout::bytes(&strips)));
+            self.teams[1].send_slice(rank, &packed_pieces[..got]).await?;
         }
         Ok(gather(&share.strips, own_room))
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence as memory_fence};
 use rustc_hash::FxHashMap;
 
 use super::passive::LockKind;
-use super::{Entry, Lane, Window, hold};
+use super::{Entry, MessageKind, Window, hold};
 use crate::group::Group;
 use crate::handle::WinHandle;
 use crate::p2p::{Transfer, finish_all};
@@ -58,7 +58,7 @@ impl Entry {
 
 impl Window {
     pub(super) fn barrier(&self) -> Result<()> {
-        wait::block_on(coll::barrier(&self.team(Lane::Barrier, 0)))
+        wait::block_on(coll::barrier(&self.team(MessageKind::Barrier, 0)))
     }
 
     /// Completes all that was issued to `ranks`, at both ends.
@@ -79,13 +79,13 @@ impl Window {
         group.peers().iter().copied().enumerate().map(find).collect()
     }
 
-    fn notify(&self, lane: Lane, ranks: &[usize]) -> Vec<Transfer> {
-        let team = self.team(lane, 0);
+    fn notify(&self, kind: MessageKind, ranks: &[usize]) -> Vec<Transfer> {
+        let team = self.team(kind, 0);
         ranks.iter().map(|&rank| team.send(rank, Buffer::EMPTY)).collect()
     }
 
-    fn expect(&self, lane: Lane, ranks: &[usize]) -> Vec<Transfer> {
-        let team = self.team(lane, 0);
+    fn expect(&self, kind: MessageKind, ranks: &[usize]) -> Vec<Transfer> {
+        let team = self.team(kind, 0);
         ranks.iter().map(|&rank| team.receive(rank, Buffer::EMPTY)).collect()
     }
 
@@ -97,10 +97,10 @@ impl Window {
     /// Ends the exposure epoch if every origin has completed, and says whether it did.
     fn try_end_exposure(&self) -> Result<bool> {
         let mut exposure = hold(&self.exposure);
-        let notices = exposure.as_mut().ok_or_else(|| error!(RmaSync, "no epoch was begun with MPI_Win_post"))?;
-        while let Some(notice) = notices.last_mut() {
-            let Some(outcome) = notice.outcome() else { return Ok(false) };
-            notices.pop();
+        let messages = exposure.as_mut().ok_or_else(|| error!(RmaSync, "no epoch was begun with MPI_Win_post"))?;
+        while let Some(message) = messages.last_mut() {
+            let Some(outcome) = message.outcome() else { return Ok(false) };
+            messages.pop();
             outcome?;
         }
         *exposure = None;
@@ -128,9 +128,9 @@ pub fn post(handle: WinHandle, group: &Group) -> Result<()> {
     let window = with(|engine| engine.window(handle))?;
     let origins = window.ranks_of(group)?;
     window.require_no_exposure()?;
-    let mut notices = window.notify(Lane::Posted, &origins);
-    notices.extend(window.expect(Lane::Completed, &origins));
-    *hold(&window.exposure) = Some(notices);
+    let mut messages = window.notify(MessageKind::Posted, &origins);
+    messages.extend(window.expect(MessageKind::Completed, &origins));
+    *hold(&window.exposure) = Some(messages);
     Ok(())
 }
 
@@ -145,7 +145,7 @@ pub fn start(handle: WinHandle, group: &Group) -> Result<()> {
         targets.iter().for_each(|&rank| entry.ports[rank].claim = Claim::Started);
         Result::Ok(())
     })?;
-    wait::block_on(finish_all(window.expect(Lane::Posted, &targets)))
+    wait::block_on(finish_all(window.expect(MessageKind::Posted, &targets)))
 }
 
 pub fn complete(handle: WinHandle) -> Result<()> {
@@ -158,7 +158,7 @@ pub fn complete(handle: WinHandle) -> Result<()> {
         Ok((engine.window(handle)?, targets))
     })?;
     let outcome = window.complete(targets.iter().copied());
-    outcome.and(wait::block_on(finish_all(window.notify(Lane::Completed, &targets))))
+    outcome.and(wait::block_on(finish_all(window.notify(MessageKind::Completed, &targets))))
 }
 
 pub fn wait(handle: WinHandle) -> Result<()> {

@@ -10,7 +10,7 @@ use std::task::Poll;
 use super::job::Job;
 use super::server::STOP_TAG;
 use super::wire::{Ask, Request};
-use super::{Lane, Window, hold, regions};
+use super::{MessageKind, Window, hold, regions};
 use crate::comm::Scope;
 use crate::p2p::Transfer;
 use crate::wait::Waiter;
@@ -80,16 +80,16 @@ impl Window {
     fn send_request(&self, queue: &mut Queue, rank: usize, tag: i32, bytes: Vec<u8>) {
         // SAFETY: the queue keeps the bytes for as long as the transfer.
         let buffer = unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) };
-        queue.push(self.team(Lane::Request, tag).send(rank, buffer), None, bytes);
+        queue.push(self.team(MessageKind::Request, tag).send(rank, buffer), None, bytes);
     }
 
     /// Sends a request whose reply [`Window::settle`] will wait for.
     pub(super) fn ask(&self, rank: usize, ask: Ask) {
         let tag = if matches!(ask, Ask::Stop) { STOP_TAG } else { self.new_tag() };
-        let (mut queue, mut verdict) = (hold(&self.links[rank].0), vec![0]);
+        let (mut queue, mut refusal) = (hold(&self.links[rank].0), vec![0]);
         // SAFETY: as in `send_request`.
-        let buffer = unsafe { Buffer::contiguous(verdict.as_mut_ptr(), verdict.len()) };
-        queue.push(self.team(Lane::Reply, tag).receive(rank, buffer), Some(0), verdict);
+        let buffer = unsafe { Buffer::contiguous(refusal.as_mut_ptr(), refusal.len()) };
+        queue.push(self.team(MessageKind::Reply, tag).receive(rank, buffer), Some(0), refusal);
         self.send_request(&mut queue, rank, tag, ask.encode());
         queue.asked = queue.end();
     }
@@ -99,11 +99,11 @@ impl Window {
         let request = Request::encode_job(&job, encloses);
         let mut queue = hold(&self.links[rank].0);
         if let Some(result) = job.result.clone() {
-            queue.push(self.team(Lane::Reply, tag).receive(rank, result), Some(job.len()), Vec::new());
+            queue.push(self.team(MessageKind::Reply, tag).receive(rank, result), Some(job.len()), Vec::new());
         }
         self.send_request(&mut queue, rank, tag, request);
         if !encloses {
-            queue.push(self.team(Lane::Operand, tag).send(rank, job.operand), None, Vec::new());
+            queue.push(self.team(MessageKind::Operand, tag).send(rank, job.operand), None, Vec::new());
         }
         if job.result.is_none() {
             queue.written = queue.end();
@@ -160,7 +160,7 @@ impl Window {
 impl crate::Engine {
     /// The window whose messages have this context.
     pub(crate) fn window_scope(&self, context: ferrule_pml::Context) -> Option<Scope<'_>> {
-        let owns = |window: &Window| (window.context..=window.context(Lane::Completed)).contains(&context);
+        let owns = |window: &Window| (window.context..=window.context(MessageKind::Completed)).contains(&context);
         let (key, entry) = self.osc.0.iter().find(|(_, entry)| owns(&entry.window))?;
         let name = self.label(crate::handle::WinHandle(key), "an unnamed window");
         Some(Scope { name, members: entry.window.group.peers() })

@@ -2,8 +2,8 @@
 //!
 //! On the *direct* path the origin does all the work, with loads and stores where the target's memory is mapped and by
 //! single copy where it is private. Locks live in shared memory ([`control`]), and every call is complete when it
-//! returns. On the *message* path the origin sends requests ([`link`]) to a task at the target ([`server`]). Fences and
-//! the notices of `MPI_Win_post` and `MPI_Win_complete` are messages on both.
+//! returns. On the *message* path the origin sends requests ([`link`]) to a task at the target ([`server`]). Fences,
+//! `MPI_Win_post` and `MPI_Win_complete` use messages on both.
 
 pub mod access;
 mod control;
@@ -97,7 +97,7 @@ struct Window {
     links: Box<[Link]>,
     next_tag: AtomicU32,
     regions: Regions,
-    /// The notices that must be exchanged before the exposure epoch, if there is one, can end.
+    /// The control messages that must be exchanged before the exposure epoch, if there is one, can end.
     exposure: Mutex<Option<Vec<Transfer>>>,
     /// Held by the thread whose work is on offer.
     offering: Mutex<()>,
@@ -106,7 +106,7 @@ struct Window {
 
 /// The kinds of message of one window. Each has the window's context plus this.
 #[derive(Clone, Copy)]
-enum Lane {
+enum MessageKind {
     Barrier,
     Request = 2,
     Operand,
@@ -116,12 +116,12 @@ enum Lane {
 }
 
 impl Window {
-    fn context(&self, lane: Lane) -> Context {
-        Context(self.context.0 + lane as u64)
+    fn context(&self, kind: MessageKind) -> Context {
+        Context(self.context.0 + kind as u64)
     }
 
-    fn team(&self, lane: Lane, tag: i32) -> Team {
-        Team::new(self.context(lane), tag, self.rank, self.group.clone())
+    fn team(&self, kind: MessageKind, tag: i32) -> Team {
+        Team::new(self.context(kind), tag, self.rank, self.group.clone())
     }
 
     /// Whether this process runs a [`server`] for the window.

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::coll::{Team, share};
 
 /// Asking how much memory is left costs more than making a segment of this size.
-const MODEST: usize = 1 << 20;
+const UNCHECKED_UP_TO: usize = 1 << 20;
 /// A longer part would take a noticeable time to get its memory, and programs often use little of one.
 const LONGEST_COMMITTED: usize = 64 << 20;
 
@@ -41,7 +41,7 @@ impl Layout {
     }
 
     fn create_file(&self) -> io::Result<SharedFile> {
-        if self.len > MODEST {
+        if self.len > UNCHECKED_UP_TO {
             promise::check_room(self.len)?;
         }
         SharedFile::create("ferrule-window", self.len as u64)

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::job::Action;
 use super::passive::LockKind;
 use super::wire::{Ask, Order, Request};
-use super::{Lane, Window, hold};
+use super::{MessageKind, Window, hold};
 use crate::channel::ChannelId;
 use crate::p2p::{self, Transfer};
 use crate::{ANY_SOURCE, ANY_TAG, Buffer, Result, wait};
@@ -84,7 +84,7 @@ impl Window {
 
 impl Server {
     async fn take_requests(self: Arc<Self>) -> Result<()> {
-        let pattern = Envelope { context: self.window.context(Lane::Request), source: ANY_SOURCE, tag: ANY_TAG };
+        let pattern = Envelope { context: self.window.context(MessageKind::Request), source: ANY_SOURCE, tag: ANY_TAG };
         loop {
             let message = Transfer::probe(ANYONE, pattern).await?;
             let client = Client::of(&message);
@@ -165,15 +165,16 @@ impl Server {
 
     /// Does not wait, since the client may be another origin than the one that is being served.
     fn answer(&self, client: Client, state: &mut State) {
-        let verdict: &'static [u8] = if state.refused.remove(&client.rank) { &[1] } else { &[] };
+        let refusal: &'static [u8] = if state.refused.remove(&client.rank) { &[1] } else { &[] };
         // SAFETY: the bytes are static, and only read.
-        let buffer = unsafe { Buffer::contiguous(verdict.as_ptr(), verdict.len()) };
-        self.window.team(Lane::Reply, client.tag).send(client.rank, buffer).detach();
+        let buffer = unsafe { Buffer::contiguous(refusal.as_ptr(), refusal.len()) };
+        self.window.team(MessageKind::Reply, client.tag).send(client.rank, buffer).detach();
     }
 
     async fn carry_out(&self, client: Client, order: Order<'_>) -> Result<()> {
         let window = &*self.window;
-        let (operands, replies) = (window.team(Lane::Operand, client.tag), window.team(Lane::Reply, client.tag));
+        let (operands, replies) =
+            (window.team(MessageKind::Operand, client.tag), window.team(MessageKind::Reply, client.tag));
         let is_allowed = window.has_attached(window.rank, &order.place)?;
         let in_window = || {
             let address = window.members[window.rank].base.wrapping_add(order.place.offset);

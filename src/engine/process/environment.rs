@@ -30,7 +30,7 @@ impl ThreadLevel {
 }
 
 pub fn describe_environment(engine: &Engine) -> Info {
-    /// Every face takes a value of this length.
+    /// Every ABI takes a value of this length.
     const LONGEST_VALUE: usize = 255;
     let mut info = Info::default();
     let mut set = |key, value: &str| {

@@ -71,24 +71,24 @@ pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, b
 
 #[inline(never)]
 fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
-    let harvest = wait::until_on(
+    let collected = wait::until_on(
         handle.channel(),
         Subject::Request(handle),
         #[inline(always)]
         |channel| match channel.readiness(handle) {
             Ok(Readiness::Pending) => None,
-            Ok(Readiness::Inactive) => Some(Ok(Harvest::Ready(Outcome::INACTIVE, false))),
+            Ok(Readiness::Inactive) => Some(Ok(Collected::Ready(Outcome::INACTIVE, false))),
             Ok(Readiness::Stalled(comm)) => {
                 let error = unacknowledged(Class::ProcFailedPending).on(comm.0);
-                Some(Ok(Harvest::Ready(Outcome::of(Status::EMPTY, Some(error)), false)))
+                Some(Ok(Collected::Ready(Outcome::of(Status::EMPTY, Some(error)), false)))
             }
-            Ok(Readiness::Ended) => Some(Ok(channel.harvest(handle, consume))),
+            Ok(Readiness::Ended) => Some(Ok(channel.collect_outcome(handle, consume))),
             Err(error) => Some(Err(error)),
         },
     )?;
-    match harvest {
-        Harvest::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
-        Harvest::Ask(callbacks) => {
+    match collected {
+        Collected::Ready(outcome, is_gone) => Ok((outcome, is_gone)),
+        Collected::Ask(callbacks) => {
             let (status, queried) = callbacks.query();
             let freed = if consume { callbacks.free() } else { Ok(()) };
             Ok((Outcome::of(status, queried.and(freed).err()), consume))
@@ -96,7 +96,7 @@ fn finish_slowly(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)
     }
 }
 
-enum Harvest {
+enum Collected {
     Ready(Outcome, bool),
     Ask(Arc<dyn Generalized>),
 }
@@ -175,26 +175,26 @@ impl Channel {
     }
 
     /// For a request that has ended.
-    fn harvest(&mut self, handle: RequestHandle, consume: bool) -> Harvest {
+    fn collect_outcome(&mut self, handle: RequestHandle, consume: bool) -> Collected {
         if let Some(id) = handle.operation() {
             let completion = if consume { self.pml().collect(id) } else { self.pml().peek(id) };
             let completion = completion.expect("the operation has ended");
-            return Harvest::Ready(Outcome::of(Status::of(&completion), self.failure_of(&completion)), consume);
+            return Collected::Ready(Outcome::of(Status::of(&completion), self.failure_of(&completion)), consume);
         }
         let Some(request) = self.requests.0.get_mut(handle.0) else {
-            return Harvest::Ready(Outcome::of(Status::EMPTY, None), consume);
+            return Collected::Ready(Outcome::of(Status::EMPTY, None), consume);
         };
-        let harvest = match &mut request.body {
-            Body::Ended(Ok(status)) => Harvest::Ready(Outcome::of(*status, None), consume),
+        let collected = match &mut request.body {
+            Body::Ended(Ok(status)) => Collected::Ready(Outcome::of(*status, None), consume),
             Body::Ended(Err(error)) => {
-                Harvest::Ready(Outcome::of(Status::EMPTY, Some(error.clone().on(request.owner))), consume)
+                Collected::Ready(Outcome::of(Status::EMPTY, Some(error.clone().on(request.owner))), consume)
             }
-            Body::Generalized { callbacks, .. } => Harvest::Ask(Arc::clone(callbacks)),
+            Body::Generalized { callbacks, .. } => Collected::Ask(Arc::clone(callbacks)),
             Body::Persistent { active, .. } => {
                 let inner = if consume { active.take() } else { *active }.expect("the request is active");
-                return match self.harvest(inner, consume) {
-                    Harvest::Ready(outcome, _) => Harvest::Ready(outcome, false),
-                    Harvest::Ask(_) => unreachable!("a persistent request starts no generalized one"),
+                return match self.collect_outcome(inner, consume) {
+                    Collected::Ready(outcome, _) => Collected::Ready(outcome, false),
+                    Collected::Ask(_) => unreachable!("a persistent request starts no generalized one"),
                 };
             }
             Body::Running => unreachable!("the request has ended"),
@@ -202,6 +202,6 @@ impl Channel {
         if consume {
             self.requests.0.remove(handle.0);
         }
-        harvest
+        collected
     }
 }

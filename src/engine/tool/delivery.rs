@@ -61,10 +61,10 @@ impl Engine {
 
 impl State {
     fn raise(&mut self, handle: ToolHandle, record: &ferrule_pml::Record) {
-        let crowded = self.delivery.running && self.delivery.waiting.len() >= MOST_WAITING;
+        let is_full = self.delivery.running && self.delivery.waiting.len() >= MOST_WAITING;
         let Ok(registration) = self.registration(handle) else { return };
         let (Some(instance), Some(callback)) = (registration.instance(record), registration.callback()) else { return };
-        if crowded {
+        if is_full {
             registration.dropped += 1;
             if registration.dropped == 1 {
                 self.delivery.overrun.push(handle);

@@ -105,8 +105,8 @@ pub unsafe fn buffer(address: *const u8, count: usize, handle: TypeHandle, name:
 #[inline(always)]
 pub unsafe fn run(address: *const u8, count: usize, number: u32) -> Option<Run> {
     // Such a count cannot overflow, since no predefined type is longer than 64 bytes.
-    const MODEST: usize = 1 << 56;
-    let size = Predefined::dense_size(number).filter(|_| count < MODEST)?;
+    const SAFE_COUNT: usize = 1 << 56;
+    let size = Predefined::dense_size(number).filter(|_| count < SAFE_COUNT)?;
     // SAFETY: passed on from the caller.
     Some(unsafe { Run::new(NonNull::new(address.cast_mut())?, count * size) })
 }

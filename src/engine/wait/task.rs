@@ -1,5 +1,5 @@
-//! Futures that run in the background of every wait: nonblocking collectives and their kin. Each lives in a channel, and is
-//! polled only once it has been woken. It is taken out of the channel for that, so it may run the program's code.
+//! Futures that run in the background of every wait: nonblocking collectives and the like. Each lives in a channel, and
+//! is polled only once it has been woken. It is taken out of the channel for that, so it may run the program's code.
 
 use std::future::Future;
 use std::pin::Pin;

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::process::fork;
 use crate::with;
 
-/// The process that owes the launcher a farewell when it exits, or 0. A forked child is not that process.
-static LEAVER: AtomicU32 = AtomicU32::new(0);
+/// The process that must tell the launcher when it exits, or 0. A forked child is not that process.
+static REPORTING_PID: AtomicU32 = AtomicU32::new(0);
 
 pub(super) fn set_may_leave(may: bool) {
-    LEAVER.store(if may { std::process::id() } else { 0 }, Relaxed);
+    REPORTING_PID.store(if may { std::process::id() } else { 0 }, Relaxed);
 }
 
 #[used]
@@ -20,7 +20,7 @@ static AT_EXIT: extern "C" fn() = {
         if fork::is_stray() {
             return;
         }
-        if LEAVER.load(Relaxed) == std::process::id() {
+        if REPORTING_PID.load(Relaxed) == std::process::id() {
             crate::process::replay::linger_before(|| {
                 with(|engine| engine.pml().router.runtime.launcher.leave());
                 crate::observe::at_exit(true);

@@ -1,9 +1,9 @@
-//! One function for each MPI operation. `apigen` exports every `pub fn` below this folder from every face.
+//! One function for each MPI operation. `apigen` exports every `pub fn` below this folder in every ABI.
 //!
 //! - `comm_rank` becomes `MPI_Comm_rank` and `PMPI_Comm_rank`; `t_` becomes `MPI_T_`, and `mpix_` becomes `MPIX_`.
 //! - Parameters are the kinds of [`arg`](crate::arg), in C's order. A `_c` form is added if any of them has one.
 //! - A function returns `Result<()>`, or a kind if the C function returns no error code.
-//! - A type parameter `A` is the face.
+//! - A type parameter `A` is the ABI.
 //! - A line `For: Comm, Win.` in the documentation exports the function once for each of these kinds of handle, as its
 //!   type parameter `H` and with the kind's name in front.
 //! - A line `Also: MPI_Attr_put.` gives further names to the function, or to its first kind of handle.

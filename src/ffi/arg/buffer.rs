@@ -72,7 +72,7 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for PlainBuffe
     }
 }
 
-/// Rust gives an empty slice of bytes the address 1, which on two faces is `MPI_IN_PLACE`. So where that has no meaning,
+/// Rust gives an empty slice of bytes the address 1, which in two ABIs is `MPI_IN_PLACE`. So where that has no meaning,
 /// it is refused only for items that take room. `MPI_DATATYPE_NULL` shows that the program did mean it.
 #[cold]
 pub(crate) fn is_empty(count: usize, datatype: Type) -> bool {

@@ -57,7 +57,7 @@ impl<A, C: CWidth, T: FromC<A, C>> FromC<A, C> for WithWidth<T> {
     }
 }
 
-/// An `int` that may be a named constant, with the face's number for it, which goes into a type's recipe.
+/// An `int` that may be a named constant, with the ABI's number for it, which goes into a type's recipe.
 /// C: `T`
 pub struct Spelled<T> {
     pub value: T,

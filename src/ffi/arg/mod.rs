@@ -48,14 +48,14 @@ pub use self::text::*;
 /// The name of an argument, for error messages.
 pub type Name = &'static str;
 
-/// A kind that the face `A` can pass in as the C type `C`.
+/// A kind that the ABI `A` can pass in as the C type `C`.
 pub trait FromC<A, C>: Sized {
     /// # Safety
     /// Pointers in `raw` must be null or good for what MPI says of the argument, for as long as the value is used.
     unsafe fn from_c(raw: C, name: Name) -> Result<Self>;
 }
 
-/// A kind that can go back to the face `A` as the C type `C`.
+/// A kind that can go back to the ABI `A` as the C type `C`.
 pub trait ToC<A, C> {
     fn to_c(self, name: Name) -> Result<C>;
 }

@@ -87,7 +87,7 @@ pub enum Assertion {
 /// C: `int`
 pub struct Assertions {
     raw: c_int,
-    /// The face's bit for each [`Assertion`].
+    /// The ABI's bit for each [`Assertion`].
     bits: [c_int; 5],
 }
 

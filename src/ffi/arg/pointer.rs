@@ -1,4 +1,4 @@
-//! Results and arrays. Each remembers how its face converts the values, so the functions that use them need not be
+//! Results and arrays. Each remembers how its ABI converts the values, so the functions that use them need not be
 //! generic. In a function that is inlined into its export, that call is resolved at compile time.
 
 use std::ffi::c_void;

@@ -1,4 +1,4 @@
-//! Ranks and tags, whose special values differ between faces. The engine checks a rank against its communicator.
+//! Ranks and tags, whose special values differ between ABIs. The engine checks a rank against its communicator.
 
 use std::ffi::c_int;
 

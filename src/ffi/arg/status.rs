@@ -8,7 +8,7 @@ use ferrule_engine::{ANY_SOURCE, ANY_TAG, PROC_NULL, Result, error};
 use super::{FromC, Name, null_pointer};
 use crate::{Abi, CStatus};
 
-/// The special values are negative on every face, and a status that the program filled may hold anything.
+/// The special values are negative in every ABI, and a status that the program filled may hold anything.
 #[inline(always)]
 pub(crate) fn write_status<A: Abi>(to: &mut A::Status, status: Status) {
     (*to.source(), *to.tag()) = (status.source, status.tag);

@@ -54,7 +54,7 @@ impl<A> FromC<A, *const c_char> for Text {
     }
 }
 
-/// The face's limits on strings, for a function that is not generic. Each counts the final null, except for an info
+/// The ABI's limits on strings, for a function that is not generic. Each counts the final null, except for an info
 /// key and value.
 /// C: ``
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Fortran, Ref, entry, store, value};
 use crate::arg::{CallbackHandle, FromC};
 
-/// A kind of handle that the face `A` can pass in both directions.
+/// A kind of handle that the ABI `A` can pass in both directions.
 pub trait FortranHandle<A: Fortran>: CallbackHandle + FromC<A, Self::C<A>> {
     const IS_INTEGER: bool = A::HANDLES_ARE_INTEGERS && !matches!(Self::KIND, Kind::File);
 }
@@ -37,7 +37,7 @@ pub fn null_handle<A: Fortran, H: FortranHandle<A>>() -> H::C<A> {
 #[inline(always)]
 fn integer<A: Fortran, H: FortranHandle<A>>(mut handle: H::C<A>) -> Option<c_int> {
     if H::IS_INTEGER {
-        // SAFETY: the face says that the handle is an int.
+        // SAFETY: the ABI says that the handle is an int.
         return Some(unsafe { value((&raw mut handle).cast()) });
     }
     // SAFETY: decoding a handle reads no memory.

@@ -29,12 +29,12 @@ use crate::Abi;
 /// An argument, which Fortran passes by reference.
 pub type Ref = *mut c_void;
 
-/// The addresses that stand for special values. They lie in common blocks, which a face exports as `static mut` so that
+/// The addresses that stand for special values. They lie in common blocks, which an ABI exports as `static mut` so that
 /// the loader binds it to the program's own.
 pub struct Sentinels {
     pub bottom: Ref,
     pub in_place: Ref,
-    /// Null if the face's Fortran has none.
+    /// Null if the ABI's Fortran has none.
     pub buffer_automatic: Ref,
     pub status_ignore: Ref,
     pub statuses_ignore: Ref,
@@ -45,7 +45,7 @@ pub struct Sentinels {
     pub argvs_null: Ref,
 }
 
-/// What a face must say about its Fortran.
+/// What the crate of an ABI must define for Fortran.
 pub trait Fortran: Abi {
     /// Whether `Abi::Handle` is the Fortran integer itself.
     const HANDLES_ARE_INTEGERS: bool = false;

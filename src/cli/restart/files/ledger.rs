@@ -1,5 +1,5 @@
 //! What a rank has done to files since some point of its run. A replay from that point is right if it finds each file as
-//! the first life did, so the ledger knows how that was, and how to put it back.
+//! the first incarnation did, so the ledger knows how that was, and how to put it back.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -45,12 +45,12 @@ pub(super) struct Entry {
     /// As the first access found the file.
     found: Option<Stamp>,
     undo: Option<Undo>,
-    /// The reads and the changes of this life, and the most of any earlier one.
+    /// The reads and the changes of this incarnation, and the most of any earlier one.
     counts: [u64; 2],
     earlier: [u64; 2],
-    /// This life has read what only a later point of the run was to write.
+    /// This incarnation has read what only a later point of the run was to write.
     read_ahead: bool,
-    /// It has been put back, and this life has yet to change it again.
+    /// It has been put back, and this incarnation has yet to change it again.
     pub(super) is_undone: bool,
     pub(super) in_prologue: bool,
     pub(super) changed_after_prologue: bool,
@@ -136,7 +136,7 @@ impl Ledger {
         entry.changed_after_prologue |= changes && !in_prologue;
     }
 
-    /// A new life begins.
+    /// A new incarnation begins.
     pub(super) fn rewind(&mut self) {
         for entry in self.entries.values_mut() {
             entry.earlier = [0, 1].map(|kind| entry.earlier[kind].max(entry.counts[kind]));

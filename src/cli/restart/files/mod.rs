@@ -31,10 +31,10 @@ impl Access {
 }
 
 /// A file that the rank has opened for appending before `MPI_Init`. As long as it is written only then, it is a record of
-/// the starts of processes, and each life may add to it.
+/// the starts of processes, and each incarnation may add to it.
 struct StartRecord {
     found: Option<Stamp>,
-    /// As this life's `MPI_Init` found it.
+    /// As this incarnation's `MPI_Init` found it.
     at_init: Option<Option<Stamp>>,
 }
 
@@ -44,9 +44,9 @@ pub struct Files {
     whole: Ledger,
     /// Since each of the last two checkpoints.
     since: BTreeMap<u64, Ledger>,
-    /// The checkpoint that this life has passed last, where 0 is the end of the prologue.
+    /// The checkpoint that this incarnation has passed last, where 0 is the end of the prologue.
     passed: Option<u64>,
-    /// This life has skipped to that checkpoint.
+    /// This incarnation has skipped to that checkpoint.
     has_skipped: bool,
     has_joined: bool,
     start_records: HashMap<PathBuf, StartRecord>,
@@ -92,7 +92,7 @@ impl Files {
     }
 
     /// Fails if the call must not be made.
-    pub fn hear(&mut self, call: &Call) -> Result<(), String> {
+    pub fn check_call(&mut self, call: &Call) -> Result<(), String> {
         if self.is_paused {
             return Ok(());
         }
@@ -215,7 +215,7 @@ impl Files {
         Ok(())
     }
 
-    /// Before a new life begins.
+    /// Before a new incarnation begins.
     pub fn rewind(&mut self) -> Result<(), String> {
         if let Some(reason) = &self.blind {
             return Err(format!("its files could not be watched ({reason}); ft_watch_files=0 restarts it unguarded"));
@@ -257,7 +257,7 @@ impl Files {
         self.since.retain(|number, _| number + 1 == checkpoint);
         self.since.insert(checkpoint, Ledger::new(&self.storage));
         (self.passed, self.has_skipped) = (Some(checkpoint), false);
-        // Part of such a file may be in a buffer, and a life that skips would not be at the same place in it.
+        // Part of such a file may be in a buffer, and an incarnation that skips would not be at the same place in it.
         let open = self.open_files(pid).into_iter().find(|open| open.is_writable || open.has_moved())?;
         Some(format!("it had {:?} open at its checkpoint; close files before a save", open.path))
     }

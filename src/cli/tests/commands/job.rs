@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub const MPIEXEC: &str = env!("CARGO_BIN_EXE_mpiexec");
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Shell functions for ranks: `ask` sends a PMI request and leaves the answer in `reply`; `stay` never returns.
 pub const PRELUDE: &str = r#"
@@ -60,7 +60,7 @@ pub fn run(flags: &str, script: &str) -> Outcome {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < TIME_LIMIT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -77,7 +77,7 @@ fn slurp(stream: Option<impl Read + Send + 'static>) -> std::thread::JoinHandle<
 
 impl Job {
     pub fn start(command: &mut Command) -> Self {
-        let command = command.env("MPIEXEC_TIMEOUT", PATIENCE.as_secs().to_string());
+        let command = command.env("MPIEXEC_TIMEOUT", TIME_LIMIT.as_secs().to_string());
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         Self { stdout: child.stdout.take().map(BufReader::new), child }
     }

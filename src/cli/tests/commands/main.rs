@@ -2,7 +2,7 @@
 
 mod ending;
 mod job;
-mod loners;
+mod singletons;
 mod spawning;
 mod starting;
 mod streams;

@@ -1,11 +1,11 @@
-//! Jobs that spawn others, under the launcher and as its guest.
+//! Jobs that spawn others, under the launcher or from a singleton that it serves.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use crate::job::{Job, MPIEXEC, PATIENCE, PRELUDE, command, state};
+use crate::job::{Job, MPIEXEC, PRELUDE, TIME_LIMIT, command, state};
 
 /// A request for two ranks of `program`, which is given `-c 'eval "$CHILD"'`.
 fn request(program: &str) -> String {
@@ -21,9 +21,9 @@ fn parent(program: &str, child: &str, then: &str) -> crate::job::Outcome {
 }
 
 /// Acts as a program without a launcher that has spawned two ranks of `child`.
-fn guest(child: &str) -> (Job, BufReader<UnixStream>) {
+fn singleton(child: &str) -> (Job, BufReader<UnixStream>) {
     let (ours, theirs) = UnixStream::pair().unwrap();
-    ours.set_read_timeout(Some(PATIENCE)).unwrap();
+    ours.set_read_timeout(Some(TIME_LIMIT)).unwrap();
     let mut command = Command::new("bash");
     command.args(["-c", "exec \"$0\" --abi none --serve-fd 5 5<&0 </dev/null", MPIEXEC]);
     let job = Job::start(command.env("CHILD", format!("{PRELUDE}{child}")).stdin(OwnedFd::from(theirs)));
@@ -72,8 +72,8 @@ fn a_spawned_rank_that_dies_ends_every_job() {
 }
 
 #[test]
-fn a_guests_children_finish_after_it_has_finalized() {
-    let (job, mut socket) = guest(
+fn a_singletons_children_finish_after_it_has_finalized() {
+    let (job, mut socket) = singleton(
         "until ask 'cmd=lookup_name service=go'; [[ $reply = *rc=0* ]]; do sleep 0.05; done
         sleep 0.2; echo done",
     );
@@ -84,8 +84,8 @@ fn a_guests_children_finish_after_it_has_finalized() {
 }
 
 #[test]
-fn a_guests_children_are_killed_when_it_vanishes() {
-    let (mut job, socket) = guest("echo $$; stay");
+fn a_singletons_children_are_killed_when_it_vanishes() {
+    let (mut job, socket) = singleton("echo $$; stay");
     let children = [job.line(), job.line()];
     drop(socket);
     job.finish().assert_failed(1, "rank 0 ended without calling MPI_Finalize");

@@ -32,7 +32,7 @@ fn library(path: PathBuf, who: &str) {
     compile(&format!("const char *who(void) {{ return \"{who}\"; }}"), &path, &["-shared", "-fPIC", &soname]);
 }
 
-/// Lays the commands, the module and two faces in `prefix`.
+/// Lays the commands, the module and the libraries of two ABIs in `prefix`.
 fn lay(prefix: &Path) {
     let scratch = tempfile::tempdir().unwrap();
     let module = "lib/ferrule/libferrule_audit.so";

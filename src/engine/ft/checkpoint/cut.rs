@@ -55,7 +55,7 @@ impl Engine {
     }
 
     /// Why the prologue and a cut would not rebuild this rank, if they would not.
-    fn obstacle_to_cut(&mut self) -> Option<&'static str> {
+    fn why_no_cut(&mut self) -> Option<&'static str> {
         let (then, now) = (self.checkpoints.pairings, self.pairings());
         let prologue = self.checkpoints.prologue.as_deref().unwrap_or_default();
         if prologue.iter().filter(|comm| self.comm(**comm).is_ok()).count() < self.comms.table.len() {
@@ -118,7 +118,7 @@ pub(super) fn end_prologue() -> Result<()> {
 
 pub(super) fn make() -> Result<()> {
     let can_replay = with(|engine| {
-        if let Some(reason) = engine.pml().router.can_replay().then(|| engine.obstacle_to_cut()).flatten() {
+        if let Some(reason) = engine.pml().router.can_replay().then(|| engine.why_no_cut()).flatten() {
             engine.forgo_replay(reason);
         }
         engine.pml().router.can_replay()

@@ -42,9 +42,9 @@ pub fn comm_spawn_multiple(
     intercomm.set_or_null(start(comm, root, array_of_errcodes, || {
         let count = count.0?;
         let words = array_of_commands.0.read(count)?.into_iter().zip(array_of_argv.read(count)?);
-        let wishes = array_of_maxprocs.read(count)?.into_iter().zip(array_of_info.read(count)?);
+        let settings = array_of_maxprocs.read(count)?.into_iter().zip(array_of_info.read(count)?);
         let command = |((Word(program), arguments), (count, info))| Command { program, arguments, count, info };
-        Ok(words.zip(wishes).map(command).collect())
+        Ok(words.zip(settings).map(command).collect())
     }))
 }
 

@@ -1,4 +1,4 @@
-//! Handles as integers, and statuses as Fortran's arrays, which on every face have the layout of C's.
+//! Handles as integers, and statuses as Fortran's arrays, which in every ABI have the layout of C's.
 
 use std::marker::PhantomData;
 
@@ -10,7 +10,7 @@ use crate::arg::*;
 
 /// For: Comm, Type, Group, Op, Info, Errhandler, Request, Message, Session, Win, File.
 pub fn toint<H: Handle>(handle: Deferred<H>) -> AsInt<H> {
-    // The engine's 0 is no handle, and each face has an integer for that. It need not be 0.
+    // The engine's 0 is no handle, and each ABI has an integer for that. It need not be 0.
     AsInt(handle.0.map_or(0, H::number), PhantomData)
 }
 

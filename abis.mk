@@ -1,4 +1,4 @@
-# The faces, and the files laid for each. src/audit/libraries.rs lists the sonames that are redirected to them.
+# The ABIs, and the files laid for each. src/audit/libraries.rs lists the sonames that are redirected to them.
 
 # $(call companion,PATH,LIBRARY IN THE SAME FOLDER): an empty library that needs the other one. Only a real file with
 # the soname that a program asks for keeps the original out under LD_PRELOAD. DT_RPATH beats LD_LIBRARY_PATH.

@@ -1,4 +1,4 @@
-//! Counts each rank's lives, and decides whether a killed one gets another. It does no I/O.
+//! Counts each rank's incarnations, and decides whether a killed one gets another. It does no I/O.
 //!
 //! A replay needs every other rank's log. So a rank that is exiting says so, with its exit code, and stays until all
 //! have. From then on no rank can be restarted, and none needs to be.
@@ -24,7 +24,7 @@ struct Rank {
     restarts: u64,
     /// It runs on our library, which logs.
     logs: bool,
-    /// An earlier life did.
+    /// An earlier incarnation did.
     has_logged: bool,
     /// The code that it is exiting with.
     leaving: Option<u8>,
@@ -33,7 +33,7 @@ struct Rank {
     gone: bool,
 }
 
-pub struct Lives {
+pub struct Incarnations {
     /// Empty unless ranks are to be restarted.
     ranks: Vec<Rank>,
     released: bool,
@@ -49,12 +49,12 @@ pub enum Decision {
     Diverged(String),
 }
 
-impl Lives {
+impl Incarnations {
     pub fn new(ranks: usize) -> Self {
         Self { ranks: vec![Rank::default(); ranks], released: false, sharing: Sharing::default() }
     }
 
-    /// Serves a request about lives, and passes any other on to the server.
+    /// Serves a request about incarnations, and passes any other on to the server.
     pub fn receive(&mut self, from: Member, line: &[u8], server: &mut Server) {
         let Some(asker) = self.ranks.get_mut(from.0) else { return server.receive(from, line) };
         let fields = Fields::parse(line);
@@ -62,8 +62,8 @@ impl Lives {
         match (fields.get("cmd"), fields.get("rank").and_then(number::<usize>), fields.get("code").and_then(number)) {
             (Ok(b"ferrule_life"), Ok(rank), _) => {
                 asker.logs = true;
-                let life = self.ranks.get(rank).map_or(0, |rank| rank.restarts + 1);
-                server.reply(from, format!("cmd=ferrule_life rc=0 life={life}"));
+                let incarnation = self.ranks.get(rank).map_or(0, |rank| rank.restarts + 1);
+                server.reply(from, format!("cmd=ferrule_life rc=0 life={incarnation}"));
             }
             (Ok(b"ferrule_leave"), _, Ok(code)) => {
                 (asker.leaving, asker.is_done) = (Some(code), is_set("last"));
@@ -89,7 +89,7 @@ impl Lives {
     pub fn decide(&mut self, member: Member, exit: Exit, has_failed: bool, server: &mut Server) -> Decision {
         let Some(&rank) = self.ranks.get(member.0) else { return Decision::Ended(exit, String::new()) };
         let limit = MAX_RESTARTS.get();
-        let (exit, obstacle) = match (exit, rank.leaving.filter(|_| self.released)) {
+        let (exit, refusal) = match (exit, rank.leaving.filter(|_| self.released)) {
             (Exit::Code(0), _) if rank.has_logged && server.phase(member) == Phase::Started => {
                 return Decision::Diverged(format!("rank {} exited before MPI_Init in its replay", member.0));
             }
@@ -115,6 +115,6 @@ impl Lives {
         };
         self.ranks[member.0].gone = true;
         self.release_if_all_leave(server);
-        Decision::Ended(exit, obstacle)
+        Decision::Ended(exit, refusal)
     }
 }

@@ -11,7 +11,7 @@ from outside.users import as_ordinary_user, public_copy, publish
 
 TESTS = CHECKOUT / "c-tests"
 
-EXCHANGE = ("cramped", "every_pair_exchanges_a_mebibyte", 16)
+EXCHANGE = ("constrained", "every_pair_exchanges_a_mebibyte", 16)
 SHARED_WINDOW = ("windows", "one_rank_holds_a_large_shared_window", 4)
 
 NO_DEV_SHM = """
@@ -45,7 +45,7 @@ def home(ours):
         folder = Path(name)
         library = public_copy(ours, folder)
         harness = ["-D_GNU_SOURCE", f"-I{TESTS}", TESTS / "check.c", TESTS / "main.c"]
-        for source in (TESTS / "limits/cramped.c", TESTS / "osc/windows.c"):
+        for source in (TESTS / "limits/constrained.c", TESTS / "osc/windows.c"):
             succeed(library.compile_command(folder / source.stem, source, *harness))
         succeed(["cc", TESTS / "runner/programs/nocma.c", "-o", folder / "nocma"])
         publish(folder)
@@ -68,13 +68,13 @@ def test_a_job_passes_in_silence(hardship, job, home):
 
 def test_640_ranks_run_with_1024_descriptors(home):
     wrapper = HARDSHIPS["1024-descriptors"]
-    outcome = launch(home, wrapper, "cramped", "every_rank_reaches_the_first", 640)
+    outcome = launch(home, wrapper, "constrained", "every_rank_reaches_the_first", 640)
     assert (outcome.status, outcome.stdout) == (0, "passed\n" * 640), outcome
 
 
 def test_more_senders_than_a_segment_holds_is_an_error_that_says_so(home):
     outcome = launch(
-        home, ["prlimit", "--fsize=3000000"], "cramped", "every_rank_reaches_the_first", 8
+        home, ["prlimit", "--fsize=3000000"], "constrained", "every_rank_reaches_the_first", 8
     )
     assert outcome.status not in (0, None), outcome
     assert "has room for only 3 senders under its limit on file size (ulimit -f)" in outcome.stderr

@@ -1,5 +1,5 @@
-//! Finds MPI programs that ran without joining their job, each rank as a world of one. A rank that ends without a word
-//! to the launcher may be any plain command, so its file is read to tell them apart.
+//! Finds MPI programs that ran without joining their job, each rank as a singleton. A rank that ends without contacting
+//! the launcher may be any plain command, so its file is read to tell them apart.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use crate::pmi::server::{Phase, Server};
 use crate::process::Exit;
 use crate::program::{Image, Program};
 use crate::side_effects::needed_libraries;
-use crate::verdict::{self, Verdict};
+use crate::termination::{self, Termination};
 
 const INITS: [&str; 5] = ["MPI_Init", "MPI_Init_thread", "MPI_Session_init", "mpi_init_", "mpi_init_thread_"];
 /// Libraries that join our jobs even if they are not ours.
@@ -27,9 +27,9 @@ const JOINERS: [&str; 5] =
 
 /// For the first rank of each program: its image, unless it is meant to be alone, and why it cannot join.
 #[derive(Default)]
-pub struct Loners(BTreeMap<Member, (Option<Image>, OnceCell<Option<String>>)>);
+pub struct Singletons(BTreeMap<Member, (Option<Image>, OnceCell<Option<String>>)>);
 
-impl Loners {
+impl Singletons {
     pub fn add_job(&mut self, mut first: Member, images: &[Image]) {
         let is_alone = first == Member(0) && matches!(images, [Image { count: 1, .. }]);
         for image in images {
@@ -39,17 +39,17 @@ impl Loners {
     }
 
     /// Fails a rank that could not have joined, or adds that to the cause of its failure.
-    pub fn review(&self, server: &Server, member: Member, exit: Exit, verdict: Verdict) -> Verdict {
+    pub fn review(&self, server: &Server, member: Member, exit: Exit, ending: Termination) -> Termination {
         let is_silent = matches!(exit, Exit::Code(_)) && server.phase(member) == Phase::Started;
         let program = self.0.range(..=member).next_back().filter(|_| is_silent);
         let cause = program.and_then(|(_, (image, cause))| cause.get_or_init(|| why_alone(image.as_ref()?)).as_ref());
-        match (cause, verdict) {
-            (None, verdict) => verdict,
-            (Some(cause), Verdict::Fine) => {
-                let message = format!("{} ran without joining the job: {cause}", verdict::name(server, member));
-                Verdict::Flawed(Failure { code: 1, message })
+        match (cause, ending) {
+            (None, ending) => ending,
+            (Some(cause), Termination::Normal) => {
+                let message = format!("{} ran without joining the job: {cause}", termination::name(server, member));
+                Termination::Failed(Failure { code: 1, message })
             }
-            (Some(cause), verdict) => verdict.adding(&format!(" without joining the job: {cause}")),
+            (Some(cause), ending) => ending.adding(&format!(" without joining the job: {cause}")),
         }
     }
 }
@@ -79,14 +79,14 @@ fn why_alone(image: &Image) -> Option<String> {
         let kind = if symbols.defines_init { "has an MPI linked in" } else { "uses an MPI library" };
         return Some(format!("{name} {kind} that Ferrule cannot replace; use its own launcher, or rebuild with mpicc"));
     }
-    let obstacle = if file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
+    let hint = if file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
         "it is set-user-id or set-group-id, so Ferrule cannot replace that library"
     } else if !image.has_variable("LD_AUDIT") && !image.has_variable("LD_PRELOAD") {
         "without --abi none Ferrule replaces that library"
     } else {
         return None;
     };
-    Some(format!("{name} was built for Open MPI, whose library needs its own mpirun; {obstacle}"))
+    Some(format!("{name} was built for Open MPI, whose library needs its own mpirun; {hint}"))
 }
 
 /// `env` or `sudo` in front of a program.

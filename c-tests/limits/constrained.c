@@ -1,4 +1,4 @@
-/* Work that is heavy on shared memory and descriptors. outside/test_cramped.py runs it where those are short. */
+/* Work that is heavy on shared memory and descriptors. outside/test_constrained.py runs it where those are short. */
 #include "check.h"
 
 static void exchange(int bytes, int rounds)

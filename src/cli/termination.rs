@@ -11,29 +11,29 @@ use crate::pmi::server::{Phase, Server};
 use crate::process::{Exit, signals};
 
 /// When one rank fails before `MPI_Init` the others are often about to, and get this long to say why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 /// The exit code after a time-out, as from `timeout`.
 const TIMED_OUT: u8 = 124;
 
-pub enum Verdict {
-    Fine,
+pub enum Termination {
+    Normal,
     /// The job has failed, but its other ranks may finish.
-    Flawed(Failure),
+    Failed(Failure),
     /// The job has failed, and ends after this long.
     Fatal(Failure, Duration),
 }
 
-impl Verdict {
+impl Termination {
     pub fn adding(mut self, words: &str) -> Self {
-        if let Self::Flawed(failure) | Self::Fatal(failure, _) = &mut self {
+        if let Self::Failed(failure) | Self::Fatal(failure, _) = &mut self {
             failure.message.push_str(words);
         }
         self
     }
 
     pub fn message(self) -> String {
-        if let Self::Flawed(failure) | Self::Fatal(failure, _) = self { failure.message } else { String::new() }
+        if let Self::Failed(failure) | Self::Fatal(failure, _) = self { failure.message } else { String::new() }
     }
 }
 
@@ -44,31 +44,31 @@ pub fn name(server: &Server, member: Member) -> String {
     }
 }
 
-pub fn of_exit(server: &Server, member: Member, exit: Exit) -> Verdict {
+pub fn of_exit(server: &Server, member: Member, exit: Exit) -> Termination {
     let who = name(server, member);
     let code = match exit {
         Exit::Code(code) => code,
         Exit::Signal(signal) => {
             let message = format!("{who} was killed by {}", signals::describe(signal));
-            return Verdict::Fatal(Failure::signal(signal, message), Duration::ZERO);
+            return Termination::Fatal(Failure::signal(signal, message), Duration::ZERO);
         }
     };
     let failure = |rest| Failure { code: code.max(1), message: format!("{who} exited with code {code}{rest}") };
     match server.phase(member) {
-        Phase::Initialized => Verdict::Fatal(failure(" without calling MPI_Finalize"), Duration::ZERO),
-        _ if code == 0 => Verdict::Fine,
-        Phase::Started => Verdict::Fatal(failure(""), LAST_WORDS),
-        Phase::Finalized => Verdict::Flawed(failure("")),
+        Phase::Initialized => Termination::Fatal(failure(" without calling MPI_Finalize"), Duration::ZERO),
+        _ if code == 0 => Termination::Normal,
+        Phase::Started => Termination::Fatal(failure(""), GRACE_PERIOD),
+        Phase::Finalized => Termination::Failed(failure("")),
     }
 }
 
 /// For a program that we serve but did not start, of whose end we see only a closed socket.
-pub fn of_hangup(server: &Server, member: Member) -> Verdict {
+pub fn of_hangup(server: &Server, member: Member) -> Termination {
     if server.phase(member) == Phase::Finalized {
-        return Verdict::Fine;
+        return Termination::Normal;
     }
     let message = format!("{} ended without calling MPI_Finalize", name(server, member));
-    Verdict::Fatal(Failure { code: 1, message }, Duration::ZERO)
+    Termination::Fatal(Failure { code: 1, message }, Duration::ZERO)
 }
 
 /// For a signal to the launcher.
@@ -91,7 +91,7 @@ pub fn of_violation(server: &Server, member: Member, fault: &str) -> Failure {
     Failure { code: 1, message: format!("{} sent a bad PMI request: {fault}", name(server, member)) }
 }
 
-pub fn of_stranding(server: &Server, absent: Member, waiting: Member) -> Failure {
+pub fn of_stuck_barrier(server: &Server, absent: Member, waiting: Member) -> Failure {
     let how = if server.phase(absent) == Phase::Started { "without calling MPI_Init" } else { "after MPI_Finalize" };
     let message = format!("{} exited {how}, while {} waits for it", name(server, absent), name(server, waiting));
     Failure { code: 1, message }
