@@ -59,3 +59,19 @@ CASE(sums_have_the_same_bits_however_they_are_asked_for, .ranks = {3, 5, 12}, .f
         }
     }
 }
+
+/* A short scan takes another path than a long one. */
+CASE(scans_have_the_same_bits_at_any_length, .ranks = {7}, .ferrule_only = true, PATHS)
+{
+    enum { SHORT = 50, LONG = 5000 };
+
+    for (int i = 0; i < LONG; i++)
+        terms[i] = (double)(mix((uint64_t)rank << 32 | (uint64_t)i) >> 11) / 3e15 - 1;
+    MPI_Barrier(WORLD);
+    MPI_Scan(terms, first, LONG, MPI_DOUBLE, MPI_SUM, WORLD);
+    MPI_Scan(terms, again, SHORT, MPI_DOUBLE, MPI_SUM, WORLD);
+    expect_same_sums("by MPI_Scan", SHORT);
+    MPI_Exscan(terms, first, LONG, MPI_DOUBLE, MPI_SUM, WORLD);
+    MPI_Exscan(terms, again, SHORT, MPI_DOUBLE, MPI_SUM, WORLD);
+    expect_same_sums("by MPI_Exscan", rank == 0 ? 0 : SHORT);
+}

@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-/* Without the board, without single-copy too, and with the board from the first call. */
+/* By messages, without single-copy too, and in shared memory from the first call. */
 #define PATHS                                                                             \
     .variants = {"FERRULE_COLL_SM_ENABLE=0", "FERRULE_COLL_SM_ENABLE=0 FERRULE_BTL_SM_SINGLE_COPY=0", \
                  "FERRULE_COLL_SM_THRESHOLD=0 FERRULE_BTL_SM_SINGLE_COPY=0"}

@@ -51,7 +51,7 @@ CASE(a_loop_of_collectives_lets_other_messages_progress, .ranks = {2}, PATHS)
 }
 
 #if MPI_VERSION >= 4
-CASE(persistent_collectives_start_again_and_in_different_orders, .ranks = {2, 5})
+CASE(persistent_collectives_start_again_and_in_different_orders, .ranks = {2, 5}, PATHS)
 {
     enum { KINDS = 3 };
     int mine[KINDS], results[KINDS];

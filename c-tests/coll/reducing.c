@@ -127,7 +127,7 @@ CASE(each_rank_gets_its_block_of_a_reduction, .ranks = {1, 2, 5}, PATHS, .second
     MPI_Op_free(&composition);
 }
 
-CASE(scans_combine_the_ranks_before, .ranks = {1, 2, 6}, .variants = {"FERRULE_BTL_SM_SINGLE_COPY=0"})
+CASE(scans_combine_the_ranks_before, .ranks = {1, 2, 6}, PATHS)
 {
     MPI_Op_create(compose_items, 0, &composition);
     try_all(WORLD, true, counts, LENGTH(counts), scan);

@@ -38,7 +38,7 @@ pub(crate) type PerComm = coll::PerComm;
 
 /// A communicator has been revoked, or has lost a member.
 pub(crate) fn comm_closed(state: &mut PerComm) {
-    state.drop_board();
+    state.close_ring();
 }
 
 pub(crate) fn comm_will_be_freed(engine: &mut Engine, comm: CommHandle) {

@@ -17,6 +17,7 @@ pub mod mutex;
 pub mod passing;
 pub mod remote;
 pub mod shared;
+pub mod steps;
 pub mod sync;
 pub mod table;
 pub mod tasks;

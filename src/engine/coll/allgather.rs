@@ -1,11 +1,10 @@
-//! Allgather: in each step a member passes on all the blocks that it has, so their number doubles.
+//! Allgather, by Bruck's algorithm: in each step a member passes on all the blocks that it has, so their number doubles.
 
 use std::ops::Range;
 
 use super::alltoall::exchange;
-use super::board::{Board, moves};
-use super::form::BoardUse;
 use super::scratch::Scratch;
+use super::sm::Ring;
 use super::steps::{Batch, Circle, Steps, doublings};
 use super::{Blocks, Collective, Family, Team, hosts};
 use crate::{Buffer, Result};
@@ -21,17 +20,8 @@ impl Collective for Allgather {
         Family::Allgather
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        self.all.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)
-    }
-
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        moves::allgather(board, self.own.as_ref(), &self.all)
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
-        let mut steps = Steps::new(team);
+    async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
+        let mut steps = Steps::new(team).with_ring(ring);
         let (rank, size) = steps.position();
         match (&self.own, team.own_side()) {
             (Some(own), Some(side)) => {
@@ -45,7 +35,7 @@ impl Collective for Allgather {
                     hosts::allgather(&mut steps, layout, &self.all).await;
                 } else if self.all.run(0..size).is_some() {
                     let everyone = steps.everyone();
-                    disseminate(&mut steps, everyone, &self.all).await;
+                    bruck_allgather(&mut steps, everyone, &self.all).await;
                 } else {
                     self.through_scratch(&mut steps).await;
                 }
@@ -62,8 +52,8 @@ impl Allgather {
         let scratch = Scratch::new(lens().sum());
         let packed = Blocks::cut(scratch.span(), lens());
         packed.get(rank).copy_from(&self.all.get(rank));
-        disseminate(steps, steps.everyone(), &packed).await;
-        for other in (0..size).filter(|&other| other != rank && steps.is_sound()) {
+        bruck_allgather(steps, steps.everyone(), &packed).await;
+        for other in (0..size).filter(|&other| other != rank && steps.is_ok()) {
             self.all.get(other).copy_from(&packed.get(other));
         }
     }
@@ -71,7 +61,7 @@ impl Allgather {
 
 /// `blocks` are those of the circle's members, and must be adjacent. After the step at `distance`, a member has twice
 /// that many, from its own on.
-pub(super) async fn disseminate(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>, blocks: &Blocks) {
+pub(super) async fn bruck_allgather(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>, blocks: &Blocks) {
     let Circle { position, size, .. } = circle;
     let run = |ranks| blocks.run(ranks).expect("the blocks are adjacent");
     let mut batch = Batch::new();

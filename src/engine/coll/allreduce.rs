@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::board::{Board, reductions};
-use super::broadcast::swap_and_spread;
-use super::form::BoardUse;
+use super::broadcast::swap_and_broadcast;
 use super::reduce::{in_rank_order, reduce_side};
 use super::scratch::{Scratch, Span, pieces};
-use super::steps::{NOTICE_LEN, Steps, compare_notices, doublings, write_notice};
+use super::sm::Ring;
+use super::steps::{HANDSHAKE_LEN, Steps, compare_handshakes, doublings, write_handshake};
 use super::tree::Tree;
 use super::{Blocks, Collective, Family, Reducer, Reduction, Team, hosts};
 use crate::{Buffer, Result};
@@ -30,26 +29,16 @@ impl Collective for Allreduce {
         self.0.reducer.is_programs()
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        BoardUse::SetsUp
-    }
-
-    #[inline(always)]
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        reductions::reduce(board, &self.0, None)
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let (side, packed, reducer) = (team.own_side(), self.0.pack(), &self.0.reducer);
         let (input, output) = (packed.input, packed.output);
-        let mut steps = Steps::new(team);
+        let mut steps = Steps::new(team).with_ring(ring);
         if let Some(side) = &side {
             let total = reduce_side(&mut steps, side, reducer, input).await;
-            swap_and_spread(&mut steps, team, side, total.span().buffer(), &output.buffer()).await;
+            swap_and_broadcast(&mut steps, team, side, total.span().buffer(), &output.buffer()).await;
         } else if is_short(input.len()) {
             short(&mut steps, reducer, input, output).await;
-        } else if agree(&mut steps, self.0.terms()).await {
+        } else if agree(&mut steps, self.0.signature()).await {
             long(&mut steps, reducer, input, output).await;
         }
         self.0.unpack(&packed, steps.outcome())
@@ -58,34 +47,30 @@ impl Collective for Allreduce {
 
 /// Whether a vector goes whole, by [`short`]. Any other algorithm must begin with [`agree`].
 pub(super) fn is_short(len: usize) -> bool {
-    len <= SHORT && len != NOTICE_LEN
+    len <= SHORT && len != HANDSHAKE_LEN
 }
 
 pub(super) async fn short(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span) {
-    butterfly(steps, input, output, |left, right| {
-        reducer.apply(left, right, output);
-        Ok(())
-    })
-    .await;
+    recursive_doubling(steps, Some(reducer), input, output).await;
 }
 
 pub(super) async fn long(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span) {
     let step = reducer.whole_units(PIECE.max(steps.team.size() * THINNEST_SHARE));
     let incoming = Scratch::new(step.min(input.len()));
     for piece in pieces(input.len(), step) {
-        halve_and_double(steps, reducer, input.part(piece.clone()), output.part(piece), incoming.span()).await;
+        rabenseifner(steps, reducer, input.part(piece.clone()), output.part(piece), incoming.span()).await;
     }
 }
 
-/// Says whether all members have the same terms. It takes the steps of [`short`], so it also fails if any runs that.
-pub(super) async fn agree(steps: &mut Steps<'_>, terms: u64) -> bool {
-    let scratch = Scratch::new(2 * NOTICE_LEN);
-    let [own, agreed] = [0, NOTICE_LEN].map(|start| scratch.span().part(start..start + NOTICE_LEN));
-    write_notice(own, terms);
+/// Says whether all members have the same signature. It takes the steps of [`short`], so it also fails if any runs that.
+pub(super) async fn agree(steps: &mut Steps<'_>, signature: u64) -> bool {
+    let scratch = Scratch::new(2 * HANDSHAKE_LEN);
+    let [own, agreed] = [0, HANDSHAKE_LEN].map(|start| scratch.span().part(start..start + HANDSHAKE_LEN));
+    write_handshake(own, signature);
     agreed.copy_from(own);
-    butterfly(steps, agreed, agreed, compare_notices).await;
-    steps.note(compare_notices(own, agreed));
-    steps.is_sound()
+    recursive_doubling(steps, None, agreed, agreed).await;
+    steps.note(compare_handshakes(own, agreed));
+    steps.is_ok()
 }
 
 /// What a member does before and after the steps between leaves.
@@ -104,10 +89,18 @@ fn seat(tree: Tree, rank: usize) -> Seat {
     }
 }
 
-/// Recursive doubling. `combine` puts its result in `output`.
-async fn butterfly(steps: &mut Steps<'_>, input: Span, output: Span, combine: impl Fn(Span, Span) -> Result<()>) {
+/// Reduces two operands, or with no reducer compares two handshakes.
+#[inline]
+pub(super) fn combine(reducer: Option<&Reducer>, left: Span, right: Span, output: Span) -> Result<()> {
+    let Some(reducer) = reducer else { return compare_handshakes(left, right) };
+    reducer.apply(left, right, output);
+    Ok(())
+}
+
+/// Each step exchanges and [combines](combine) whole vectors.
+async fn recursive_doubling(steps: &mut Steps<'_>, reducer: Option<&Reducer>, input: Span, output: Span) {
     if let Some(layout) = steps.team.layout() {
-        return hosts::combine(steps, layout, input, output, combine).await;
+        return hosts::allreduce(steps, layout, reducer, input, output).await;
     }
     let (rank, size) = steps.position();
     let tree = Tree::new(size);
@@ -123,9 +116,9 @@ async fn butterfly(steps: &mut Steps<'_>, input: Span, output: Span, combine: im
         } else {
             steps.swap(partner, value.buffer(), partner, incoming.span().buffer()).await;
         }
-        if steps.is_sound() {
+        if steps.is_ok() {
             let (left, right) = in_rank_order(rank, value, partner, incoming.span());
-            steps.note(combine(left, right));
+            steps.note(combine(reducer, left, right, output));
             value = output;
         }
     }
@@ -144,7 +137,7 @@ async fn through_first(steps: &mut Steps<'_>, input: Span, output: Span) {
 
 /// Each step halves the share that a member reduces, and the same steps backward collect the shares. Where those
 /// steps would carry a share into one host several times, the shares are collected by hosts.
-async fn halve_and_double(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, incoming: Span) {
+async fn rabenseifner(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, incoming: Span) {
     let (rank, size) = steps.position();
     let (tree, mut value) = (Tree::new(size), input);
     let scattered = steps.team.layout().filter(|layout| !layout.suits_tree());

@@ -1,9 +1,8 @@
 //! All-to-all exchanges.
 
-use super::board::{Board, moves};
-use super::form::BoardUse;
 use super::scratch::Scratch;
-use super::steps::{Batch, NOTICE_LEN, Steps, compare_notices, doublings, write_notice};
+use super::sm::Ring;
+use super::steps::{Batch, HANDSHAKE_LEN, Steps, compare_handshakes, doublings, write_handshake};
 use super::{Blocks, Collective, Family, Team};
 use crate::Result;
 
@@ -23,25 +22,16 @@ impl Collective for Alltoall {
         Family::Alltoall
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        self.incoming.even_len().map_or(BoardUse::Never, |_| BoardUse::SetsUp)
-    }
-
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        moves::alltoall(board, self.outgoing.as_ref(), &self.incoming)
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let mut steps = Steps::new(team);
         let local_size = team.own_side().map(|side| side.size());
         if let Some(len) = self.incoming.even_len().filter(|_| local_size.is_none() && team.size() > WINDOW) {
             if len <= BUNDLED {
-                self.in_bundles(&mut steps, len).await;
+                self.bruck(&mut steps, len).await;
                 return steps.outcome();
             }
-            confirm_unbundled(&mut steps).await;
-            if !steps.is_sound() {
+            confirm_no_bruck(&mut steps).await;
+            if !steps.is_ok() {
                 return steps.outcome();
             }
         }
@@ -65,7 +55,7 @@ impl Alltoall {
     }
 
     /// Bruck's algorithm: a block that has `n` ranks to go moves in the steps whose distances add up to `n`.
-    async fn in_bundles(&self, steps: &mut Steps<'_>, len: usize) {
+    async fn bruck(&self, steps: &mut Steps<'_>, len: usize) {
         let (rank, size) = steps.position();
         let [held, sent, received] = [(); 3].map(|()| Scratch::new(size * len + 1));
         let slot = |scratch: &Scratch, index: usize| scratch.span().part(index * len..(index + 1) * len);
@@ -77,7 +67,7 @@ impl Alltoall {
             let moving = || (0..size).filter(move |ahead| ahead & distance != 0).enumerate();
             moving().for_each(|(index, ahead)| slot(&sent, index).copy_from(slot(&held, ahead)));
             let mut total = moving().count() * len;
-            if total == NOTICE_LEN {
+            if total == HANDSHAKE_LEN {
                 sent.span().part(total..total + 1).copy_from(slot(&held, 0).first(1));
                 total += 1;
             }
@@ -85,22 +75,22 @@ impl Alltoall {
             steps.swap(to, sent.span().first(total).buffer(), from, received.span().first(total).buffer()).await;
             moving().for_each(|(index, ahead)| slot(&held, ahead).copy_from(slot(&received, index)));
         }
-        for ahead in (0..size).filter(|_| steps.is_sound()) {
+        for ahead in (0..size).filter(|_| steps.is_ok()) {
             slot(&held, ahead).unpack(&self.incoming.get((rank + size - ahead) % size), 0);
         }
     }
 }
 
-/// Takes the steps of the bundled algorithm with notices, which fails everywhere if any member is bundling.
-async fn confirm_unbundled(steps: &mut Steps<'_>) {
+/// Takes the steps of the bundled algorithm with handshakes, which fails everywhere if any member is bundling.
+async fn confirm_no_bruck(steps: &mut Steps<'_>) {
     let (rank, size) = steps.position();
-    let scratch = Scratch::new(2 * NOTICE_LEN);
-    let (sent, received) = (scratch.span().first(NOTICE_LEN), scratch.span().part(NOTICE_LEN..2 * NOTICE_LEN));
-    write_notice(sent, 0);
+    let scratch = Scratch::new(2 * HANDSHAKE_LEN);
+    let (sent, received) = (scratch.span().first(HANDSHAKE_LEN), scratch.span().part(HANDSHAKE_LEN..2 * HANDSHAKE_LEN));
+    write_handshake(sent, 0);
     for distance in doublings(size) {
         steps.swap((rank + distance) % size, sent.buffer(), (rank + size - distance) % size, received.buffer()).await;
-        if steps.is_sound() {
-            steps.note(compare_notices(sent, received));
+        if steps.is_ok() {
+            steps.note(compare_handshakes(sent, received));
         }
     }
 }

@@ -125,6 +125,11 @@ impl Blocks {
         }
     }
 
+    #[inline]
+    pub(super) fn len_of(&self, index: usize) -> usize {
+        self.even_len().unwrap_or_else(|| self.get(index).len())
+    }
+
     /// The length of every block, if the call itself makes them equal.
     #[inline]
     pub(super) fn even_len(&self) -> Option<usize> {

@@ -1,7 +1,6 @@
 //! Barrier and broadcast.
 
-use super::board::{Board, moves};
-use super::form::BoardUse;
+use super::sm::Ring;
 use super::steps::{Batch, Circle, Steps, doublings};
 use super::{Collective, Family, Role, Team, hosts};
 use crate::{Buffer, Result};
@@ -13,44 +12,34 @@ impl Collective for Barrier {
         Family::Barrier
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        BoardUse::SetsUp
-    }
-
-    #[inline(always)]
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        Some(moves::barrier(board))
-    }
-
-    fn run(&self, team: &Team) -> impl Future<Output = Result<()>> + Send {
-        barrier(team)
+    async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
+        let side = team.own_side();
+        let mut steps = Steps::new(side.as_ref().unwrap_or(team)).with_ring(ring);
+        match (team.layout(), steps.everyone()) {
+            (Some(layout), _) => hosts::barrier(&mut steps, layout).await,
+            (None, everyone) => dissemination_barrier(&mut steps, everyone).await,
+        }
+        if let Some(side) = &side {
+            swap_and_broadcast(&mut steps, team, side, Buffer::EMPTY, &Buffer::EMPTY).await;
+        }
+        steps.outcome()
     }
 }
 
 /// Returns once every member has entered, in both groups if the team spans two.
 pub async fn barrier(team: &Team) -> Result<()> {
-    let side = team.own_side();
-    let mut steps = Steps::new(side.as_ref().unwrap_or(team));
-    match (team.layout(), steps.everyone()) {
-        (Some(layout), _) => hosts::barrier(&mut steps, layout).await,
-        (None, everyone) => meet(&mut steps, everyone).await,
-    }
-    if let Some(side) = &side {
-        swap_and_spread(&mut steps, team, side, Buffer::EMPTY, &Buffer::EMPTY).await;
-    }
-    steps.outcome()
+    Barrier.run(team, None).await
 }
 
 /// Returns once every member of the circle has entered.
-pub(super) async fn meet(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>) {
+pub(super) async fn dissemination_barrier(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>) {
     for distance in doublings(circle.size) {
         steps.swap(circle.ahead(distance), Buffer::EMPTY, circle.behind(distance), Buffer::EMPTY).await;
     }
 }
 
 /// Gives the whole of each group of `team` what the other group's rank 0 has in `outgoing`.
-pub(super) async fn swap_and_spread<'a>(
+pub(super) async fn swap_and_broadcast<'a>(
     steps: &mut Steps<'a>,
     team: &'a Team,
     side: &'a Team,
@@ -62,7 +51,7 @@ pub(super) async fn swap_and_spread<'a>(
         steps.swap(0, outgoing, 0, incoming.clone()).await;
     }
     steps.team = side;
-    spread(steps, steps.everyone(), incoming, 0).await;
+    binomial_broadcast(steps, steps.everyone(), incoming, 0).await;
 }
 
 pub struct Broadcast {
@@ -75,19 +64,9 @@ impl Collective for Broadcast {
         Family::Broadcast
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        BoardUse::IfPresent
-    }
-
-    #[inline(always)]
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        moves::broadcast(board, &self.buffer, self.role.root(board.rank()))
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let Some(side) = team.own_side() else {
-            return broadcast(team, &self.buffer, self.role.root(team.rank())).await;
+            return in_one_group(Steps::new(team).with_ring(ring), &self.buffer, self.role.root(team.rank())).await;
         };
         let mut steps = Steps::new(team);
         match self.role {
@@ -98,7 +77,7 @@ impl Collective for Broadcast {
                 }
                 steps.team = &side;
                 let everyone = steps.everyone();
-                spread(&mut steps, everyone, &self.buffer, 0).await;
+                binomial_broadcast(&mut steps, everyone, &self.buffer, 0).await;
             }
             Role::Idle => {}
         }
@@ -108,16 +87,19 @@ impl Collective for Broadcast {
 
 /// The team must not span two groups.
 pub async fn broadcast(team: &Team, buffer: &Buffer, root: usize) -> Result<()> {
-    let mut steps = Steps::new(team);
-    match (team.layout(), steps.everyone()) {
+    in_one_group(Steps::new(team), buffer, root).await
+}
+
+async fn in_one_group(mut steps: Steps<'_>, buffer: &Buffer, root: usize) -> Result<()> {
+    match (steps.team.layout(), steps.everyone()) {
         (Some(layout), _) => hosts::broadcast(&mut steps, layout, buffer, root).await,
-        (None, everyone) => spread(&mut steps, everyone, buffer, root).await,
+        (None, everyone) => binomial_broadcast(&mut steps, everyone, buffer, root).await,
     }
     steps.outcome()
 }
 
 /// A binomial tree, from the member that is number `root` in the circle.
-pub(super) async fn spread(
+pub(super) async fn binomial_broadcast(
     steps: &mut Steps<'_>,
     circle: Circle<impl Fn(usize) -> usize>,
     buffer: &Buffer,

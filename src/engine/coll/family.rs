@@ -16,6 +16,10 @@ pub enum Family {
     ReduceScatter,
     Scan,
     Neighbours,
+    /// The vote on a pool of shared memory.
+    Setup,
+    /// Waking a member that waits on a ring.
+    Wakeup,
 }
 
 impl Family {
@@ -36,6 +40,18 @@ impl Family {
         "MPI_Scan",
         "a neighbourhood collective",
     ];
+
+    /// Counts a call, and returns its tag.
+    #[inline(always)]
+    pub(super) fn next_tag(self, calls: &mut u32) -> i32 {
+        *calls = calls.wrapping_add(1);
+        (*calls << Self::BITS & i32::MAX as u32) as i32 | self as i32
+    }
+
+    /// The tag of this family for the same call.
+    pub(super) fn retag(self, tag: i32) -> i32 {
+        tag >> Self::BITS << Self::BITS | self as i32
+    }
 
     /// The call that a collective's message with this tag belongs to, or one of its forms.
     pub(crate) fn name_in(tag: i32) -> &'static str {

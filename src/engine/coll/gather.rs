@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::hosts::Layout;
 use super::scratch::Scratch;
+use super::sm::Ring;
 use super::steps::{Batch, Pending, Steps};
 use super::{Blocks, Collective, Family, Role, Team};
 use crate::{Buffer, Result};
@@ -37,7 +38,7 @@ impl Collective for Rooted {
         if self.direction == Direction::Gather { Family::Gather } else { Family::Scatter }
     }
 
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let mut steps = Steps::new(team);
         let is_inter = team.own_side().is_some();
         let through_tree = self.is_even && !is_inter && (team.size() > RADIX || team.layout().is_some());
@@ -87,7 +88,7 @@ impl Rooted {
     }
 
     /// Moves the blocks of each range of ranks to or from the first of them.
-    async fn serve(
+    pub(super) async fn serve(
         &self,
         steps: &mut Steps<'_>,
         children: impl Iterator<Item = Range<usize>>,
@@ -117,7 +118,7 @@ impl Rooted {
             self.with_parent(steps, parent, run(ranks.clone())).await;
         }
         self.serve(steps, children.into_iter(), run).await;
-        if steps.is_sound() {
+        if steps.is_ok() {
             self.copy_upward(steps, own, &run(rank..rank + 1));
         }
         if self.direction == Direction::Gather {

@@ -1,4 +1,5 @@
-//! Collectives. Each is one `async fn` over a [`Team`], which is run blocking, nonblocking or persistent.
+//! Collectives. Each is one `async fn` over a [`Team`] and one algorithm in [shared memory](sm), and all three forms,
+//! blocking, nonblocking and persistent, run those.
 //!
 //! Members that disagree on a length get an error and never hang, because who sends to whom does not depend on lengths
 //! until the members have compared them: see [`steps`].
@@ -7,7 +8,6 @@ mod allgather;
 mod allreduce;
 mod alltoall;
 mod blocks;
-mod board;
 mod broadcast;
 mod family;
 mod form;
@@ -22,6 +22,7 @@ mod reducer;
 mod scan;
 mod scratch;
 pub mod share;
+mod sm;
 mod steps;
 mod team;
 mod tree;
@@ -48,6 +49,7 @@ pub use self::team::Team;
 pub(crate) struct State {
     ops: op::Ops,
     placement: hosts::Placement,
+    pools: sm::Pools,
 }
 
 /// What collectives keep in each communicator.
@@ -57,14 +59,14 @@ pub(crate) struct PerComm {
     started: u32,
     /// The same for the persistent ones that have been made.
     persistent: u32,
-    board: board::Slot,
+    sm: sm::State,
     /// Worked out for its first collective.
     layout: Option<Option<std::sync::Arc<hosts::Layout>>>,
 }
 
 impl PerComm {
-    pub(crate) fn drop_board(&mut self) {
-        self.board = board::Slot::default();
+    pub(crate) fn close_ring(&mut self) {
+        self.sm = sm::State::default();
     }
 
     pub(crate) fn counts(&self) -> [u32; 2] {
@@ -73,10 +75,5 @@ impl PerComm {
 
     pub(crate) fn set_counts(&mut self, counts: [u32; 2]) {
         [self.started, self.persistent] = counts;
-    }
-
-    /// Whether a thread is in a collective on the communicator's board.
-    pub(crate) fn is_on_board(&self) -> bool {
-        self.board.is_on_lease()
     }
 }

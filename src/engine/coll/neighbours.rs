@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::sm::Ring;
 use super::steps::{Batch, Steps};
 use super::{Blocks, Collective, Family, Team};
 use crate::Result;
@@ -24,7 +25,7 @@ impl Collective for NeighbourExchange {
         Family::Neighbours
     }
 
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let neighbours = &self.topology.neighbours;
         let mut steps = Steps::new(team);
         let mut batch = Batch::new();

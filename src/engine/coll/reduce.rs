@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::board::{Board, reductions};
-use super::form::BoardUse;
 use super::scratch::{Scratch, Span};
+use super::sm::Ring;
 use super::steps::Steps;
 use super::tree::Tree;
 use super::{Collective, Family, Reducer, Role, Team};
@@ -68,7 +67,7 @@ impl Reduction {
 
     /// Stands for all that decides how the operands are cut up.
     #[inline(always)]
-    pub(super) fn terms(&self) -> u64 {
+    pub(super) fn signature(&self) -> u64 {
         (self.input.len() as u64) ^ (self.reducer.unit() as u64).rotate_right(20)
     }
 }
@@ -87,22 +86,14 @@ impl Collective for Reduce {
         self.reduction.reducer.is_programs()
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        BoardUse::IfPresent
-    }
-
-    #[inline(always)]
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        reductions::reduce(board, &self.reduction, Some(self.role.root(board.rank())))
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let (side, packed) = (team.own_side(), self.reduction.pack());
         let mut steps = Steps::new(team);
         let reducer = &self.reduction.reducer;
         match (&side, self.role) {
-            (None, role) => climb(&mut steps, reducer, packed.input, packed.output, role.root(team.rank())).await,
+            (None, role) => {
+                binomial_reduce(&mut steps, reducer, packed.input, packed.output, role.root(team.rank())).await
+            }
             (Some(_), Role::Root) => steps.receive(0, packed.output.buffer()).await,
             (Some(side), Role::Member { root }) => {
                 let total = reduce_side(&mut steps, side, reducer, packed.input).await;
@@ -121,12 +112,12 @@ impl Collective for Reduce {
 pub(super) async fn reduce_side<'a>(steps: &mut Steps<'a>, side: &'a Team, reducer: &Reducer, input: Span) -> Scratch {
     let total = Scratch::new(if side.rank() == 0 { input.len() } else { 0 });
     steps.team = side;
-    climb(steps, reducer, input, total.span(), 0).await;
+    binomial_reduce(steps, reducer, input, total.span(), 0).await;
     total
 }
 
 /// Goes up the tree. A node's value is held by the root if that is among its ranks, else by the first of them.
-async fn climb(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, root: usize) {
+async fn binomial_reduce(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Span, root: usize) {
     let (rank, size) = steps.position();
     let holder = |ranks: &Range<usize>| if ranks.contains(&root) { root } else { ranks.start };
     let (tree, mut node, mut parent) = (Tree::new(size), 0..size, None);
@@ -147,7 +138,7 @@ async fn climb(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, output: Sp
     let (mut value, out) = (input, if rank == root { output } else { partial.span() });
     for child in children.into_iter().rev() {
         steps.receive(child, incoming.span().buffer()).await;
-        if steps.is_sound() {
+        if steps.is_ok() {
             let (left, right) = in_rank_order(rank, value, child, incoming.span());
             reducer.apply(left, right, out);
             value = out;

@@ -8,10 +8,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::allreduce::{agree, is_short, long, short};
 use super::alltoall::exchange;
-use super::board::{Board, reductions};
-use super::form::BoardUse;
 use super::reduce::{Packed, reduce_side};
 use super::scratch::{LINE, Scratch, Span, pieces};
+use super::sm::Ring;
 use super::steps::{Batch, Steps};
 use super::tree::fold;
 use super::{Blocks, Collective, Family, Reduction, Team};
@@ -42,8 +41,8 @@ impl ReduceScatter {
         self.bounds[rank]..self.bounds[rank + 1]
     }
 
-    pub(super) fn terms(&self) -> u64 {
-        FxBuildHasher.hash_one((self.reduction.terms(), &self.bounds))
+    pub(super) fn signature(&self) -> u64 {
+        FxBuildHasher.hash_one((self.reduction.signature(), &self.bounds))
     }
 
     pub(super) fn longest_block(&self) -> usize {
@@ -109,7 +108,7 @@ impl ReduceScatter {
         steps.team = side;
         let block = |rank| result.span().part(self.block(rank));
         let mut batch: Batch = (1..side.size()).map(|to| steps.start_send(to, block(to).buffer())).collect();
-        if steps.is_sound() {
+        if steps.is_ok() {
             output.copy_from(block(0));
         }
         steps.finish_all(&mut batch).await;
@@ -125,26 +124,17 @@ impl Collective for ReduceScatter {
         self.reduction.reducer.is_programs()
     }
 
-    #[inline(always)]
-    fn board_use(&self) -> BoardUse {
-        BoardUse::SetsUp
-    }
-
-    fn on_board(&self, board: &mut Board) -> Option<Result<()>> {
-        reductions::reduce_scatter(board, self)
-    }
-
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let (side, packed) = (team.own_side(), self.reduction.pack());
         let (input, output) = (packed.input, packed.output);
-        let mut steps = Steps::new(team);
+        let mut steps = Steps::new(team).with_ring(ring);
         if let Some(side) = &side {
             self.between_groups(&mut steps, team, side, input, output).await;
         } else if is_short(input.len()) {
             let total = Scratch::new(input.len());
             short(&mut steps, &self.reduction.reducer, input, total.span()).await;
             output.copy_from(total.span().part(self.block(team.rank())));
-        } else if agree(&mut steps, self.terms()).await {
+        } else if agree(&mut steps, self.signature()).await {
             if team.layout().is_some_and(|layout| layout.suits_tree()) {
                 let total = Scratch::new(input.len());
                 long(&mut steps, &self.reduction.reducer, input, total.span()).await;

@@ -1,6 +1,7 @@
 //! Prefix reductions: in each step a member's partial result comes to cover twice as many of the ranks before it.
 
 use super::scratch::{Scratch, Span};
+use super::sm::Ring;
 use super::steps::{Steps, doublings};
 use super::{Collective, Family, Reduction, Team};
 use crate::Result;
@@ -20,7 +21,7 @@ impl Collective for Scan {
         self.reduction.reducer.is_programs()
     }
 
-    async fn run(&self, team: &Team) -> Result<()> {
+    async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let packed = self.reduction.pack();
         let (mut value, output) = (packed.input, packed.output);
         let scratch = Scratch::new(output.len());
@@ -59,5 +60,5 @@ async fn shift(steps: &mut Steps<'_>, first: usize, distance: usize, value: Span
     if let Some(send) = send {
         steps.finish(send).await;
     }
-    receives && steps.is_sound()
+    receives && steps.is_ok()
 }

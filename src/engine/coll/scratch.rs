@@ -16,7 +16,7 @@ const LONGEST_KEPT: usize = 16 << 20;
 
 /// A run of bytes that someone else owns. As with a [`Buffer`], its maker keeps the memory valid while it is used.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub struct Span {
     start: *mut u8,
     len: usize,
 }

@@ -5,16 +5,19 @@ use smallvec::SmallVec;
 
 use super::Team;
 use super::scratch::Span;
+use super::sm::Ring;
 use crate::p2p::Transfer;
 use crate::{Buffer, Error, Result};
 
 /// The length of a message that is not data. Algorithms that change with the length never send data of this length
 /// before the members have compared their lengths.
-pub(super) const NOTICE_LEN: usize = 9;
-static FAILED: [u8; NOTICE_LEN] = [0; NOTICE_LEN];
+pub(super) const HANDSHAKE_LEN: usize = 9;
+static FAILED: [u8; HANDSHAKE_LEN] = [0; HANDSHAKE_LEN];
 
 pub(super) struct Steps<'a> {
     pub(super) team: &'a Team,
+    /// That of the members on this host, if the team has a layout.
+    pub(super) ring: Option<&'a mut Ring>,
     failure: Option<Error>,
 }
 
@@ -57,7 +60,12 @@ pub(super) type Batch = SmallVec<[Pending; 8]>;
 impl<'a> Steps<'a> {
     #[inline]
     pub(super) fn new(team: &'a Team) -> Self {
-        Self { team, failure: None }
+        Self { team, ring: None, failure: None }
+    }
+
+    #[inline]
+    pub(super) fn with_ring(self, ring: Option<&'a mut Ring>) -> Self {
+        Self { ring, ..self }
     }
 
     /// This member's rank and the team's size.
@@ -72,7 +80,7 @@ impl<'a> Steps<'a> {
     }
 
     #[inline]
-    pub(super) fn is_sound(&self) -> bool {
+    pub(super) fn is_ok(&self) -> bool {
         self.failure.is_none()
     }
 
@@ -91,10 +99,10 @@ impl<'a> Steps<'a> {
     #[inline]
     pub(super) fn start_send(&self, to: usize, buffer: Buffer) -> Pending {
         let buffer = match buffer.len() {
-            _ if self.is_sound() => buffer,
-            NOTICE_LEN => Buffer::EMPTY,
+            _ if self.is_ok() => buffer,
+            HANDSHAKE_LEN => Buffer::EMPTY,
             // SAFETY: the bytes are static, and only read.
-            _ => unsafe { Buffer::contiguous(FAILED.as_ptr(), NOTICE_LEN) },
+            _ => unsafe { Buffer::contiguous(FAILED.as_ptr(), HANDSHAKE_LEN) },
         };
         Pending { transfer: self.team.send(to, buffer), expected: None }
     }
@@ -164,17 +172,17 @@ fn wrong_length(source: usize, len: usize, expected: usize) -> Error {
     }
 }
 
-/// Makes the notice of a sound member. `terms` stands for all that the members must agree on.
-pub(super) fn write_notice(notice: Span, terms: u64) {
-    let mut bytes = [1; NOTICE_LEN];
-    bytes[..8].copy_from_slice(&terms.to_ne_bytes());
-    notice.buffer().write(0, &bytes);
+/// Makes the handshake of a member that has met no error. `signature` stands for all that the members must agree on.
+pub(super) fn write_handshake(handshake: Span, signature: u64) {
+    let mut bytes = [1; HANDSHAKE_LEN];
+    bytes[..8].copy_from_slice(&signature.to_ne_bytes());
+    handshake.buffer().write(0, &bytes);
 }
 
-pub(super) fn compare_notices(one: Span, other: Span) -> Result<()> {
-    let [one, other] = [one, other].map(|notice| {
-        let mut bytes = [0; NOTICE_LEN];
-        notice.buffer().read(0, &mut bytes);
+pub(super) fn compare_handshakes(one: Span, other: Span) -> Result<()> {
+    let [one, other] = [one, other].map(|handshake| {
+        let mut bytes = [0; HANDSHAKE_LEN];
+        handshake.buffer().read(0, &mut bytes);
         bytes
     });
     if one == other { Ok(()) } else { Err(disagreement()) }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferrule_pml::{Context, Envelope};
+use ferrule_pml::{ANYONE, Context, Envelope};
 use ferrule_rte::Policy;
 
 use super::Family;
@@ -16,7 +16,7 @@ use crate::{Buffer, Engine, Error, Result, failure, with};
 
 /// Checks a communicator for a collective call, which may need no message and so would never meet a revocation.
 #[inline]
-pub(super) fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
+fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
     crate::process::fork::require_own(comm)?;
     channel.require_unrevoked(comm)
 }
@@ -66,8 +66,7 @@ impl Team {
             false => (Subcontext::Collective, &mut state.started),
             true => (Subcontext::PersistentCollective, &mut state.persistent),
         };
-        *counter = counter.wrapping_add(1);
-        let tag = (*counter << Family::BITS & i32::MAX as u32) as i32;
+        let tag = Family::Creation.next_tag(counter);
         let team = Self {
             local: comm.local.clone(),
             layout: state.layout.clone().flatten(),
@@ -82,6 +81,53 @@ impl Team {
         self.layout = engine.coll.placement.layout(runtime, &self.targets, self.rank())?;
         engine.in_channel_of(handle, |comm, channel| comm.state(channel).layout = Some(self.layout.clone()))?;
         Ok(self)
+    }
+
+    /// For a collective that has its tag, on a communicator of one group and one host.
+    #[inline]
+    pub(super) fn on_one_host(comm: &Comm, tag: i32) -> Self {
+        Self::new(comm.context(Subcontext::Collective), tag, comm.rank, comm.targets.clone())
+    }
+
+    /// The members on this host, or all if there is no layout, with the tag of another family.
+    pub(super) fn on_this_host(&self, family: Family) -> Self {
+        let (rank, members) = match self.layout() {
+            Some(layout) => (layout.position_on_host(), self.targets.pick(layout.own_host().iter().copied())),
+            None => (self.rank(), self.targets.clone()),
+        };
+        Self::new(self.context(), family.retag(self.tag()), rank, members)
+    }
+
+    pub(super) fn for_wakeups(self, tag: i32) -> Self {
+        Self { envelope: Envelope { tag: Family::Wakeup.retag(tag), ..self.envelope }, ..self }
+    }
+
+    /// Any member may send it, so all of them name the first as its source.
+    pub(super) fn send_wakeup(&self, to: usize) -> Transfer {
+        self.send_as(Envelope { source: 0, ..self.envelope }, to, Buffer::EMPTY)
+    }
+
+    pub(super) fn receive_wakeup(&self) -> Transfer {
+        Transfer::receive(ANYONE, Envelope { source: 0, ..self.envelope }, Buffer::EMPTY)
+    }
+
+    #[inline]
+    pub(super) fn context(&self) -> Context {
+        self.envelope.context
+    }
+
+    #[inline]
+    pub(super) fn tag(&self) -> i32 {
+        self.envelope.tag
+    }
+
+    pub(super) fn is_persistent(&self) -> bool {
+        Subcontext::of(self.context()) == Subcontext::PersistentCollective
+    }
+
+    #[inline]
+    pub(super) fn require_unrevoked(&self) -> Result<()> {
+        if self.channel().with(|channel| channel.is_revoked(self.context())) { Err(failure::revoked()) } else { Ok(()) }
     }
 
     #[inline]
@@ -131,7 +177,12 @@ impl Team {
     /// Starts a send at once; await the result to finish it.
     #[inline]
     pub fn send(&self, to: usize, buffer: Buffer) -> Transfer {
-        let transfer = Transfer::send(self.targets.peers()[to], self.envelope, buffer);
+        self.send_as(self.envelope, to, buffer)
+    }
+
+    #[inline]
+    fn send_as(&self, envelope: Envelope, to: usize, buffer: Buffer) -> Transfer {
+        let transfer = Transfer::send(self.targets.peers()[to], envelope, buffer);
         if let Some(error) = transfer.refusal() {
             self.on_unreachable(error);
         }

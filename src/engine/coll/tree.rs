@@ -55,36 +55,56 @@ pub(super) fn fold(reducer: &Reducer, size: usize, operand: impl Fn(usize) -> Sp
     match size {
         1 => out.copy_from(operand(0)),
         2 => reducer.apply(operand(0), operand(1), out),
-        _ => fold_in_tiles(reducer, size, &operand, out),
+        _ => {
+            let tree = Tree::new(size);
+            fold_in_tiles(reducer, size, |ranks| tree.split(ranks), &operand, out);
+        }
     }
 }
 
-fn fold_in_tiles(reducer: &Reducer, size: usize, operand: &impl Fn(usize) -> Span, out: Span) {
+/// The same for the first `count` ranks, in the order of a scan: the right side of each node is a power of two.
+#[inline(always)]
+pub(super) fn fold_prefix(reducer: &Reducer, count: usize, operand: impl Fn(usize) -> Span, out: Span) {
+    let split = |Range { start, end }: Range<usize>| {
+        let middle = end - (1 << (end - start - 1).ilog2());
+        [start..middle, middle..end]
+    };
+    match count {
+        0 => {}
+        1 | 2 => fold(reducer, count, operand, out),
+        _ => fold_in_tiles(reducer, count, split, &operand, out),
+    }
+}
+
+fn fold_in_tiles(
+    reducer: &Reducer,
+    size: usize,
+    split: impl Fn(Range<usize>) -> [Range<usize>; 2],
+    operand: &impl Fn(usize) -> Span,
+    out: Span,
+) {
     let tile = reducer.whole_units(TILE);
     let stride = tile.min(out.len()).next_multiple_of(LINE);
     let spare = Scratch::new(2 * stride * (size.ilog2() as usize + 1));
     for piece in pieces(out.len(), tile) {
         let operand = |rank| operand(rank).part(piece.clone());
-        Folding { reducer, tree: Tree::new(size), stride, operand }.node(
-            0..size,
-            out.part(piece.clone()),
-            spare.span(),
-        );
+        Folding { reducer, split: &split, stride, operand }.node(0..size, out.part(piece.clone()), spare.span());
     }
 }
 
-struct Folding<'a, F> {
+struct Folding<'a, S, F> {
     reducer: &'a Reducer,
-    tree: Tree,
+    /// Gives the two children of a node.
+    split: S,
     /// The distance between partial results in the spare memory.
     stride: usize,
     operand: F,
 }
 
-impl<F: Fn(usize) -> Span> Folding<'_, F> {
+impl<S: Fn(Range<usize>) -> [Range<usize>; 2], F: Fn(usize) -> Span> Folding<'_, S, F> {
     /// Only the last operation writes `out`.
     fn node(&self, ranks: Range<usize>, out: Span, spare: Span) {
-        let [left, right] = self.tree.split(ranks);
+        let [left, right] = (self.split)(ranks);
         let child = |ranks: Range<usize>, at: usize| {
             if ranks.len() == 1 {
                 return (self.operand)(ranks.start);

@@ -1,10 +1,11 @@
-//! Contexts, which keep messages apart. Below its channel, a context has a bit that says how it was made, a number, and the
-//! [`Subcontext`].
+//! Contexts, which keep messages apart. Below its channel, a context has a bit that says whether its members share a pool of
+//! memory, one that says how it was made, a number, and the [`Subcontext`].
 
 use bytemuck::Contiguous;
 use ferrule_pml::{CHANNELS, Context};
 use ferrule_rte::Job;
 use ferrule_sys::tunable;
+use rustc_hash::FxHashSet;
 
 use crate::Engine;
 use crate::channel::ChannelId;
@@ -21,7 +22,8 @@ tunable!(
     "The most channels, each with its own lock and rings, that communicators are spread over under `MPI_THREAD_MULTIPLE`."
 );
 
-const MINTED: u64 = 1 << (Context::BITS - 1);
+const POOLED: u64 = 1 << (Context::BITS - 1);
+const MINTED: u64 = POOLED >> 1;
 const MEETING: u64 = MINTED >> 1;
 
 /// The uses of one communicator that must not match each other. Each has the context of the communicator plus this.
@@ -53,6 +55,16 @@ impl Subcontext {
     }
 }
 
+/// Whether the process that minted a communicator's context knew that all members have their host's pool for collectives.
+pub(crate) fn is_pooled(context: Context) -> bool {
+    context.0 & POOLED != 0
+}
+
+/// A context for the part of a group that `key` names, which is otherwise like the whole group's.
+pub(crate) fn context_of_part(whole: Context, key: impl std::hash::Hash) -> Context {
+    Context(Engine::meeting_context(&(whole.0, key)).0 | (whole.0 & POOLED)).on_channel(whole.channel())
+}
+
 #[derive(Default)]
 pub(crate) struct Contexts {
     pub(crate) last: u64,
@@ -60,6 +72,8 @@ pub(crate) struct Contexts {
     spare_channels: usize,
     /// How many communicators each channel has.
     loads: [u32; CHANNELS],
+    /// The ranks of this host, once all of them have its pool for collectives.
+    pub(crate) pooled_peers: FxHashSet<Peer>,
 }
 
 impl Contexts {
@@ -68,6 +82,7 @@ impl Contexts {
     pub(crate) fn seed(&mut self, job: &Job) {
         let range = MINTED / u64::from(job.size).next_power_of_two();
         self.last = (job.id & !(SUBCONTEXTS - 1)).wrapping_add(u64::from(job.rank) * range);
+        self.pooled_peers.clear();
     }
 
     /// Each channel costs rings, so there are about as many as threads that could run at once.
@@ -91,8 +106,10 @@ impl Engine {
     }
 
     /// The same for a communicator of some of `members`, in the channel that has the fewest.
-    pub(crate) fn mint_comm_context(&mut self, mut members: impl Iterator<Item = Peer>) -> Context {
+    pub(crate) fn mint_comm_context(&mut self, mut members: impl Iterator<Item = Peer> + Clone) -> Context {
         let (context, contexts) = (self.mint_context(), &self.comms.contexts);
+        let is_pooled = members.clone().all(|peer| contexts.pooled_peers.contains(&peer));
+        let context = Context(context.0 | if is_pooled { POOLED } else { 0 });
         let Some(channel) = (1..=contexts.spare_channels).min_by_key(|channel| contexts.loads[*channel]) else {
             return context;
         };

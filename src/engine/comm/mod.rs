@@ -15,7 +15,7 @@ use ferrule_sys::directory::{Directory, SharedTable};
 use ferrule_sys::lock::BiasedLock;
 
 pub use self::context::Subcontext;
-pub(crate) use self::context::{Contexts, FIRST_SHARED_CONTEXT, SUBCONTEXTS};
+pub(crate) use self::context::{Contexts, FIRST_SHARED_CONTEXT, SUBCONTEXTS, context_of_part, is_pooled};
 use self::topology::Topology;
 use crate::channel::{Channel, ChannelId};
 use crate::group::{Comparison, Group, Peer};

@@ -11,7 +11,7 @@ use crate::object::attribute;
 use crate::object::errhandler::Handler;
 use crate::p2p::buffered::{self, Holder};
 use crate::request::Status;
-use crate::{Engine, Result, hooks, wait, with};
+use crate::{Result, hooks, wait, with};
 
 /// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
 /// one. So the duplicate shows the original as it is at the call.
@@ -74,7 +74,7 @@ pub fn subset(old: CommHandle, group: &Group) -> Result<CommHandle> {
         let mut context = parties.context().await?;
         // Revocation knows a communicator by its context, so disjoint groups must not share one.
         if parties.across.is_none() && ranks.len() < parties.group().size() {
-            context = Engine::meeting_context(&(context.0, ranks.first())).on_channel(context.channel());
+            context = crate::comm::context_of_part(context, ranks.first());
         }
         let theirs = parties.hear_other_side(&ranks).await?;
         let remote = parties.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));

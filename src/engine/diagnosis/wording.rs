@@ -56,16 +56,10 @@ impl Engine {
             }),
         };
         let mut pending = self.all_pending();
-        let is_on_board =
-            |(_, comm): &(u32, &Comm)| self.main.on(comm.channel(), |channel| comm.state(channel).is_on_board());
-        let boards: Vec<_> = self.comms.table.iter().filter(is_on_board).collect();
-        let boards = boards
-            .into_iter()
-            .map(|(key, comm)| plain(format!("the other ranks of {}", self.scope_of(key, comm).name)));
         // A blocking collective has no subject, so its operations go first.
         pending.sort_by_cached_key(|(envelope, _)| self.is_programs(envelope.context));
         pending.dedup();
-        select(awaited.into_iter().chain(boards).chain(pending.into_iter().map(|pending| self.need(pending))))
+        select(awaited.into_iter().chain(pending.into_iter().map(|pending| self.need(pending))))
     }
 
     fn need(&self, (envelope, dest): (Envelope, Option<Peer>)) -> Phrase {

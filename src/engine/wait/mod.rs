@@ -48,6 +48,11 @@ impl State {
     pub(crate) fn has_no_tasks(&self) -> bool {
         self.tasks.is_empty()
     }
+
+    /// A thread checks its condition once more after this has become true, and before it sleeps.
+    pub(crate) fn has_sleepers(&self) -> bool {
+        self.sleepers > 0
+    }
 }
 
 /// What a wait is for, as far as its caller can say at no cost.

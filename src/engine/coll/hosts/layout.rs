@@ -120,7 +120,7 @@ impl Layout {
         (0..self.bounds.len() - 1).map(|host| self.members(host))
     }
 
-    pub(super) fn own_host(&self) -> &[usize] {
+    pub(in crate::coll) fn own_host(&self) -> &[usize] {
         self.members(self.host_of[self.rank])
     }
 
@@ -128,13 +128,13 @@ impl Layout {
         self.own_host()[0] == self.rank
     }
 
+    pub(in crate::coll) fn position_on_host(&self) -> usize {
+        self.seats[self.rank] - self.bounds[self.host_of[self.rank]]
+    }
+
     pub(super) fn neighbours(&self) -> Circle<impl Fn(usize) -> usize> {
-        let (members, first_seat) = (self.own_host(), self.bounds[self.host_of[self.rank]]);
-        Circle {
-            position: self.seats[self.rank] - first_seat,
-            size: members.len(),
-            rank_at: |position| members[position],
-        }
+        let members = self.own_host();
+        Circle { position: self.position_on_host(), size: members.len(), rank_at: |position| members[position] }
     }
 
     /// For a leader. `root` stands in for that of its host.

@@ -1,0 +1,161 @@
+//! Collectives in shared memory. The members on one host share a [`Ring`], on which they need no messages. It serves a whole
+//! collective, or the [part within a host](local) of one that spans several.
+//!
+//! Every collective takes its first step whatever its lengths are, so members that disagree find that out and stay in step.
+//! Most calls need no other step. That one is therefore described apart, so that any form can try it with no future.
+
+mod blocks;
+mod broadcast;
+pub(super) mod local;
+mod pool;
+mod queue;
+mod reductions;
+mod ring;
+mod setup;
+mod waiting;
+
+use std::ops::{DerefMut, Range};
+
+pub(super) use self::queue::{State, Ticket, Turn, is_possible_on};
+pub use self::ring::Ring;
+pub(super) use self::setup::{Member, Pools};
+use super::scratch::Span;
+use super::{Collective, Team};
+use crate::Result;
+
+/// What a collective does about a ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RingUse {
+    Never,
+    /// A vote on a pool waits for all members, which some programs do not expect of this call.
+    IfPresent,
+    SetsUp,
+}
+
+pub struct Step {
+    /// How many bytes this member writes.
+    len: usize,
+    signature: u64,
+    /// The members whose slots it reads.
+    awaited: Range<usize>,
+}
+
+/// A collective on a ring that holds all its members.
+pub trait Algorithm: Sync {
+    const RING_USE: RingUse;
+    /// Whether [`Collective::run`] uses the ring of a host.
+    const HAS_LOCAL_PART: bool = false;
+
+    /// `None` leaves the first step to [`Self::later_steps`] too.
+    fn first_step(&self, _: &Ring) -> Option<Step> {
+        None
+    }
+
+    fn write(&self, _: &Ring, _room: Span) {}
+
+    /// What can be done while the post is on its way.
+    fn meanwhile(&self, _: &Ring) {}
+
+    /// The outcome, if the first step has settled it.
+    fn read(&self, _: &mut Ring) -> Option<Result<()>> {
+        None
+    }
+
+    /// Says whether the call is done. If not, all members leave it to messages.
+    fn later_steps(&self, _: &Team, _: &mut Ring) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+}
+
+/// How far a call has come.
+pub(super) enum Stage {
+    New,
+    /// It has posted its first step, and waits for these members.
+    Posted(Range<usize>),
+    Later,
+    /// Only messages that wake others are left.
+    Ended(Result<()>),
+}
+
+/// Takes the first step as far as a brief wait allows. Returns the outcome if that was all.
+#[inline(always)]
+pub(super) fn begin(algorithm: &impl Algorithm, ring: &mut Ring) -> std::result::Result<Result<()>, Stage> {
+    let step = algorithm.first_step(ring).ok_or(Stage::Later)?;
+    let room = ring.try_reserve(step.len).ok_or(Stage::New)?;
+    algorithm.write(ring, room);
+    ring.post(step.signature);
+    algorithm.meanwhile(ring);
+    if !ring.try_wait(step.awaited.clone()) {
+        return Err(Stage::Posted(step.awaited));
+    }
+    let outcome = algorithm.read(ring).ok_or(Stage::Later)?;
+    if ring.wakeups.is_empty() { Ok(outcome) } else { Err(Stage::Ended(outcome)) }
+}
+
+/// Says whether the call is done, as [`Algorithm::later_steps`] does.
+async fn resume(algorithm: &impl Algorithm, team: &Team, ring: &mut Ring, mut stage: Stage) -> Result<bool> {
+    loop {
+        stage = match stage {
+            Stage::New => match begin(algorithm, ring) {
+                Err(Stage::New) => {
+                    ring.reserve(algorithm.first_step(ring).map_or(0, |step| step.len)).await?;
+                    Stage::New
+                }
+                begun => begun.map_or_else(|stage| stage, Stage::Ended),
+            },
+            Stage::Posted(awaited) => {
+                ring.wait_on(awaited).await?;
+                algorithm.read(ring).map_or(Stage::Later, Stage::Ended)
+            }
+            Stage::Later => return algorithm.later_steps(team, ring).await,
+            Stage::Ended(outcome) => return outcome.map(|()| true),
+        };
+    }
+}
+
+/// Runs a collective from `stage` on. It gives `member` up as soon as it has no more use for that.
+pub(super) async fn run<C: Collective>(
+    collective: &C,
+    team: &Team,
+    member: Option<impl DerefMut<Target = Member>>,
+    stage: Stage,
+    is_blocking: bool,
+) -> Result<()> {
+    if let Some(mut member) = member {
+        if matches!(stage, Stage::New) {
+            // The call before this one may have left in the middle of a step.
+            team.require_unrevoked()?;
+            member.prepare(team, C::RING_USE == RingUse::SetsUp || team.is_persistent()).await?;
+        }
+        let Member { ring, is_whole, .. } = &mut *member;
+        if let Some(ring) = ring.as_mut().filter(|_| *is_whole || C::HAS_LOCAL_PART) {
+            ring.begin_call(team.tag(), is_blocking);
+            let outcome = match is_whole {
+                true => resume(collective, team, ring, stage).await,
+                false => Box::pin(collective.run(team, Some(ring))).await.map(|()| true),
+            };
+            let flushed = ring.flush().await;
+            if outcome? {
+                return flushed;
+            }
+        }
+    }
+    collective.run(team, None).await
+}
+
+impl Member {
+    /// The ring for a call that can [`begin`] at once.
+    #[inline(always)]
+    pub(super) fn begin_call(&mut self, tag: i32, is_blocking: bool) -> Option<&mut Ring> {
+        let ring = self.whole_ring()?;
+        ring.begin_call(tag, is_blocking);
+        Some(ring)
+    }
+
+    #[inline(always)]
+    pub(super) fn end_call(&mut self) {
+        if let Some(ring) = &mut self.ring {
+            ring.end_call();
+        }
+    }
+}
