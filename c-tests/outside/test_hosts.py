@@ -313,8 +313,8 @@ def test_mpi4py_passes_across_hosts(module, script, tmp_path, announce):
 
 
 SUITE_PARTS = {
-    # What is left out is about the board, which only a communicator on one host has.
-    "collectives": "coll/ --without coll/board: --without FERRULE_COLL_SM",
+    # What is left out needs all ranks on one host, or turns shared memory off.
+    "collectives": "coll/ --without coll/shared_memory: --without FERRULE_COLL_SM_ENABLE",
     "spawning": "dynamic/spawn",
 }
 
