@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ferrule_pml::CHANNELS;
+use ferrule_rte::Policy;
 
 use super::task;
 use crate::channel::{ChannelId, ChannelSet};
@@ -168,6 +169,11 @@ impl Rounds {
 pub(crate) fn drain(channels: ChannelSet, count: usize) {
     /// How many idle rounds each one that moves is worth.
     const PATIENCE: usize = 512;
+    // Every round of a replay says that it has moved, so the number of rounds must not depend on that.
+    if Policy::current() == Policy::Restart {
+        round(channels);
+        return;
+    }
     let (mut busy, mut idle) = (0, 0);
     while busy < count && idle <= (busy * PATIENCE).min(count / 2) {
         match round(channels) {
