@@ -1,37 +1,17 @@
 //! Frames over devices. Each is numbered, since devices and rails finish them in any order, and each peer may have
 //! only a window of them unread, since devices would keep any number.
 
-use bytemuck::{Pod, Zeroable};
-use ferrule_rte::{Peer, ProcessName, Processes};
+use ferrule_rte::{Peer, Processes};
 
+use super::head::{CREDIT, HEAD_LEN, Head, INTRODUCTION, parse};
 use super::hub::{Arrival, Hub, Purpose, SHELVES};
 use super::{Action, FRAME, Work, rails};
-use crate::network::{Broken, FIRST_OWN_KIND, NetworkSink, split_kind, wire_kind};
+use crate::network::{Broken, NetworkSink, split_kind, wire_kind};
 use crate::{Flow, Frame, Full, Header, Payload};
 
-pub(super) const HEAD_LEN: usize = size_of::<Head>();
 pub(super) const WINDOW: u64 = 128;
 /// Shorter frames all take the fastest rail, where they seldom overtake each other.
 const WORTH_SHARING: usize = 4096;
-
-/// Kinds of our own, above those of a [`Header`]. The first frame to a peer holds our ports, so that it can answer.
-const INTRODUCTION: u64 = FIRST_OWN_KIND as u64;
-/// Its number is how many frames its sender has read. It has no place in the order.
-const CREDIT: u64 = INTRODUCTION + 1;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Head {
-    sender: ProcessName,
-    number: u64,
-    kind: u64,
-    words: [u64; 2],
-}
-
-fn parse(bytes: &[u8]) -> Option<(Head, &[u8])> {
-    let (head, payload) = bytes.split_at_checked(HEAD_LEN)?;
-    Some((bytemuck::pod_read_unaligned::<Head>(head), payload)).filter(|(head, _)| head.kind <= CREDIT)
-}
 
 impl Hub {
     pub(super) fn try_send(

@@ -8,8 +8,7 @@ use ferrule_rte::{Peer, Policy, ProcessName};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::frames::HEAD_LEN;
-use super::put::Put;
+use super::head::HEAD_LEN;
 use super::rails::{self, Rail};
 use super::{Action, CLASS_MASK, Device, Event, FRAME, Port, Remote, Settings, Work};
 use crate::Transfer;
@@ -41,6 +40,12 @@ pub(super) enum Purpose {
     Inbox(Box<[u8]>, usize),
     /// A part of the PUT with this index.
     Piece(usize),
+}
+
+pub(super) struct Put {
+    pub(super) transfer: Transfer,
+    pub(super) pieces_left: usize,
+    pub(super) failed: bool,
 }
 
 pub(super) enum Arrival {

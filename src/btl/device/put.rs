@@ -5,18 +5,12 @@
 
 use ferrule_rte::Peer;
 
-use super::hub::{Arrival, Hub, Purpose};
+use super::hub::{Arrival, Hub, Purpose, Put};
 use super::{Action, PUT, Work, rails};
 use crate::Transfer;
 
 /// A piece's number has one byte of the bits.
 const MOST_PIECES: usize = 256;
-
-pub(super) struct Put {
-    transfer: Transfer,
-    pieces_left: usize,
-    failed: bool,
-}
 
 impl Hub {
     /// Posts the receives of a PUT and returns its key, unless the message had better come in frames.

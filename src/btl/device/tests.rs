@@ -8,7 +8,8 @@ use ferrule_rte::{Peer, ProcessName, Processes};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::frames::{HEAD_LEN, WINDOW};
+use super::frames::WINDOW;
+use super::head::HEAD_LEN;
 use super::hub::Hub;
 use super::*;
 use crate::network::NetworkSink;

@@ -2,12 +2,8 @@
 //! A restarted rank replays its prologue, up to where the program restores its state, and then skips to its last cut.
 
 use super::Logger;
-use super::log::{Kind, Record};
+use super::log::{Bookmark, Kind, Record};
 use crate::transports::Transports;
-
-/// A place in the log, as the same tick of any life finds it.
-#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
-pub struct Bookmark(u64);
 
 /// A cut's body is the last recorded value, then for each rank the frames sent and received, then the caller's state.
 fn state_at(ranks: usize) -> usize {

@@ -24,6 +24,10 @@ const ADDRESS_SPACE_PARTS: u64 = 4;
 
 pub(super) type Position = u64;
 
+/// A place in the log, as the same tick of any life finds it.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Bookmark(pub(super) Position);
+
 #[repr(C)]
 struct Head {
     end: AtomicU64,

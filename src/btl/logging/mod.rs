@@ -22,8 +22,8 @@ use ferrule_protocol::LOG_VARIABLE;
 use ferrule_rte::{Peer, Runtime};
 use ferrule_sys::tunable;
 
-pub use self::cut::Bookmark;
 use self::links::Links;
+pub use self::log::Bookmark;
 use self::log::{Kind, Log, Position};
 use self::recorder::Recorder;
 use crate::transports::Transports;
