@@ -47,6 +47,7 @@ impl Pml {
                 self.end_receives_from(peer);
             }
         }
+        self.stir();
     }
 
     /// A call that exchanges messages may wait for its receive first, and must not do so in vain.

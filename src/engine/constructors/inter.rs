@@ -31,6 +31,11 @@ impl Bridge {
         let theirs = swap(&self.team, self.partner, &ours).await?;
         // Within one job anyone can ask the launcher for a card, when and if it is needed.
         let with_cards = job.is_none() || theirs[1..] != ours[1..];
+        if with_cards {
+            // The launcher may be slow to give them, so it is asked from outside the engine.
+            let runtime = with(|engine| engine.pml().router.runtime.clone());
+            parties.group().peers().iter().try_for_each(|peer| runtime.card(*peer).map(drop))?;
+        }
         let roster = with(|engine| engine.write_roster(parties.group(), with_cards))?;
         let roster = swap(&self.team, self.partner, roster.as_bytes()).await?;
         let least = Context(ours[0].min(theirs[0]));
