@@ -183,6 +183,45 @@ CASE(if_one_rank_cannot_have_the_pool_none_uses_it_until_later, .ranks = {3}, WI
     }
 }
 
+CASE(ranks_in_different_calls_are_reported_as_a_deadlock, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_BTL=self,sm FERRULE_COLL_SM_THRESHOLD=0 FERRULE_MPI_CHECK=0",
+     .dies_saying = "rank 1: in MPI_Allreduce, waiting for the other ranks of MPI_COMM_WORLD")
+{
+    use(WORLD, 1);
+    if (rank == 0)
+        MPI_Barrier(WORLD);
+    else
+        MPI_Allreduce(MPI_IN_PLACE, &rank, 0, MPI_INT, MPI_SUM, WORLD);
+}
+
+static MPI_Comm nested;
+static int nested_calls;
+
+static void sum_and_call_mpi(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    EXPECT_ERROR(MPI_Barrier(WORLD), MPI_ERR_OTHER, "in use by another blocking collective");
+    EXPECT_OK(MPI_Barrier(nested));
+    MPI_Reduce_local(in, inout, *count, *type, MPI_SUM);
+    nested_calls++;
+}
+
+CASE(an_operation_may_call_mpi_on_another_communicator, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_BTL=self,sm FERRULE_COLL_SM_THRESHOLD=0 FERRULE_MPI_CHECK=0")
+{
+    MPI_Op op;
+    int sum = rank + 1;
+
+    errors_return();
+    MPI_Comm_dup(WORLD, &nested);
+    MPI_Op_create(sum_and_call_mpi, true, &op);
+    EXPECT_OK(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, op, WORLD));
+    EXPECT_EQ(sum, 3);
+    EXPECT_EQ(nested_calls, 1);
+    use(WORLD, 2);
+    MPI_Op_free(&op);
+    MPI_Comm_free(&nested);
+}
+
 /* So many go by a tree. Its sums must have the bits of MPI_Reduce, whose root combines all operands itself. */
 CASE(a_host_may_have_any_number_of_ranks, .ranks = {140}, .ferrule_only = true, .seconds = 180,
      .env = "FERRULE_BTL=self,sm FERRULE_COLL_SM_THRESHOLD=0 FERRULE_MPI_CHECK=0")

@@ -3,10 +3,43 @@
 #include <cstdio>
 #include <mpi.h>
 #include <stdexcept>
+#include <vector>
 
 static void refuse(void *, void *, int *, MPI_Datatype *)
 {
     throw std::runtime_error("refused");
+}
+
+static void refuse_on_first_rank(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    int rank;
+
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 0)
+        refuse(in, inout, count, type);
+}
+
+// In shared memory a long vector takes several steps. The other rank must not wait for them, and both stay in step.
+static void throw_in_blocking_calls(MPI_Comm comm, int rank)
+{
+    MPI_Op op;
+
+    MPI_Op_create(refuse_on_first_rank, true, &op);
+    for (int i = 0; i < 20; i++)
+        MPI_Barrier(comm);
+    for (int count : {1, 1000, 200000}) {
+        std::vector<int> values(count, 1);
+        try {
+            const int outcome = MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, op, comm);
+            assert(rank == 1 && (outcome == MPI_SUCCESS) == (count <= 1000));
+        } catch (const std::runtime_error &) {
+            assert(rank == 0);
+        }
+        values.assign(count, 1);
+        MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, MPI_SUM, comm);
+        assert(values == std::vector<int>(count, 2));
+    }
+    MPI_Op_free(&op);
 }
 
 int main()
@@ -44,6 +77,7 @@ int main()
     }
     assert(sums[0] == 2 && sums[1] == 2);
     assert(caught == (rank == 0) && (outcome != MPI_SUCCESS) == (rank == 0));
+    throw_in_blocking_calls(comms[1], rank);
     MPI_Barrier(MPI_COMM_WORLD);
     std::puts("OK");
     return MPI_Finalize();

@@ -70,21 +70,16 @@ fn poll_now_and_then(channel: ChannelId, call: u32) {
     }
 }
 
-/// A call that goes on as a future.
+/// A call that has not found an idle ring.
 struct Call {
     team: Team,
     ticket: Option<Ticket>,
-    stage: Stage,
 }
 
 impl Call {
-    fn new(comm: CommHandle, collective: &impl Collective, attempt: Attempt, is_blocking: bool) -> Result<Self> {
-        if let Attempt::Begun(turn, tag, stage) = attempt {
-            return Ok(Self { team: Team::on_one_host(comm.get()?, tag), ticket: Some(Ticket::Due(turn)), stage });
-        }
-        let team = Team::next_of(comm, false)?.of(collective.family());
+    fn new(comm: CommHandle, collective: &impl Collective, is_blocking: bool) -> Result<Self> {
         let ticket = if may_use_ring(collective, is_blocking) { Ticket::take(comm, is_blocking)? } else { None };
-        Ok(Self { team, ticket, stage: Stage::New })
+        Ok(Self { team: Team::next_of(comm, false)?.of(collective.family()), ticket })
     }
 
     async fn run(self, collective: &impl Collective, is_blocking: bool) -> Result<()> {
@@ -92,7 +87,7 @@ impl Call {
             Some(ticket) => Some(ticket.turn().await),
             None => None,
         };
-        sm::run(collective, &self.team, turn, self.stage, is_blocking).await
+        sm::run(collective, &self.team, turn, Stage::New, is_blocking).await
     }
 }
 
@@ -106,9 +101,13 @@ pub fn blocking(comm: CommHandle, collective: &impl Collective) -> Result<()> {
 
 #[inline(never)]
 fn block(comm: CommHandle, collective: &impl Collective, attempt: Attempt) -> Result<()> {
-    let call = Call::new(comm, collective, attempt, true)?;
-    let (channel, number) = (call.team.channel(), call.team.tag() as u32 >> Family::BITS);
-    wait::block_on(call.run(collective, true)).map(|()| poll_now_and_then(channel, number))
+    let Attempt::Begun(turn, tag, stage) = attempt else {
+        return wait::block_on(Call::new(comm, collective, true)?.run(collective, true));
+    };
+    let channel = turn.channel();
+    let outcome = wait::block_on(sm::go_on(collective, turn, tag, stage));
+    poll_now_and_then(channel, tag as u32 >> Family::BITS);
+    outcome
 }
 
 /// The progress thread may run a collective that has none of the program's code in it.
@@ -140,7 +139,11 @@ pub fn nonblocking(comm: CommHandle, collective: impl Collective) -> Result<Requ
 #[inline(never)]
 fn start_task(comm: CommHandle, collective: impl Collective, attempt: Attempt) -> Result<RequestHandle> {
     let owner = comm.get()?.owner(comm);
-    let call = match Call::new(comm, &collective, attempt, false) {
+    if let Attempt::Begun(turn, tag, stage) = attempt {
+        let run = async move { sm::go_on(&collective, turn, tag, stage).await.map(|()| Status::EMPTY) };
+        return Ok(wait::start_service(owner, run));
+    }
+    let call = match Call::new(comm, &collective, false) {
         Err(error) if error.is_from_failure() => return Ok(request::ended(owner, Err(error))),
         call => call?,
     };
@@ -169,7 +172,7 @@ struct Request<C>(Arc<Runs<C>>);
 impl<C: Collective> Persistent for Request<C> {
     fn start(&self) -> Result<RequestHandle> {
         let Runs { collective, team, owner, .. } = &*self.0;
-        let (mut guard, mut stage) = (self.0.member(), Stage::New);
+        let (mut guard, mut stage) = (self.0.member(), None);
         let (member, runs) = &mut *guard;
         // A forked child goes on to the messages, which refuse it.
         member.take_if(|_| crate::process::fork::is_cut_off());
@@ -185,13 +188,17 @@ impl<C: Collective> Persistent for Request<C> {
                     poll_now_and_then(owner.channel, runs);
                     return ended(|| Ok(*owner), outcome);
                 }
-                Err(reached) => stage = reached,
+                Err(reached) => stage = Some(reached),
             }
         }
         let (mut member, runs) = (member.take(), Arc::clone(&self.0));
         drop(guard);
         Ok(start(*owner, collective.calls_program(), async move {
-            let outcome = sm::run(&runs.collective, &runs.team, member.as_deref_mut(), stage, false).await;
+            let Runs { collective, team, .. } = &*runs;
+            let outcome = match (member.as_deref_mut(), stage) {
+                (Some(member), Some(stage)) => sm::go_on(collective, member, team.tag(), stage).await,
+                (member, _) => Box::pin(sm::run(collective, team, member, Stage::New, false)).await,
+            };
             member.iter_mut().for_each(|member| member.end_call());
             runs.member().0 = member;
             outcome.map(|()| Status::EMPTY)

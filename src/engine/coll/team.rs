@@ -83,10 +83,9 @@ impl Team {
         Ok(self)
     }
 
-    /// For a collective that has its tag, on a communicator of one group and one host.
     #[inline]
-    pub(super) fn on_one_host(comm: &Comm, tag: i32) -> Self {
-        Self::new(comm.context(Subcontext::Collective), tag, comm.rank, comm.targets.clone())
+    pub(super) fn with_tag(&self, tag: i32) -> Self {
+        Self { envelope: Envelope { tag, ..self.envelope }, ..self.clone() }
     }
 
     /// The members on this host, or all if there is no layout, with the tag of another family.
@@ -96,10 +95,6 @@ impl Team {
             None => (self.rank(), self.targets.clone()),
         };
         Self::new(self.context(), family.retag(self.tag()), rank, members)
-    }
-
-    pub(super) fn for_wakeups(self, tag: i32) -> Self {
-        Self { envelope: Envelope { tag: Family::Wakeup.retag(tag), ..self.envelope }, ..self }
     }
 
     /// Any member may send it, so all of them name the first as its source.

@@ -21,7 +21,7 @@ pub use self::ring::Ring;
 pub(super) use self::setup::{Member, Pools};
 use super::scratch::Span;
 use super::{Collective, Team};
-use crate::Result;
+use crate::{Result, wait};
 
 /// What a collective does about a ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,6 +141,38 @@ pub(super) async fn run<C: Collective>(
         }
     }
     collective.run(team, None).await
+}
+
+/// Goes on with a call that has [begun](begin). Most only have to wait for their first step, which takes a small future.
+pub(super) async fn go_on(
+    collective: &impl Collective,
+    mut member: impl DerefMut<Target = Member>,
+    tag: i32,
+    mut stage: Stage,
+) -> Result<()> {
+    let ring = member.whole_ring().expect("the call has begun on it");
+    if let Stage::Posted(awaited) = stage {
+        ring.wait_on(awaited).await?;
+        stage = match collective.read(ring) {
+            Some(outcome) if ring.wakeups.is_empty() => return outcome,
+            read => read.map_or(Stage::Later, Stage::Ended),
+        };
+    }
+    let (team, is_blocking) = (ring.team.with_tag(tag), ring.is_blocking);
+    match is_blocking {
+        true => block_on_rest(collective, &team, member, stage),
+        false => Box::pin(run(collective, &team, Some(member), stage, false)).await,
+    }
+}
+
+#[inline(never)]
+fn block_on_rest(
+    collective: &impl Collective,
+    team: &Team,
+    member: impl DerefMut<Target = Member>,
+    stage: Stage,
+) -> Result<()> {
+    wait::block_on(run(collective, team, Some(member), stage, true))
 }
 
 impl Member {

@@ -74,6 +74,10 @@ impl Turn {
             },
         )
     }
+
+    pub(in crate::coll) fn channel(&self) -> ChannelId {
+        ChannelId::of(self.baton.as_ref().expect("a turn has the baton until it ends").queue.context)
+    }
 }
 
 impl Deref for Turn {
@@ -140,7 +144,7 @@ pub(in crate::coll) struct Queued {
 }
 
 impl Ticket {
-    /// For a collective that has just been counted. `None` if the communicator can have no ring.
+    /// For the next collective. `None` if the communicator can have no ring.
     pub(in crate::coll) fn take(handle: CommHandle, is_blocking: bool) -> Result<Option<Self>> {
         let comm = handle.get()?;
         if !is_possible_on(comm) {

@@ -80,7 +80,7 @@ impl Member {
         self.is_whole = team.layout().is_none();
         self.ring = pool.map(|pool| {
             let series = if team.is_persistent() { team.tag() } else { 0 };
-            Ring::open(pool, local.for_wakeups(series), [team.context().0, series as u64])
+            Ring::open(pool, local.with_tag(Family::Wakeup.retag(series)), [team.context().0, series as u64])
         });
         Ok(())
     }
