@@ -10,6 +10,8 @@ const MAX_BYTES: usize = 256 << 10;
 /// A frame begins with its length above its kind, and then its header's two words.
 const HEAD_WORDS: usize = 3;
 const MAX_WORDS: usize = MAX_BYTES / size_of::<u64>() + MAX_FRAMES * HEAD_WORDS;
+/// Room that keeps another channel's frames out of these cache lines.
+const SPARE_WORDS: usize = 64;
 
 pub(crate) struct Loopback {
     me: Peer,
@@ -62,7 +64,7 @@ impl Btl for Loopback {
         if self.frames == MAX_FRAMES || start + room > MAX_WORDS {
             return Err(Full);
         }
-        self.words.reserve(room);
+        self.words.reserve(room.max(SPARE_WORDS));
         // SAFETY: the room has just been reserved. The head and the payload fill it, but for a part of the last word.
         unsafe {
             let frame = self.words.as_mut_ptr().add(start);

@@ -121,12 +121,7 @@ impl Router {
     /// launcher or a peer, so run it outside the channel.
     pub fn sharing_test(&self, peers: &[Peer]) -> impl FnOnce() -> bool + use<> {
         let test = (!peers.iter().any(|peer| self.is_logged(*peer))).then(|| self.transports.sharing_test(peers));
-        || test.is_some_and(|test| test().unwrap_or(false))
-    }
-
-    /// The same test for one peer, run at once.
-    pub fn shares_memory(&self, peer: Peer) -> Result<bool> {
-        if self.is_logged(peer) { Ok(false) } else { self.transports.sharing_test(&[peer])() }
+        || test.is_some_and(|test| test())
     }
 
     pub fn segment_on_this_host(&self, peer: Peer) -> Result<Option<Locator>> {

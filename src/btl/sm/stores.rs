@@ -35,6 +35,7 @@ struct Class {
 }
 
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Stores([Class; CLASSES]);
 
 impl Stores {

@@ -61,10 +61,10 @@ impl Transports {
     }
 
     /// A test of whether all of `peers` run on this host and may be reached through shared memory. Running it may wait.
-    pub(crate) fn sharing_test(&self, peers: &[Peer]) -> impl FnOnce() -> Result<bool> + use<> {
+    pub(crate) fn sharing_test(&self, peers: &[Peer]) -> impl FnOnce() -> bool + use<> {
         let is_unknown = |peer: &Peer| *peer != self.me && !self.sm.is_connected(*peer);
         let (unknown, finder) = (Vec::from_iter(peers.iter().copied().filter(is_unknown)), self.finder.clone());
-        move || unknown.into_iter().try_fold(true, |all, peer| Ok(all && finder.shares_memory(peer)?))
+        move || unknown.into_iter().all(|peer| finder.shares_memory(peer).unwrap_or(false))
     }
 
     pub(crate) fn segment_on_this_host(&self, peer: Peer) -> Result<Option<Locator>> {

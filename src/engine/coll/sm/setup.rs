@@ -98,7 +98,7 @@ async fn vote(team: &Team, is_one_host: bool) -> Result<Option<Arc<Pool>>> {
     let is_whole_host = is_one_job && peers.len() == local_size && (is_one_host || local_size == job_size as usize);
     let leader = (0..peers.len()).filter(|_| is_one_job).min_by_key(|rank| peers[*rank].0).unwrap_or(0);
     let partner = peers[if team.rank() == leader { (leader + 1) % peers.len() } else { leader }];
-    let is_willing = ENABLE.is_on() && with(|engine| engine.pml().router.shares_memory(partner).unwrap_or(false));
+    let is_willing = ENABLE.is_on() && with(|engine| engine.pml().router.sharing_test(&[partner]))();
 
     let create = || quietly(Pool::create(local_size.max(peers.len()), is_oversubscribed));
     let proposed = match is_willing && team.rank() == leader {
