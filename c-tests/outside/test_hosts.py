@@ -312,18 +312,22 @@ def test_mpi4py_passes_across_hosts(module, script, tmp_path, announce):
     announce(f"{records[0]['tests']} tests")
 
 
+UNEVEN, FOURS = "host1,host2:2,host3,host4:2", "host1:4,host2:4,host3:4"
 SUITE_PARTS = {
-    # What is left out needs all ranks on one host, or turns shared memory off.
-    "collectives": "coll/ --without coll/shared_memory: --without FERRULE_COLL_SM_ENABLE",
-    "spawning": "dynamic/spawn",
+    # What is left out needs all ranks on one host, or only varies when shared memory is used.
+    "collectives": (UNEVEN, "coll/ --without coll/shared_memory: --without FERRULE_COLL_SM"),
+    # Each host has subtrees of the reduction's tree, which it reduces in shared memory.
+    "subtrees": (FOURS, "coll/bitwise_sums differ_are_an_error --without FERRULE_COLL_SM_ENABLE"),
+    "spawning": (UNEVEN, "dynamic/spawn"),
 }
 
 
 @pytest.mark.parametrize("part", SUITE_PARTS)
 def test_the_suite_passes_across_hosts(part, script, ours, tmp_path, announce):
-    (tmp_path / "hosts").write_text("host1\nhost2:2\nhost3\nhost4:2\n")
+    hosts, cases = SUITE_PARTS[part]
+    (tmp_path / "hosts").write_text(hosts.replace(",", "\n") + "\n")
     runner = f"cargo run -q -p ferrule-c-tests -- --stage {shlex.quote(str(ours.home))}"
-    text = f"cd {shlex.quote(str(CHECKOUT))} && {runner} {SUITE_PARTS[part]}"
+    text = f"cd {shlex.quote(str(CHECKOUT))} && {runner} {cases}"
     outcome = script(text, limit=600, HYDRA_HOST_FILE=str(tmp_path / "hosts"))
     assert outcome.status == 0, outcome
     announce(outcome.stdout.strip().splitlines()[-1])
