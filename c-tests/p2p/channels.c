@@ -246,6 +246,46 @@ CASE(revocation_reaches_one_thread_and_spares_the_others, .ranks = {3}, .ferrule
     in_threads(await_revocation);
 }
 
+static int count_ring_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512];
+    int count = 0;
+
+    while (fgets(line, sizeof line, maps))
+        count += strstr(line, "memfd:ferrule ") != NULL;
+    fclose(maps);
+    return count;
+}
+
+/* How many of the communicators need new rings for their first messages. */
+static int count_channels(void)
+{
+    int channels = 0;
+
+    pass_every_size(0, WORLD);
+    make_comms();
+    for (int i = 0; i < THREADS; i++) {
+        const int before = count_ring_mappings();
+        probe_and_restart(i, comms[i]);
+        channels += count_ring_mappings() > before;
+    }
+    free_comms();
+    return channels;
+}
+
+#define ON_ONE_HOST .ranks = {2}, .ferrule_only = true, .env = "FERRULE_BTL=self,sm FERRULE_MPI_CHECK=0"
+
+CASE(each_communicator_of_a_threaded_program_has_its_own_rings, ON_ONE_HOST, .threads = MPI_THREAD_MULTIPLE)
+{
+    EXPECT_EQ(count_channels(), THREADS);
+}
+
+CASE(the_communicators_of_other_programs_share_their_rings, ON_ONE_HOST, .threads = MPI_THREAD_SERIALIZED)
+{
+    EXPECT_EQ(count_channels(), 0);
+}
+
 static void start_with_level_of_rank(int threaded_rank)
 {
     const int level = atoi(getenv("PMI_RANK")) == threaded_rank ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
