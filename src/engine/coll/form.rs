@@ -49,7 +49,7 @@ fn attempt(handle: CommHandle, collective: &impl Collective, is_blocking: bool) 
     let ring = turn.begin_call(tag, is_blocking).expect("an idle turn has a ring");
     Ok(match sm::begin(collective, ring) {
         Ok(outcome) => {
-            drop(turn);
+            turn.end(handle, channel);
             poll_now_and_then(channel, tag as u32 >> Family::BITS);
             Attempt::Ended(outcome)
         }

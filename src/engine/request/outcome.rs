@@ -66,7 +66,24 @@ pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, b
     {
         return Ok((outcome, true));
     }
+    if consume && restore_if_done_at_start(handle) {
+        return Ok((Outcome::of(Status::EMPTY, None), false));
+    }
     finish_slowly(handle, consume)
+}
+
+/// Makes a persistent request inactive again if its operation ended as it was started, and says whether it has.
+#[inline(never)]
+fn restore_if_done_at_start(handle: RequestHandle) -> bool {
+    handle.operation().is_none()
+        && handle.channel().with(|channel| {
+            match channel.requests.0.get_mut(handle.0).map(|request| &mut request.body) {
+                Some(Body::Persistent { active, .. }) => {
+                    active.take_if(|inner| *inner == RequestHandle::SENT).is_some()
+                }
+                _ => false,
+            }
+        })
 }
 
 #[inline(never)]

@@ -75,6 +75,27 @@ impl Turn {
         )
     }
 
+    /// Like dropping it, but quick if no collective waits. `channel` is the communicator's.
+    #[inline(always)]
+    pub(in crate::coll) fn end(mut self, handle: CommHandle, channel: ChannelId) {
+        self.end_call();
+        let is_back = channel.with(
+            #[inline(always)]
+            |channel| {
+                let comm = handle.find().filter(|comm| comm.is_open())?;
+                let state = &mut comm.state(channel).sm;
+                let baton = self.baton.take_if(|baton| !baton.is_awaited())?;
+                state.is_in_blocking_call &= !self.is_blocking;
+                // There is only one baton, so the place was empty.
+                std::mem::forget(state.idle.replace(baton));
+                Some(())
+            },
+        );
+        if is_back.is_some() {
+            std::mem::forget(self);
+        }
+    }
+
     pub(in crate::coll) fn channel(&self) -> ChannelId {
         ChannelId::of(self.baton.as_ref().expect("a turn has the baton until it ends").queue.context)
     }
@@ -97,7 +118,6 @@ impl DerefMut for Turn {
 }
 
 impl Drop for Turn {
-    #[inline(always)]
     fn drop(&mut self) {
         let Some(baton) = &mut self.baton else { return };
         baton.member.end_call();
@@ -105,9 +125,7 @@ impl Drop for Turn {
         ChannelId::of(context).with(
             #[inline(always)]
             |channel| {
-                let is_awaited =
-                    |baton: &mut Box<Baton>| baton.queue.issued.load(Relaxed) != baton.queue.called.load(Relaxed);
-                let awaited = self.baton.take_if(is_awaited);
+                let awaited = self.baton.take_if(|baton| baton.is_awaited());
                 if let Some(comm) = comm.find().filter(|comm| comm.is_open()) {
                     let state = &mut comm.state(channel).sm;
                     state.is_in_blocking_call &= !self.is_blocking;
@@ -122,6 +140,11 @@ impl Drop for Turn {
 }
 
 impl Baton {
+    #[inline(always)]
+    fn is_awaited(&self) -> bool {
+        self.queue.issued.load(Relaxed) != self.queue.called.load(Relaxed)
+    }
+
     #[inline(never)]
     fn hand_on(self: Box<Self>) -> Topic {
         let queue = Arc::clone(&self.queue);
