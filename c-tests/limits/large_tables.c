@@ -188,7 +188,7 @@ CASE(sends_that_are_not_cancelled_keep_their_order, .ranks = {1, 2}, .ferrule_on
     }
 }
 
-/* Each offer is retracted, from among as many that stay. */
+/* Each RTS is retracted, from among as many that stay. */
 CASE(a_revocation_ends_only_its_own_sends, .ranks = {2}, .ferrule_only = true)
 {
     MPI_Comm comms[2];

@@ -272,7 +272,7 @@ CROSSINGS = {
         "allreduce 2000": 12 + 3,
         "allreduce 200000": 12 + 3,
     },
-    # Ranks that share no memory take no notice of hosts.
+    # Ranks that share no memory ignore hosts.
     f"{IN_BLOCKS} --mca btl self,tcp": {"allreduce 2000": 16 * 4},
     f"{IN_BLOCKS} --mca coll_hosts_enable false": {"allreduce 2000": 16 * 2},
 }

@@ -134,7 +134,7 @@ def test_the_layout_is_learnt_under_srun(script, home):
 
 
 @pytest.mark.parametrize("mapping", ["", "(matrix,0)"], ids=["missing", "unknown"])
-def test_the_cards_tell_a_layout_that_the_launcher_does_not(mapping, script, home):
+def test_the_business_cards_tell_a_layout_that_the_launcher_does_not(mapping, script, home):
     relay = shlex.join(["python3", str(HERE / "inputs/other_mapping.py"), mapping])
     launcher = f"{hydra(MPICH4)} -hosts {SLOTS} -n 6 {relay}"
     expect_layout(script(jobs(launcher, home)), UNEVEN)

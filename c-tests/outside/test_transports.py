@@ -74,7 +74,7 @@ def test_a_rank_looks_up_only_the_peers_that_it_calls(programs, ours):
     assert 0 < log.count("asking the launcher for the address") <= 32 * (2 + 5), log
 
 
-# Joins the job as its last rank, with the card in $0 or with none, and then does nothing.
+# Joins the job as its last rank, with the business card in $0 or with none, and then does nothing.
 IMPOSTOR = """
     ask() { echo "$1" >&"$PMI_FD"; read -r reply <&"$PMI_FD"; }
     ask "cmd=init pmi_version=1 pmi_subversion=1"

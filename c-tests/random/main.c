@@ -12,7 +12,7 @@ static const char USAGE[] =
     "  --without TOPIC  leave out messages, collectives, communicators, windows, files, threads or pauses\n"
     "  --four-threads   run every step in four threads\n"
     "  --checkpoints    restore at the start, and save after every 4 steps\n"
-    "  --kill RANK:LIFE:PLACE:N:MICROSECONDS\n"
+    "  --kill RANK:INCARNATION:PLACE:N:MICROSECONDS\n"
     "                   kill that start of the rank so long after its Nth start, restore, step or save\n"
     "  --spare-mpich    leave out what MPICH 5 gets wrong\n"
     "  --verbose        say each call before it is made\n";
@@ -170,7 +170,7 @@ int main(int argc, char **argv)
         fputs(USAGE, stderr);
         return 2;
     }
-    count_life();
+    count_incarnation();
     reach("start");
     int wanted = options.without[THREADS] ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, provided;
     MPI_Init_thread(&argc, &argv, wanted, &provided);

@@ -219,7 +219,7 @@ void free_lasting_requests(void);
 void send_to_step(int step);
 void receive_from_last_step(void);
 bool plan_kill(const char *text);
-void count_life(void);
+void count_incarnation(void);
 void reach(const char *place);
 
 /* main.c, failure.c */

@@ -52,9 +52,10 @@ fn by_rank<'a>(outcome: &'a Outcome, word: &str) -> Vec<&'a str> {
 }
 
 impl Chaos<'_> {
-    /// `kills` holds the rank, the life and the microseconds of each.
+    /// `kills` holds the rank, the incarnation and the microseconds of each.
     fn run(self, folder: &TempDir, flags: &[&str], kills: &[(usize, u64, u64)]) -> Result<Outcome> {
-        let kills: Vec<_> = kills.iter().map(|(rank, life, delay)| format!("{rank}:{life}:{delay}")).collect();
+        let kills: Vec<_> =
+            kills.iter().map(|(rank, incarnation, delay)| format!("{rank}:{incarnation}:{delay}")).collect();
         let settings = vec![
             format!("CHAOS_KILLS={}", kills.join(" ")),
             format!("CHAOS_LIVES={}/lives-", folder.path().display()),
@@ -87,7 +88,7 @@ impl Chaos<'_> {
             let (together, mut kills) = (random.u64(..span), Vec::new());
             for rank in random.clone().choose_multiple(0..RANKS, random.usize(1..=RANKS)) {
                 kills.push((rank, 1, if random.bool() { together } else { random.u64(..span) }));
-                kills.extend((2..random.u64(2..5)).map(|life| (rank, life, random.u64(..span / 2))));
+                kills.extend((2..random.u64(2..5)).map(|incarnation| (rank, incarnation, random.u64(..span / 2))));
             }
             let folder = TempDir::new()?;
             let outcome = self.run(&folder, FLAGS, &kills)?;
@@ -97,9 +98,12 @@ impl Chaos<'_> {
             for rank in 0..RANKS {
                 let line = format!("ferrule: rank {rank} was killed by signal 9 ");
                 let said = outcome.stderr.lines().filter(|said| said.starts_with(&line)).count();
-                let lives = std::fs::read(folder.path().join(format!("lives-{rank}")))?.len();
+                let incarnations = std::fs::read(folder.path().join(format!("lives-{rank}")))?.len();
                 let planned = kills.iter().filter(|(victim, ..)| *victim == rank).count();
-                ensure!(lives == said + 1 && said <= planned, "rank {rank} had {lives} lives\n{outcome}");
+                ensure!(
+                    incarnations == said + 1 && said <= planned,
+                    "rank {rank} had {incarnations} incarnations\n{outcome}"
+                );
                 restarts += said;
             }
             let others = outcome.stderr.lines().count() - restarts;

@@ -108,7 +108,7 @@ const OTHERS: [Case; 29] = [
     },
     Case {
         name: "a_collective_in_shared_memory_is_blocked",
-        scene: "board",
+        scene: "sm-coll",
         ranks: 3,
         says: &[PROOF, "ranks 1-2: in MPI_Barrier, waiting for the other ranks of MPI_COMM_WORLD"],
         ..DEADLOCK

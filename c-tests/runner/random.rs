@@ -124,8 +124,9 @@ fn by_rank<'a>(outcome: &'a Outcome, word: &str) -> Vec<&'a str> {
     lines
 }
 
-/// The option that kills one life of a rank: at its start, or soon after it enters a step, the restore or a save.
-fn draw_kill(dice: &mut Rng, life: u32, steps: u32, saves: bool) -> String {
+/// The option that kills one incarnation of a rank: at its start, or soon after it enters a step, the restore or a
+/// save.
+fn draw_kill(dice: &mut Rng, incarnation: u32, steps: u32, saves: bool) -> String {
     let (place, visits) = match dice.u32(..10) {
         0 => ("start", 1),
         1 if saves => ("restore", 1),
@@ -133,7 +134,7 @@ fn draw_kill(dice: &mut Rng, life: u32, steps: u32, saves: bool) -> String {
         _ => ("step", steps),
     };
     let longest = 100 << dice.u32(..8);
-    format!("{life}:{place}:{}:{}", dice.u32(1..=visits), dice.u32(..longest))
+    format!("{incarnation}:{place}:{}:{}", dice.u32(1..=visits), dice.u32(..longest))
 }
 
 impl Tester<'_> {
@@ -188,7 +189,8 @@ impl Tester<'_> {
             let (together, victims) = (draw_kill(dice, 1, plan.steps, saves), dice.usize(1..=ranks as usize));
             for rank in dice.choose_multiple(0..ranks, victims) {
                 let first = if dice.bool() { together.clone() } else { draw_kill(dice, 1, plan.steps, saves) };
-                let later = (2..dice.u32(2..5)).map(|life| draw_kill(dice, life, STEPS_BETWEEN_SAVES, saves));
+                let later =
+                    (2..dice.u32(2..5)).map(|incarnation| draw_kill(dice, incarnation, STEPS_BETWEEN_SAVES, saves));
                 options.extend([first].into_iter().chain(later).map(|kill| format!("--kill={rank}:{kill}")));
             }
             let outcome = self.run(&plan, &flags, &options)?;

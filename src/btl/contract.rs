@@ -124,7 +124,7 @@ pub(crate) trait Btl {
     /// hold a part of the data.
     ///
     /// # Safety
-    /// `to` must be writable for `len` bytes, and the peer must have offered that many at `address`.
+    /// `to` must be writable for `len` bytes, and the peer must have announced that many at `address`.
     unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool;
 }
 

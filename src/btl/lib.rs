@@ -18,4 +18,4 @@ pub use contract::{Effort, Error, FORKED, Flow, Frame, Full, Header, Limits, Pay
 pub use ferrule_protocol::transports::{CHANNELS, Transport};
 pub use logging::Bookmark;
 pub use router::Router;
-pub use sm::{Pager, SINGLE_COPY, Sleep};
+pub use sm::{ProgressSignal, SINGLE_COPY, Sleep};

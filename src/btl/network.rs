@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::ops::Range;
 use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, ProcessName, Processes};
+use ferrule_rte::{BusinessCard, Peer, ProcessName, Processes};
 
 use crate::{CHANNELS, Flow, Frame, Full, Header, Limits, Payload, Transfer, Transport};
 
@@ -38,8 +38,8 @@ pub(crate) trait Network: Send {
 
     fn limits(&self) -> Limits;
 
-    /// Adds this process's addresses to its card.
-    fn describe(&self, card: &mut Card);
+    /// Adds this process's addresses to its business card.
+    fn describe(&self, card: &mut BusinessCard);
 
     /// Whether the user wants it even for the peers that `nearer`, which is `self` or `sm`, reaches.
     fn goes_before(&self, _nearer: Transport) -> bool {
@@ -50,7 +50,7 @@ pub(crate) trait Network: Send {
     fn is_connected(&self, peer: Peer) -> bool;
 
     /// Gives the part of connecting that waits. A peer is dialled by one thread at a time.
-    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String>;
+    fn begin_dial(&mut self, peer: Peer, card: &BusinessCard) -> Result<Dial, String>;
 
     /// Follows every [`Network::begin_dial`], with the first error or else what the dial gave.
     fn end_dial(&mut self, _peer: Peer, outcome: Dialled) -> Result<(), String> {
@@ -73,8 +73,8 @@ pub(crate) trait Network: Send {
         false
     }
 
-    /// Looks for more links to a peer. A process of another job may have no card here.
-    fn widen(&mut self, _peer: Peer, _card: Option<&Card>) {}
+    /// Looks for more links to a peer. A process of another job may have no business card here.
+    fn widen(&mut self, _peer: Peer, _card: Option<&BusinessCard>) {}
 
     /// Sends a transfer of the length that the peer exposed.
     ///
@@ -105,7 +105,7 @@ pub(crate) trait Network: Send {
     /// Says that no session is open, and the process may exit. The next poll takes that back.
     fn rest(&mut self) {}
 
-    /// A line for the user on each of its cards or links.
+    /// A line for the user on each of its NICs or links.
     fn report(&self) -> Vec<String>;
 }
 

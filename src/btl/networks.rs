@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_queue::SegQueue;
 use ferrule_protocol::diagnosis::Traffic;
-use ferrule_rte::{Card, Peer, Policy, Processes, REPORT_DELAY, Runtime};
+use ferrule_rte::{BusinessCard, Peer, Policy, Processes, REPORT_DELAY, Runtime};
 use ferrule_sys::mutex::lock;
 use rustc_hash::FxHashSet;
 
@@ -145,7 +145,7 @@ impl Networks {
     }
 
     /// Connects through the first network that reaches `peer`, or gives each one's reason. It waits, but not in the lock.
-    pub(crate) fn dial(&self, peer: Peer, card: &Card) -> Result<NetworkId, Vec<String>> {
+    pub(crate) fn dial(&self, peer: Peer, card: &BusinessCard) -> Result<NetworkId, Vec<String>> {
         let waited = self.dial_ended.wait_while(self.lock(), |state| state.dialling.contains(&peer));
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         if let Some(id) = state.connected_to(peer) {
@@ -197,7 +197,7 @@ impl Networks {
     /// As for [`Network::put`].
     pub(crate) unsafe fn put(&self, id: NetworkId, transfer: Transfer, key: u32, runtime: &Runtime) {
         let may_widen = self.lock().get(id).may_widen(transfer.peer);
-        let card = if may_widen { runtime.card_if_prompt(transfer.peer).transpose() } else { None };
+        let card = if may_widen { runtime.business_card_if_prompt(transfer.peer).transpose() } else { None };
         let mut state = self.lock();
         let network = state.get(id);
         if let Some(card) = card.filter(|_| network.may_widen(transfer.peer)) {

@@ -9,7 +9,7 @@ use ferrule_sys::shared::Locator;
 
 use crate::logging::{Bookmark, Logger};
 use crate::loopback::Loopback;
-use crate::sm::{Pager, Sleep};
+use crate::sm::{ProgressSignal, Sleep};
 use crate::transports::Transports;
 use crate::{Btl, Effort, Error, Frame, Full, Header, Limits, Payload, Result, Sink, Transfer, Transport};
 
@@ -25,7 +25,7 @@ pub struct Router {
 impl Router {
     /// Makes the router of channel 0. Collective over the job.
     pub fn start(runtime: Runtime) -> Result<Self> {
-        let logger = (runtime.job.life > 0).then(|| Logger::open(&runtime).map(Box::new));
+        let logger = (runtime.job.incarnation > 0).then(|| Logger::open(&runtime).map(Box::new));
         let logger = logger.transpose().map_err(Error)?;
         let mut router = Self { logger, ..Self::over(Transports::start(runtime)?) };
         router.with_logger(Logger::announce);
@@ -96,7 +96,7 @@ impl Router {
 impl Router {
     /// Whether this host has more ranks than cores.
     #[inline(always)]
-    pub fn is_crowded(&self) -> bool {
+    pub fn is_oversubscribed(&self) -> bool {
         self.transports.is_oversubscribed
     }
 
@@ -109,7 +109,7 @@ impl Router {
 
     /// For a peer that frames have gone to or come from.
     pub fn transport(&self, peer: Peer) -> Transport {
-        self.transports.transport(self.logger.as_ref().and_then(|logger| logger.life_of(peer)).unwrap_or(peer))
+        self.transports.transport(self.logger.as_ref().and_then(|logger| logger.incarnation_of(peer)).unwrap_or(peer))
     }
 
     /// For a connected peer.
@@ -260,7 +260,7 @@ impl Router {
     /// Copies from the memory of a connected peer without its help, if that is possible.
     ///
     /// # Safety
-    /// `to` must be writable for `len` bytes, and the peer must have offered that many at `address`.
+    /// `to` must be writable for `len` bytes, and the peer must have announced that many at `address`.
     pub unsafe fn pull(&mut self, peer: Peer, address: u64, to: *mut u8, len: usize) -> bool {
         // SAFETY: passed on from the caller.
         unsafe { self.transports.pull(peer, address, to, len) }
@@ -289,7 +289,7 @@ impl Router {
     /// this call wakes no one, so look for work once more before sleeping. Channel 0 must be asked first.
     pub fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
         match &self.logger {
-            Some(logger) => self.transports.prepare_sleep(logger.blocked_lives(blocked)),
+            Some(logger) => self.transports.prepare_sleep(logger.blocked_incarnations(blocked)),
             None => self.transports.prepare_sleep(blocked),
         }
     }
@@ -312,14 +312,14 @@ impl Router {
         self.transports.sm.wake((peer != self.transports.me).then_some(peer));
     }
 
-    /// Where this process hears [`Router::page`].
-    pub fn pager(&self) -> Pager {
-        self.transports.sm.pager()
+    /// Where this process receives [`Router::wake_progress_thread`].
+    pub fn progress_signal(&self) -> ProgressSignal {
+        self.transports.sm.progress_signal()
     }
 
-    /// Calls on a peer that may be outside MPI, if it is connected through shared memory.
-    pub fn page(&self, peer: Peer) {
-        self.transports.sm.page(peer);
+    /// Wakes the progress thread of a peer that may be outside MPI, if it is connected through shared memory.
+    pub fn wake_progress_thread(&self, peer: Peer) {
+        self.transports.sm.wake_progress_thread(peer);
     }
 }
 
@@ -359,8 +359,8 @@ impl Router {
     }
 
     /// Warns that this rank has done something that cannot be replayed. `reason` follows the word "because".
-    pub fn forgo_replay(&mut self, reason: &str) {
-        self.with_logger(|logger, transports| logger.forgo(transports, reason));
+    pub fn disable_replay(&mut self, reason: &str) {
+        self.with_logger(|logger, transports| logger.disable_replay(transports, reason));
     }
 
     pub fn bookmark(&self) -> Bookmark {

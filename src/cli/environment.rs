@@ -60,7 +60,7 @@ const OPEN_MPI_STOP: (&str, &str) =
 const ABI_VARIABLE: &str = "MPIEXEC_FACE";
 
 /// libfabric sizes its queues for this many peers, 1,024 by default, and takes the number from nowhere else. Too many
-/// cost each rank some 10 MiB, and too few may overrun a card's queue. The least leaves room for jobs that connect.
+/// cost each rank some 10 MiB, and too few may overrun a NIC's queue. The least leaves room for jobs that connect.
 const FABRIC_PEERS: &str = "FI_UNIVERSE_SIZE";
 const FEWEST_FABRIC_PEERS: usize = 64;
 

@@ -65,9 +65,9 @@ impl Channel {
 
     /// Makes waiting threads look at their conditions again.
     #[inline]
-    pub(crate) fn stir(&mut self) {
+    pub(crate) fn notify_waiters(&mut self) {
         if let Some(pml) = &mut self.pml {
-            pml.stir();
+            pml.notify_waiters();
         }
     }
 
@@ -83,7 +83,7 @@ impl Channel {
             id.with(|channel| channel.pml = Some(pml));
             OPEN.fetch_or(ChannelSet::from(id).0, Release);
             // A sleeping thread must come to watch it too.
-            self.stir();
+            self.notify_waiters();
         }
     }
 }

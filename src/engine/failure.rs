@@ -1,7 +1,7 @@
 //! What a failed process or a revoked communicator does to operations: the errors, and the release of those who would
 //! wait for ever. Hearing of failures, and recovering from them, is the business of `ft`.
 
-use ferrule_pml::{Ban, Context, Ending, Envelope, OperationId};
+use ferrule_pml::{Context, Ending, Envelope, OperationId, RevokedTags};
 use ferrule_rte::Policy;
 
 use crate::channel::{Channel, ChannelId};
@@ -20,7 +20,7 @@ pub(crate) fn is_survivable() -> bool {
 /// Acts on what the launcher and other engines have said, before an operation starts on a channel.
 #[inline(always)]
 pub(crate) fn handle_pending_events(channel: ChannelId) {
-    if channel.with(|channel| channel.pml().has_tidings()) {
+    if channel.with(|channel| channel.pml().has_pending_events()) {
         hooks::events_pending();
     }
 }
@@ -47,20 +47,20 @@ pub(crate) fn end_job_for_unreached_sends() {
 pub(crate) struct Revocation {
     first: u64,
     count: u64,
-    ban: Ban,
+    tags: RevokedTags,
     /// The job, if the contexts are predefined and so mean something else in every other; or else 0.
     job: u64,
 }
 
 impl Revocation {
     pub(crate) fn encode(self) -> [u64; 5] {
-        [self.first, self.count, self.ban.first_tag as u64, (self.ban.ending == Ending::Revoked).into(), self.job]
+        [self.first, self.count, self.tags.first_tag as u64, (self.tags.ending == Ending::Revoked).into(), self.job]
     }
 
     pub(crate) fn decode(words: &[u64]) -> Self {
         let [first, count, first_tag, revoked, job] = words.try_into().expect("a revocation has five words");
         let ending = if revoked != 0 { Ending::Revoked } else { Ending::Abandoned };
-        Self { first, count, ban: Ban { first_tag: first_tag as i32, ending }, job }
+        Self { first, count, tags: RevokedTags { first_tag: first_tag as i32, ending }, job }
     }
 }
 
@@ -127,8 +127,8 @@ impl Channel {
     /// Fails if an operation with `peer` and `envelope` could not succeed.
     #[inline]
     pub(crate) fn require_way(&mut self, peer: Peer, envelope: Envelope) -> Result<()> {
-        match self.pml().obstacle(peer, envelope) {
-            Some(ending) => Err(self.obstructed(ending, peer)),
+        match self.pml().failure_for(peer, envelope) {
+            Some(ending) => Err(self.error_of_ending(ending, peer)),
             None => Ok(()),
         }
     }
@@ -140,7 +140,7 @@ impl Channel {
 
     /// The error of an operation that a failure or a revocation has ended.
     #[cold]
-    pub(crate) fn obstructed(&mut self, ending: Ending, peer: Peer) -> Error {
+    pub(crate) fn error_of_ending(&mut self, ending: Ending, peer: Peer) -> Error {
         match ending {
             Ending::Revoked => revoked(),
             Ending::PeerFailed => error!(ProcFailed, "{} has failed", self.pml().router.runtime.describe(peer)),
@@ -153,11 +153,11 @@ impl Channel {
 impl Channel {
     fn revocation(&mut self, first: u64, count: u64, first_tag: i32, ending: Ending) -> Revocation {
         let job = if first < FIRST_SHARED_CONTEXT { self.pml().router.runtime.job.id } else { 0 };
-        Revocation { first, count, ban: Ban { first_tag, ending }, job }
+        Revocation { first, count, tags: RevokedTags { first_tag, ending }, job }
     }
 
-    fn enforce(&mut self, Revocation { first, count, ban, .. }: Revocation) {
-        self.pml().ban((first..first + count).map(Context), ban);
+    fn enforce(&mut self, Revocation { first, count, tags, .. }: Revocation) {
+        self.pml().revoke_contexts((first..first + count).map(Context), tags);
     }
 
     /// Ends the operations on `count` contexts for want of a failed process, in this process alone.
@@ -169,12 +169,12 @@ impl Channel {
     /// Gives up the collective that a message with `envelope` belongs to, and all later ones, in every member. Earlier
     /// ones may still succeed.
     pub(crate) fn abandon(&mut self, Envelope { context, tag, .. }: Envelope) {
-        if self.pml().ban_on(context).is_some_and(|ban| ban.first_tag <= tag) {
+        if self.pml().revoked_tags(context).is_some_and(|tags| tags.first_tag <= tag) {
             return;
         }
         let (first, count, first_tag) = match Subcontext::of(context) {
             // Only the two ends wait for these.
-            Subcontext::Creation | Subcontext::Partitioned | Subcontext::Parting => return,
+            Subcontext::Creation | Subcontext::Partitioned | Subcontext::Finalize => return,
             Subcontext::Collective | Subcontext::PersistentCollective => (context.0, 2, tag),
             Subcontext::LocalCollective | Subcontext::LocalPersistentCollective => (context.0 - 1, 2, tag),
             // A file's, or a meeting's. One call there may use several tags.
@@ -189,8 +189,8 @@ impl Channel {
     /// Whether the communicator that has this context is revoked.
     #[inline(always)]
     pub(crate) fn is_revoked(&self, context: Context) -> bool {
-        let pml = self.pml.as_ref().filter(|pml| pml.has_obstacles());
-        pml.is_some_and(|pml| pml.ban_on(context).is_some_and(|ban| ban.ending == Ending::Revoked))
+        let pml = self.pml.as_ref().filter(|pml| pml.has_failures_or_revocations());
+        pml.is_some_and(|pml| pml.revoked_tags(context).is_some_and(|tags| tags.ending == Ending::Revoked))
     }
 
     #[inline]
@@ -201,19 +201,19 @@ impl Channel {
     /// Passes a communicator's revocation on to a context that serves it.
     pub(crate) fn inherit_revocation(&mut self, from: Context, to: Context) {
         if self.is_revoked(from) {
-            self.pml().ban([to].into_iter(), Ban { first_tag: i32::MIN, ending: Ending::Revoked });
+            self.pml().revoke_contexts([to].into_iter(), RevokedTags { first_tag: i32::MIN, ending: Ending::Revoked });
         }
     }
 }
 
 impl Engine {
-    pub(crate) fn hear_revocation(&mut self, revocation: Revocation) {
+    pub(crate) fn on_revocation(&mut self, revocation: Revocation) {
         let (first, id) = (Context(revocation.first), ChannelId::of(Context(revocation.first)));
         if ![0, self.pml().router.runtime.job.id].contains(&revocation.job) {
             return;
         }
         // The shortcuts close first, so that no receive is posted after the others have been ended.
-        if revocation.ban.ending == Ending::Revoked {
+        if revocation.tags.ending == Ending::Revoked {
             self.close_comms(|comm| comm.owns(first));
         }
         self.main.open(id);
@@ -222,8 +222,8 @@ impl Engine {
 
     /// Revokes the communicator with this first context, in this process alone.
     pub(crate) fn revoke_here(&mut self, context: Context) -> Revocation {
-        let revocation = self.main.revocation(context.0, Subcontext::Parting as u64, i32::MIN, Ending::Revoked);
-        self.hear_revocation(revocation);
+        let revocation = self.main.revocation(context.0, Subcontext::Finalize as u64, i32::MIN, Ending::Revoked);
+        self.on_revocation(revocation);
         revocation
     }
 

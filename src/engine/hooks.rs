@@ -92,13 +92,13 @@ pub(crate) fn time_to_long_wait() -> Duration {
 }
 
 /// Lives as long as a long wait does.
-pub(crate) type LongWait = Option<Box<diagnosis::Vigil>>;
+pub(crate) type LongWait = Option<Box<diagnosis::WaitReport>>;
 
 /// Follows each round of a long wait that found nothing. Says whether another should come at once.
 pub(crate) fn wait_grew_long(report: &mut LongWait, subject: wait::Subject) -> bool {
     failure::end_job_for_unreached_sends();
-    *report = report.take().or_else(|| diagnosis::Vigil::begin(subject).map(Box::new));
-    report.as_deref().is_some_and(diagnosis::Vigil::tend)
+    *report = report.take().or_else(|| diagnosis::WaitReport::begin(subject).map(Box::new));
+    report.as_deref().is_some_and(diagnosis::WaitReport::update)
 }
 
 /// The job is about to be ended. This may run in a signal handler.
@@ -110,7 +110,7 @@ pub(crate) fn aborting() {
 }
 
 /// So many tests in a row have found nothing.
-pub(crate) fn polled_in_vain(polls: u32) {
+pub(crate) fn on_idle_polls(polls: u32) {
     failure::end_job_for_unreached_sends();
-    diagnosis::polled_in_vain(polls);
+    diagnosis::on_idle_polls(polls);
 }

@@ -1,8 +1,8 @@
-//! The emulated cards and the faults to inject, from `MX_EMULATOR_` variables.
+//! The emulated NICs and the faults to inject, from `MX_EMULATOR_` variables.
 
 use std::str::FromStr;
 
-pub(crate) struct Card {
+pub(crate) struct Nic {
     /// As `MX_LINE_SPEED` gives it.
     pub(crate) speed: u32,
     /// The low three bytes of its mapper's MAC.
@@ -10,7 +10,7 @@ pub(crate) struct Card {
 }
 
 pub(crate) struct Config {
-    pub(crate) cards: Vec<Card>,
+    pub(crate) nics: Vec<Nic>,
     /// Seeds the shuffling and delaying of completions.
     pub(crate) reorder: Option<u64>,
     /// How many of each endpoint's first attempts to connect get no answer.
@@ -29,18 +29,18 @@ fn number<T: FromStr>(name: &str) -> Result<Option<T>, String> {
     read(name, "a number", |text| text.parse().ok())
 }
 
-fn card(text: &str) -> Option<Card> {
+fn nic(text: &str) -> Option<Nic> {
     let (speed, mapper) = text.split_once(':')?;
     let speed = ["2G", "10G"].iter().position(|known| *known == speed)? as u32;
-    Some(Card { speed, mapper: u32::from_str_radix(mapper, 16).ok().filter(|_| mapper.len() == 6)? })
+    Some(Nic { speed, mapper: u32::from_str_radix(mapper, 16).ok().filter(|_| mapper.len() == 6)? })
 }
 
 impl Config {
     pub(crate) fn load() -> Result<Self, String> {
-        let cards =
-            read("NICS", "a list like 10G:00aa01,2G:00aa02", |list| list.split_terminator(',').map(card).collect())?;
+        let nics =
+            read("NICS", "a list like 10G:00aa01,2G:00aa02", |list| list.split_terminator(',').map(nic).collect())?;
         Ok(Self {
-            cards: cards.unwrap_or_else(|| vec![Card { speed: 1, mapper: 1 }]),
+            nics: nics.unwrap_or_else(|| vec![Nic { speed: 1, mapper: 1 }]),
             reorder: number("REORDER")?,
             lost_connects: number("LOST_CONNECTS")?.unwrap_or(0),
             failing_send: number("FAILING_SEND")?,

@@ -14,7 +14,7 @@ mod wire;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use self::config::{Card, Config};
+use self::config::{Config, Nic};
 use self::endpoint::Endpoint;
 use self::types::*;
 
@@ -42,8 +42,8 @@ fn call(name: &str, body: impl FnOnce() -> Result<(), Code>) -> Code {
     unsafe { handler(name.as_ptr(), code) }
 }
 
-fn card(board: u64) -> Result<&'static Card, Code> {
-    CONFIG.get().ok_or(NOT_INITIALIZED)?.cards.get(board as usize).ok_or(BOARD_UNKNOWN)
+fn nic(board: u64) -> Result<&'static Nic, Code> {
+    CONFIG.get().ok_or(NOT_INITIALIZED)?.nics.get(board as usize).ok_or(BOARD_UNKNOWN)
 }
 
 unsafe fn segments<'a>(list: *const Segment, count: u32) -> &'a [Segment] {
@@ -61,7 +61,7 @@ pub extern "C" fn mx__init_api(version: c_int) -> Code {
     call("mx_init", || {
         let config = Config::load().inspect_err(|why| eprintln!("MX emulator: {why}")).map_err(|_| FAILURE)?;
         match version >> 8 {
-            3 if config.cards.is_empty() => Err(NO_DEV),
+            3 if config.nics.is_empty() => Err(NO_DEV),
             3 => CONFIG.set(config).map_err(|_| ALREADY_INITIALIZED),
             _ => Err(BAD_LIB_VERSION),
         }
@@ -82,8 +82,8 @@ pub unsafe extern "C" fn mx_get_info(
     call("mx_get_info", || {
         *value = match key {
             _ if room < 4 => Err(BAD_INFO_LENGTH),
-            NIC_COUNT => CONFIG.get().map(|config| config.cards.len() as u32).ok_or(NOT_INITIALIZED),
-            LINE_SPEED => card((*board.ok_or(BAD_INFO_LENGTH)?).into()).map(|card| card.speed),
+            NIC_COUNT => CONFIG.get().map(|config| config.nics.len() as u32).ok_or(NOT_INITIALIZED),
+            LINE_SPEED => nic((*board.ok_or(BAD_INFO_LENGTH)?).into()).map(|nic| nic.speed),
             _ => Err(BAD_INFO_KEY),
         }?;
         Ok(())
@@ -92,13 +92,13 @@ pub unsafe extern "C" fn mx_get_info(
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mx_open_board(board: c_int, handle: &mut c_int) -> Code {
-    call("mx_open_board", || card(board as u64).map(|_| *handle = board))
+    call("mx_open_board", || nic(board as u64).map(|_| *handle = board))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mx__get_mapper_state(_: c_int, state: &mut MapperState) -> Code {
     call("mx__get_mapper_state", || {
-        let [_, high, middle, low] = card(state.board.into())?.mapper.to_be_bytes();
+        let [_, high, middle, low] = nic(state.board.into())?.mapper.to_be_bytes();
         state.mac = [0, 0x60, 0xdd, high, middle, low];
         Ok(())
     })
@@ -116,7 +116,7 @@ pub unsafe extern "C" fn mx_open_endpoint(
     const ANY: u32 = u32::MAX;
     call("mx_open_endpoint", || {
         let board = if board == ANY { 0 } else { board.into() };
-        card(board)?;
+        nic(board)?;
         // Numbers that start from the process id are not taken over by another job as soon as they are closed.
         let (first, count) = if number == ANY { (u64::from(std::process::id()) << 8, 256) } else { (number.into(), 1) };
         let config = CONFIG.get().ok_or(NOT_INITIALIZED)?;

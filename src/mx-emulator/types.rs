@@ -23,7 +23,7 @@ pub(crate) const STATUS_ENDPOINT_CLOSED: u32 = 8;
 pub(crate) const STATUS_UNREACHABLE: u32 = 9;
 pub(crate) const STATUS_BAD_KEY: u32 = 11;
 
-/// The id of card 0. Every process of a host sees the same cards.
+/// The id of NIC 0. Every process of a host sees the same NICs.
 pub(crate) const FIRST_NIC: u64 = 0x0060_dd00_0001;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

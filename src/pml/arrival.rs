@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::link::Incoming;
 use crate::operation::Stage;
 use crate::receive::{Body, Message};
-use crate::wire::{Offer, Packet};
+use crate::wire::{Packet, Rts};
 use crate::{Ending, Envelope, Event, OperationId, Protocol, State};
 
 impl Sink for State {
@@ -74,10 +74,10 @@ impl State {
 
     #[inline(never)]
     fn on_frame(&mut self, from: Peer, kind: u8, first: u64, second: u64, payload: &[u8]) -> Flow {
-        if self.obstacles.has_buried(from) {
+        if self.failures.has_drained(from) {
             return Flow::Continue;
         }
-        let packet = match self.vet(from, Header { kind, words: [first, second] }, payload) {
+        let packet = match self.validate(from, Header { kind, words: [first, second] }, payload) {
             Ok(packet) => packet,
             Err(fault) => {
                 self.links.refuse(from, fault);
@@ -92,15 +92,15 @@ impl State {
                 self.links.get(from).incoming = Incoming::Unmatched { envelope, len, bytes: Vec::new() };
             }
             Packet::Continuation => return self.on_continuation(from, payload),
-            Packet::Offer(envelope) => self.on_offer(from, envelope, bytemuck::pod_read_unaligned(payload)),
-            Packet::Accept { send, receive, len } => self.on_accept(send, receive, len as usize),
+            Packet::Rts(envelope) => self.on_rts(from, envelope, bytemuck::pod_read_unaligned(payload)),
+            Packet::Cts { send, receive, len } => self.on_cts(send, receive, len as usize),
             Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),
             Packet::Cancel { send } => self.on_cancel(from, send),
             Packet::Retract { send, revoked } => self.on_retract(from, send, revoked),
             Packet::Cancelled { send } => self.end_withdrawn(send),
-            Packet::Notice { last } => self.on_notice(from, last, payload),
+            Packet::ActiveMessage { last } => self.on_active_message(from, last, payload),
             Packet::Throttle(on) => {
                 let link = self.links.get(from);
                 (link.throttled, link.quick_below) = (on, 0);
@@ -112,7 +112,7 @@ impl State {
     /// Matching is tried again for each piece, so a receive that is posted late still saves the copies of the rest.
     fn on_continuation(&mut self, from: Peer, data: &[u8]) -> Flow {
         let id = match std::mem::take(&mut self.links.get(from).incoming) {
-            Incoming::Nothing => unreachable!("the frame has been vetted"),
+            Incoming::Nothing => unreachable!("the frame has been validated"),
             Incoming::Matched(id) => id,
             Incoming::Unmatched { envelope, len, mut bytes } => {
                 let Some(id) = self.match_posted(from, envelope, len) else {
@@ -139,11 +139,11 @@ impl State {
         Flow::Continue
     }
 
-    fn on_offer(&mut self, from: Peer, envelope: Envelope, offer: Offer) {
-        self.journal.note_message(Event::MessageArrived(Protocol::Rendezvous), from, envelope, offer.len as usize);
-        match self.match_posted(from, envelope, offer.len as usize) {
-            Some(id) => self.transfers.matched.push_back((id, offer)),
-            None => self.hold(Message { envelope, from, body: Body::Offer(offer) }),
+    fn on_rts(&mut self, from: Peer, envelope: Envelope, rts: Rts) {
+        self.journal.note_message(Event::MessageArrived(Protocol::Rendezvous), from, envelope, rts.len as usize);
+        match self.match_posted(from, envelope, rts.len as usize) {
+            Some(id) => self.transfers.matched.push_back((id, rts)),
+            None => self.hold(Message { envelope, from, body: Body::Rts(rts) }),
         }
     }
 }

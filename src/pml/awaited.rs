@@ -11,9 +11,9 @@ use crate::{OperationId, Pml, State};
 
 #[derive(Default)]
 pub(crate) struct Awaited {
-    /// By sender, the receives that have accepted an offer. Some may have ended.
+    /// By sender, the receives that have accepted an RTS. Some may have ended.
     receives: FxHashMap<Peer, VecDeque<OperationId>>,
-    /// What higher layers have named since the last [`Pml::page_awaited`].
+    /// What higher layers have named since the last [`Pml::wake_awaited`].
     peers: FxHashSet<Peer>,
 }
 
@@ -32,19 +32,19 @@ impl State {
 }
 
 impl Pml {
-    /// Has the next [`Pml::page_awaited`] include `peer`.
+    /// Has the next [`Pml::wake_awaited`] include `peer`.
     pub fn await_answer(&mut self, peer: Peer) {
         self.state.awaited.peers.insert(peer);
     }
 
     /// For a process that has waited for a while. This sends no frame.
-    pub fn page_awaited(&mut self) {
+    pub fn wake_awaited(&mut self) {
         let State { awaited, operations, .. } = &mut self.state;
         awaited.receives.retain(|_, receives| {
             drop_ended(receives, operations);
             !receives.is_empty()
         });
         awaited.peers.extend(awaited.receives.keys());
-        awaited.peers.drain().for_each(|peer| self.router.page(peer));
+        awaited.peers.drain().for_each(|peer| self.router.wake_progress_thread(peer));
     }
 }

@@ -13,12 +13,12 @@ impl Pml {
     pub(crate) fn give_up_on(&mut self, peer: Peer, Error(cause): Error) {
         let has_ended = self.router.runtime.has_ended(peer);
         let ending = if has_ended { Ending::PeerFailed } else { Ending::Unreachable };
-        let mut fault = self.state.notices.discard_unsent(peer).then(|| cause.clone());
+        let mut fault = self.state.active_messages.discard_unsent(peer).then(|| cause.clone());
         let mut has_lost_a_send = false;
         while let Some(&outgoing) = self.state.links.get(peer).ordered.front() {
             self.state.links.get(peer).ordered.pop_front();
             match outgoing {
-                Outgoing::Eager(id) | Outgoing::Offer(id) | Outgoing::Unsized(id) => {
+                Outgoing::Eager(id) | Outgoing::Rts(id) | Outgoing::Unsized(id) => {
                     let Operation { detached, owner, envelope, .. } = *self.state.operation(id);
                     // Other ranks wait for a message of the library's own. Under the other policies they hear of a death.
                     let is_awaited = owner == 0 && Policy::current() == Policy::Abort;
@@ -37,7 +37,7 @@ impl Pml {
                     fault = Some(format!("cannot answer a message: {cause}"));
                     self.state.end(id, ending);
                 }
-                Outgoing::Control(_) | Outgoing::Notice { .. } => log::debug!("dropping a reply: {cause}"),
+                Outgoing::Control(_) | Outgoing::ActiveMessage { .. } => log::debug!("dropping a reply: {cause}"),
             }
         }
         if !has_ended {
@@ -47,7 +47,7 @@ impl Pml {
                 self.end_receives_from(peer);
             }
         }
-        self.stir();
+        self.notify_waiters();
     }
 
     /// A call that exchanges messages may wait for its receive first, and must not do so in vain.

@@ -19,7 +19,7 @@ tunable!(
 
 #[derive(Default)]
 pub(crate) struct Inflow {
-    /// Receives that have accepted an offer, with the bytes that each counts for. Some may have ended.
+    /// Receives that have accepted an RTS, with the bytes that each counts for. Some may have ended.
     receives: VecDeque<(OperationId, usize)>,
     bytes: usize,
     /// The buffer of the latest.
@@ -29,7 +29,7 @@ pub(crate) struct Inflow {
 }
 
 impl Inflow {
-    /// Counts a receive that has just accepted an offer.
+    /// Counts a receive that has just accepted an RTS.
     pub(crate) fn add(&mut self, id: OperationId, operations: &Table<Operation>) {
         let arriving = |id: OperationId| operations.get(id.0).filter(|receive| receive.is_receiving());
         while let Some((_, len)) = self.receives.pop_front_if(|(old, _)| arriving(*old).is_none()) {
@@ -45,7 +45,7 @@ impl Inflow {
         self.receives.push_back((id, len));
     }
 
-    pub(crate) fn is_vast(&self) -> bool {
+    pub(crate) fn exceeds_cache(&self) -> bool {
         self.exceeds_cache
     }
 }

@@ -1,20 +1,20 @@
 //! The point-to-point messaging layer (PML): tagged messages between processes, matched in MPI's order.
 //!
 //! A short message is *eager*: it is sent at once, in one frame or a run of them, and the receiver keeps it if no
-//! receive is waiting. A long or synchronous one is a *rendezvous*: only an offer is sent, and the data moves once a
-//! receive has matched it. Nothing here blocks; the caller drives [`Pml::progress`].
+//! receive is waiting. A long or synchronous one is a *rendezvous*: only a request to send (RTS) goes out, and the data
+//! moves once a receive has matched it. Nothing here blocks; the caller drives [`Pml::progress`].
 
+mod active_message;
 mod arrival;
 mod awaited;
 mod buffer;
 mod channel;
 mod contact;
+mod failure;
 mod inflow;
 mod journal;
 mod link;
 mod matching;
-mod notice;
-mod obstacle;
 mod operation;
 mod pressure;
 mod receive;
@@ -22,7 +22,7 @@ mod rendezvous;
 mod send;
 mod snapshot;
 mod survey;
-mod vet;
+mod validate;
 mod wakeups;
 mod wire;
 
@@ -32,22 +32,22 @@ use ferrule_sys::table::Table;
 
 pub use buffer::{Buffer, Run};
 pub use channel::{CHANNELS, OPERATION_KIND, channel_of_request, request_table};
+pub use failure::{ANYONE, RevokedTags};
 pub use ferrule_btl::Effort;
 pub use journal::{Event, Protocol, Record};
 pub use matching::{ANY_SOURCE, ANY_TAG, Context, Envelope, SUBCONTEXTS};
-pub use obstacle::{ANYONE, Ban};
 pub use operation::{Completion, Ending, OperationId};
 pub use receive::Message;
 pub use send::SendOptions;
 pub use snapshot::Snapshot;
 pub use wakeups::{Topic, Watcher};
 
+use self::active_message::ActiveMessages;
 use self::awaited::Awaited;
+use self::failure::Failures;
 use self::journal::Journal;
 use self::link::Links;
 use self::matching::{BySubcontext, Posted, Unexpected};
-use self::notice::Notices;
-use self::obstacle::Obstacles;
 use self::operation::Operation;
 use self::pressure::Pressure;
 use self::rendezvous::Transfers;
@@ -71,8 +71,8 @@ struct State {
     awaited: Awaited,
     journal: Journal,
     activity: u64,
-    obstacles: Obstacles,
-    notices: Notices,
+    failures: Failures,
+    active_messages: ActiveMessages,
     wakeups: Wakeups,
 }
 
@@ -97,8 +97,8 @@ impl State {
             awaited: Awaited::default(),
             journal: Journal::default(),
             activity: 0,
-            obstacles: Obstacles::default(),
-            notices: Notices::default(),
+            failures: Failures::default(),
+            active_messages: ActiveMessages::default(),
             wakeups: Wakeups::default(),
         }
     }
@@ -127,7 +127,7 @@ impl Pml {
             moved |= self.flush();
         }
         if moved {
-            self.stir();
+            self.notify_waiters();
         }
         moved
     }
@@ -140,7 +140,7 @@ impl Pml {
 
     /// Records such an event, and wakes the threads that sleep.
     #[inline(always)]
-    pub fn stir(&mut self) {
+    pub fn notify_waiters(&mut self) {
         self.state.activity += 1;
         self.router.wake_sleepers();
     }
@@ -153,8 +153,8 @@ impl Pml {
 
     /// See [`Router::prepare_sleep`]. `None` means that there will be work soon whether or not a frame comes.
     pub fn prepare_sleep(&mut self) -> Option<Sleep> {
-        self.page_awaited();
-        (self.state.transfers.is_idle() && !self.is_burying())
+        self.wake_awaited();
+        (self.state.transfers.is_idle() && !self.is_draining())
             .then(|| self.router.prepare_sleep(self.state.links.backlog.iter().copied()))
     }
 

@@ -5,19 +5,19 @@ use std::collections::VecDeque;
 use ferrule_rte::Peer;
 use rustc_hash::FxHashSet;
 
-use crate::wire::{Offer, Packet};
+use crate::wire::{Packet, Rts};
 use crate::{Envelope, OperationId};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outgoing {
     Eager(OperationId),
-    Offer(OperationId),
+    Rts(OperationId),
     /// A send in standard mode whose protocol depends on a connection that is still being made.
     Unsized(OperationId),
-    /// A receive that has matched an offer, and answers it once there is a connection.
-    Answer(OperationId, Offer),
+    /// A receive that has matched an RTS, and answers it once there is a connection.
+    Answer(OperationId, Rts),
     Control(Packet),
-    Notice {
+    ActiveMessage {
         last: bool,
     },
 }
@@ -25,8 +25,8 @@ pub(crate) enum Outgoing {
 impl Outgoing {
     fn send(self) -> Option<OperationId> {
         match self {
-            Outgoing::Eager(id) | Outgoing::Offer(id) | Outgoing::Unsized(id) => Some(id),
-            Outgoing::Answer(..) | Outgoing::Control(_) | Outgoing::Notice { .. } => None,
+            Outgoing::Eager(id) | Outgoing::Rts(id) | Outgoing::Unsized(id) => Some(id),
+            Outgoing::Answer(..) | Outgoing::Control(_) | Outgoing::ActiveMessage { .. } => None,
         }
     }
 }
@@ -126,7 +126,7 @@ pub(crate) struct Link {
     pub(crate) throttling: bool,
     /// Envelopes and control frames, which keep their order.
     pub(crate) ordered: SendQueue,
-    /// Accepted offers. Their data yields to `ordered`, so a long message delays no other.
+    /// Sends whose RTS was accepted. Their data yields to `ordered`, so a long message delays no other.
     pub(crate) bulk: VecDeque<OperationId>,
     pub(crate) incoming: Incoming,
     pub(crate) failure: Option<String>,

@@ -31,8 +31,8 @@ pub(crate) enum Stage {
     Queued,
     /// An eager send whose `Opening` has gone.
     Streaming,
-    Offered,
-    /// An accepted offer, whose data is going or which waits for `Finished`.
+    RtsSent,
+    /// A send that has got its CTS, and whose data is going or which waits for `Finished`.
     Accepted,
     Posted,
     /// A matched receive whose data is coming.
@@ -96,7 +96,7 @@ impl Operation {
     }
 
     pub(crate) fn is_sending(&self) -> bool {
-        matches!(self.stage, Stage::Queued | Stage::Streaming | Stage::Offered | Stage::Accepted)
+        matches!(self.stage, Stage::Queued | Stage::Streaming | Stage::RtsSent | Stage::Accepted)
     }
 
     pub(crate) fn is_receiving(&self) -> bool {
@@ -188,10 +188,10 @@ impl Pml {
         }
     }
 
-    /// Ends the operation as cancelled unless it has been matched. For an offer, the receiver decides that.
+    /// Ends the operation as cancelled unless it has been matched. For an RTS, the receiver decides that.
     pub fn cancel(&mut self, id: OperationId) {
-        // Programs expect a send to their own rank to be cancelled at once, so its offer must have arrived.
-        while self.state.operation(id).stage == Stage::Offered && self.router.has_own_frames() {
+        // Programs expect a send to their own rank to be cancelled at once, so its RTS must have arrived.
+        while self.state.operation(id).stage == Stage::RtsSent && self.router.has_own_frames() {
             self.progress();
         }
         let (me, state) = (self.me(), &mut self.state);
@@ -206,11 +206,11 @@ impl Pml {
                 state.links.get(peer).ordered.cancel(id);
                 state.end_withdrawn(id);
             }
-            Stage::Offered if peer == me && state.withdraw_offer(me, id) => state.end_withdrawn(id),
-            Stage::Offered => state.links.enqueue(peer, Outgoing::Control(Packet::Cancel { send: id })),
+            Stage::RtsSent if peer == me && state.withdraw_rts(me, id) => state.end_withdrawn(id),
+            Stage::RtsSent => state.links.enqueue(peer, Outgoing::Control(Packet::Cancel { send: id })),
             Stage::Streaming | Stage::Accepted | Stage::Filling | Stage::Ended(_) => {}
         }
-        self.stir();
+        self.notify_waiters();
         self.flush();
     }
 

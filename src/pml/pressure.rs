@@ -1,5 +1,5 @@
-//! Back-pressure. A process that holds too much unexpected data asks its senders to offer their messages instead of
-//! sending them. Envelopes still arrive and any of them can be matched, so a correct program cannot deadlock on this.
+//! Back-pressure. A process that holds too much unexpected data asks its senders to use the rendezvous protocol for
+//! every message. Envelopes still arrive and any of them can be matched, so a correct program cannot deadlock on this.
 
 use ferrule_rte::Peer;
 use ferrule_sys::tunable;
@@ -35,7 +35,7 @@ pub(crate) struct Pressure {
 impl State {
     /// Keeps a message until its receive comes.
     pub(crate) fn hold(&mut self, message: Message) {
-        if self.obstacles.is_stale(&message) {
+        if self.failures.is_stale(&message) {
             return;
         }
         let (from, (envelope, len)) = (message.from, message.summary());

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use crate::matching::Enveloped;
 use crate::operation::{Operation, Stage};
-use crate::wire::{Offer, Packet};
+use crate::wire::{Packet, Rts};
 use crate::{Buffer, Effort, Ending, Envelope, Event, OperationId, Pml, Run, State};
 
 /// A message that no receive has taken yet.
@@ -19,7 +19,7 @@ pub struct Message {
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Body {
     Data(SmallVec<[u8; 32]>),
-    Offer(Offer),
+    Rts(Rts),
 }
 
 impl Enveloped for Message {
@@ -33,7 +33,7 @@ impl Message {
     pub fn summary(&self) -> (Envelope, usize) {
         let len = match &self.body {
             Body::Data(bytes) => bytes.len(),
-            Body::Offer(offer) => offer.len as usize,
+            Body::Rts(rts) => rts.len as usize,
         };
         (self.envelope, len)
     }
@@ -87,7 +87,7 @@ impl Pml {
     }
 
     /// `from` is the process that `pattern` names, or [`ANYONE`](crate::ANYONE). `owner` comes back in the
-    /// [`Completion`](crate::Completion). There must be no [obstacle](Pml::obstacle) to it.
+    /// [`Completion`](crate::Completion). There must be no [failure](Pml::failure_for) that affects it.
     #[inline(always)]
     pub fn start_receive(&mut self, from: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> OperationId {
         let id = self.state.new_receive(from, pattern, buffer, owner);
@@ -134,10 +134,10 @@ impl Pml {
                 self.state.operation(id).fill(&bytes);
                 self.state.end(id, Ending::Received);
             }
-            Body::Offer(offer) => {
-                self.answer_offer(id, offer);
+            Body::Rts(rts) => {
+                self.answer_rts(id, rts);
                 self.flush();
-                self.stir();
+                self.notify_waiters();
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The protocol for long and synchronous messages.
 //!
-//! Once an offer is matched, the receiver either *accepts* it, and the sender pipes the data through the transport
-//! while the receiver copies it out, or it *pulls* the data from the sender's memory. Two cores copying at once beat
-//! one pull, so pulling is for a sender that has no core of its own or has gone off to compute. A device needs neither: the
-//! receiver exposes its buffer, and the sender *puts* the data there.
+//! Once an RTS is matched, the receiver either *accepts* it with a clear to send (CTS), and the sender pipes the data
+//! through the transport while the receiver copies it out, or it *pulls* the data from the sender's memory. Two cores
+//! copying at once beat one pull, so pulling is for a sender that has no core of its own or has gone off to compute. A
+//! device needs neither: the receiver exposes its buffer, and the sender *puts* the data there.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -11,23 +11,23 @@ use std::time::{Duration, Instant};
 use ferrule_btl::{Flow, Full, Transfer, Transport};
 use ferrule_rte::Peer;
 
+use crate::failure::rts_key;
 use crate::inflow::Inflow;
 use crate::link::Outgoing;
-use crate::obstacle::offer_key;
 use crate::operation::Stage;
-use crate::wire::{Offer, Packet};
+use crate::wire::{Packet, Rts};
 use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
-const PATIENCE: Duration = Duration::from_micros(50);
+const ABSENCE: Duration = Duration::from_micros(50);
 /// Bounds the data sent between two polls, so that both directions of an exchange advance together.
 const FRAGMENTS_PER_ROUND: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Transfers {
-    /// Offers that were matched during a poll, and have to be answered after it.
-    pub(crate) matched: VecDeque<(OperationId, Offer)>,
-    /// Accepted offers whose senders may be away, with the addresses of their data.
+    /// RTS packets that were matched during a poll, and have to be answered after it.
+    pub(crate) matched: VecDeque<(OperationId, Rts)>,
+    /// Accepted rendezvous whose senders may be away, with the addresses of their data.
     watched: VecDeque<(OperationId, u64)>,
     silent_since: Option<Instant>,
     /// Sends whose receivers asked for a PUT during a poll, with the keys.
@@ -44,18 +44,18 @@ impl Transfers {
 
 /// The sender's side.
 impl Pml {
-    pub(crate) fn send_offer(&mut self, id: OperationId) -> Result<(), Full> {
+    pub(crate) fn send_rts(&mut self, id: OperationId) -> Result<(), Full> {
         let (is_logging, send) = (self.router.is_logging(), self.state.operation(id));
         // Data that is to be logged has to travel in frames.
         let address = send.buffer.start().filter(|_| !is_logging).map_or(0, |start| start as u64);
         send.confirmed &= address != 0;
-        let offer = Offer { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
-        self.router.try_send(send.peer, Packet::Offer(send.envelope).header(), bytemuck::bytes_of(&offer))?;
-        send.stage = Stage::Offered;
+        let rts = Rts { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
+        self.router.try_send(send.peer, Packet::Rts(send.envelope).header(), bytemuck::bytes_of(&rts))?;
+        send.stage = Stage::RtsSent;
         Ok(())
     }
 
-    /// Pipes some data of the accepted offers, and says whether any went.
+    /// Pipes some data of the accepted rendezvous, and says whether any went.
     pub(crate) fn send_bulk(&mut self, peer: Peer) -> bool {
         let mut sent = 0;
         while let Some(&id) = self.state.links.get(peer).bulk.front().filter(|_| sent < FRAGMENTS_PER_ROUND) {
@@ -83,7 +83,7 @@ impl Pml {
 }
 
 impl State {
-    pub(crate) fn on_accept(&mut self, id: OperationId, receive: OperationId, len: usize) {
+    pub(crate) fn on_cts(&mut self, id: OperationId, receive: OperationId, len: usize) {
         let send = self.operation(id);
         (send.stage, send.partner, send.len) = (Stage::Accepted, receive, len);
         let peer = send.peer;
@@ -109,7 +109,7 @@ impl State {
 
     pub(crate) fn finish_sending(&mut self, id: OperationId) {
         // A sender learns of a pull only when it is over.
-        if self.operation(id).stage == Stage::Offered {
+        if self.operation(id).stage == Stage::RtsSent {
             self.note(Event::TransferBegan, id);
         }
         self.note(Event::TransferEnded, id);
@@ -122,38 +122,38 @@ impl Pml {
     #[inline(never)]
     pub(crate) fn advance_transfers(&mut self) -> bool {
         let answered = !self.state.transfers.matched.is_empty();
-        while let Some((id, offer)) = self.state.transfers.matched.pop_front() {
-            self.answer_offer(id, offer);
+        while let Some((id, rts)) = self.state.transfers.matched.pop_front() {
+            self.answer_rts(id, rts);
         }
         let channel = self.router.channel();
         while let Some((id, key)) = self.state.transfers.to_put.pop() {
             let send = self.state.operation(id);
-            let start = send.buffer.start().expect("only an offer with an address is asked for a PUT") as usize;
+            let start = send.buffer.start().expect("only an RTS with an address is asked for a PUT") as usize;
             // SAFETY: the send does not end before one side has heard that the transfer has.
             unsafe { self.router.put(Transfer { peer: send.peer, start, len: send.len, channel, token: id.0 }, key) };
         }
-        self.relieve_absent_sender() || answered
+        self.pull_from_absent_sender() || answered
     }
 
-    pub(crate) fn answer_offer(&mut self, id: OperationId, offer: Offer) {
+    pub(crate) fn answer_rts(&mut self, id: OperationId, rts: Rts) {
         let receive = self.state.operation(id);
-        (receive.partner, receive.confirmed) = (offer.send, offer.may_leave != 0);
+        (receive.partner, receive.confirmed) = (rts.send, rts.may_leave != 0);
         let (peer, len) = (receive.peer, receive.wanted());
-        if let Some(ending) = self.state.obstacles.voiding(peer, offer.send) {
+        if let Some(ending) = self.state.failures.rts_failure(peer, rts.send) {
             return self.state.end(id, ending);
         }
         let connected = self.router.connect(peer);
         if !matches!(connected, Ok(true)) {
-            self.state.links.enqueue(peer, Outgoing::Answer(id, offer));
+            self.state.links.enqueue(peer, Outgoing::Answer(id, rts));
             return connected.map_or_else(|error| self.give_up_on(peer, error), drop);
         }
         self.state.note(Event::TransferBegan, id);
         let pull_first =
-            offer.address != 0 && (self.router.is_crowded() || self.router.transport(peer) == Transport::Loopback);
-        if len == 0 || pull_first && self.pull_rest(id, offer.address) {
+            rts.address != 0 && (self.router.is_oversubscribed() || self.router.transport(peer) == Transport::Loopback);
+        if len == 0 || pull_first && self.pull_rest(id, rts.address) {
             return self.state.finish_transfer(id, true);
         }
-        let start = self.state.operation(id).buffer.start().filter(|_| offer.address != 0);
+        let start = self.state.operation(id).buffer.start().filter(|_| rts.address != 0);
         let channel = self.router.channel();
         // SAFETY: the receive does not end before the transfer has.
         let expose =
@@ -162,25 +162,24 @@ impl Pml {
             return self
                 .state
                 .links
-                .enqueue(peer, Outgoing::Control(Packet::Put { send: offer.send, key, len: len as u64 }));
+                .enqueue(peer, Outgoing::Control(Packet::Put { send: rts.send, key, len: len as u64 }));
         }
-        let accept = Packet::Accept { send: offer.send, receive: id, len: len as u64 };
-        self.state.links.enqueue(peer, Outgoing::Control(accept));
+        let cts = Packet::Cts { send: rts.send, receive: id, len: len as u64 };
+        self.state.links.enqueue(peer, Outgoing::Control(cts));
         self.state.await_data(id);
         self.state.transfers.inflow.add(id, &self.state.operations);
-        if offer.may_leave != 0 && !pull_first {
-            self.state.transfers.watched.push_back((id, offer.address));
+        if rts.may_leave != 0 && !pull_first {
+            self.state.transfers.watched.push_back((id, rts.address));
             self.state.transfers.silent_since = None;
         }
     }
 
     /// Pulls the oldest watched message if no data has come for a while, and says whether it did.
-    fn relieve_absent_sender(&mut self) -> bool {
+    fn pull_from_absent_sender(&mut self) -> bool {
         let State { transfers, operations, .. } = &mut self.state;
         let ended = |(id, _): &mut (OperationId, u64)| !operations.get(id.0).is_some_and(|op| op.is_receiving());
         while transfers.watched.pop_front_if(ended).is_some() {}
-        if transfers.watched.is_empty() || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
-        {
+        if transfers.watched.is_empty() || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < ABSENCE {
             return false;
         }
         let (id, address) = transfers.watched.pop_front().expect("it is not empty");
@@ -196,7 +195,7 @@ impl Pml {
         const BOUNCE: usize = 128 << 10;
         let receive = self.state.operation(id);
         let (peer, rest) = (receive.peer, receive.moved..receive.wanted());
-        // SAFETY: each destination has room for `len` bytes, and the offer covers every range within `rest`.
+        // SAFETY: each destination has room for `len` bytes, and the RTS covers every range within `rest`.
         let mut pull = |offset: usize, to, len| unsafe { self.router.pull(peer, address + offset as u64, to, len) };
         let pulled = match receive.buffer.start() {
             Some(start) => pull(rest.start, start.wrapping_add(rest.start), rest.len()),
@@ -222,7 +221,10 @@ impl State {
         let Some(receive) = self.operations.get_mut(id.0).filter(|receive| receive.is_receiving()) else {
             return Flow::Continue;
         };
-        receive.fill_by(if self.transfers.inflow.is_vast() { Buffer::write_past_cache } else { Buffer::write }, data);
+        receive.fill_by(
+            if self.transfers.inflow.exceeds_cache() { Buffer::write_past_cache } else { Buffer::write },
+            data,
+        );
         if receive.moved < receive.wanted() {
             return Flow::Continue;
         }
@@ -241,14 +243,14 @@ impl State {
         self.end(id, Ending::Received);
     }
 
-    /// Drops an offer that no receive has matched, and says whether there was one.
-    pub(crate) fn withdraw_offer(&mut self, from: Peer, send: OperationId) -> bool {
-        let withdrawn = self.unexpected.queues_mut().find_map(|queue| queue.take_by_key(offer_key(from, send)));
+    /// Drops an RTS that no receive has matched, and says whether there was one.
+    pub(crate) fn withdraw_rts(&mut self, from: Peer, send: OperationId) -> bool {
+        let withdrawn = self.unexpected.queues_mut().find_map(|queue| queue.take_by_key(rts_key(from, send)));
         withdrawn.inspect(|message| self.release(message)).is_some()
     }
 
     pub(crate) fn on_cancel(&mut self, from: Peer, send: OperationId) {
-        if self.withdraw_offer(from, send) {
+        if self.withdraw_rts(from, send) {
             self.links.enqueue(from, Outgoing::Control(Packet::Cancelled { send }));
         }
     }

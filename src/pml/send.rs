@@ -65,7 +65,7 @@ impl Pml {
                 std::slice::from_raw_parts(copy.as_ptr().cast(), data.size())
             };
             self.state.deliver(peer, Frame { header, payload });
-            self.stir();
+            self.notify_waiters();
         } else if self.router.try_send_without_ring(peer, header, data).is_err() {
             return false;
         }
@@ -81,7 +81,7 @@ impl Pml {
         buffer: Buffer,
         options: SendOptions,
     ) -> Result<Option<OperationId>, Error> {
-        if let Some(ending) = self.obstacle(peer, envelope) {
+        if let Some(ending) = self.failure_for(peer, envelope) {
             return Ok(Some(self.refuse_send(peer, envelope, options.owner, ending)));
         }
         let is_connected = match self.router.connect(peer) {
@@ -102,7 +102,7 @@ impl Pml {
         let outgoing = if is_connected || options.synchronous { self.choose(id, eager) } else { Outgoing::Unsized(id) };
         self.state.links.enqueue(peer, outgoing);
         self.flush();
-        self.stir();
+        self.notify_waiters();
 
         let quick_below = eager_limit.map_or(0, |limit| self.fragment_size(peer, 0).min(limit) + 1);
         let link = self.state.links.get(peer);
@@ -116,7 +116,7 @@ impl Pml {
 
     fn choose(&mut self, id: OperationId, eager: bool) -> Outgoing {
         self.state.note(Event::Sent(if eager { Protocol::Eager } else { Protocol::Rendezvous }), id);
-        if eager { Outgoing::Eager(id) } else { Outgoing::Offer(id) }
+        if eager { Outgoing::Eager(id) } else { Outgoing::Rts(id) }
     }
 
     /// A process that only sends would never hear a `Throttle`, so it looks for one each time it spends its allowance.
@@ -154,7 +154,7 @@ impl Pml {
         if let Some(fault) = self.state.links.get(peer).malformed {
             self.router.fail(format!("{} sent a malformed frame: {fault}", self.router.runtime.describe(peer)));
         }
-        if self.state.obstacles.has_buried(peer) {
+        if self.state.failures.has_drained(peer) {
             self.state.links.get(peer).ordered.clear();
             return true;
         }
@@ -181,8 +181,8 @@ impl Pml {
     fn send_frame_of(&mut self, peer: Peer, outgoing: Outgoing) -> Result<bool, Full> {
         match outgoing {
             Outgoing::Control(packet) => self.router.try_send(peer, packet.header(), &[][..]).map(|()| true),
-            Outgoing::Notice { last } => self.send_notice_frame(peer, last).map(|()| true),
-            Outgoing::Offer(id) => self.send_offer(id).map(|()| true),
+            Outgoing::ActiveMessage { last } => self.send_active_message_frame(peer, last).map(|()| true),
+            Outgoing::Rts(id) => self.send_rts(id).map(|()| true),
             Outgoing::Eager(id) => self.send_eager_frame(peer, id),
             Outgoing::Unsized(id) => {
                 let (len, link) = (self.state.operation(id).len, self.state.links.get(peer));
@@ -192,8 +192,8 @@ impl Pml {
                 self.state.links.get(peer).ordered.replace_front(outgoing);
                 Ok(false)
             }
-            Outgoing::Answer(id, offer) => {
-                self.state.transfers.matched.push_back((id, offer));
+            Outgoing::Answer(id, rts) => {
+                self.state.transfers.matched.push_back((id, rts));
                 Ok(true)
             }
         }

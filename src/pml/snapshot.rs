@@ -22,7 +22,7 @@ pub struct Snapshot {
 
 impl Pml {
     /// The peers that have been sent a message since the last call.
-    pub fn take_correspondents(&mut self) -> Vec<Peer> {
+    pub fn take_destinations(&mut self) -> Vec<Peer> {
         self.state.links.close_quick_paths();
         let links = (0..).map(Peer).zip(self.state.links.iter_mut());
         links.filter_map(|(peer, link)| std::mem::take(&mut link.has_sent).then_some(peer)).collect()
@@ -38,9 +38,9 @@ impl Pml {
         self.state.operations.iter().any(|(_, operation)| operation.stage == Stage::Posted)
     }
 
-    pub fn holds_offer_outside(&self, context: Context) -> bool {
-        let is_offer = |message: &Message| matches!(message.body, Body::Offer(_));
-        self.state.unexpected_messages().any(|message| is_offer(message) && message.envelope.context != context)
+    pub fn holds_rts_outside(&self, context: Context) -> bool {
+        let is_rts = |message: &Message| matches!(message.body, Body::Rts(_));
+        self.state.unexpected_messages().any(|message| is_rts(message) && message.envelope.context != context)
     }
 
     /// Keeps a message as if it had just arrived and found no receive.
@@ -63,20 +63,20 @@ impl Pml {
                 .map(|link| (link.throttled, link.throttling, link.incoming.clone()))
                 .collect(),
         };
-        self.start_afresh(&snapshot.links);
+        self.reset_from(&snapshot.links);
         Some(snapshot)
     }
 
     /// Drops whatever is under way.
     pub fn go_on_from(&mut self, Snapshot { unexpected, pressure, links }: Snapshot) {
-        self.start_afresh(&links);
+        self.reset_from(&links);
         let state = &mut self.state;
         (state.unexpected, state.pressure) = (Default::default(), pressure);
         unexpected.into_iter().for_each(|message| state.unexpected.of(message.envelope.context).push(message));
     }
 
     /// Frames name operations by their keys, so the table must issue the same ones again.
-    fn start_afresh(&mut self, links: &[(bool, bool, Incoming)]) {
+    fn reset_from(&mut self, links: &[(bool, bool, Incoming)]) {
         let state = &mut self.state;
         (state.operations, state.links) = (Table::new(OPERATION_KIND), Links::default());
         (state.posted, state.transfers) = Default::default();

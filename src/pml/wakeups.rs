@@ -85,7 +85,7 @@ impl Pml {
     /// Also makes waiting threads look again.
     pub fn announce(&mut self, topic: Topic) {
         self.state.wakeups.announce(topic);
-        self.stir();
+        self.notify_waiters();
     }
 
     #[inline(always)]

@@ -6,10 +6,10 @@ use ferrule_btl::{Frame, Header};
 
 use crate::{Context, Envelope, OperationId};
 
-/// The terms of a rendezvous.
+/// A request to send: the terms of a rendezvous.
 #[derive(Clone, Copy, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
-pub(crate) struct Offer {
+pub(crate) struct Rts {
     pub(crate) len: u64,
     /// Where the receiver may read the data for itself, or 0.
     pub(crate) address: u64,
@@ -25,10 +25,10 @@ pub(crate) enum Packet {
     /// An eager message whose length is in the payload and whose data follows in `Continuation`s.
     Opening(Envelope),
     Continuation,
-    /// A rendezvous, with an [`Offer`] in the payload.
-    Offer(Envelope),
-    /// The receiver wants the first `len` bytes of an offer.
-    Accept {
+    /// A rendezvous, with an [`Rts`] in the payload.
+    Rts(Envelope),
+    /// Clear to send: the receiver wants the first `len` bytes of a rendezvous.
+    Cts {
         send: OperationId,
         receive: OperationId,
         len: u64,
@@ -39,19 +39,19 @@ pub(crate) enum Packet {
         key: u32,
         len: u64,
     },
-    /// The next bytes of an accepted offer.
+    /// The next bytes of an accepted rendezvous.
     Data {
         receive: OperationId,
     },
-    /// The receiver has all that it wants of an offer.
+    /// The receiver has all that it wants of a rendezvous.
     Finished {
         send: OperationId,
     },
-    /// Withdraw the offer, if no receive has matched it.
+    /// Withdraw the RTS, if no receive has matched it.
     Cancel {
         send: OperationId,
     },
-    /// The same, because its context is banned: by a revocation, or else by a failure.
+    /// The same, because its context was revoked, or else abandoned after a failure.
     Retract {
         send: OperationId,
         revoked: bool,
@@ -61,8 +61,8 @@ pub(crate) enum Packet {
     },
     /// Whether the receiver holds too much unexpected data to take more eager messages.
     Throttle(bool),
-    /// A piece of a [notice](crate::notice), in the payload.
-    Notice {
+    /// A piece of an [active message](crate::active_message), in the payload.
+    ActiveMessage {
         last: bool,
     },
 }
@@ -72,15 +72,15 @@ mod kind {
     pub(super) const EAGER: u8 = 0;
     pub(super) const OPENING: u8 = 1;
     pub(super) const CONTINUATION: u8 = 2;
-    pub(super) const OFFER: u8 = 3;
-    pub(super) const ACCEPT: u8 = 4;
+    pub(super) const RTS: u8 = 3;
+    pub(super) const CTS: u8 = 4;
     pub(super) const DATA: u8 = 5;
     pub(super) const FINISHED: u8 = 6;
     pub(super) const CANCEL: u8 = 7;
     pub(super) const CANCELLED: u8 = 8;
     pub(super) const THROTTLE: u8 = 9;
     pub(super) const PUT: u8 = 10;
-    pub(super) const NOTICE: u8 = 11;
+    pub(super) const ACTIVE_MESSAGE: u8 = 11;
     pub(super) const RETRACT: u8 = 12;
 }
 
@@ -94,17 +94,15 @@ impl Packet {
             Packet::Eager(envelope) => (kind::EAGER, addressed(envelope)),
             Packet::Opening(envelope) => (kind::OPENING, addressed(envelope)),
             Packet::Continuation => (kind::CONTINUATION, [0; 2]),
-            Packet::Offer(envelope) => (kind::OFFER, addressed(envelope)),
-            Packet::Accept { send, receive, len } => {
-                (kind::ACCEPT, [u64::from(send.0) | u64::from(receive.0) << 32, len])
-            }
+            Packet::Rts(envelope) => (kind::RTS, addressed(envelope)),
+            Packet::Cts { send, receive, len } => (kind::CTS, [u64::from(send.0) | u64::from(receive.0) << 32, len]),
             Packet::Data { receive } => (kind::DATA, [receive.0.into(), 0]),
             Packet::Finished { send } => (kind::FINISHED, [send.0.into(), 0]),
             Packet::Cancel { send } => (kind::CANCEL, [send.0.into(), 0]),
             Packet::Cancelled { send } => (kind::CANCELLED, [send.0.into(), 0]),
             Packet::Put { send, key, len } => (kind::PUT, [u64::from(send.0) | u64::from(key) << 32, len]),
             Packet::Retract { send, revoked } => (kind::RETRACT, [send.0.into(), revoked.into()]),
-            Packet::Notice { last } => (kind::NOTICE, [last.into(), 0]),
+            Packet::ActiveMessage { last } => (kind::ACTIVE_MESSAGE, [last.into(), 0]),
             Packet::Throttle(on) => (kind::THROTTLE, [on.into(), 0]),
         };
         Header { kind, words }
@@ -123,15 +121,15 @@ impl Packet {
             kind::EAGER => Packet::Eager(envelope_in(header)),
             kind::OPENING => Packet::Opening(envelope_in(header)),
             kind::CONTINUATION => Packet::Continuation,
-            kind::OFFER => Packet::Offer(envelope_in(header)),
-            kind::ACCEPT => Packet::Accept { send: operation, receive: OperationId((first >> 32) as u32), len: second },
+            kind::RTS => Packet::Rts(envelope_in(header)),
+            kind::CTS => Packet::Cts { send: operation, receive: OperationId((first >> 32) as u32), len: second },
             kind::DATA => Packet::Data { receive: operation },
             kind::FINISHED => Packet::Finished { send: operation },
             kind::CANCEL => Packet::Cancel { send: operation },
             kind::CANCELLED => Packet::Cancelled { send: operation },
             kind::THROTTLE => Packet::Throttle(first != 0),
             kind::PUT => Packet::Put { send: operation, key: (first >> 32) as u32, len: second },
-            kind::NOTICE => Packet::Notice { last: first != 0 },
+            kind::ACTIVE_MESSAGE => Packet::ActiveMessage { last: first != 0 },
             kind::RETRACT => Packet::Retract { send: operation, revoked: second != 0 },
             _ => return None,
         })

@@ -40,13 +40,13 @@ const PREFIX: &str = "cmd=ferrule_diagnosis body=";
 
 /// From a rank.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Notice {
+pub enum StatusMessage {
     /// All the long waits that its threads are in now. Each wait that begins or ends causes one of these.
     Waits(Vec<Wait>),
     /// Each of those threads has looked again since the [`Question`] with this number was read, and found nothing.
     Answer(u64, Evidence),
     /// Its last session is ending.
-    Parting(Vec<Traffic>),
+    Finalizing(Vec<Traffic>),
     /// It is aborting, or exiting with a session open.
     Dying(Place),
 }
@@ -62,7 +62,7 @@ pub struct Question {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Wait {
     pub place: Place,
-    /// The program calls a test again and again, and may stop that at any time without a notice.
+    /// The program calls a test again and again, and may stop that at any time without a status message.
     pub polls: bool,
     /// What it waits for, and then some other operations that are pending.
     pub needs: Vec<Phrase>,
@@ -96,12 +96,12 @@ impl std::fmt::Display for Site {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Phrase {
     pub before: String,
-    pub peer: Option<Party>,
+    pub peer: Option<NamedPeer>,
     pub after: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Party {
+pub struct NamedPeer {
     /// As the program named it, in a communicator or window.
     pub rank: u64,
     pub process: ProcessName,

@@ -12,8 +12,8 @@ pub struct ProcessName {
 }
 
 impl ProcessName {
-    /// Lives count from 1. The name of the rank itself has 0.
-    pub fn rank_and_life(self) -> (u32, u32) {
+    /// Incarnations count from 1. The name of the rank itself has 0.
+    pub fn rank_and_incarnation(self) -> (u32, u32) {
         (self.rank as u32, (self.rank >> 32) as u32)
     }
 }

@@ -14,7 +14,7 @@ use crate::launcher::number_in;
 use crate::{Error, Result, lineage};
 
 /// What the environment says of a PMI-1 launcher.
-pub(crate) struct Offer {
+pub(crate) struct PmiEnvironment {
     descriptor: i32,
     pub(crate) rank: u32,
     pub(crate) size: u32,
@@ -22,7 +22,7 @@ pub(crate) struct Offer {
     pub(crate) contact: Option<Contact>,
 }
 
-impl Offer {
+impl PmiEnvironment {
     pub(crate) fn from_environment() -> Result<Option<Self>> {
         let Some(descriptor) = number_in("PMI_FD")? else { return Ok(None) };
         let required =

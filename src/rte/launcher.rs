@@ -6,11 +6,11 @@ use ferrule_protocol::MANY_HOSTS_VARIABLE;
 use ferrule_protocol::contact::Contact;
 use ferrule_sys::tunable;
 
-use crate::connection::{Offer, maker_of};
+use crate::connection::{PmiEnvironment, maker_of};
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
 use crate::singleton::Singleton;
-use crate::{Card, Error, Result, lineage};
+use crate::{BusinessCard, Error, Result, lineage};
 
 /// What the launcher says of this process and its job.
 #[derive(Clone, Debug)]
@@ -19,14 +19,15 @@ pub struct Job {
     pub id: u64,
     pub rank: u32,
     pub size: u32,
-    /// The ranks on this host, this one included. Without `first_on_host`, it is `size` until cards have been exchanged.
+    /// The ranks on this host, this one included. Without `first_on_host`, it is `size` until business cards have been
+    /// exchanged.
     pub local_size: u32,
     /// The lowest rank on this host, if the launcher says.
     pub first_on_host: Option<u32>,
     /// Whether this process has a network namespace of its own, in which its launcher's other ranks cannot find its sockets.
     pub is_isolated: bool,
     /// How often this rank has been started, if it can be restarted. Otherwise 0.
-    pub life: u32,
+    pub incarnation: u32,
     /// Which of the launcher's programs this rank runs.
     pub appnum: Option<i32>,
     pub universe_size: Option<i32>,
@@ -48,13 +49,13 @@ impl Job {
 
 /// The client side of a launcher's protocol.
 pub(crate) trait Client: Send + Sync {
-    /// Publishes the card of `rank`, which is this process, and waits until every rank has done so.
-    fn publish(&self, rank: u32, card: &Card) -> Result<()>;
+    /// Publishes the business card of `rank`, which is this process, and waits until every rank has done so.
+    fn publish(&self, rank: u32, card: &BusinessCard) -> Result<()>;
 
-    fn lookup(&self, rank: u32) -> Result<Card>;
+    fn lookup(&self, rank: u32) -> Result<BusinessCard>;
 
     /// `None` unless the answer comes at once.
-    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<Card>> {
+    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<BusinessCard>> {
         self.lookup(rank).map(Some)
     }
 
@@ -90,13 +91,13 @@ const SIZE_VARIABLES: [(&str, &str); 4] = [
 ];
 
 pub(crate) fn detect() -> Result<(Job, Box<dyn Client>)> {
-    let offer = match Offer::from_environment() {
+    let environment = match PmiEnvironment::from_environment() {
         // The variables may be left over from a launcher that started this one.
         Err(_) if Pmix::is_offered() => None,
-        offer => offer?,
+        environment => environment?,
     };
-    let socket = offer.as_ref().and_then(Offer::inherited);
-    let is_launched = offer.is_some() || Pmix::is_offered();
+    let socket = environment.as_ref().and_then(PmiEnvironment::inherited);
+    let is_launched = environment.is_some() || Pmix::is_offered();
     // A rank hides its socket from its children, so one that is here comes from a launcher that the rank has started.
     if socket.is_none() && lineage::has_inherited_mark()
         || is_launched && lineage::has_joined_ancestor(socket.and_then(maker_of))
@@ -104,10 +105,14 @@ pub(crate) fn detect() -> Result<(Job, Box<dyn Client>)> {
         log::debug!("a rank has started this process, which is a world of one");
         return Ok(alone_within_a_job());
     }
-    let (job, launcher): (_, Box<dyn Client>) = match (offer, socket) {
-        (Some(offer), Some(socket)) => Pmi::join(&offer, socket).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
+    let (job, launcher): (_, Box<dyn Client>) = match (environment, socket) {
+        (Some(environment), Some(socket)) => {
+            Pmi::join(&environment, socket).map(|(job, pmi)| (job, Box::new(pmi) as _))?
+        }
         _ if Pmix::is_offered() => Pmix::join().map(|(job, pmix)| (job, Box::new(pmix) as _))?,
-        (Some(offer), None) => Pmi::join(&offer, offer.recover()?).map(|(job, pmi)| (job, Box::new(pmi) as _))?,
+        (Some(environment), None) => {
+            Pmi::join(&environment, environment.recover()?).map(|(job, pmi)| (job, Box::new(pmi) as _))?
+        }
         (None, _) if lineage::has_mark_of_any_place() => return Ok(alone_within_a_job()),
         (None, _) => return refuse_other_jobs().map(|()| (Singleton::job(), Box::new(Singleton) as _)),
     };
@@ -140,7 +145,7 @@ fn refuse_other_jobs() -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn no_card(rank: u32) -> Error {
+pub(crate) fn no_business_card(rank: u32) -> Error {
     Error(format!("rank {rank} published no address; is it running on another MPI library?"))
 }
 

@@ -8,17 +8,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ferrule_protocol::contact::SOCKET_REQUEST;
-use ferrule_protocol::diagnosis::{self, INVITATION, Notice, Question};
+use ferrule_protocol::diagnosis::{self, INVITATION, Question, StatusMessage};
 use ferrule_sys::mutex::lock;
 use ferrule_sys::{exports, fork, host, passing};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags};
 
-use crate::connection::{Offer, maker_of};
-use crate::launcher::{Client, no_card, number_in};
+use crate::connection::{PmiEnvironment, maker_of};
+use crate::launcher::{Client, no_business_card, number_in};
 use crate::mapping::hosts_in;
 use crate::replies::{Replies, Reply, lost};
-use crate::{Card, Error, Job, Result};
+use crate::{BusinessCard, Error, Job, Result};
 
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 
@@ -35,21 +35,21 @@ pub struct Pmi {
     space: String,
     /// Our launcher takes `init` again after `finalize`. The others hang up, so they hear `finalize` only at exit.
     restartable: bool,
-    takes_notices: bool,
+    takes_status_messages: bool,
     /// Which hosts the ranks are on, or nothing.
     mapping: String,
 }
 
 impl Pmi {
     /// `socket` stays open until exit. Hydra kills a rank that closes it, even before the rank has said why.
-    pub(crate) fn join(offer: &Offer, socket: BorrowedFd<'static>) -> Result<(Job, Self)> {
-        let (rank, size) = (offer.rank, offer.size);
+    pub(crate) fn join(environment: &PmiEnvironment, socket: BorrowedFd<'static>) -> Result<(Job, Self)> {
+        let (rank, size) = (environment.rank, environment.size);
         fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(lost)?;
         fork::close_in_children(socket);
         let mut pmi = Self::open(socket.try_clone_to_owned().map_err(lost)?.into())?;
 
         let is_in_own_network = passing::is_in_own_network(socket);
-        if let Some(contact) = offer.contact {
+        if let Some(contact) = environment.contact {
             host::adopt_identity(contact.host);
             if is_in_own_network != Some(true) {
                 exports::use_socket(pmi.request_socket()?);
@@ -65,7 +65,7 @@ impl Pmi {
             id: host::digest(&pmi.space),
             rank,
             size,
-            life: 0,
+            incarnation: 0,
             local_size: if hosts.is_empty() { size } else { beside().count() as u32 },
             first_on_host: beside().next(),
             is_isolated: is_in_own_network == Some(false),
@@ -104,12 +104,13 @@ impl Pmi {
     /// Greets the launcher at the other end of `socket`.
     pub fn open(socket: UnixStream) -> Result<Self> {
         fork::close_in_children(socket.as_fd());
-        let (socket, (sending, space, restartable, takes_notices, mapping)) = (Arc::new(socket), Default::default());
+        let (socket, (sending, space, restartable, takes_status_messages, mapping)) =
+            (Arc::new(socket), Default::default());
         let replies = Mutex::new(Replies::new(Arc::clone(&socket)));
-        let mut pmi = Self { socket, sending, replies, space, restartable, takes_notices, mapping };
+        let mut pmi = Self { socket, sending, replies, space, restartable, takes_status_messages, mapping };
         let welcome = pmi.demand(INIT)?;
         pmi.restartable = welcome.get("ferrule").is_some();
-        pmi.takes_notices = welcome.get(INVITATION.0) == Some(INVITATION.1);
+        pmi.takes_status_messages = welcome.get(INVITATION.0) == Some(INVITATION.1);
         pmi.space = pmi.demand("cmd=get_my_kvsname")?.get("kvsname").unwrap_or_default().to_owned();
         Ok(pmi)
     }
@@ -132,13 +133,13 @@ impl Pmi {
         Ok(())
     }
 
-    pub fn takes_notices(&self) -> bool {
-        self.takes_notices
+    pub fn takes_status_messages(&self) -> bool {
+        self.takes_status_messages
     }
 
-    pub fn notify(&self, notice: &Notice) {
+    pub fn notify(&self, status: &StatusMessage) {
         // A launcher that is gone takes its ranks with it.
-        let _ = self.send(format!("{}\n", diagnosis::encode(notice)).as_bytes());
+        let _ = self.send(format!("{}\n", diagnosis::encode(status)).as_bytes());
     }
 
     /// The latest question that has come since the last call. It does not wait, not even for another thread's request.
@@ -148,8 +149,8 @@ impl Pmi {
     }
 
     /// Waits so long for a line that was asked for with `send`, or for the launcher's end.
-    pub(crate) fn has_spoken(&self, patience: Duration) -> bool {
-        lock(&self.replies).catch_up(patience).unwrap_or(true)
+    pub(crate) fn has_replied(&self, timeout: Duration) -> bool {
+        lock(&self.replies).catch_up(timeout).unwrap_or(true)
     }
 
     pub fn request(&self, line: &str) -> Result<Reply> {
@@ -202,19 +203,19 @@ fn value_in(reply: Reply) -> Option<String> {
 }
 
 impl Client for Pmi {
-    fn publish(&self, rank: u32, card: &Card) -> Result<()> {
+    fn publish(&self, rank: u32, card: &BusinessCard) -> Result<()> {
         self.demand(&format!("cmd=put kvsname={} key=ferrule-{rank} value={}", self.space, card.0))?;
         self.demand("cmd=barrier_in").map(drop)
     }
 
-    fn lookup(&self, rank: u32) -> Result<Card> {
-        let card = self.get(&format!("ferrule-{rank}"))?.map(Card);
-        card.ok_or_else(|| no_card(rank))
+    fn lookup(&self, rank: u32) -> Result<BusinessCard> {
+        let card = self.get(&format!("ferrule-{rank}"))?.map(BusinessCard);
+        card.ok_or_else(|| no_business_card(rank))
     }
 
-    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<Card>> {
+    fn lookup_if_prompt(&self, rank: u32) -> Result<Option<BusinessCard>> {
         let reply = self.request_if_prompt(&self.line_to_get(&format!("ferrule-{rank}")))?;
-        reply.map(|reply| value_in(reply).map(Card).ok_or_else(|| no_card(rank))).transpose()
+        reply.map(|reply| value_in(reply).map(BusinessCard).ok_or_else(|| no_business_card(rank))).transpose()
     }
 
     fn hosts(&self, size: u32) -> Option<Vec<u32>> {
@@ -231,7 +232,7 @@ impl Client for Pmi {
 
     fn leave(&self) {
         if !self.restartable {
-            // The process is exiting, and a launcher that is gone needs no farewell.
+            // The process is exiting, and a launcher that is gone need not be told.
             let _ = self.request("cmd=finalize");
         }
     }
@@ -281,7 +282,7 @@ mod tests {
             theirs.shutdown(std::net::Shutdown::Write).unwrap();
             let talk = || -> Result<()> {
                 let pmi = Pmi::open(ours)?;
-                pmi.publish(0, &Card::default())?;
+                pmi.publish(0, &BusinessCard::default())?;
                 loop {
                     if let Some(value) = pmi.get("key")? {
                         assert!(!value.contains(char::is_whitespace));

@@ -10,7 +10,7 @@ use libloading::Library;
 
 use crate::launcher::Client;
 use crate::libpmix::{self, SONAME};
-use crate::{Card, Error, Job, Result, lineage};
+use crate::{BusinessCard, Error, Job, Result, lineage};
 
 tunable!(
     LIBRARY,
@@ -139,7 +139,7 @@ impl Pmix {
             id: host::digest(&(me.namespace.split(|byte| *byte == 0).next(), key)),
             rank: me.rank,
             size,
-            life: 0,
+            incarnation: 0,
             local_size: beside.as_ref().map_or(size, |ranks| ranks.len() as u32),
             first_on_host: beside.and_then(|ranks| ranks.into_iter().min()),
             is_isolated: false,
@@ -204,7 +204,7 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Client for Pmix {
-    fn publish(&self, _: u32, card: &Card) -> Result<()> {
+    fn publish(&self, _: u32, card: &BusinessCard) -> Result<()> {
         let text = CString::new(card.0.as_str()).expect("a card is printable");
         let mut value = Value { kind: STRING, data: Data { whole: [0; _] } };
         value.data.string = text.as_ptr();
@@ -217,8 +217,10 @@ impl Client for Pmix {
         }
     }
 
-    fn lookup(&self, rank: u32) -> Result<Card> {
-        self.get(rank, CARD_KEY, &[], Value::text).map(Card).ok_or_else(|| crate::launcher::no_card(rank))
+    fn lookup(&self, rank: u32) -> Result<BusinessCard> {
+        self.get(rank, CARD_KEY, &[], Value::text)
+            .map(BusinessCard)
+            .ok_or_else(|| crate::launcher::no_business_card(rank))
     }
 
     // Not every launcher lets a process join twice, so it hears of the end only at exit.

@@ -20,9 +20,9 @@ impl Peer {
 
 /// How to reach a process: one field for each of its transports, as text that any launcher can carry.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Card(pub String);
+pub struct BusinessCard(pub String);
 
-impl Card {
+impl BusinessCard {
     /// `value` must hold no blank, `=` or `;`, which PMI reserves, and no `/`.
     pub fn add(&mut self, field: &str, value: &str) {
         self.0.push_str(&format!("{field}:{value}/"));
@@ -43,9 +43,9 @@ pub struct Processes {
 
 #[derive(Clone, Default)]
 struct Table {
-    strangers: Vec<ProcessName>,
-    stranger_peers: FxHashMap<ProcessName, Peer>,
-    cards: FxHashMap<Peer, Card>,
+    foreign_names: Vec<ProcessName>,
+    foreign_peers: FxHashMap<ProcessName, Peer>,
+    cards: FxHashMap<Peer, BusinessCard>,
 }
 
 impl Processes {
@@ -61,18 +61,20 @@ impl Processes {
     pub fn name(&self, peer: Peer) -> ProcessName {
         match peer.0.checked_sub(self.job_size) {
             None => ProcessName { job: self.job, rank: peer.0.into() },
-            Some(stranger) => lock(&self.table).strangers[stranger as usize],
+            Some(foreign) => lock(&self.table).foreign_names[foreign as usize],
         }
     }
 
-    /// The rank that `peer` is a life of, if it is one, or else `peer`.
+    /// The rank that `peer` is an incarnation of, if it is one, or else `peer`.
     pub fn rank_of(&self, peer: Peer) -> Peer {
-        Some(self.name(peer)).filter(|name| name.job == self.job).map_or(peer, |name| Peer(name.rank_and_life().0))
+        Some(self.name(peer))
+            .filter(|name| name.job == self.job)
+            .map_or(peer, |name| Peer(name.rank_and_incarnation().0))
     }
 
     /// Peers are numbered from 0 up to this.
     pub fn count(&self) -> u32 {
-        self.job_size + lock(&self.table).strangers.len() as u32
+        self.job_size + lock(&self.table).foreign_names.len() as u32
     }
 
     /// Finds a process, adding it if it is new.
@@ -80,18 +82,18 @@ impl Processes {
         if name.job == self.job && name.rank < self.job_size.into() {
             return Peer(name.rank as u32);
         }
-        let Table { strangers, stranger_peers, .. } = &mut *lock(&self.table);
-        *stranger_peers.entry(name).or_insert_with(|| {
-            strangers.push(name);
-            Peer(self.job_size + strangers.len() as u32 - 1)
+        let Table { foreign_names, foreign_peers, .. } = &mut *lock(&self.table);
+        *foreign_peers.entry(name).or_insert_with(|| {
+            foreign_names.push(name);
+            Peer(self.job_size + foreign_names.len() as u32 - 1)
         })
     }
 
-    pub fn card(&self, peer: Peer) -> Option<Card> {
+    pub fn business_card(&self, peer: Peer) -> Option<BusinessCard> {
         lock(&self.table).cards.get(&peer).cloned()
     }
 
-    pub fn set_card(&self, peer: Peer, card: Card) {
+    pub fn set_business_card(&self, peer: Peer, card: BusinessCard) {
         lock(&self.table).cards.insert(peer, card);
     }
 }

@@ -77,28 +77,28 @@ impl Replies {
     }
 
     /// Reads the lines that have come, after waiting so long for the first. Says whether there is a reply to receive.
-    pub(crate) fn catch_up(&mut self, mut patience: Duration) -> Result<bool> {
+    pub(crate) fn catch_up(&mut self, mut timeout: Duration) -> Result<bool> {
         loop {
-            match self.diverted.as_ref().map(|lines| lines.recv_timeout(patience)) {
+            match self.diverted.as_ref().map(|lines| lines.recv_timeout(timeout)) {
                 Some(Ok(line)) => self.sort(line),
-                None if self.is_readable(patience) => self.read_line()?,
+                None if self.is_readable(timeout) => self.read_line()?,
                 _ => return Ok(!self.unreceived.is_empty()),
             }
-            patience = Duration::ZERO;
+            timeout = Duration::ZERO;
         }
     }
 
-    fn is_readable(&self, patience: Duration) -> bool {
+    fn is_readable(&self, timeout: Duration) -> bool {
         let mut interest = [PollFd::new(&*self.socket.get_ref().0, PollFlags::IN)];
         !self.socket.buffer().is_empty()
-            || rustix::event::poll(&mut interest, Timespec::try_from(patience).ok().as_ref()) == Ok(1)
+            || rustix::event::poll(&mut interest, Timespec::try_from(timeout).ok().as_ref()) == Ok(1)
     }
 
     fn read_line(&mut self) -> Result<()> {
         let mut line = Reply(String::new());
         if let Some(lines) = &self.diverted {
-            let patience = self.socket.get_ref().0.read_timeout().ok().flatten();
-            line = lines.recv_timeout(patience.unwrap_or(Duration::MAX)).map_err(|_| lost("it hung up"))?;
+            let timeout = self.socket.get_ref().0.read_timeout().ok().flatten();
+            line = lines.recv_timeout(timeout.unwrap_or(Duration::MAX)).map_err(|_| lost("it hung up"))?;
         } else if self.socket.read_line(&mut line.0).map_err(lost)? == 0 {
             return Err(lost("it hung up"));
         }

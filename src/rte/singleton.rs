@@ -1,7 +1,7 @@
 //! A program that was started without a launcher: a job of one, with no one to tell.
 
 use crate::launcher::Client;
-use crate::{Card, Error, Job, Result};
+use crate::{BusinessCard, Error, Job, Result};
 
 pub(crate) struct Singleton;
 
@@ -11,7 +11,7 @@ impl Singleton {
             id: ferrule_sys::host::random(),
             rank: 0,
             size: 1,
-            life: 0,
+            incarnation: 0,
             local_size: 1,
             first_on_host: Some(0),
             is_isolated: false,
@@ -25,11 +25,11 @@ impl Singleton {
 }
 
 impl Client for Singleton {
-    fn publish(&self, _: u32, _: &Card) -> Result<()> {
+    fn publish(&self, _: u32, _: &BusinessCard) -> Result<()> {
         Ok(())
     }
 
-    fn lookup(&self, rank: u32) -> Result<Card> {
+    fn lookup(&self, rank: u32) -> Result<BusinessCard> {
         Err(Error(format!("a job of one has no rank {rank}")))
     }
 

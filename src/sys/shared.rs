@@ -25,7 +25,7 @@ use crate::{exports, host};
 pub struct Locator {
     pid: u32,
     pub descriptor: u32,
-    /// Tells the file from a stranger that took over the process id or the descriptor.
+    /// Tells the file from another that took over the process id or the descriptor.
     pub id: u64,
     pid_space: u64,
     address: Address,
@@ -110,15 +110,15 @@ impl SharedFile {
 
     fn open_in_proc(pid: u32, locator: Locator) -> io::Result<Self> {
         let path = format!("/proc/{pid}/fd/{}", locator.descriptor);
-        // Merely opening a stranger's device or pipe could disturb it.
+        // Merely opening another process's device or pipe could disturb it.
         Self::expect(&std::fs::metadata(&path)?, locator)?;
         let file = OpenOptions::new().read(true).write(true).open(&path)?;
         Self::expect(&file.metadata()?, locator).map(|()| Self(file))
     }
 
     fn expect(file: &Metadata, locator: Locator) -> io::Result<()> {
-        let stranger = || io::Error::other("not the expected shared memory; its process may have ended");
-        (id_of(file) == locator.id).then_some(()).ok_or_else(stranger)
+        let wrong_file = || io::Error::other("not the expected shared memory; its process may have ended");
+        (id_of(file) == locator.id).then_some(()).ok_or_else(wrong_file)
     }
 
     /// Lets whoever is given the result open the file, until `self` is dropped.

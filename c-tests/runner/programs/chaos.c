@@ -1,8 +1,8 @@
 /* chaos STEPS EVERY CODE: a program whose output does not depend on timing, though its messages do. It takes a checkpoint
  * after each EVERY steps unless that is 0, and its last rank exits with CODE.
  *
- * CHAOS_KILLS lists words RANK:LIFE:MICROSECONDS, each of which has that life killed so long after its start. Every life
- * adds a byte to the file named by CHAOS_LIVES and its rank. */
+ * CHAOS_KILLS lists words RANK:INCARNATION:MICROSECONDS, each of which has that incarnation killed so long after
+ * its start. Every incarnation adds a byte to the file named by CHAOS_LIVES and its rank. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
@@ -34,15 +34,16 @@ static uint64_t mix(uint64_t a, uint64_t b)
 
 static void arrange_death(void)
 {
-    int me = atoi(getenv("PMI_RANK")), victim, life, used;
+    int me = atoi(getenv("PMI_RANK")), victim, incarnation, used;
     long delay;
     char path[4096];
     snprintf(path, sizeof path, "%s%d", getenv("CHAOS_LIVES"), me);
-    int lives = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
-    if (write(lives, "x", 1) != 1)
+    int incarnations = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
+    if (write(incarnations, "x", 1) != 1)
         exit(99);
-    for (char *word = getenv("CHAOS_KILLS"); sscanf(word, "%d:%d:%ld%n", &victim, &life, &delay, &used) == 3; word += used)
-        if (victim == me && life == lseek(lives, 0, SEEK_CUR)) {
+    for (char *word = getenv("CHAOS_KILLS"); sscanf(word, "%d:%d:%ld%n", &victim, &incarnation, &delay, &used) == 3;
+         word += used)
+        if (victim == me && incarnation == lseek(incarnations, 0, SEEK_CUR)) {
             timer_t timer;
             timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
             timer_settime(timer, 0, &(struct itimerspec){.it_value = {delay / 1000000, delay % 1000000 * 1000 + 1}}, NULL);

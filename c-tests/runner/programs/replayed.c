@@ -25,7 +25,7 @@ static void *call_mpi(void *unused)
 int main(int argc, char **argv)
 {
     static char bulk[1 << 20];
-    int rank, word = 0, provided, is_first_life = access("killed", F_OK) != 0;
+    int rank, word = 0, provided, is_first_incarnation = access("killed", F_OK) != 0;
     scene = argv[1];
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -53,21 +53,21 @@ int main(int argc, char **argv)
     } else if (is("input") && rank == 1) {
         for (int number; scanf("%d", &number) == 1;)
             word += number % 10;
-    } else if (is("other-call") && rank == 1 && !is_first_life) {
+    } else if (is("other-call") && rank == 1 && !is_first_incarnation) {
         MPI_Wtime();
     } else if (is("fork") && rank == 1) {
         if (fork() == 0)
             exit(MPI_Wtime() < 0);
         wait(NULL);
         close(creat("killed", 0600));
-        if (is_first_life)
+        if (is_first_incarnation)
             raise(SIGKILL);
     } else if (is("abort") && rank == 1) {
         MPI_Abort(MPI_COMM_WORLD, 5);
     }
     fflush(stdout);
     MPI_Bcast(&word, 1, MPI_INT, 1, MPI_COMM_WORLD);
-    if (rank == 1 && !is("flood-and-live") && (is_first_life || is("always"))) {
+    if (rank == 1 && !is("flood-and-live") && (is_first_incarnation || is("always"))) {
         close(creat("killed", 0600));
         raise(SIGKILL);
     }

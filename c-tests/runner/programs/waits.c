@@ -69,7 +69,7 @@ static void mixed_call(void)
         MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD);
 }
 
-static void board(void)
+static void sm_coll(void)
 {
     for (int i = 0; i < 100; i++)
         MPI_Barrier(WORLD);
@@ -364,7 +364,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"ring", ring},           {"wrong-tag", wrong_tag},     {"head-to-head", head_to_head},
-        {"board", board},         {"mixed-call", mixed_call},   {"each-its-own", each_its_own},
+        {"sm-coll", sm_coll},     {"mixed-call", mixed_call},   {"each-its-own", each_its_own},
         {"lock", lock},           {"all-threads", all_threads}, {"helper-thread", helper_thread},
         {"spawn", spawn},         {"test-loop", test_loop},     {"spared", spared},
         {"open-port", open_port}, {"stopped", stopped},         {"relay", relay},

@@ -2,7 +2,7 @@
 
 use ferrule_sys::tunable::Tunable;
 
-/// One endpoint on one card. Delivery is reliable, but work may end in any order. Calls never overlap.
+/// One endpoint on one NIC. Delivery is reliable, but work may end in any order. Calls never overlap.
 pub(crate) trait Device: Send {
     fn port(&self) -> Port;
 

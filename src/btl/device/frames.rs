@@ -4,7 +4,7 @@
 use ferrule_rte::{Peer, Processes};
 
 use super::head::{CREDIT, HEAD_LEN, Head, INTRODUCTION, parse};
-use super::hub::{Arrival, Hub, Purpose, SHELVES};
+use super::hub::{Arrival, Hub, Purpose, REORDER_BUFFERS};
 use super::{Action, FRAME, Work, rails};
 use crate::network::{Broken, NetworkSink, split_kind, wire_kind};
 use crate::{Flow, Frame, Full, Header, Payload};
@@ -120,9 +120,9 @@ impl Hub {
             _ if head.kind == CREDIT => link.acknowledged = link.acknowledged.max(head.number.min(link.sent)),
             0 => return self.accept(peer, bytes, sink),
             1..=WINDOW => {
-                let mut shelf = self.shelves.pop().unwrap_or_default();
-                shelf.extend_from_slice(bytes);
-                link.early.insert(head.number, shelf);
+                let mut reorder_buffer = self.reorder_buffers.pop().unwrap_or_default();
+                reorder_buffer.extend_from_slice(bytes);
+                link.early.insert(head.number, reorder_buffer);
             }
             _ => log::warn!("dropped a frame that is outside its sender's window"),
         }
@@ -131,11 +131,13 @@ impl Hub {
 
     fn accept_early(&mut self, peer: Peer, sink: &mut dyn NetworkSink) -> Flow {
         let next = self.links.get_mut(&peer).and_then(|link| link.early.remove(&link.received));
-        let mut shelf = next.expect("a frame that is due has come");
-        let flow = self.accept(peer, &shelf, sink);
-        if shelf.capacity() == HEAD_LEN + self.settings.longest_payload && self.shelves.len() < SHELVES {
-            shelf.clear();
-            self.shelves.push(shelf);
+        let mut reorder_buffer = next.expect("a frame that is due has come");
+        let flow = self.accept(peer, &reorder_buffer, sink);
+        if reorder_buffer.capacity() == HEAD_LEN + self.settings.longest_payload
+            && self.reorder_buffers.len() < REORDER_BUFFERS
+        {
+            reorder_buffer.clear();
+            self.reorder_buffers.push(reorder_buffer);
         }
         flow
     }
@@ -148,7 +150,7 @@ impl Hub {
             Some((channel, header)) => flow = sink.deliver(peer, channel, Frame { header, payload }),
             None => {
                 link.ports = str::from_utf8(payload).ok().and_then(rails::decode).unwrap_or_default();
-                link.early.reserve(2 * SHELVES);
+                link.early.reserve(2 * REORDER_BUFFERS);
             }
         }
         link.received += 1;

@@ -17,9 +17,9 @@ use crate::network::Broken;
 /// Memory for so many frames on their way out is set aside at the start, so that sends need allocate none.
 const READY_FRAGMENTS: usize = 16;
 /// The same for frames that come out of order.
-pub(super) const SHELVES: usize = 4;
+pub(super) const REORDER_BUFFERS: usize = 4;
 /// A device has no end of stream. A dead peer's last frames are given this long, and so many polls after each.
-const LINGER: Duration = Duration::from_millis(20);
+const DRAIN_TIME: Duration = Duration::from_millis(20);
 const QUIET_POLLS: u64 = 64;
 
 pub(super) struct Nic {
@@ -36,7 +36,7 @@ pub(super) enum Purpose {
     Fragment { buffer: Box<[u8]>, peer: Peer, is_needed: bool },
     /// A frame for a dead peer, which the device may never end.
     Lost { _buffer: Box<[u8]> },
-    /// A receive for frames on the card with this index.
+    /// A receive for frames on the NIC with this index.
     Inbox(Box<[u8]>, usize),
     /// A part of the PUT with this index.
     Piece(usize),
@@ -93,7 +93,7 @@ pub(super) struct Hub {
     pub(super) arrivals: VecDeque<Arrival>,
     pub(super) spare: Vec<Box<[u8]>>,
     /// Empty vectors with room for any frame, to keep one that came early.
-    pub(super) shelves: Vec<Vec<u8>>,
+    pub(super) reorder_buffers: Vec<Vec<u8>>,
     pub(super) fragments_in_use: usize,
     /// Whether a killed rank ends the job. If not, what it has sent must be with the device, and not waiting here.
     pub(super) dies_with_peers: bool,
@@ -117,9 +117,10 @@ impl Hub {
         let nic = |device| Nic { device, waiting: VecDeque::new(), frame_bytes: 0, put_bytes: 0 };
         let (links, work, puts, arrivals, spare, events) = Default::default();
         let nics = devices.into_iter().map(nic).collect();
-        let shelves = (0..SHELVES).map(|_| Vec::with_capacity(HEAD_LEN + settings.longest_payload)).collect();
+        let reorder_buffers =
+            (0..REORDER_BUFFERS).map(|_| Vec::with_capacity(HEAD_LEN + settings.longest_payload)).collect();
         let mut hub = Self {
-            shelves,
+            reorder_buffers,
             nics,
             me,
             settings,
@@ -284,7 +285,7 @@ impl Hub {
 
     pub(super) fn may_hear_from(&self, peer: Peer, dead_for: Duration) -> bool {
         let was_just_heard = self.links.get(&peer).is_some_and(|link| self.polls - link.heard_at < QUIET_POLLS);
-        dead_for < LINGER || was_just_heard || !self.arrivals.is_empty()
+        dead_for < DRAIN_TIME || was_just_heard || !self.arrivals.is_empty()
     }
 
     /// Stops counting, and stops trying to start, the frames for a dead peer.

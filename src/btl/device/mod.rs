@@ -1,4 +1,4 @@
-//! Devices: network cards whose libraries match messages on 64 bits. One transport,
+//! Devices: network cards (NICs) whose libraries match messages on 64 bits. One transport,
 //! [`DeviceNetwork`], runs over any of them, so a new device needs only [`Device`] and a row in `start_networks`.
 
 mod contract;

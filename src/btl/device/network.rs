@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, ProcessName, Processes};
+use ferrule_rte::{BusinessCard, Peer, ProcessName, Processes};
 use ferrule_sys::mutex::lock;
 
 use super::hub::{Hub, Nic};
@@ -17,8 +17,8 @@ use crate::network::{Broken, Dial, Network, NetworkSink};
 use crate::sm::Waker;
 use crate::{Full, Header, Limits, Payload, Transfer, Transport};
 
-const SHORTEST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(4);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
+const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 
 struct Shared {
     hub: Mutex<Hub>,
@@ -55,7 +55,7 @@ impl DeviceNetwork {
         // SAFETY: the function takes no arguments, and this library is never unloaded.
         unsafe { libc::atexit(close_at_exit) };
         let theirs = Arc::clone(&shared);
-        ferrule_sys::thread::spawn_quiet("ferrule-device", move || attend(&theirs))
+        ferrule_sys::thread::spawn_quiet("ferrule-device", move || poll_in_background(&theirs))
             .map_err(|error| error.to_string())?;
         Ok(Self { transport, shared })
     }
@@ -65,22 +65,23 @@ impl DeviceNetwork {
     }
 }
 
-fn attend(shared: &Shared) {
-    let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
+fn poll_in_background(shared: &Shared) {
+    let (mut hub, mut interval) = (lock(&shared.hub), SHORTEST_SLEEP);
     while OWNER.load(Relaxed) != 0 {
         let happened = !shared.polled.swap(false, Relaxed) && (hub.pump() | hub.check_deadlines());
         if happened {
             shared.waker.wake();
         }
         let is_busy = happened || !hub.puts.is_empty();
-        let (guard, waited) = shared.handover.wait_timeout(hub, nap).unwrap_or_else(PoisonError::into_inner);
-        (hub, nap) = (guard, if is_busy || !waited.timed_out() { SHORTEST_NAP } else { LONGEST_NAP.min(nap * 3 / 2) });
+        let (guard, waited) = shared.handover.wait_timeout(hub, interval).unwrap_or_else(PoisonError::into_inner);
+        (hub, interval) =
+            (guard, if is_busy || !waited.timed_out() { SHORTEST_SLEEP } else { LONGEST_SLEEP.min(interval * 3 / 2) });
     }
 }
 
 /// Joins `peer`. On trial, it also waits until the first frame has arrived, and gives the peer up if it does not.
 fn dial(shared: &Shared, peer: Peer, is_trial: bool) -> Result<(), String> {
-    let (mut hub, mut nap) = (lock(&shared.hub), SHORTEST_NAP);
+    let (mut hub, mut interval) = (lock(&shared.hub), SHORTEST_SLEEP);
     loop {
         if hub.nics.is_empty() {
             return Err("this process is exiting".into());
@@ -92,8 +93,8 @@ fn dial(shared: &Shared, peer: Peer, is_trial: bool) -> Result<(), String> {
             break;
         }
         drop(hub);
-        std::thread::sleep(nap);
-        (hub, nap) = (lock(&shared.hub), LONGEST_NAP.min(nap * 9 / 8));
+        std::thread::sleep(interval);
+        (hub, interval) = (lock(&shared.hub), LONGEST_SLEEP.min(interval * 9 / 8));
     }
     if !is_trial || hub.has_connected {
         return Ok(());
@@ -127,7 +128,7 @@ impl Network for DeviceNetwork {
         Limits { eager: eager_limit, smallest_piece: longest_payload, largest_piece: longest_payload }
     }
 
-    fn describe(&self, card: &mut Card) {
+    fn describe(&self, card: &mut BusinessCard) {
         card.add(self.transport.name(), &rails::encode(&self.hub().ports));
     }
 
@@ -140,7 +141,7 @@ impl Network for DeviceNetwork {
         self.hub().links.get(&peer).is_some_and(|link| link.received > 0 || !link.rails.is_empty())
     }
 
-    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String> {
+    fn begin_dial(&mut self, peer: Peer, card: &BusinessCard) -> Result<Dial, String> {
         let mut hub = self.hub();
         let ports = card.get(self.transport.name()).and_then(rails::decode).ok_or("it has no such device")?;
         // Until the fabric has carried something, a peer waits for its connection, so that the next transport can have it.

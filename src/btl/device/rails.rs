@@ -44,7 +44,7 @@ pub(super) fn split(rails: &[Rail], len: usize) -> impl Iterator<Item = (usize, 
     })
 }
 
-/// Ports as text that a card can hold.
+/// Ports as text that a business card can hold.
 pub(super) fn encode(ports: &[Port]) -> String {
     let port = |port: &Port| {
         let address = hex::encode(&port.address);

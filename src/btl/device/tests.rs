@@ -19,7 +19,7 @@ const OTHER: Peer = Peer(1);
 const POOL: usize = 3;
 
 #[derive(Default)]
-struct Card {
+struct MockNic {
     is_connecting: bool,
     /// The tokens of the sends that have not ended, and the bytes of all that were started.
     sending: Vec<usize>,
@@ -30,7 +30,7 @@ struct Card {
     buffers: usize,
 }
 
-impl Device for Arc<Mutex<Card>> {
+impl Device for Arc<Mutex<MockNic>> {
     fn port(&self) -> Port {
         Port { network: 1, bandwidth: 1, longest_message: 1000, address: vec![1] }
     }
@@ -40,15 +40,15 @@ impl Device for Arc<Mutex<Card>> {
     }
 
     unsafe fn post(&mut self, work: &Work) -> Result<bool, String> {
-        let mut card = self.lock().unwrap();
+        let mut nic = self.lock().unwrap();
         match work.action {
-            Action::Send(_) if card.is_connecting => return Ok(false),
+            Action::Send(_) if nic.is_connecting => return Ok(false),
             Action::Send(_) => {
-                card.sending.push(work.token);
+                nic.sending.push(work.token);
                 // SAFETY: the caller keeps the memory.
-                card.sent.push(unsafe { std::slice::from_raw_parts(work.start as *const u8, work.len) }.to_vec());
+                nic.sent.push(unsafe { std::slice::from_raw_parts(work.start as *const u8, work.len) }.to_vec());
             }
-            Action::Receive { .. } => card.receiving.push(work.token),
+            Action::Receive { .. } => nic.receiving.push(work.token),
         }
         Ok(true)
     }
@@ -65,7 +65,7 @@ impl Device for Arc<Mutex<Card>> {
 /// One rank of a job of two.
 struct Rank {
     hub: Hub,
-    card: Arc<Mutex<Card>>,
+    nic: Arc<Mutex<MockNic>>,
     processes: Processes,
     delivered: Delivered,
 }
@@ -86,7 +86,7 @@ impl NetworkSink for Delivered {
 
 impl Rank {
     fn new(rank: u64, most_fragments: usize) -> Self {
-        let (card, for_self, for_host) = (Arc::<Mutex<Card>>::default(), false, false);
+        let (nic, for_self, for_host) = (Arc::<Mutex<MockNic>>::default(), false, false);
         let (eager_limit, longest_payload, shortest_put, posted_receives) = (100, 100, 101, 1);
         let settings = Settings {
             connect_timeout: None,
@@ -98,13 +98,13 @@ impl Rank {
             for_self,
             for_host,
         };
-        let mut hub = Hub::new(ProcessName { job: 1, rank }, vec![Box::new(Arc::clone(&card))], settings);
-        hub.links.entry(Peer(1 - rank as u32)).or_default().ports = vec![card.port()];
-        Self { hub, card, processes: Processes::new(1, 2), delivered: Delivered::default() }
+        let mut hub = Hub::new(ProcessName { job: 1, rank }, vec![Box::new(Arc::clone(&nic))], settings);
+        hub.links.entry(Peer(1 - rank as u32)).or_default().ports = vec![nic.port()];
+        Self { hub, nic, processes: Processes::new(1, 2), delivered: Delivered::default() }
     }
 
-    fn card(&self) -> MutexGuard<'_, Card> {
-        self.card.lock().unwrap()
+    fn nic(&self) -> MutexGuard<'_, MockNic> {
+        self.nic.lock().unwrap()
     }
 
     fn send(&mut self, byte: u8) -> Result<(), Full> {
@@ -117,14 +117,14 @@ impl Rank {
 
     /// Ends the sends that have started, and returns their bytes.
     fn finish_sends(&mut self) -> Vec<Vec<u8>> {
-        let tokens = std::mem::take(&mut self.card().sending);
-        self.card().events.extend(tokens.into_iter().map(|token| Event::Ended { token, outcome: Ok(0) }));
+        let tokens = std::mem::take(&mut self.nic().sending);
+        self.nic().events.extend(tokens.into_iter().map(|token| Event::Ended { token, outcome: Ok(0) }));
         while self.poll() {}
-        std::mem::take(&mut self.card().sent)
+        std::mem::take(&mut self.nic().sent)
     }
 
     fn receive(&mut self, messages: impl IntoIterator<Item = Vec<u8>>) {
-        self.card().events.extend(messages.into_iter().map(Event::Unexpected));
+        self.nic().events.extend(messages.into_iter().map(Event::Unexpected));
         while self.poll() {}
     }
 }
@@ -143,16 +143,16 @@ fn payloads(count: u8) -> Vec<Vec<u8>> {
 #[test]
 fn a_flood_keeps_within_the_pool_and_needs_no_new_buffer() {
     let (mut sender, mut receiver) = (Rank::new(0, POOL), Rank::new(1, POOL));
-    let (buffers, mut next) = (sender.card().buffers, 0);
+    let (buffers, mut next) = (sender.nic().buffers, 0);
     for _ in 0..250 {
         while next < 250 && sender.send(next).is_ok() {
             next += 1;
         }
-        assert!(sender.card().sending.len() <= POOL);
+        assert!(sender.nic().sending.len() <= POOL);
         receiver.receive(sender.finish_sends());
         sender.receive(receiver.finish_sends());
     }
-    assert_eq!((receiver.delivered.0, sender.card().buffers), (payloads(250), buffers));
+    assert_eq!((receiver.delivered.0, sender.nic().buffers), (payloads(250), buffers));
 }
 
 #[test]
@@ -166,30 +166,30 @@ fn a_sender_stops_a_window_ahead_of_its_reader() {
 fn a_rank_that_may_be_outlived_takes_no_frame_while_its_device_connects() {
     for dies_with_peers in [true, false] {
         let mut sender = Rank::new(0, POOL);
-        (sender.hub.dies_with_peers, sender.card.lock().unwrap().is_connecting) = (dies_with_peers, true);
+        (sender.hub.dies_with_peers, sender.nic.lock().unwrap().is_connecting) = (dies_with_peers, true);
         assert_eq!(sender.send(7).is_ok(), dies_with_peers);
-        sender.card().is_connecting = false;
+        sender.nic().is_connecting = false;
         sender.poll();
         assert_eq!(sender.send(8), Ok(()));
-        assert_eq!(sender.card().sent.last().unwrap()[HEAD_LEN..], [8]);
+        assert_eq!(sender.nic().sent.last().unwrap()[HEAD_LEN..], [8]);
     }
 }
 
 #[test]
 fn a_dead_peer_that_never_answered_is_called_no_more() {
     let mut sender = Rank::new(0, POOL);
-    sender.card().is_connecting = true;
+    sender.nic().is_connecting = true;
     sender.send(0).unwrap();
     sender.hub.forget(OTHER);
-    sender.card().is_connecting = false;
+    sender.nic().is_connecting = false;
     sender.poll();
-    assert!(sender.card().sent.is_empty() && sender.hub.is_drained() && sender.hub.fragments_in_use == 0);
+    assert!(sender.nic().sent.is_empty() && sender.hub.is_drained() && sender.hub.fragments_in_use == 0);
 }
 
 #[test]
 fn a_peer_that_is_long_dead_is_heard_to_its_last_frame() {
     let mut receiver = Rank::new(1, POOL);
-    receiver.card().events.extend(messages(100).into_iter().map(Event::Unexpected));
+    receiver.nic().events.extend(messages(100).into_iter().map(Event::Unexpected));
     receiver.poll();
     while receiver.hub.may_hear_from(Peer(0), Duration::MAX) {
         receiver.poll();
@@ -200,11 +200,11 @@ fn a_peer_that_is_long_dead_is_heard_to_its_last_frame() {
 #[test]
 fn a_receive_that_fails_is_reported_and_posted_again() {
     let mut receiver = Rank::new(1, POOL);
-    let token = receiver.card().receiving.remove(0);
-    receiver.card().events.push_back(Event::Ended { token, outcome: Err("it was cut short".into()) });
+    let token = receiver.nic().receiving.remove(0);
+    receiver.nic().events.push_back(Event::Ended { token, outcome: Err("it was cut short".into()) });
     receiver.poll();
     assert_eq!(receiver.hub.broken.take().unwrap().cause, "it was cut short");
-    assert_eq!(receiver.card().receiving, [token]);
+    assert_eq!(receiver.nic().receiving, [token]);
 }
 
 proptest! {

@@ -1,8 +1,8 @@
-//! The numbered frames between this rank and another, across the lives of both.
+//! The numbered frames between this rank and another, across the incarnations of both.
 //!
-//! To the transports each life of a rank is a process of its own. When two lives meet, unless both are first ones, each
-//! says which frame it wants next, and the other sends from there out of its log. So no frame is lost or doubled, and
-//! frames cross the wire without numbers.
+//! To the transports each incarnation of a rank is a process of its own. When two incarnations connect, unless both are
+//! first ones, each says which frame it wants next, and the other sends from there out of its log. So no frame is lost
+//! or doubled, and frames cross the wire without numbers.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::{Frame, Full, Header};
 const WINDOW: i64 = 8 << 20;
 const UNLIMITED: i64 = i64::MAX;
 /// How long the launcher may take to notice that a rank which cannot be reached has died.
-const DOUBT: Duration = Duration::from_secs(5);
+const FAILURE_REPORT_DELAY: Duration = Duration::from_secs(5);
 /// Bounds one round of resending, so that every peer is served.
 const RECORDS_PER_ROUND: usize = 4096;
 
@@ -36,7 +36,7 @@ enum Way {
     #[default]
     Unknown,
     Open(Peer),
-    /// Its life has probably ended, and then its next one will call us.
+    /// Its incarnation has probably ended, and then its next one will call us.
     Broken {
         since: Instant,
         cause: String,
@@ -45,15 +45,15 @@ enum Way {
 
 #[derive(Default)]
 pub(super) struct Link {
-    /// The rank's latest life that we know of, or 0.
-    pub(super) life: u32,
+    /// The rank's latest incarnation that we know of, or 0.
+    pub(super) incarnation: u32,
     way: Way,
-    /// A connection to that life has been made, or has failed.
+    /// A connection to that incarnation has been made, or has failed.
     pub(super) is_connected: bool,
 
-    /// How many frames all our lives have sent.
+    /// How many frames all our incarnations have sent.
     pub(super) sent: u64,
-    /// The number of the frame that its life wants next, once it has said so.
+    /// The number of the frame that its incarnation wants next, once it has said so.
     wanted: Option<u64>,
     /// That frame is not in the log before this.
     cursor: Position,
@@ -73,10 +73,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// Takes up with a later life of the rank.
-    pub(super) fn meet(&mut self, peer: Peer, life: u32, own_life: u32) {
-        let both_first = life == 1 && own_life == 1;
-        (self.life, self.way, self.is_connected, self.asked) = (life, Way::Open(peer), false, None);
+    /// Switches to a later incarnation of the rank.
+    pub(super) fn switch_to(&mut self, peer: Peer, incarnation: u32, own_incarnation: u32) {
+        let both_first = incarnation == 1 && own_incarnation == 1;
+        (self.incarnation, self.way, self.is_connected, self.asked) = (incarnation, Way::Open(peer), false, None);
         (self.wanted, self.credit, self.answered) = (both_first.then_some(0), UNLIMITED, both_first);
         if !both_first {
             self.request_frames();
@@ -121,9 +121,9 @@ impl Link {
         self.credit -= cost_of(payload);
     }
 
-    /// Takes a frame from its latest life, and says whether that is one for the PML.
+    /// Takes a frame from its latest incarnation, and says whether that is one for the PML.
     #[inline]
-    pub(super) fn hear(&mut self, header: Header) -> bool {
+    pub(super) fn receive_header(&mut self, header: Header) -> bool {
         let [first, second] = header.words;
         match header.kind {
             ..WANT => return self.answered,
@@ -184,16 +184,16 @@ impl Link {
     ) -> Result<bool, String> {
         self.connect(transports);
         match &mut self.way {
-            Way::Broken { since, cause } if since.elapsed() > DOUBT => {
+            Way::Broken { since, cause } if since.elapsed() > FAILURE_REPORT_DELAY => {
                 *since = Instant::now();
-                let life = transports.runtime.life_of(rank).map_err(|error| error.0)?;
-                if life == self.life { Err(cause.clone()) } else { Ok(false) }
+                let incarnation = transports.runtime.incarnation_of(rank).map_err(|error| error.0)?;
+                if incarnation == self.incarnation { Err(cause.clone()) } else { Ok(false) }
             }
             &mut Way::Open(peer) if self.is_connected => {
                 let (mut any, cursor) = (false, self.cursor);
                 let mut send = |header, payload: &[u8]| transports.try_send(peer, header, payload).map(|()| any = true);
                 let is_lost = self.send_own(&mut send, live).and_then(|()| self.resend(rank, log, send)) == Ok(false);
-                match is_lost.then(|| log.why_spoiled()).flatten() {
+                match is_lost.then(|| log.why_invalid()).flatten() {
                     Some(reason) => Err(format!("cannot send again what rank {rank} needs to restart: {reason}")),
                     None => Ok(any || self.cursor != cursor),
                 }

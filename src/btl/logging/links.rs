@@ -1,4 +1,4 @@
-//! All of a rank's links: which life a frame is from, and which links have something to send.
+//! All of a rank's links: which incarnation a frame is from, and which links have something to send.
 
 use ferrule_rte::{Job, Peer};
 
@@ -9,12 +9,12 @@ use crate::transports::Transports;
 use crate::{Flow, Frame, Header, Sink, entry};
 
 pub(super) struct Links {
-    own_life: u32,
+    own_incarnation: u32,
     /// By rank.
     pub(super) by_rank: Vec<Link>,
-    /// The rank and the life of each process that we have heard from, by peer.
-    lives: Vec<Option<(u32, u32)>>,
-    /// Frames from processes that are not in `lives` yet.
+    /// The rank and the incarnation of each process that we have heard from, by peer.
+    incarnations: Vec<Option<(u32, u32)>>,
+    /// Frames from processes that are not in `incarnations` yet.
     strays: Vec<(Peer, Header, Vec<u8>)>,
     /// The ranks whose links may need serving, or hold frames that a replay was not ready for.
     busy: Vec<u32>,
@@ -31,18 +31,18 @@ struct Intake<'a, 'b> {
 impl Sink for Intake<'_, '_> {
     #[inline]
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
-        let Some(&Some((rank, life))) = self.links.lives.get(from.index()) else {
+        let Some(&Some((rank, incarnation))) = self.links.incarnations.get(from.index()) else {
             self.links.strays.push((from, frame.header, frame.payload.to_vec()));
             return Flow::Continue;
         };
         let link = &mut self.links.by_rank[rank as usize];
-        if life == link.life && link.hear(frame.header) {
+        if incarnation == link.incarnation && link.receive_header(frame.header) {
             if self.sink.is_some() && !link.has_early() {
                 return self.pass_on(rank, frame);
             }
             link.keep(frame);
         }
-        self.links.attend_to(rank);
+        self.links.mark_busy(rank);
         Flow::Continue
     }
 
@@ -63,14 +63,20 @@ impl Intake<'_, '_> {
 impl Links {
     pub(super) fn new(job: &Job) -> Self {
         let by_rank = (0..job.size).map(|_| Link::default()).collect();
-        Self { own_life: job.life, by_rank, lives: Vec::new(), strays: Vec::new(), busy: Vec::new() }
+        Self {
+            own_incarnation: job.incarnation,
+            by_rank,
+            incarnations: Vec::new(),
+            strays: Vec::new(),
+            busy: Vec::new(),
+        }
     }
 
-    pub(super) fn life_of(&self, rank: Peer) -> Option<Peer> {
+    pub(super) fn incarnation_of(&self, rank: Peer) -> Option<Peer> {
         self.by_rank.get(rank.index())?.peer()
     }
 
-    pub(super) fn attend_to(&mut self, rank: u32) {
+    pub(super) fn mark_busy(&mut self, rank: u32) {
         if !self.busy.contains(&rank) {
             self.busy.push(rank);
         }
@@ -78,7 +84,7 @@ impl Links {
 
     pub(super) fn change_all(&mut self, mut change: impl FnMut(usize, &mut Link)) {
         self.by_rank.iter_mut().enumerate().for_each(|(rank, link)| change(rank, link));
-        self.busy = (0..).zip(&self.by_rank).filter(|(_, link)| link.life > 0).map(|(rank, _)| rank).collect();
+        self.busy = (0..).zip(&self.by_rank).filter(|(_, link)| link.incarnation > 0).map(|(rank, _)| rank).collect();
     }
 
     pub(super) fn unserved(&self) -> impl Iterator<Item = Peer> {
@@ -89,20 +95,20 @@ impl Links {
         self.by_rank.iter().all(|link| link.sent == 0 || link.is_delivered())
     }
 
-    fn meet(&mut self, peer: Peer, transports: &mut Transports) {
-        let (rank, life) = transports.runtime.processes.name(peer).rank_and_life();
-        *entry(&mut self.lives, peer.index()) = Some((rank, life));
+    fn switch_to(&mut self, peer: Peer, transports: &mut Transports) {
+        let (rank, incarnation) = transports.runtime.processes.name(peer).rank_and_incarnation();
+        *entry(&mut self.incarnations, peer.index()) = Some((rank, incarnation));
         let link = &mut self.by_rank[rank as usize];
-        if life > link.life {
-            link.meet(peer, life, self.own_life);
-            self.attend_to(rank);
+        if incarnation > link.incarnation {
+            link.switch_to(peer, incarnation, self.own_incarnation);
+            self.mark_busy(rank);
         }
     }
 
     /// Asks the launcher where `rank` is now.
     pub(super) fn find(&mut self, rank: u32, transports: &mut Transports) {
-        match transports.runtime.latest_life(rank) {
-            Ok(peer) => self.meet(peer, transports),
+        match transports.runtime.latest_incarnation(rank) {
+            Ok(peer) => self.switch_to(peer, transports),
             Err(error) => transports.fail(error.0),
         }
     }
@@ -111,11 +117,11 @@ impl Links {
     #[inline]
     pub(super) fn way_to(&mut self, rank: u32, transports: &mut Transports) -> Option<(Peer, &mut Link)> {
         if !self.by_rank[rank as usize].is_connected {
-            if self.by_rank[rank as usize].life == 0 {
+            if self.by_rank[rank as usize].incarnation == 0 {
                 self.find(rank, transports);
             }
             self.by_rank[rank as usize].connect(transports);
-            self.attend_to(rank);
+            self.mark_busy(rank);
         }
         let link = &mut self.by_rank[rank as usize];
         link.ready().filter(|_| link.is_connected).map(|peer| (peer, link))
@@ -136,7 +142,7 @@ impl Links {
             return moved;
         }
         for (peer, header, payload) in std::mem::take(&mut intake.links.strays) {
-            intake.links.meet(peer, transports);
+            intake.links.switch_to(peer, transports);
             intake.deliver(peer, Frame { header, payload: &payload });
         }
         std::mem::take(&mut intake.links.busy).into_iter().fold(moved, |moved, rank| {

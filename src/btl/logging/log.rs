@@ -24,21 +24,21 @@ const ADDRESS_SPACE_PARTS: u64 = 4;
 
 pub(super) type Position = u64;
 
-/// A place in the log, as the same tick of any life finds it.
+/// A place in the log, as the same tick of any incarnation finds it.
 #[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Bookmark(pub(super) Position);
 
 #[repr(C)]
 struct Head {
     end: AtomicU64,
-    /// The last tick that any life has finished.
+    /// The last tick that any incarnation has finished.
     clock: AtomicU64,
     /// Where the gap begins, and where it ends. There is none while the second is 0.
     gap: [AtomicU64; 2],
     /// How far the records after the gap have been moved down.
     shift: AtomicU64,
     /// The length of `reason`. It is not 0 once the log can no longer bring the rank back.
-    spoiled: AtomicU64,
+    reason_len: AtomicU64,
     reason: [u8; 512],
 }
 
@@ -235,16 +235,16 @@ impl Log {
     }
 
     /// Why the log can no longer bring the rank back.
-    pub(super) fn why_spoiled(&self) -> Option<String> {
-        let reason = &self.head().reason[..self.head().spoiled.load(Relaxed) as usize];
+    pub(super) fn why_invalid(&self) -> Option<String> {
+        let reason = &self.head().reason[..self.head().reason_len.load(Relaxed) as usize];
         (!reason.is_empty()).then(|| String::from_utf8_lossy(reason).into_owned())
     }
 
-    pub(super) fn spoil(&mut self, reason: &str) {
+    pub(super) fn invalidate(&mut self, reason: &str) {
         let len = reason.len().min(self.head().reason.len());
         // SAFETY: the field has room, and no reference to it is alive.
         unsafe { self.mapping.as_mut_ptr().add(std::mem::offset_of!(Head, reason)).copy_from(reason.as_ptr(), len) };
-        self.head().spoiled.store(len as u64, Release);
+        self.head().reason_len.store(len as u64, Release);
         compiler_fence(std::sync::atomic::Ordering::SeqCst);
     }
 }

@@ -42,11 +42,11 @@ tunable!(
     "Whether a replayed message must have the same bytes as the first time, and not only the same envelope and length."
 );
 
-/// The layers above name ranks, and the transports below know only the lives of ranks.
+/// The layers above name ranks, and the transports below know only the incarnations of ranks.
 pub(crate) struct Logger {
     recorder: Recorder,
     links: Links,
-    /// The next record to replay, until the replay has caught up with the last life.
+    /// The next record to replay, until the replay has caught up with the last incarnation.
     replay: Option<Position>,
     /// The last checkpoint's record, until the replay has skipped to it.
     cut: Option<Position>,
@@ -61,24 +61,24 @@ impl Logger {
         let file = OpenOptions::new().read(true).write(true).open(&path);
         let log = file.and_then(|file| Log::open(file, LOG_LIMIT.get()));
         let log = log.map_err(|error| format!("cannot open its message log: {error}"))?;
-        if let Some(reason) = log.why_spoiled() {
+        if let Some(reason) = log.why_invalid() {
             return Err(format!("this rank cannot be replayed, because {reason}"));
         }
         let mut logger = Self {
             recorder: Recorder { log, tick: 0, is_full: false },
             links: Links::new(&runtime.job),
-            replay: (runtime.job.life > 1).then_some(0),
+            replay: (runtime.job.incarnation > 1).then_some(0),
             cut: None,
             value: 0,
             packed: Vec::new(),
         };
-        logger.survey();
+        logger.scan_log();
         Ok(logger)
     }
 
-    /// Once this life's card is published: tells every rank of it, unless it is the first.
+    /// Once this incarnation's business card is published: tells every rank of it, unless it is the first.
     pub(crate) fn announce(&mut self, transports: &mut Transports) {
-        if transports.runtime.job.life > 1 {
+        if transports.runtime.job.incarnation > 1 {
             let others = (0..transports.runtime.job.size).filter(|rank| *rank != transports.runtime.job.rank);
             others.collect::<Vec<_>>().into_iter().for_each(|rank| self.links.find(rank, transports));
             self.serve(transports);
@@ -88,7 +88,7 @@ impl Logger {
 
     /// Whether this rank would be replayed if it were killed now.
     pub(crate) fn can_replay(&self) -> bool {
-        self.recorder.log.why_spoiled().is_none()
+        self.recorder.log.why_invalid().is_none()
     }
 
     /// A replay must cut messages as before, even if their receiver is dead and cannot be asked.
@@ -97,8 +97,8 @@ impl Logger {
     }
 
     /// The process that is `rank` now, as far as we know.
-    pub(crate) fn life_of(&self, rank: Peer) -> Option<Peer> {
-        self.links.life_of(rank)
+    pub(crate) fn incarnation_of(&self, rank: Peer) -> Option<Peer> {
+        self.links.incarnation_of(rank)
     }
 
     #[inline]
@@ -169,7 +169,9 @@ impl Logger {
             match idle.checked_sub(YIELDS) {
                 _ if idle == 0 => {}
                 None => std::thread::yield_now(),
-                Some(naps) => std::thread::sleep(std::time::Duration::from_micros((50 + u64::from(naps)).min(5000))),
+                Some(sleeps) => {
+                    std::thread::sleep(std::time::Duration::from_micros((50 + u64::from(sleeps)).min(5000)))
+                }
             }
         }
     }
@@ -193,9 +195,9 @@ impl Logger {
         self.finish_tick(transports);
     }
 
-    /// The lives toward which this rank waits for room, given the ranks that the PML waits for.
-    pub(crate) fn blocked_lives(&self, ranks: impl Iterator<Item = Peer>) -> impl Iterator<Item = Peer> {
-        ranks.chain(self.links.unserved()).filter_map(|rank| self.links.life_of(rank))
+    /// The incarnations toward which this rank waits for room, given the ranks that the PML waits for.
+    pub(crate) fn blocked_incarnations(&self, ranks: impl Iterator<Item = Peer>) -> impl Iterator<Item = Peer> {
+        ranks.chain(self.links.unserved()).filter_map(|rank| self.links.incarnation_of(rank))
     }
 
     /// Returns once every frame has left, with a line for the user about the log.

@@ -20,16 +20,16 @@ impl Recorder {
             Ok(body) => Some(unsafe { &*body }),
             Err(reason) => {
                 self.is_full = true;
-                self.forgo(&reason);
+                self.disable_replay(&reason);
                 None
             }
         }
     }
 
     #[cold]
-    pub(super) fn forgo(&mut self, reason: &str) {
-        if self.log.why_spoiled().is_none() {
-            self.log.spoil(reason);
+    pub(super) fn disable_replay(&mut self, reason: &str) {
+        if self.log.why_invalid().is_none() {
+            self.log.invalidate(reason);
             ferrule_rte::warn(&format!("warning: this rank can no longer be restarted, because {reason}"));
         }
     }

@@ -1,4 +1,5 @@
-//! The ticks of a restarted rank, which are answered from its log until they pass the last one of its earlier lives.
+//! The ticks of a restarted rank, which are answered from its log until they pass the last one of its earlier
+//! incarnations.
 
 use ferrule_rte::Peer;
 
@@ -29,7 +30,7 @@ fn diverge(transports: &mut Transports, how: &str) {
 
 impl Logger {
     /// Learns from the log how many frames each rank has been sent, and where the last checkpoint is.
-    pub(super) fn survey(&mut self) {
+    pub(super) fn scan_log(&mut self) {
         let mut position = 0;
         for record in self.recorder.log.records_from(0) {
             if let Some((number, _)) = sent::of(record) {
@@ -96,7 +97,7 @@ impl Logger {
             let Some((header, payload)) = link.take_early() else { break };
             link.received += 1;
             sink.deliver(Peer(rank), Frame { header, payload: &payload });
-            self.links.attend_to(rank);
+            self.links.mark_busy(rank);
         }
         true
     }
@@ -122,11 +123,11 @@ impl Logger {
         outcome
     }
 
-    /// An earlier life that had given up here would not have been restarted.
-    pub(crate) fn forgo(&mut self, transports: &mut Transports, reason: &str) {
+    /// An earlier incarnation that had given up here would not have been restarted.
+    pub(crate) fn disable_replay(&mut self, transports: &mut Transports, reason: &str) {
         match self.replay {
             Some(_) => diverge(transports, &format!("unlike the first time, {reason}")),
-            None => self.recorder.forgo(reason),
+            None => self.recorder.disable_replay(reason),
         }
     }
 

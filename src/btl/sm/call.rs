@@ -1,5 +1,6 @@
-//! How a process that is kept waiting calls on a peer that may be outside MPI. The call goes to a word in the peer's
-//! segment, on which a thread of that peer may sleep. If none does, only the first call costs a system call.
+//! How a process that is kept waiting wakes the progress thread of a peer that may be outside MPI. The call goes to a
+//! word in the peer's segment, on which a thread of that peer may sleep. If none does, only the first call costs a
+//! system call.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};

@@ -2,7 +2,8 @@
 //!
 //! Writing to memory that a peer has read means taking each line out of the peer's cache, which costs as much as the
 //! read did. Memory that this process has just read is in its own cache. So a few cells change owner with every frame
-//! that they carry, and a reply travels in the cell that its request came in. A sender with no cell uses its lane.
+//! that they carry, and a reply travels in the cell that its request came in. A sender with no cell uses its payload
+//! area.
 
 /// Each of the pair's two inboxes brings this many, which its sender owns at first.
 pub(super) const PER_INBOX: u8 = if cfg!(loom) { 4 } else { 8 };

@@ -10,7 +10,7 @@ use crate::Sink;
 impl SharedMemory {
     /// Hands over every frame that a dead peer has left in its ring, and says whether it had a ring.
     pub(crate) fn exhaust(&mut self, peer: Peer, processes: &Processes, sink: &mut impl Sink) -> bool {
-        self.answer_doorbell(processes);
+        self.poll_doorbell(processes);
         let Some(Some(inbound)) = self.inbound.get_mut(peer.index()) else { return false };
         while inbound.consumer.has_frame() {
             inbound.drain(peer, &mut self.cells[peer.index()], sink);
@@ -24,7 +24,7 @@ impl SharedMemory {
             let segment = self.inbound[index].as_ref().map(|inbound| inbound.inbox.sender().locator);
             if segment.is_some_and(|segment| segment.owner_has_ended()) {
                 // Its last bell must not be left to ring for an inbox that is gone.
-                self.answer_doorbell(processes);
+                self.poll_doorbell(processes);
                 self.release(Peer(index as u32));
             }
         }

@@ -72,8 +72,8 @@ impl Doorbell {
         self.words(channel).iter().any(|word| word.load(Relaxed) != 0)
     }
 
-    /// Silences a channel's bells, and names each inbox that had rung.
-    pub(super) fn answer(&self, channel: u8, mut each: impl FnMut(u32)) {
+    /// Clears a channel's bits, and passes on the number of each inbox whose bit was set.
+    pub(super) fn take_rung(&self, channel: u8, mut each: impl FnMut(u32)) {
         for (index, word) in self.words(channel).iter().enumerate().filter(|(_, word)| word.load(Relaxed) != 0) {
             let mut bits = word.swap(0, Acquire);
             while bits != 0 {

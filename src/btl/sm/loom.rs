@@ -1,5 +1,5 @@
 //! The ring and the sleep protocol under every interleaving that `loom` can make. A lost wake-up shows as a deadlock,
-//! and a slot or lane that is reused too early as a data race.
+//! and a slot or payload area that is reused too early as a data race.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,14 +14,14 @@ use super::ring::{Consumer, Producer, Ring, RingView};
 use crate::{Header, Payload};
 use ferrule_sys::sync::fence;
 
-const LANE: usize = 512;
+const AREA: usize = 512;
 
 #[repr(C)]
 struct Pair {
     ring: Ring,
-    lane: std::cell::UnsafeCell<[u8; LANE]>,
-    /// Stands for each line of the lane, whose plain bytes `loom` cannot see.
-    lines: [UnsafeCell<()>; LANE / 64],
+    area: std::cell::UnsafeCell<[u8; AREA]>,
+    /// Stands for each line of the payload area, whose plain bytes `loom` cannot see.
+    lines: [UnsafeCell<()>; AREA / 64],
     receiver: Doorbell,
     sender: Doorbell,
 }
@@ -31,18 +31,18 @@ unsafe impl Sync for Pair {}
 
 impl Pair {
     fn new() -> (Arc<Self>, Producer, Consumer) {
-        let (lane, lines) = ([0; LANE].into(), std::array::from_fn(|_| UnsafeCell::new(())));
+        let (area, lines) = ([0; AREA].into(), std::array::from_fn(|_| UnsafeCell::new(())));
         let (receiver, sender) = (Doorbell::default(), Doorbell::default());
-        let pair = Arc::new(Self { ring: Ring::model(), lane, lines, receiver, sender });
+        let pair = Arc::new(Self { ring: Ring::model(), area, lines, receiver, sender });
         assert_eq!(pair.receiver.claim(), 0);
         // SAFETY: both threads hold the pair for as long as they use their end.
-        let view = unsafe { RingView::new(NonNull::from(&pair.ring), pair.lane.get().cast(), LANE as u32) };
+        let view = unsafe { RingView::new(NonNull::from(&pair.ring), pair.area.get().cast(), AREA as u32) };
         (pair, Producer::new(view), Consumer::new(view))
     }
 
     fn lines_at(&self, address: *const u8, len: usize) -> &[UnsafeCell<()>] {
-        match (address as usize).wrapping_sub(self.lane.get() as usize) {
-            offset @ 0..LANE => &self.lines[offset / 64..(offset + len).div_ceil(64)],
+        match (address as usize).wrapping_sub(self.area.get() as usize) {
+            offset @ 0..AREA => &self.lines[offset / 64..(offset + len).div_ceil(64)],
             _ => &[],
         }
     }
@@ -100,7 +100,7 @@ fn explore(preemptions: usize, test: impl Fn() + Sync + Send + 'static) {
 }
 
 #[test]
-fn frames_arrive_whole_and_in_order_while_slots_and_lane_wrap() {
+fn frames_arrive_whole_and_in_order_while_slots_and_area_wrap() {
     const LENGTHS: [usize; 6] = [128, 128, 8, 128, 64, 128];
     explore(2, || {
         let (pair, mut producer, mut consumer) = Pair::new();
@@ -126,8 +126,8 @@ fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
     explore(3, || {
         let ((there, mut request_out, mut request_in), (back, mut reply_out, mut reply_in)) =
             (Pair::new(), Pair::new());
-        // No payload goes to the lane here, so its memory serves as the cells.
-        let row = Row { start: there.lane.get() as usize, cell_len: 128 };
+        // The payload area is unused here, so its memory serves as the cells.
+        let row = Row { start: there.area.get() as usize, cell_len: 128 };
         let (theirs, keep) = (Arc::clone(&there), Arc::clone(&back));
         let server = thread::spawn(move || {
             let mut cells = Cells::default();
@@ -169,7 +169,7 @@ fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
         let (mut number, mut active) = (1, true);
         while number <= 2 {
             let ticket = pair.receiver.arm();
-            pair.receiver.answer(0, |_| active = true);
+            pair.receiver.take_rung(0, |_| active = true);
             if active && pair.pop(&mut consumer, number, 8) {
                 number += 1;
             } else {
@@ -219,7 +219,7 @@ fn a_sleeper_misses_no_frame_of_two_channels_that_share_its_doorbell() {
         let senders = [send(0, &first, first_out), send(1, &second, second_out)];
         let receive = |channel: u8, pair: &Pair, mut consumer: Consumer| loop {
             let (ticket, mut rung) = (doorbell.arm(), None);
-            doorbell.answer(channel, |inbox| assert!(rung.replace(inbox).is_none()));
+            doorbell.take_rung(channel, |inbox| assert!(rung.replace(inbox).is_none()));
             match rung {
                 Some(inbox) => break pair.pop(&mut consumer, channel, 8).then_some(inbox),
                 None => doorbell.sleep(ticket, std::time::Duration::MAX),

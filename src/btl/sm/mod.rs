@@ -32,7 +32,7 @@ pub(crate) use self::outbound::Outbound;
 use self::segment::Front;
 pub(crate) use self::segment::Sender;
 pub(crate) use self::wake::Waker;
-pub use self::wake::{Pager, Sleep};
+pub use self::wake::{ProgressSignal, Sleep};
 use crate::{Btl, Effort, Frame, Full, Header, Limits, Payload, Sink, entry};
 
 tunable!(
@@ -60,8 +60,8 @@ tunable!(
     "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
 );
 
-const SHORTEST_LANE: u64 = 16 << 10;
-const LONGEST_LANE: u64 = 512 << 10;
+const SHORTEST_AREA: u64 = 16 << 10;
+const LONGEST_AREA: u64 = 512 << 10;
 const MOST_WATCHED: usize = 16;
 
 /// One channel's rings. All channels have theirs in the process's one segment.
@@ -86,7 +86,7 @@ pub(crate) struct SharedMemory {
 impl SharedMemory {
     pub(crate) fn new(runtime: &Runtime) -> io::Result<Self> {
         let share = BUFFER_BUDGET.get() / 3 * 2 / u64::from(runtime.job.local_size.max(2) - 1);
-        let (file, front) = Front::create(1 << share.clamp(SHORTEST_LANE, LONGEST_LANE).ilog2())?;
+        let (file, front) = Front::create(1 << share.clamp(SHORTEST_AREA, LONGEST_AREA).ilog2())?;
         if let Some(launcher) = runtime.launcher_pid().filter(|_| SINGLE_COPY.is_on()) {
             remote::admit_descendants_of(launcher);
         }
@@ -112,15 +112,15 @@ impl SharedMemory {
 
     /// The limits toward this process, and so toward every other of its job on its host.
     pub(crate) fn own_limits(&self) -> Limits {
-        limits_of_lane(self.front.lane_len())
+        limits_of_area(self.front.area_len())
     }
 
     pub(crate) fn waker(&self) -> Waker {
         Waker(Arc::clone(&self.front))
     }
 
-    pub(crate) fn pager(&self) -> Pager {
-        Pager(Arc::clone(&self.front))
+    pub(crate) fn progress_signal(&self) -> ProgressSignal {
+        ProgressSignal(Arc::clone(&self.front))
     }
 
     pub(crate) fn sender(&self) -> Sender {
@@ -145,7 +145,7 @@ impl SharedMemory {
         *entry(&mut self.outbound, peer.index()) = Some(outbound);
     }
 
-    pub(crate) fn page(&self, peer: Peer) {
+    pub(crate) fn wake_progress_thread(&self, peer: Peer) {
         self.outbound(peer).inspect(|outbound| outbound.front.call().make());
     }
 
@@ -173,8 +173,8 @@ impl SharedMemory {
 
     /// Puts the rings whose bells have rung into `active`.
     #[inline(never)]
-    fn answer_doorbell(&mut self, processes: &Processes) {
-        self.front.doorbell().answer(self.channel, |number| {
+    fn poll_doorbell(&mut self, processes: &Processes) {
+        self.front.doorbell().take_rung(self.channel, |number| {
             let peer = *entry(&mut self.senders, number as usize).get_or_insert_with(|| {
                 let inbox = self.front.inbox(&self.file, number).expect("cannot map a new sender's shared memory");
                 let peer = processes.intern(inbox.sender().name);
@@ -237,15 +237,15 @@ impl SharedMemory {
     }
 }
 
-fn limits_of_lane(lane_len: u32) -> Limits {
-    let most = ring::max_payload(lane_len);
+fn limits_of_area(area_len: u32) -> Limits {
+    let most = ring::max_payload(area_len);
     let (eager, largest_piece) = ((EAGER_LIMIT.get() as usize).min(2 * most), (LARGEST_PIECE.get() as usize).min(most));
     Limits { eager, smallest_piece: 16 << 10, largest_piece }
 }
 
 impl Btl for SharedMemory {
     fn limits(&self, peer: Peer) -> Limits {
-        limits_of_lane(self.outbound(peer).map_or(0, |outbound| outbound.front.lane_len()))
+        limits_of_area(self.outbound(peer).map_or(0, |outbound| outbound.front.area_len()))
     }
 
     #[inline(always)]
@@ -261,7 +261,7 @@ impl Btl for SharedMemory {
     #[inline(always)]
     fn poll(&mut self, processes: &Processes, sink: &mut impl Sink) -> bool {
         if self.front.doorbell().has_rung(self.channel) {
-            self.answer_doorbell(processes);
+            self.poll_doorbell(processes);
         }
         let (mut any, mut index) = (false, 0);
         while let Some(&peer) = self.active.get(index) {

@@ -1,7 +1,8 @@
-//! A FIFO of frames from one process to another: a ring of cache-line slots, and a lane for payloads that do not fit
-//! in a slot and find no cell. Every location has one writer at a time, and a frame becomes visible by a single store.
+//! A FIFO of frames from one process to another: a ring of cache-line slots, and a payload area for those that do not
+//! fit in a slot and find no cell. Every location has one writer at a time, and a frame becomes visible by a single
+//! store.
 //!
-//! Both ends place payloads in the lane by the same rule, so no offset travels. The consumer returns room in batches,
+//! Both ends place payloads in that area by the same rule, so no offset travels. The consumer returns room in batches,
 //! which keeps the producer off its cache lines.
 
 use std::ptr::NonNull;
@@ -17,15 +18,16 @@ use ferrule_sys::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;
 const INLINE: usize = 40;
-const IN_LANE: u8 = u8::MAX;
-/// The pieces of a long message keep to the lane's first half, which leaves more of the cache to the message itself.
-const IN_HALF_LANE: u8 = IN_LANE - 1;
+const IN_AREA: u8 = u8::MAX;
+/// The pieces of a long message keep to the payload area's first half, which leaves more of the cache to the message
+/// itself.
+const IN_HALF_AREA: u8 = IN_AREA - 1;
 /// Far enough ahead that the consumer is not polling the slot, and near enough that its prefetcher has not yet passed.
 const LOOK_AHEAD: u32 = 3;
 
-/// Room goes back when this fraction of the slots or of the lane is consumed. No payload is longer than that fraction,
-/// so a producer whose frames have all been consumed always has room, even after skipping the end of the lane.
-/// The same holds in half the lane for payloads of half that length.
+/// Room goes back when this fraction of the slots or of the payload area is consumed. No payload is longer than that
+/// fraction, so a producer whose frames have all been consumed always has room, even after skipping the end of the
+/// area. The same holds in half the area for payloads of half that length.
 const BATCHES: u32 = 4;
 
 #[repr(C, align(64))]
@@ -41,7 +43,7 @@ struct Body {
     /// The payload's length, above the header's kind in the low byte.
     len_and_kind: u32,
     words: [u64; 2],
-    /// A short payload. For a long one, the first byte is its cell, `IN_LANE` or `IN_HALF_LANE`.
+    /// A short payload. For a long one, the first byte is its cell, `IN_AREA` or `IN_HALF_AREA`.
     inline: [u8; INLINE],
 }
 
@@ -53,7 +55,7 @@ struct Apart<T>(T);
 /// The shared part. All zeros is an empty ring.
 #[repr(C)]
 pub(super) struct Ring {
-    /// Consumed frames in the low half and consumed lane bytes in the high half, both wrapping.
+    /// Consumed frames in the low half and consumed bytes of the payload area in the high half, both wrapping.
     consumed: Apart<AtomicU64>,
     /// Set while the consumer polls this ring of its own accord, so that the producer need not ring the doorbell.
     watched: Apart<AtomicU32>,
@@ -69,12 +71,12 @@ struct Position {
     bytes: u32,
 }
 
-/// One end's view of a ring and its lane.
+/// One end's view of a ring and its payload area.
 #[derive(Clone, Copy)]
 pub(super) struct RingView {
     ring: NonNull<Ring>,
-    lane: *mut u8,
-    lane_len: u32,
+    area: *mut u8,
+    area_len: u32,
 }
 
 // SAFETY: the memory is shared between processes, so it is fit to be shared between threads.
@@ -82,10 +84,10 @@ unsafe impl Send for RingView {}
 
 impl RingView {
     /// # Safety
-    /// The ring and `lane_len` bytes at `lane` must stay mapped while the view is used, by one producer and one
-    /// consumer. `lane_len` must be a power of two, and the lane aligned to a cache line.
-    pub(super) unsafe fn new(ring: NonNull<Ring>, lane: *mut u8, lane_len: u32) -> Self {
-        Self { ring, lane, lane_len }
+    /// The ring and `area_len` bytes at `area` must stay mapped while the view is used, by one producer and one
+    /// consumer. `area_len` must be a power of two, and the payload area aligned to a cache line.
+    pub(super) unsafe fn new(ring: NonNull<Ring>, area: *mut u8, area_len: u32) -> Self {
+        Self { ring, area, area_len }
     }
 
     #[inline(always)]
@@ -99,25 +101,25 @@ impl RingView {
         &self.ring().slots[(at.frames % SLOTS) as usize]
     }
 
-    /// Where a payload lies that follows `bytes`, and the count after it. A payload never wraps round the lane's end.
+    /// Where a payload lies that follows `bytes`, and the count after it. A payload never wraps round the area's end.
     #[inline(always)]
     fn place(&self, bytes: u32, len: usize, part: u8) -> (*mut u8, u32) {
-        let (offset, room) = (bytes & (self.lane_len - 1), len.next_multiple_of(LINE) as u32);
-        if offset + room <= if part == IN_HALF_LANE { self.lane_len / 2 } else { self.lane_len } {
-            (self.lane.wrapping_add(offset as usize), bytes.wrapping_add(room))
+        let (offset, room) = (bytes & (self.area_len - 1), len.next_multiple_of(LINE) as u32);
+        if offset + room <= if part == IN_HALF_AREA { self.area_len / 2 } else { self.area_len } {
+            (self.area.wrapping_add(offset as usize), bytes.wrapping_add(room))
         } else {
-            (self.lane, bytes.wrapping_add(self.lane_len - offset + room))
+            (self.area, bytes.wrapping_add(self.area_len - offset + room))
         }
     }
 
     #[inline(always)]
     pub(super) fn max_payload(&self) -> usize {
-        max_payload(self.lane_len)
+        max_payload(self.area_len)
     }
 }
 
-pub(super) fn max_payload(lane_len: u32) -> usize {
-    (lane_len / BATCHES) as usize
+pub(super) fn max_payload(area_len: u32) -> usize {
+    (area_len / BATCHES) as usize
 }
 
 pub(super) struct Producer {
@@ -172,8 +174,8 @@ impl Producer {
     /// Says where the payload went.
     #[inline(never)]
     fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<u8, Full> {
-        // The pair's cells are together as long as a lane, so a longer message would fill the cache with both.
-        let outgrows_cells = payload.whole_size() > self.view.lane_len as usize;
+        // The pair's cells are together as long as a payload area, so a longer message would fill the cache with both.
+        let outgrows_cells = payload.whole_size() > self.view.area_len as usize;
         if !outgrows_cells && let Some((to, CellId(id))) = cells.give(payload.size()) {
             // SAFETY: the cell is long enough, and ours until the frame is published.
             unsafe { payload.write(to) };
@@ -181,12 +183,12 @@ impl Producer {
         }
         assert!(payload.size() <= self.view.max_payload());
         let fits_half = payload.size() <= self.view.max_payload() / 2;
-        let part = if outgrows_cells && fits_half { IN_HALF_LANE } else { IN_LANE };
+        let part = if outgrows_cells && fits_half { IN_HALF_AREA } else { IN_AREA };
         let (to, end) = self.view.place(self.next.bytes, payload.size(), part);
-        if end.wrapping_sub(self.consumed.bytes) > self.view.lane_len && !self.find_room(end) {
+        if end.wrapping_sub(self.consumed.bytes) > self.view.area_len && !self.find_room(end) {
             return Err(Full);
         }
-        // SAFETY: the range lies in the lane, and the consumer has returned it.
+        // SAFETY: the range lies in the payload area, and the consumer has returned it.
         unsafe {
             match payload.as_slice() {
                 Some(bytes) => self.stores.write(bytes, to),
@@ -197,13 +199,14 @@ impl Producer {
         Ok(part)
     }
 
-    /// Reads what the consumer has returned, and says whether there is a slot, and room in the lane up to `end`.
+    /// Reads what the consumer has returned, and says whether there is a slot, and room in the payload area up to
+    /// `end`.
     #[cold]
     fn find_room(&mut self, end: u32) -> bool {
         let consumed = self.view.ring().consumed.0.load(Acquire);
         self.consumed = Position { frames: consumed as u32, bytes: (consumed >> 32) as u32 };
         self.next.frames.wrapping_sub(self.consumed.frames) < SLOTS
-            && end.wrapping_sub(self.consumed.bytes) <= self.view.lane_len
+            && end.wrapping_sub(self.consumed.bytes) <= self.view.area_len
     }
 
     /// Whether the consumer will find the frame just pushed without a doorbell. Pairs with a heavy fence after
@@ -251,7 +254,7 @@ impl Consumer {
         let (len_and_kind, words, inline) = unsafe { ((*body).len_and_kind, (*body).words, &(*body).inline) };
         let (len, header) = ((len_and_kind >> 8) as usize, Header { kind: len_and_kind as u8, words });
         let (mut from, mut bytes, mut cell) = (inline.as_ptr(), self.next.bytes, None);
-        if len > INLINE && inline[0] >= IN_HALF_LANE {
+        if len > INLINE && inline[0] >= IN_HALF_AREA {
             assert!(len <= self.view.max_payload(), "a peer wrote a frame that is too long");
             let placed = self.view.place(bytes, len, inline[0]);
             (from, bytes) = (placed.0, placed.1);
@@ -294,7 +297,7 @@ impl Consumer {
     #[must_use]
     pub(super) fn return_room(&mut self) -> bool {
         let due = self.slots_are_due(self.next.frames)
-            || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.view.lane_len / BATCHES;
+            || self.next.bytes.wrapping_sub(self.returned.bytes) >= self.view.area_len / BATCHES;
         due && self.publish()
     }
 
@@ -331,7 +334,7 @@ mod tests {
 
     use super::*;
 
-    const LANE: usize = 4096;
+    const AREA: usize = 4096;
 
     /// Bytes of one value, from a message of the given length.
     #[derive(Clone, Copy)]
@@ -356,13 +359,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn payloads_arrive_whole_and_an_emptied_lane_always_has_room(
-            pieces in prop::collection::vec((1..=LANE / 4, prop_oneof![Just(LANE), Just(2 * LANE)], 0..3), 0..200),
+        fn payloads_arrive_whole_and_an_emptied_area_always_has_room(
+            pieces in prop::collection::vec((1..=AREA / 4, prop_oneof![Just(AREA), Just(2 * AREA)], 0..3), 0..200),
         ) {
             // SAFETY: all zeros is an empty ring.
-            let (mut ring, mut lane) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; LANE]);
-            // SAFETY: both outlive the two ends, which write only bytes to the lane.
-            let view = unsafe { RingView::new(NonNull::from(&mut *ring), lane.as_mut_ptr(), LANE as u32) };
+            let (mut ring, mut area) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; AREA]);
+            // SAFETY: both outlive the two ends, which write only bytes to the payload area.
+            let view = unsafe { RingView::new(NonNull::from(&mut *ring), area.as_mut_ptr(), AREA as u32) };
             let (mut producer, mut consumer) = (Producer::new(view), Consumer::new(view));
             let mut take = |Piece(value, len, _)| {
                 let taken = consumer.take(|| unreachable!("there are no cells"), |frame| Some(frame.payload.to_vec()));

@@ -18,7 +18,7 @@ use super::ring::{Ring, RingView};
 #[derive(Clone, Copy)]
 #[repr(C, align(128))]
 struct Shape {
-    lane_len: u32,
+    area_len: u32,
     inboxes: u32,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Sender {
     pub(crate) locator: Locator,
 }
 
-/// The lane follows on the next page, and then the cells, which together are half its length.
+/// The payload area follows on the next page, and then the cells, which together are half its length.
 #[repr(C)]
 struct InboxHead {
     sender: Sender,
@@ -50,7 +50,7 @@ fn pages_for<T>() -> usize {
 
 impl Shape {
     fn inbox_len(self) -> usize {
-        pages_for::<InboxHead>() + (self.lane_len as usize / 2 * 3).next_multiple_of(shared::page_size())
+        pages_for::<InboxHead>() + (self.area_len as usize / 2 * 3).next_multiple_of(shared::page_size())
     }
 
     fn offset(self, inbox: u32) -> u64 {
@@ -63,8 +63,8 @@ pub(super) struct Front(MmapRaw);
 
 impl Front {
     /// Makes this process's own segment.
-    pub(super) fn create(lane_len: u32) -> io::Result<(SharedFile, Self)> {
-        let mut shape = Shape { lane_len, inboxes: 0 };
+    pub(super) fn create(area_len: u32) -> io::Result<(SharedFile, Self)> {
+        let mut shape = Shape { area_len, inboxes: 0 };
         let room = shared::longest_file().saturating_sub(shape.offset(0)) / shape.inbox_len() as u64;
         shape.inboxes = room.min(MAX_INBOXES.into()) as u32;
         let file = SharedFile::create("ferrule", shape.offset(shape.inboxes))?;
@@ -89,8 +89,8 @@ impl Front {
         &self.page().doorbell
     }
 
-    pub(super) fn lane_len(&self) -> u32 {
-        self.page().shape.lane_len
+    pub(super) fn area_len(&self) -> u32 {
+        self.page().shape.area_len
     }
 
     pub(super) fn call(&self) -> &Call {
@@ -112,13 +112,13 @@ impl Front {
             let cause = if shape.inboxes < MAX_INBOXES { " under its limit on file size (ulimit -f)" } else { "" };
             return Err(io::Error::other(format!("it has room for only {} senders{cause}", shape.inboxes)));
         }
-        Ok(Inbox { mapping: file.map(shape.offset(number), shape.inbox_len())?, lane_len: shape.lane_len })
+        Ok(Inbox { mapping: file.map(shape.offset(number), shape.inbox_len())?, area_len: shape.area_len })
     }
 }
 
 pub(super) struct Inbox {
     mapping: MmapRaw,
-    lane_len: u32,
+    area_len: u32,
 }
 
 impl Inbox {
@@ -135,18 +135,18 @@ impl Inbox {
 
     /// They are good for as long as the inbox is.
     pub(super) fn cells(&self) -> Row {
-        let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.lane_len as usize;
-        Row { start, cell_len: self.lane_len as usize / 2 / usize::from(cells::PER_INBOX) }
+        let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.area_len as usize;
+        Row { start, cell_len: self.area_len as usize / 2 / usize::from(cells::PER_INBOX) }
     }
 
     /// # Safety
     /// The inbox must outlive the view, and have no other end of the same kind.
     pub(super) unsafe fn ring(&self) -> RingView {
         let start = self.mapping.as_mut_ptr();
-        // SAFETY: the head and the lane lie within the mapping.
+        // SAFETY: the head and the payload area lie within the mapping.
         unsafe {
             let ring = NonNull::new_unchecked(&raw mut (*start.cast::<InboxHead>()).ring);
-            RingView::new(ring, start.add(pages_for::<InboxHead>()), self.lane_len)
+            RingView::new(ring, start.add(pages_for::<InboxHead>()), self.area_len)
         }
     }
 }

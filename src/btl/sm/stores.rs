@@ -1,4 +1,4 @@
-//! The choice of how to write long payloads into a lane.
+//! The choice of how to write long payloads into shared memory.
 //!
 //! Between cores that share a cache, plain stores are about twice as fast as stores that bypass it. Between cores that
 //! do not, it is the other way round. A virtual machine hides which is the case, and changes it from minute to minute,

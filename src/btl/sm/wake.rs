@@ -1,5 +1,5 @@
-//! This process's own ends of its doorbell and its pager. They need no access to the transports, so a thread can use them
-//! while others are in the channels.
+//! This process's own ends of its doorbell and its progress signal. They need no access to the transports, so a thread
+//! can use them while others are in the channels.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,9 +45,9 @@ impl Waker {
 }
 
 /// The end at which this process takes the calls of peers that it keeps waiting.
-pub struct Pager(pub(super) Arc<Front>);
+pub struct ProgressSignal(pub(super) Arc<Front>);
 
-impl Pager {
+impl ProgressSignal {
     /// Sleeps for up to `limit`, and says whether there was a call. The frames sent before it can then be seen.
     pub fn wait(&self, limit: Duration) -> bool {
         self.0.call().wait(limit)

@@ -1,4 +1,4 @@
-//! Which of the host's addresses a rank offers, and how they are written on its card.
+//! Which of the host's addresses a rank offers, and how they are written on its business card.
 
 use std::io;
 use std::net::IpAddr;
@@ -9,7 +9,7 @@ use ferrule_sys::tunable::Kind;
 use if_addrs::{IfAddr, Interface};
 use ipnet::IpNet;
 
-use super::greeting::Key;
+use super::handshake::Key;
 
 tunable!(
     INCLUDE,
@@ -33,7 +33,7 @@ tunable!(
 
 /// For an interface whose driver gives none.
 const USUAL_BANDWIDTH: u32 = 1000;
-/// A card must fit in one value of the launcher's.
+/// A business card must fit in one value of the launcher's.
 const MOST_ADDRESSES: usize = 12;
 
 fn bandwidth_of(interface: &str) -> u32 {
@@ -92,10 +92,10 @@ pub(super) fn offered() -> io::Result<Vec<Local>> {
     Ok(addresses)
 }
 
-/// The `tcp` field of a card.
+/// The `tcp` field of a business card.
 #[derive(Debug, PartialEq)]
 pub(super) struct Contact {
-    /// Only the launcher sees cards, so whoever knows this belongs to the job or to one that it has met.
+    /// Only the launcher sees business cards, so whoever knows this belongs to the job or to one that it has met.
     pub(super) key: Key,
     pub(super) port: u16,
     /// Each with its interface's Mb/s.

@@ -1,6 +1,6 @@
 //! Bursts of short frames. A write costs far more than a copy, so once several frames have gone to one peer back to
 //! back, the next are held, to be written together. They go at the next poll or the next frame that is not part of the
-//! burst, or from the attendant if the program has gone off to compute. A lone frame is never held.
+//! burst, or from the helper thread if the program has gone off to compute. A lone frame is never held.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use ferrule_rte::Peer;
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
-use super::attendant::Desk;
+use super::helper::Shared;
 use super::wire::Wire;
 
 tunable!(
@@ -29,7 +29,7 @@ pub(super) struct Burst {
     peer: Peer,
     frames: u32,
     last: Instant,
-    /// Whether the attendant's timer has been set during this burst.
+    /// Whether the helper thread's timer has been set during this burst.
     is_timed: bool,
 }
 
@@ -40,17 +40,17 @@ impl Burst {
     }
 
     /// Whether a frame for `peer` may be held.
-    pub(super) fn admits(&mut self, peer: Peer, desk: &Desk) -> bool {
+    pub(super) fn admits(&mut self, peer: Peer, shared: &Shared) -> bool {
         if std::mem::replace(&mut self.peer, peer) != peer || self.frames > 0 && self.last.elapsed() > PAUSE {
-            self.end(desk);
+            self.end(shared);
         }
         self.frames >= LEADERS
     }
 
     /// Frames that were already waiting have the timer or a full socket to thank for their turn.
-    pub(super) fn hold(&mut self, wire: &Arc<Wire>, is_first: bool, desk: &Desk) {
+    pub(super) fn hold(&mut self, wire: &Arc<Wire>, is_first: bool, shared: &Shared) {
         if is_first {
-            desk.flush_after(wire, self.delay);
+            shared.flush_after(wire, self.delay);
             self.is_timed = true;
         }
     }
@@ -62,10 +62,10 @@ impl Burst {
     }
 
     /// Writes what is held.
-    pub(super) fn end(&mut self, desk: &Desk) {
+    pub(super) fn end(&mut self, shared: &Shared) {
         self.frames = 0;
         if std::mem::take(&mut self.is_timed) {
-            desk.flush_timed();
+            shared.flush_timed();
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::network::{Broken, NetworkSink};
 /// With so few connections, reading each is cheaper than first asking which to read.
 const FEW: usize = 2;
 /// Watching a socket slows each arrival, so a few are no longer watched after this many polls with no sleep.
-const WAKEFUL_POLLS: u32 = 256;
+const POLLS_BEFORE_UNWATCHING: u32 = 256;
 
 struct Connection {
     peer: Peer,
@@ -178,8 +178,8 @@ impl Connections {
     pub(super) fn poll(&mut self, sink: &mut dyn NetworkSink) -> Result<bool, Broken> {
         if self.open.len() <= FEW {
             self.ready.extend(self.open.iter().map(|(key, _)| key));
-            self.polls_awake = self.polls_awake.map(|polls| WAKEFUL_POLLS.min(polls + 1));
-            if self.polls_awake == Some(WAKEFUL_POLLS) {
+            self.polls_awake = self.polls_awake.map(|polls| POLLS_BEFORE_UNWATCHING.min(polls + 1));
+            if self.polls_awake == Some(POLLS_BEFORE_UNWATCHING) {
                 self.set_watched(false).expect("the connections are being watched");
             }
         } else {

@@ -3,13 +3,13 @@
 //! the higher name then moves to the other's connection, since acknowledgements that cannot ride on replies are costly.
 
 mod addresses;
-mod attendant;
 mod burst;
 mod connections;
-mod greeting;
-mod lanes;
+mod handshake;
+mod helper;
 mod put;
 mod stream;
+mod stripes;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod wire;
@@ -20,19 +20,19 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_rte::{Card, Peer, Policy, ProcessName, Processes};
+use ferrule_rte::{BusinessCard, Peer, Policy, ProcessName, Processes};
 use ferrule_sys::tunable::Kind;
 use ferrule_sys::{fork, host, tunable};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use self::addresses::{Contact, Local};
-use self::attendant::{Admitted, Desk};
 use self::burst::Burst;
 use self::connections::Connections;
-use self::greeting::Purpose;
-use self::lanes::Lane;
+use self::handshake::Purpose;
+use self::helper::{Admitted, Shared};
 use self::put::Puts;
 use self::stream::{Head, MAX_PAYLOAD};
+use self::stripes::Stripe;
 use self::wire::{Wire, Written};
 use crate::network::{Broken, Dial, Dialled, Network, NetworkSink};
 use crate::sm::Waker;
@@ -64,7 +64,7 @@ struct Route {
     /// A connection that the peer has made while we were dialling.
     caller: Option<(ProcessName, Arc<Wire>)>,
     /// `None` until they have been dialled.
-    lanes: Option<Vec<Lane>>,
+    stripes: Option<Vec<Stripe>>,
     /// The peer has gone, and its connection has been closed. Frames for it are dropped.
     has_ended: bool,
 }
@@ -78,7 +78,7 @@ pub(crate) struct Tcp {
     routes: Vec<Route>,
     puts: Puts,
     burst: Burst,
-    desk: Arc<Desk>,
+    shared: Arc<Shared>,
     /// Where a payload that is not one run is packed.
     packed: Vec<u8>,
     /// Whether a killed rank ends the job. If not, each frame goes at once, and no buffer is left in our hands.
@@ -96,13 +96,13 @@ impl Tcp {
             false if has_other_hosts => Ipv4Addr::UNSPECIFIED.into(),
             false => Ipv4Addr::LOCALHOST.into(),
         })?;
-        let (key, port) = (greeting::random_key()?, listener.local_addr()?.port());
+        let (key, port) = (handshake::random_key()?, listener.local_addr()?.port());
         let (connections, dies_with_peers) = (Connections::new()?, Policy::current() == Policy::Abort);
         Ok(Self {
             me,
             contact: Contact { key, port, addresses },
             locals,
-            desk: Desk::open(listener, key, &connections, waker)?,
+            shared: Shared::open(listener, key, &connections, waker)?,
             connections,
             routes: Vec::new(),
             puts: Puts::default(),
@@ -126,7 +126,7 @@ impl Tcp {
     fn admit(&mut self, admitted: Admitted, socket: TcpStream, processes: &Processes) -> Result<(), Broken> {
         let peer = match admitted {
             Admitted::Caller(name, _) => processes.intern(name),
-            Admitted::Lane(peer, _) => peer,
+            Admitted::Stripe(peer, _) => peer,
         };
         let wire = self.adopt(peer, socket).map_err(|error| Broken { peer: Some(peer), cause: error.to_string() })?;
         let route = entry(&mut self.routes, peer.index());
@@ -135,13 +135,13 @@ impl Tcp {
             Admitted::Caller(_, Purpose::Frames) if route.frames.is_none() => route.frames = Some(wire),
             Admitted::Caller(name, Purpose::Frames) if name < self.me => route.successor = Some(wire),
             Admitted::Caller(..) => {}
-            Admitted::Lane(_, bandwidth) => route.lanes.get_or_insert_default().push(Lane::new(wire, bandwidth)),
+            Admitted::Stripe(_, bandwidth) => route.stripes.get_or_insert_default().push(Stripe::new(wire, bandwidth)),
         }
         Ok(())
     }
 }
 
-fn is_on_this_host(card: &Card) -> bool {
+fn is_on_this_host(card: &BusinessCard) -> bool {
     card.host() == Some(host::identity())
 }
 
@@ -168,7 +168,7 @@ impl Network for Tcp {
         Limits { eager: EAGER_LIMIT.get() as usize, smallest_piece: MAX_PAYLOAD, largest_piece: MAX_PAYLOAD }
     }
 
-    fn describe(&self, card: &mut Card) {
+    fn describe(&self, card: &mut BusinessCard) {
         card.add("tcp", &self.contact.encode());
     }
 
@@ -176,14 +176,15 @@ impl Network for Tcp {
         self.routes.get(peer.index()).is_some_and(|route| route.frames.is_some() || route.has_ended)
     }
 
-    fn begin_dial(&mut self, peer: Peer, card: &Card) -> Result<Dial, String> {
+    fn begin_dial(&mut self, peer: Peer, card: &BusinessCard) -> Result<Dial, String> {
         let contact = card.get("tcp").and_then(Contact::decode).ok_or("it does not offer TCP")?;
         let remote: Vec<_> =
             contact.addresses.iter().map(|&(address, _)| SocketAddr::new(address, contact.port)).collect();
         let loopback = [SocketAddr::new(Ipv4Addr::LOCALHOST.into(), contact.port)];
         let (me, is_near) = (self.me, is_on_this_host(card));
-        let dial =
-            move |to: &[_]| greeting::dial(me, Purpose::Frames, to, &contact.key, greeting::patience()).map(Some);
+        let dial = move |to: &[_]| {
+            handshake::dial(me, Purpose::Frames, to, &contact.key, handshake::connect_timeout()).map(Some)
+        };
         let route = entry(&mut self.routes, peer.index());
         route.is_dialling = route.frames.is_none();
         // Containers on one host may have names of their own and share its loopback, or the reverse.
@@ -217,19 +218,19 @@ impl Network for Tcp {
         let Some(Route { frames: Some(wire), successor, .. }) = self.routes.get_mut(peer.index()) else {
             return if self.is_connected(peer) { Ok(()) } else { Err(Full) };
         };
-        let mut hold = self.burst.admits(peer, &self.desk);
+        let mut hold = self.burst.admits(peer, &self.shared);
         if let Some(successor) = successor.take_if(|_| !self.puts.uses(wire)) {
             wire.mark(Head::MOVED);
             if !wire.flush() {
-                self.desk.finish(wire);
+                self.shared.finish(wire);
             }
             successor.mark(Head::RESUMED);
             (*wire, hold) = (successor, false);
         }
         match wire.send(Head::frame(channel, header, payload.size()), payload, hold, &mut self.packed) {
             Written::Whole => {}
-            Written::Held(is_first) => self.burst.hold(wire, is_first, &self.desk),
-            Written::Begun => self.desk.finish(wire),
+            Written::Held(is_first) => self.burst.hold(wire, is_first, &self.shared),
+            Written::Begun => self.shared.finish(wire),
             Written::Refused => return Err(Full),
         }
         self.burst.note_sent();
@@ -242,30 +243,30 @@ impl Network for Tcp {
     }
 
     fn may_widen(&self, peer: Peer) -> bool {
-        self.locals.len() > 1 && self.routes[peer.index()].lanes.is_none()
+        self.locals.len() > 1 && self.routes[peer.index()].stripes.is_none()
     }
 
-    fn widen(&mut self, peer: Peer, card: Option<&Card>) {
-        self.routes[peer.index()].lanes = Some(Vec::new());
+    fn widen(&mut self, peer: Peer, card: Option<&BusinessCard>) {
+        self.routes[peer.index()].stripes = Some(Vec::new());
         let contact = card.filter(|card| !is_on_this_host(card)).and_then(|card| card.get("tcp"));
         if let Some(contact) = contact.and_then(Contact::decode) {
-            lanes::dial(self.me, peer, &self.locals, &contact, &self.desk);
+            stripes::dial(self.me, peer, &self.locals, &contact, &self.shared);
         }
     }
 
     unsafe fn put(&mut self, transfer: Transfer, key: u32) {
-        let Route { frames, lanes, .. } = &mut self.routes[transfer.peer.index()];
+        let Route { frames, stripes, .. } = &mut self.routes[transfer.peer.index()];
         // A receiver that has gone with its buffer exposed has died, which ends the job.
         let Some(frames) = frames else { return };
-        let shares = lanes::share(lanes.as_deref_mut().unwrap_or_default(), frames, transfer.len);
+        let shares = stripes::share(stripes.as_deref_mut().unwrap_or_default(), frames, transfer.len);
         // SAFETY: passed on from the caller.
         unsafe { self.puts.start(transfer, key, shares) };
         self.bytes_sent += transfer.len as u64;
     }
 
     fn poll(&mut self, processes: &Processes, sink: &mut dyn NetworkSink) -> Result<bool, Broken> {
-        self.burst.end(&self.desk);
-        while let Some((admitted, socket)) = self.desk.admitted.pop() {
+        self.burst.end(&self.shared);
+        while let Some((admitted, socket)) = self.shared.admitted.pop() {
             self.admit(admitted, socket, processes)?;
         }
         for (peer, wire) in self.connections.ended.drain(..) {
@@ -284,24 +285,24 @@ impl Network for Tcp {
 
     fn may_hear_from(&self, peer: Peer, name: ProcessName, dead_for: Duration) -> bool {
         /// The end of a stream never comes if a child of the dead process has kept the socket.
-        const LINGER: Duration = Duration::from_secs(2);
+        const DRAIN_TIME: Duration = Duration::from_secs(2);
         // A caller goes from each of these places to the next, so it is looked for in this order.
-        dead_for < LINGER
-            && (self.desk.is_greeting(name)
-                || !self.desk.admitted.is_empty()
+        dead_for < DRAIN_TIME
+            && (self.shared.is_in_handshake(name)
+                || !self.shared.admitted.is_empty()
                 || self.connections.reach(peer)
                 || self.routes.get(peer.index()).is_some_and(|route| route.is_dialling))
     }
 
     fn report(&self) -> Vec<String> {
-        let lanes = self.routes.iter().flat_map(|route| route.lanes.iter().flatten());
-        [format!("sent {} bytes", self.bytes_sent)].into_iter().chain(lanes::report(lanes, &self.locals)).collect()
+        let stripes = self.routes.iter().flat_map(|route| route.stripes.iter().flatten());
+        [format!("sent {} bytes", self.bytes_sent)].into_iter().chain(stripes::report(stripes, &self.locals)).collect()
     }
 
     fn prepare_sleep(&mut self) {
-        self.puts.wires().for_each(|wire| self.desk.finish(wire));
+        self.puts.wires().for_each(|wire| self.shared.finish(wire));
         self.connections.prepare_sleep();
-        self.desk.wake_on(&self.connections);
+        self.shared.wake_on(&self.connections);
     }
 
     fn cancel_sleep(&mut self) {

@@ -1,4 +1,4 @@
-//! Two transports in one process, and strangers, all on loopback.
+//! Two transports in one process, and unauthenticated callers, all on loopback.
 
 use std::io::{ErrorKind, Read, Write};
 use std::time::Instant;
@@ -7,7 +7,7 @@ use super::*;
 use crate::{Flow, Frame};
 
 const CHANNEL: u8 = 15;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Collected(Vec<(Peer, Header, Vec<u8>)>, Vec<u32>);
@@ -33,7 +33,7 @@ fn address_of(tcp: &Tcp) -> SocketAddr {
 }
 
 fn begin_dial(from: &mut Tcp, to: &Tcp) -> Dial {
-    let mut card = Card::default();
+    let mut card = BusinessCard::default();
     to.describe(&mut card);
     from.begin_dial(Peer(to.me.rank as u32), &card).unwrap()
 }
@@ -46,7 +46,7 @@ fn connect(from: &mut Tcp, to: &Tcp) {
 fn receive(tcp: &mut Tcp, count: usize) -> Result<Collected, Broken> {
     let (mut collected, processes, start) = (Collected::default(), Processes::new(1, 2), Instant::now());
     while collected.0.len() < count {
-        assert!(start.elapsed() < PATIENCE, "only {} of {count} frames came", collected.0.len());
+        assert!(start.elapsed() < TIME_LIMIT, "only {} of {count} frames came", collected.0.len());
         if !tcp.poll(&processes, &mut collected)? {
             std::thread::yield_now();
         }
@@ -67,17 +67,17 @@ fn a_frame_that_a_full_socket_cut_short_arrives_with_no_further_call() {
 }
 
 #[test]
-fn strangers_neither_get_in_nor_hold_up_a_peer() {
+fn unauthenticated_callers_neither_get_in_nor_hold_up_a_peer() {
     let (mut sender, mut receiver) = (start(0), start(1));
     let _silent = TcpStream::connect(address_of(&receiver)).unwrap();
     for opening in [&b"GET / HTTP/1.0\r\n"[..], b"Ferrule1"] {
         let mut noisy = TcpStream::connect(address_of(&receiver)).unwrap();
-        noisy.set_read_timeout(Some(PATIENCE)).unwrap();
+        noisy.set_read_timeout(Some(TIME_LIMIT)).unwrap();
         noisy.write_all(&[opening, &[0; 200]].concat()).unwrap();
         let ending = noisy.read_to_end(&mut Vec::new());
         assert!(ending.is_ok() || ending.unwrap_err().kind() == ErrorKind::ConnectionReset);
     }
-    assert!(receiver.desk.admitted.is_empty());
+    assert!(receiver.shared.admitted.is_empty());
     connect(&mut sender, &receiver);
     sender.try_send(Peer(1), CHANNEL, Header::default(), &&b"hello"[..]).unwrap();
     assert_eq!(receive(&mut receiver, 1).ok().unwrap().0[0].2, b"hello");
@@ -90,13 +90,13 @@ fn the_right_address_is_found_among_wrong_and_silent_ones() {
     let (me, key) = (ProcessName { job: 1, rank: 0 }, callee.contact.key);
     let addresses = [silent.local_addr().unwrap(), address_of(&other), address_of(&callee)];
     assert_eq!(
-        greeting::dial(me, Purpose::Frames, &addresses, &key, PATIENCE).unwrap().peer_addr().unwrap(),
+        handshake::dial(me, Purpose::Frames, &addresses, &key, TIME_LIMIT).unwrap().peer_addr().unwrap(),
         addresses[2]
     );
 
-    let refusal = greeting::dial(me, Purpose::Frames, &addresses[1..2], &key, PATIENCE).unwrap_err();
+    let refusal = handshake::dial(me, Purpose::Frames, &addresses[1..2], &key, TIME_LIMIT).unwrap_err();
     assert_eq!(refusal, format!("{}: another program answered", addresses[1]));
-    let refusal = greeting::dial(me, Purpose::Frames, &addresses[..1], &key, Duration::from_secs(1)).unwrap_err();
+    let refusal = handshake::dial(me, Purpose::Frames, &addresses[..1], &key, Duration::from_secs(1)).unwrap_err();
     assert_eq!(refusal, format!("{}: no answer in 1 s (btl_tcp_connect_timeout)", addresses[0]));
 }
 
@@ -105,7 +105,7 @@ fn a_malformed_frame_is_an_error_that_names_its_sender() {
     let mut callee = start(1);
     let me = ProcessName { job: 1, rank: 0 };
     let mut socket =
-        greeting::dial(me, Purpose::Frames, &[address_of(&callee)], &callee.contact.key, PATIENCE).unwrap();
+        handshake::dial(me, Purpose::Frames, &[address_of(&callee)], &callee.contact.key, TIME_LIMIT).unwrap();
     socket.write_all(&[0xff; 64]).unwrap();
     let broken = receive(&mut callee, 1).err().unwrap();
     assert_eq!((broken.peer, broken.cause.as_str()), (Some(Peer(0)), "it sent a malformed frame"));
@@ -183,7 +183,7 @@ fn frames_pass_between_the_pieces_of_a_put() {
     send_numbers(&mut sender, 1, 0..1);
     let start = Instant::now();
     while received.1.is_empty() || sent.1.is_empty() {
-        assert!(start.elapsed() < PATIENCE && (sent.1.is_empty() || received.0.len() == 1));
+        assert!(start.elapsed() < TIME_LIMIT && (sent.1.is_empty() || received.0.len() == 1));
         assert!(sender.poll(&processes, &mut sent).is_ok() && receiver.poll(&processes, &mut received).is_ok());
     }
     assert!((sent.1, received.1) == (vec![8], vec![7]) && landed == data && sender.is_drained());
@@ -203,7 +203,7 @@ fn a_piece_that_is_not_within_an_exposed_buffer_is_an_error() {
         // SAFETY: the transport is not polled after the vector has gone.
         assert_eq!(unsafe { callee.expose(transfer) }, Some(0));
         let (me, address) = (ProcessName { job: 1, rank }, address_of(&callee));
-        let mut socket = greeting::dial(me, Purpose::Lane, &[address], &callee.contact.key, PATIENCE).unwrap();
+        let mut socket = handshake::dial(me, Purpose::Stripe, &[address], &callee.contact.key, TIME_LIMIT).unwrap();
         socket.write_all(&[bytemuck::bytes_of(&Head::piece(key, offset, len)), &[1, 1]].concat()).unwrap();
         assert_eq!(receive(&mut callee, 1).err().unwrap().cause, "it sent a malformed frame");
         assert!(buffer.iter().all(|byte| *byte == 0));

@@ -1,5 +1,5 @@
-//! A connection's sending side, which the attendant shares. What has been taken and not yet written goes out in this
-//! order: the rest of a PUT's piece, which stays in the program's buffer, and then copies of frames.
+//! A connection's sending side, which the helper thread shares. What has been taken and not yet written goes out in
+//! this order: the rest of a PUT's piece, which stays in the program's buffer, and then copies of frames.
 
 use std::io::IoSlice;
 use std::net::TcpStream;
@@ -17,7 +17,7 @@ const MOST_COPIED: usize = 16 << 10;
 
 pub(super) struct Wire {
     pub(super) socket: TcpStream,
-    /// Whether the attendant is waiting for room in the socket.
+    /// Whether the helper thread is waiting for room in the socket.
     pub(super) is_attended: AtomicBool,
     outbox: Mutex<Outbox>,
 }

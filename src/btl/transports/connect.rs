@@ -5,7 +5,7 @@ use ferrule_rte::{Peer, Policy};
 use ferrule_sys::shared::Locator;
 
 use super::Transports;
-use super::finder::{Manner, Setback, Way};
+use super::finder::{FindError, Mode, Way};
 use crate::{Error, FORKED, Result, entry};
 
 impl Transports {
@@ -44,10 +44,10 @@ impl Transports {
             return Some(Err("it has ended".into()));
         }
         let known = self.sm.known_locator(peer);
-        match self.finder.find(peer, self.channel, known, Manner::Prompt) {
+        match self.finder.find(peer, self.channel, known, Mode::Nonblocking) {
             Ok(way) => return Some(Ok(way)),
             // Under `continue` the cause may be a death, and the launcher's word of that takes a while.
-            Err(Setback::Failed(cause)) if Policy::current() != Policy::Continue => return Some(Err(cause)),
+            Err(FindError::Failed(cause)) if Policy::current() != Policy::Continue => return Some(Err(cause)),
             Err(_) => self.attempts.insert(peer, self.finder.find_in_background(peer, self.channel, known)),
         };
         None

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ferrule_rte::{Card, Peer, Runtime};
+use ferrule_rte::{BusinessCard, Peer, Runtime};
 use ferrule_sys::mutex::lock;
 use ferrule_sys::shared::{Locator, SharedFile};
 
@@ -11,9 +11,9 @@ use crate::networks::{NetworkId, Networks};
 use crate::sm::{Outbound, Sender, Waker};
 use crate::{Result, Transport};
 
-/// The field of a card that locates the process's segment.
+/// The field of a business card that locates the process's segment.
 pub(super) const SEGMENT: &str = "mem";
-/// A card has this field if other ranks of its host may be unable to ask the process for its segment.
+/// A business card has this field if other ranks of its host may be unable to ask the process for its segment.
 pub(super) const ISOLATED: &str = "apart";
 
 /// The version changes whenever two builds could not understand each other's frames or shared memory.
@@ -27,19 +27,19 @@ pub(super) enum Way {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum Mode {
     /// Needs no answer from the peer, and only a prompt one from the launcher.
-    Prompt,
-    Patient,
+    Nonblocking,
+    Blocking,
 }
 
-pub(super) enum Setback {
-    /// Only for [`Manner::Prompt`].
+pub(super) enum FindError {
+    /// Only for [`Mode::Nonblocking`].
     WouldWait,
     Failed(String),
 }
 
-impl From<ferrule_rte::Error> for Setback {
+impl From<ferrule_rte::Error> for FindError {
     fn from(error: ferrule_rte::Error) -> Self {
         Self::Failed(error.0)
     }
@@ -79,10 +79,10 @@ impl Finder {
         let (attempt, finder) = (Attempt::default(), Arc::clone(self));
         let Attempt(outcome) = attempt.clone();
         self.workers.run(move || {
-            let found = finder.find(peer, channel, known, Manner::Patient).map_err(|setback| {
+            let found = finder.find(peer, channel, known, Mode::Blocking).map_err(|find_error| {
                 // The channel can then tell a death from other causes, by asking whether the peer has ended.
                 finder.runtime.await_report_of_end(peer);
-                let Setback::Failed(cause) = setback else { unreachable!("a patient search waits") };
+                let FindError::Failed(cause) = find_error else { unreachable!("a blocking search waits") };
                 cause
             });
             *lock(&outcome) = Some(found);
@@ -92,21 +92,21 @@ impl Finder {
     }
 
     /// `known` is the segment of a peer that has sent to the channel. A peer that has reached us is answered the same
-    /// way, since we may not know its card.
+    /// way, since we may not know its business card.
     pub(super) fn find(
         &self,
         peer: Peer,
         channel: u8,
         known: Option<Locator>,
-        manner: Manner,
-    ) -> std::result::Result<Way, Setback> {
+        mode: Mode,
+    ) -> std::result::Result<Way, FindError> {
         let map = |segment| {
-            let file = match manner {
-                Manner::Prompt => Ok(SharedFile::open_unaided(segment).ok_or(Setback::WouldWait)?),
-                Manner::Patient => SharedFile::open(segment),
+            let file = match mode {
+                Mode::Nonblocking => Ok(SharedFile::open_unaided(segment).ok_or(FindError::WouldWait)?),
+                Mode::Blocking => SharedFile::open(segment),
             };
             let outbound = file.and_then(|file| Outbound::open(&file, segment, self.sender, channel));
-            Ok::<_, Setback>(outbound.map(|outbound| Way::Ring(Box::new(outbound))))
+            Ok::<_, FindError>(outbound.map(|outbound| Way::Ring(Box::new(outbound))))
         };
         let mut unmapped = match known.map(map).transpose()? {
             Some(Ok(way)) => return Ok(way),
@@ -115,14 +115,14 @@ impl Finder {
         if let Some(id) = self.connected_to(peer) {
             return Ok(Way::Network(id));
         }
-        let card = match manner {
-            Manner::Prompt => self.runtime.card_if_prompt(peer).transpose().ok_or(Setback::WouldWait)?,
-            Manner::Patient => self.runtime.card(peer),
+        let card = match mode {
+            Mode::Nonblocking => self.runtime.business_card_if_prompt(peer).transpose().ok_or(FindError::WouldWait)?,
+            Mode::Blocking => self.runtime.business_card(peer),
         };
-        let card = card.map_err(|error| Setback::Failed(unmapped.as_ref().map_or(error.0, ToString::to_string)))?;
+        let card = card.map_err(|error| FindError::Failed(unmapped.as_ref().map_or(error.0, ToString::to_string)))?;
         let (theirs, ours) = (card.get("wire").unwrap_or("unknown"), wire_version());
         if theirs != ours {
-            return Err(Setback::Failed(format!(
+            return Err(FindError::Failed(format!(
                 "its wire version and architecture are {theirs}, and ours are {ours}"
             )));
         }
@@ -135,17 +135,17 @@ impl Finder {
                 Err(error) => unmapped = Some(error),
             }
         }
-        if manner == Manner::Prompt && self.networks.is_some() {
-            return Err(Setback::WouldWait);
+        if mode == Mode::Nonblocking && self.networks.is_some() {
+            return Err(FindError::WouldWait);
         }
         self.dial(peer, &card).map(Way::Network).map_err(|reasons| match unmapped {
-            Some(error) => Setback::Failed(format!("sm: {error}; {reasons}")),
-            None => Setback::Failed(reasons),
+            Some(error) => FindError::Failed(format!("sm: {error}; {reasons}")),
+            None => FindError::Failed(reasons),
         })
     }
 
     /// Connects through the first network that reaches the peer.
-    pub(super) fn dial(&self, peer: Peer, card: &Card) -> std::result::Result<NetworkId, String> {
+    pub(super) fn dial(&self, peer: Peer, card: &BusinessCard) -> std::result::Result<NetworkId, String> {
         let dialled = self.networks.as_ref().map_or(Err(Vec::new()), |networks| networks.dial(peer, card));
         dialled.map_err(|reasons| match [&reasons[..], &self.missing].concat().join("; ") {
             none if none.is_empty() => {
@@ -159,13 +159,15 @@ impl Finder {
         self.networks.as_ref()?.connected_to(peer)
     }
 
-    fn may_share_with(&self, card: &Card) -> bool {
+    fn may_share_with(&self, card: &BusinessCard) -> bool {
         self.uses_sm && card.get(Transport::SharedMemory.name()).is_some()
     }
 
     /// Whether `peer` runs on this host and may be reached through shared memory.
     pub(super) fn shares_memory(&self, peer: Peer) -> Result<bool> {
-        Ok(self.may_share_with(&self.runtime.card(peer)?) && self.connected_to(peer).is_none() && self.can_map(peer)?)
+        Ok(self.may_share_with(&self.runtime.business_card(peer)?)
+            && self.connected_to(peer).is_none()
+            && self.can_map(peer)?)
     }
 
     /// Whether this process can open the shared files of `peer`. It tries, unless that is sure.
@@ -173,13 +175,13 @@ impl Finder {
         let Some(segment) = self.segment_on_this_host(peer)? else { return Ok(false) };
         let mut is_sure = self.runtime.is_launched_beside(peer)?;
         for side in [self.runtime.me(), peer] {
-            is_sure &= self.runtime.card(side)?.get(ISOLATED).is_none();
+            is_sure &= self.runtime.business_card(side)?.get(ISOLATED).is_none();
         }
         Ok(is_sure || SharedFile::open(segment).is_ok())
     }
 
     pub(super) fn segment_on_this_host(&self, peer: Peer) -> Result<Option<Locator>> {
-        let segment = self.runtime.card(peer)?.get(SEGMENT).and_then(Locator::decode);
+        let segment = self.runtime.business_card(peer)?.get(SEGMENT).and_then(Locator::decode);
         Ok(if self.runtime.is_on_this_host(peer)? { segment } else { None })
     }
 }

@@ -1,4 +1,4 @@
-//! What a rank says of its transports when asked: who it sent to through which, and what each card carried.
+//! What a rank says of its transports when asked: who it sent to through which, and what each NIC carried.
 
 use ferrule_rte::Peer;
 use ferrule_sys::tunable;
@@ -41,13 +41,13 @@ impl Transports {
 fn routes(routes: Vec<(Peer, Transport)>, job_size: u32) -> impl Iterator<Item = String> {
     Transport::ALL.into_iter().filter_map(move |transport| {
         let peers = routes.iter().filter(|(_, used)| *used == transport).map(|(peer, _)| peer.0);
-        let (ranks, strangers): (Vec<_>, Vec<_>) = peers.partition(|peer| *peer < job_size);
+        let (ranks, foreign): (Vec<_>, Vec<_>) = peers.partition(|peer| *peer < job_size);
         let spans = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|span| match span {
             [first, .., last] => format!("{first}-{last}"),
             _ => span[0].to_string(),
         });
-        let strangers = (!strangers.is_empty()).then(|| format!("{} of other jobs", strangers.len()));
-        let listed: Vec<_> = spans.chain(strangers).collect();
+        let foreign = (!foreign.is_empty()).then(|| format!("{} of other jobs", foreign.len()));
+        let listed: Vec<_> = spans.chain(foreign).collect();
         (!listed.is_empty()).then(|| format!("{} to ranks {}", transport.name(), listed.join(",")))
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferrule_protocol::transports::Selection;
-use ferrule_rte::{Card, Peer, Runtime};
+use ferrule_rte::{BusinessCard, Peer, Runtime};
 use ferrule_sys::{exports, host};
 
 use super::Transports;
@@ -39,9 +39,9 @@ impl Transports {
         let uses_sm = selection.allows(Transport::SharedMemory) && !is_replaced(Transport::SharedMemory);
         let uses_loopback = !is_replaced(Transport::Loopback);
 
-        let mut card = own_card(&runtime, &sm, uses_sm, is_isolated);
+        let mut card = own_business_card(&runtime, &sm, uses_sm, is_isolated);
         list.iter().for_each(|network| network.describe(&mut card));
-        runtime.exchange_cards(card)?;
+        runtime.exchange_business_cards(card)?;
         let is_oversubscribed = runtime.job.local_size as usize > runtime.cores();
         if !is_oversubscribed {
             sm.expect_own_core();
@@ -50,7 +50,7 @@ impl Transports {
         agree_on_host(&finder)?;
         let mut transports = Self::new(finder, sm, 0, is_oversubscribed);
         if !uses_loopback {
-            let dialled = transports.finder.dial(me, &transports.runtime.card(me)?);
+            let dialled = transports.finder.dial(me, &transports.runtime.business_card(me)?);
             let id = dialled.map_err(|cause| Error(format!("cannot reach itself: {cause}")))?;
             *entry(&mut transports.routes, me.index()) = Some(id);
         }
@@ -92,7 +92,7 @@ impl Transports {
     pub(crate) fn detach(&mut self, may_go_on: bool) -> Result<()> {
         let runtime = self.runtime.for_forked_child()?;
         let (sm, uses_sm) = (new_segment(&runtime)?, self.finder.uses_sm);
-        runtime.processes.set_card(self.me, own_card(&runtime, &sm, uses_sm, false));
+        runtime.processes.set_business_card(self.me, own_business_card(&runtime, &sm, uses_sm, false));
         let mut own = Self::new(new_finder(runtime, &sm, uses_sm, Started::default()), sm, 0, self.is_oversubscribed);
         if !may_go_on {
             (own.is_detached, own.fault) = (true, Some(FORKED.into()));
@@ -119,8 +119,8 @@ fn new_finder(runtime: Runtime, sm: &SharedMemory, uses_sm: bool, (list, missing
 }
 
 /// It lacks the networks' addresses.
-fn own_card(runtime: &Runtime, sm: &SharedMemory, uses_sm: bool, is_isolated: bool) -> Card {
-    let mut card = Card::default();
+fn own_business_card(runtime: &Runtime, sm: &SharedMemory, uses_sm: bool, is_isolated: bool) -> BusinessCard {
+    let mut card = BusinessCard::default();
     card.add("wire", &wire_version());
     runtime.describe_host(&mut card);
     card.add(SEGMENT, &sm.sender().locator.encode());
@@ -136,8 +136,10 @@ fn agree_on_host(finder: &Finder) -> Result<()> {
     let Some(first) = job.first_on_host.filter(|first| *first != job.rank && !job.own_launcher) else {
         return Ok(());
     };
-    // A rank of another library has no card, and is reported if it is ever needed.
-    let Some(theirs) = finder.runtime.card(Peer(first)).ok().and_then(|card| card.host()) else { return Ok(()) };
+    // A rank of another library has no business card, and is reported if it is ever needed.
+    let Some(theirs) = finder.runtime.business_card(Peer(first)).ok().and_then(|card| card.host()) else {
+        return Ok(());
+    };
     if finder.can_map(Peer(first))? {
         host::adopt_identity(theirs);
     } else if theirs == host::identity() {
@@ -155,7 +157,7 @@ fn start_networks(runtime: &Runtime, sm: &SharedMemory, selection: &Selection, i
         let over =
             |devices| DeviceNetwork::start(transport, name, devices, sm.waker()).map(|network| Box::new(network) as _);
         let started: std::result::Result<Box<dyn Network>, String> = match transport {
-            Transport::Mx | Transport::Ofi if job.life > 0 => {
+            Transport::Mx | Transport::Ofi if job.incarnation > 0 => {
                 Err("--on-failure restart works only over sm and tcp".into())
             }
             Transport::Mx if needed || demanded => mx::open().and_then(over),

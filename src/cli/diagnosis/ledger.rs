@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use ferrule_protocol::Policy;
-use ferrule_protocol::diagnosis::{Evidence, Notice, Place, Traffic, Wait};
+use ferrule_protocol::diagnosis::{Evidence, Place, StatusMessage, Traffic, Wait};
 
 use crate::pmi::Member;
 use crate::pmi::server::{Phase, Server};
@@ -26,7 +26,7 @@ pub struct Record {
     /// It has been asked, and has said nothing since.
     pub is_silent: bool,
     pub has_exited: bool,
-    parting: Vec<Traffic>,
+    final_traffic: Vec<Traffic>,
 }
 
 #[derive(Default)]
@@ -78,23 +78,24 @@ impl Ledger {
             .for_each(|(sum, (old, new))| *sum = *sum + new - old);
     }
 
-    pub fn receive(&mut self, member: Member, notice: Notice) {
-        match notice {
-            Notice::Waits(waits) => {
+    pub fn receive(&mut self, member: Member, status: StatusMessage) {
+        match status {
+            StatusMessage::Waits(waits) => {
                 self.note_change();
                 self.update(member, |record| {
                     // A rank that has been started again begins with a clean record.
                     let old = Some(std::mem::take(record)).filter(|old| !old.has_exited).unwrap_or_default();
                     let earlier = old.waits.into_iter().next().map(|wait| wait.place).or(old.earlier);
-                    *record = Record { reports: true, waits, earlier, parting: old.parting, ..Record::default() };
+                    *record =
+                        Record { reports: true, waits, earlier, final_traffic: old.final_traffic, ..Record::default() };
                 });
             }
-            Notice::Answer(number, evidence) if number == self.question => self.update(member, |record| {
+            StatusMessage::Answer(number, evidence) if number == self.question => self.update(member, |record| {
                 record.evidence = std::mem::take(&mut record.is_silent).then_some(evidence);
             }),
-            Notice::Answer(..) => {}
-            Notice::Parting(traffic) => self.update(member, |record| record.parting = traffic),
-            Notice::Dying(place) => {
+            StatusMessage::Answer(..) => {}
+            StatusMessage::Finalizing(traffic) => self.update(member, |record| record.final_traffic = traffic),
+            StatusMessage::Dying(place) => {
                 self.note_change();
                 self.update(member, |record| record.dying = Some(place));
             }
@@ -163,7 +164,7 @@ impl Ledger {
                     return Some(format!("{} {doubt}", name(server, member)));
                 }
             }
-            for traffic in evidence.map_or(&record.parting, |evidence| &evidence.traffic) {
+            for traffic in evidence.map_or(&record.final_traffic, |evidence| &evidence.traffic) {
                 let Some(peer) =
                     jobs.get(&traffic.peer.job).and_then(|job| job.clone().nth(traffic.peer.rank as usize))
                 else {

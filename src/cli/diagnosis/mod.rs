@@ -78,7 +78,7 @@ impl Diagnosis {
 
     /// Takes a rank's line if it is one of ours, and says whether it was.
     pub fn receive(&mut self, member: Member, line: &[u8]) -> bool {
-        diagnosis::decode(line).map(|notice| self.ledger.receive(member, notice)).is_some()
+        diagnosis::decode(line).map(|status| self.ledger.receive(member, status)).is_some()
     }
 
     /// Must be told of every end of a process, whatever becomes of the job. Returns its last location if it ended

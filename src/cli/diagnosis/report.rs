@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ferrule_protocol::diagnosis::{Party, Phrase, Place, Wait};
+use ferrule_protocol::diagnosis::{NamedPeer, Phrase, Place, Wait};
 
 use super::ledger::{Ledger, Record};
 use super::symbols::Symbols;
@@ -24,7 +24,7 @@ pub struct Reporter<'a> {
 #[derive(Default)]
 struct Line {
     text: String,
-    peers: Vec<Party>,
+    peers: Vec<NamedPeer>,
 }
 
 /// The ranks of one job of which the same is said.
@@ -33,7 +33,7 @@ struct Fold {
     text: String,
     ranks: Vec<u64>,
     /// For each peer in the text, that of each rank.
-    peers: Vec<Vec<Party>>,
+    peers: Vec<Vec<NamedPeer>>,
 }
 
 impl Line {
@@ -154,11 +154,11 @@ impl Reporter<'_> {
     }
 
     /// Peers as the program named them, and also by their ranks in their job where that is different.
-    fn peers(&self, own_job: usize, peers: &[Party]) -> String {
+    fn peers(&self, own_job: usize, peers: &[NamedPeer]) -> String {
         let peers = if peers.iter().all(|peer| *peer == peers[0]) { &peers[..1] } else { peers };
         let (named, actual): (Vec<_>, Vec<_>) = peers.iter().map(|peer| (peer.rank, peer.process.rank)).unzip();
         let jobs = self.server.jobs_by_id();
-        let job_of = |peer: &Party| jobs.get(&peer.process.job).map(|job| self.server.place(Member(job.start)).0);
+        let job_of = |peer: &NamedPeer| jobs.get(&peer.process.job).map(|job| self.server.place(Member(job.start)).0);
         let whole = match job_of(&peers[0]).filter(|job| peers.iter().all(|peer| job_of(peer) == Some(*job))) {
             Some(job) if job == own_job && named == actual => String::new(),
             Some(job) if job == own_job => format!(" (world {})", ranks(&actual)),

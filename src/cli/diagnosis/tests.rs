@@ -1,7 +1,7 @@
 //! The proof under orders of events that a real job meets only by chance.
 
 use ferrule_protocol::ProcessName;
-use ferrule_protocol::diagnosis::{Evidence, Notice, Traffic, Wait};
+use ferrule_protocol::diagnosis::{Evidence, StatusMessage, Traffic, Wait};
 
 use super::*;
 
@@ -24,12 +24,12 @@ impl Fixture {
         fixture
     }
 
-    fn tell(&mut self, rank: usize, notice: Notice) {
-        assert!(self.diagnosis.receive(Member(rank), diagnosis::encode(&notice).as_bytes()));
+    fn tell(&mut self, rank: usize, status: StatusMessage) {
+        assert!(self.diagnosis.receive(Member(rank), diagnosis::encode(&status).as_bytes()));
     }
 
     fn begin_wait(&mut self, rank: usize) {
-        self.tell(rank, Notice::Waits(vec![Wait::default()]));
+        self.tell(rank, StatusMessage::Waits(vec![Wait::default()]));
     }
 
     /// Lets time pass, and returns the number of the question that is then asked.
@@ -50,7 +50,7 @@ impl Fixture {
     }
 
     fn answer(&mut self, number: u64, answers: &[(usize, Evidence)]) -> Option<Action> {
-        answers.iter().for_each(|(rank, evidence)| self.tell(*rank, Notice::Answer(number, evidence.clone())));
+        answers.iter().for_each(|(rank, evidence)| self.tell(*rank, StatusMessage::Answer(number, evidence.clone())));
         self.step().pop()
     }
 
@@ -83,7 +83,7 @@ fn a_wait_that_ends_and_begins_again_voids_the_answers() {
     let mut fixture = Fixture::with_both_waiting();
     let old = fixture.question().unwrap();
     assert!(fixture.answer(old, &[plain(0)]).is_none());
-    fixture.tell(1, Notice::Waits(Vec::new()));
+    fixture.tell(1, StatusMessage::Waits(Vec::new()));
     fixture.begin_wait(1);
     assert!(fixture.answer(old, &[plain(1)]).is_none());
     let new = fixture.question().unwrap();
@@ -94,7 +94,7 @@ fn a_wait_that_ends_and_begins_again_voids_the_answers() {
 #[test]
 fn nothing_is_asked_while_a_rank_runs() {
     let mut fixture = Fixture::with_both_waiting();
-    fixture.tell(1, Notice::Waits(Vec::new()));
+    fixture.tell(1, StatusMessage::Waits(Vec::new()));
     assert_eq!(fixture.question(), None);
 }
 
@@ -109,8 +109,8 @@ fn a_frame_on_its_way_prevents_a_proof() {
 #[test]
 fn frames_from_a_rank_that_has_left_count_and_frames_to_it_do_not() {
     let mut fixture = Fixture::with_both_waiting();
-    fixture.tell(1, Notice::Waits(Vec::new()));
-    fixture.tell(1, Notice::Parting(fixture.traffic(0, 3, 0)));
+    fixture.tell(1, StatusMessage::Waits(Vec::new()));
+    fixture.tell(1, StatusMessage::Finalizing(fixture.traffic(0, 3, 0)));
     fixture.server.receive(Member(1), b"cmd=finalize");
     assert_eq!(fixture.diagnosis.exited(&fixture.server, Member(1), Exit::Code(0)), "");
     assert!(fixture.round(&[counting(0, fixture.traffic(1, 9, 2))]).is_none());

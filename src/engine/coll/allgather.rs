@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::alltoall::exchange;
 use super::scratch::Scratch;
 use super::sm::Ring;
-use super::steps::{Batch, Circle, Steps, doublings};
+use super::steps::{Batch, Steps, Subteam, doublings};
 use super::{Blocks, Collective, Family, Team, hosts};
 use crate::{Buffer, Result};
 
@@ -59,14 +59,14 @@ impl Allgather {
     }
 }
 
-/// `blocks` are those of the circle's members, and must be adjacent. After the step at `distance`, a member has twice
+/// `blocks` are those of the subteam's members, and must be adjacent. After the step at `distance`, a member has twice
 /// that many, from its own on.
-pub(super) async fn bruck_allgather(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>, blocks: &Blocks) {
-    let Circle { position, size, .. } = circle;
+pub(super) async fn bruck_allgather(steps: &mut Steps<'_>, subteam: Subteam<impl Fn(usize) -> usize>, blocks: &Blocks) {
+    let Subteam { position, size, .. } = subteam;
     let run = |ranks| blocks.run(ranks).expect("the blocks are adjacent");
     let mut batch = Batch::new();
     for distance in doublings(size) {
-        let (to, from, count) = (circle.behind(distance), circle.ahead(distance), distance.min(size - distance));
+        let (to, from, count) = (subteam.behind(distance), subteam.ahead(distance), distance.min(size - distance));
         batch.extend(around(position, count, size).map(|ranks| steps.start_send(to, run(ranks))));
         batch.extend(
             around((position + distance) % size, count, size).map(|ranks| steps.start_receive(from, run(ranks))),

@@ -74,18 +74,18 @@ pub(super) async fn agree(steps: &mut Steps<'_>, signature: u64) -> bool {
 }
 
 /// What a member does before and after the steps between leaves.
-enum Seat {
+enum Role {
     Alone,
     /// It acts for the next rank too.
     First,
     Second,
 }
 
-fn seat(tree: Tree, rank: usize) -> Seat {
+fn role(tree: Tree, rank: usize) -> Role {
     match rank % 2 {
-        _ if rank >= 2 * tree.pairs => Seat::Alone,
-        0 => Seat::First,
-        _ => Seat::Second,
+        _ if rank >= 2 * tree.pairs => Role::Alone,
+        0 => Role::First,
+        _ => Role::Second,
     }
 }
 
@@ -104,9 +104,9 @@ async fn recursive_doubling(steps: &mut Steps<'_>, reducer: Option<&Reducer>, in
     }
     let (rank, size) = steps.position();
     let tree = Tree::new(size);
-    let is_first = match seat(tree, rank) {
-        Seat::Second => return through_first(steps, input, output).await,
-        seat => matches!(seat, Seat::First),
+    let is_first = match role(tree, rank) {
+        Role::Second => return through_first(steps, input, output).await,
+        role => matches!(role, Role::First),
     };
     let (incoming, mut value) = (Scratch::new(input.len()), input);
     let partners = doublings(tree.leaves).map(|distance| tree.first_rank(tree.leaf_of(rank) ^ distance));
@@ -141,19 +141,19 @@ async fn rabenseifner(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, out
     let (rank, size) = steps.position();
     let (tree, mut value) = (Tree::new(size), input);
     let scattered = steps.team.layout().filter(|layout| !layout.suits_tree());
-    match seat(tree, rank) {
-        Seat::Second if let Some(layout) = scattered => {
+    match role(tree, rank) {
+        Role::Second if let Some(layout) = scattered => {
             steps.send(rank - 1, input.buffer()).await;
             return hosts::allgather(steps, layout, &shares(reducer, size, output)).await;
         }
-        Seat::Second => return through_first(steps, input, output).await,
-        Seat::First => {
+        Role::Second => return through_first(steps, input, output).await,
+        Role::First => {
             steps.receive(rank + 1, incoming.first(input.len()).buffer()).await;
             reducer.apply(input, incoming.first(input.len()), output);
             value = output;
         }
-        Seat::Alone if size == 1 => output.copy_from(input),
-        Seat::Alone => {}
+        Role::Alone if size == 1 => output.copy_from(input),
+        Role::Alone => {}
     }
     let mut share = 0..input.len();
     let mut taken = SmallVec::<[(usize, Range<usize>, Range<usize>); 8]>::new();
@@ -172,7 +172,7 @@ async fn rabenseifner(steps: &mut Steps<'_>, reducer: &Reducer, input: Span, out
     for (partner, kept, given) in taken.into_iter().rev() {
         steps.swap(partner, output.part(kept).buffer(), partner, output.part(given).buffer()).await;
     }
-    if let Seat::First = seat(tree, rank) {
+    if let Role::First = role(tree, rank) {
         steps.send(rank + 1, output.buffer()).await;
     }
 }
@@ -190,9 +190,9 @@ fn shares(reducer: &Reducer, size: usize, output: Span) -> Blocks {
     let tree = Tree::new(size);
     let share = |rank| {
         let halve = |share, distance| halves(reducer, share, tree.leaf_of(rank) & distance == 0).0;
-        match seat(tree, rank) {
-            Seat::Second => Buffer::EMPTY,
-            Seat::First | Seat::Alone => output.part(doublings(tree.leaves).fold(0..output.len(), halve)).buffer(),
+        match role(tree, rank) {
+            Role::Second => Buffer::EMPTY,
+            Role::First | Role::Alone => output.part(doublings(tree.leaves).fold(0..output.len(), halve)).buffer(),
         }
     };
     Blocks::listed((0..size).map(share).collect())

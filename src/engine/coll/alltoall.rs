@@ -98,14 +98,15 @@ async fn confirm_no_bruck(steps: &mut Steps<'_>) {
 /// Sends every block directly. `local_size` is given if the team spans two groups.
 pub(super) async fn exchange(steps: &mut Steps<'_>, local_size: Option<usize>, outgoing: &Blocks, incoming: &Blocks) {
     let (rank, size) = steps.position();
-    let circle = size.max(local_size.unwrap_or(0));
+    let modulus = size.max(local_size.unwrap_or(0));
     let mut batch = Batch::new();
-    for first in (usize::from(local_size.is_none())..circle.max(2)).step_by(WINDOW) {
+    for first in (usize::from(local_size.is_none())..modulus.max(2)).step_by(WINDOW) {
         // Both groups of an intercommunicator count from 0, so their windows line up too.
-        let distances = first..circle.min(first + WINDOW);
-        let sources = distances.clone().map(|distance| (rank + circle - distance) % circle).filter(|&from| from < size);
+        let distances = first..modulus.min(first + WINDOW);
+        let sources =
+            distances.clone().map(|distance| (rank + modulus - distance) % modulus).filter(|&from| from < size);
         batch.extend(sources.map(|from| steps.start_receive(from, incoming.get(from))));
-        let targets = distances.map(|distance| (rank + distance) % circle).filter(|&to| to < size);
+        let targets = distances.map(|distance| (rank + distance) % modulus).filter(|&to| to < size);
         batch.extend(targets.map(|to| steps.start_send(to, outgoing.get(to))));
         if first == 1 {
             steps.copy(&outgoing.get(rank), &incoming.get(rank));

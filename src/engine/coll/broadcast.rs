@@ -1,7 +1,7 @@
 //! Barrier and broadcast.
 
 use super::sm::Ring;
-use super::steps::{Batch, Circle, Steps, doublings};
+use super::steps::{Batch, Steps, Subteam, doublings};
 use super::{Collective, Family, Role, Team, hosts};
 use crate::{Buffer, Result};
 
@@ -31,10 +31,10 @@ pub async fn barrier(team: &Team) -> Result<()> {
     Barrier.run(team, None).await
 }
 
-/// Returns once every member of the circle has entered.
-pub(super) async fn dissemination_barrier(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>) {
-    for distance in doublings(circle.size) {
-        steps.swap(circle.ahead(distance), Buffer::EMPTY, circle.behind(distance), Buffer::EMPTY).await;
+/// Returns once every member of the subteam has entered.
+pub(super) async fn dissemination_barrier(steps: &mut Steps<'_>, subteam: Subteam<impl Fn(usize) -> usize>) {
+    for distance in doublings(subteam.size) {
+        steps.swap(subteam.ahead(distance), Buffer::EMPTY, subteam.behind(distance), Buffer::EMPTY).await;
     }
 }
 
@@ -98,20 +98,20 @@ async fn in_one_group(mut steps: Steps<'_>, buffer: &Buffer, root: usize) -> Res
     steps.outcome()
 }
 
-/// A binomial tree, from the member that is number `root` in the circle.
+/// A binomial tree, from the member that is number `root` in the subteam.
 pub(super) async fn binomial_broadcast(
     steps: &mut Steps<'_>,
-    circle: Circle<impl Fn(usize) -> usize>,
+    subteam: Subteam<impl Fn(usize) -> usize>,
     buffer: &Buffer,
     root: usize,
 ) {
-    let size = circle.size;
-    let relative = (circle.position + size - root) % size;
+    let size = subteam.size;
+    let relative = (subteam.position + size - root) % size;
     let reach = if relative == 0 { size } else { 1 << relative.trailing_zeros() };
     if relative != 0 {
-        steps.receive(circle.behind(reach), buffer.clone()).await;
+        steps.receive(subteam.behind(reach), buffer.clone()).await;
     }
     let children = doublings(reach.min(size - relative)).rev();
-    let mut batch: Batch = children.map(|distance| steps.start_send(circle.ahead(distance), buffer.clone())).collect();
+    let mut batch: Batch = children.map(|distance| steps.start_send(subteam.ahead(distance), buffer.clone())).collect();
     steps.finish_all(&mut batch).await;
 }

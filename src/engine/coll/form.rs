@@ -62,7 +62,7 @@ fn poll_now_and_then(channel: ChannelId, call: u32) {
     #[cold]
     fn poll(channel: ChannelId) {
         // Steps on a ring are no messages, but must not pass for idleness.
-        channel.with(Channel::stir);
+        channel.with(Channel::notify_waiters);
         wait::poll_on(channel.into());
     }
     if call.is_multiple_of(CALLS_BETWEEN_POLLS) {

@@ -15,6 +15,7 @@ mod gather;
 mod hosts;
 mod neighbours;
 pub mod op;
+pub(crate) mod outcome;
 mod place;
 mod reduce;
 mod reduce_scatter;
@@ -26,7 +27,6 @@ mod sm;
 mod steps;
 mod team;
 mod tree;
-pub(crate) mod verdict;
 
 pub use self::allgather::Allgather;
 pub use self::allreduce::Allreduce;

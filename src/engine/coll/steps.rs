@@ -21,15 +21,15 @@ pub(super) struct Steps<'a> {
     failure: Option<Error>,
 }
 
-/// Some members of a team, numbered from 0.
-pub(super) struct Circle<F> {
+/// Some members of a team, numbered from 0. The numbers wrap round.
+pub(super) struct Subteam<F> {
     /// This member's number.
     pub(super) position: usize,
     pub(super) size: usize,
     pub(super) rank_at: F,
 }
 
-impl<F: Fn(usize) -> usize> Circle<F> {
+impl<F: Fn(usize) -> usize> Subteam<F> {
     /// The rank of the member that is `distance` places on, going round.
     #[inline]
     pub(super) fn ahead(&self, distance: usize) -> usize {
@@ -75,8 +75,8 @@ impl<'a> Steps<'a> {
     }
 
     #[inline]
-    pub(super) fn everyone(&self) -> Circle<impl Fn(usize) -> usize + use<>> {
-        Circle { position: self.team.rank(), size: self.team.size(), rank_at: |position| position }
+    pub(super) fn everyone(&self) -> Subteam<impl Fn(usize) -> usize + use<>> {
+        Subteam { position: self.team.rank(), size: self.team.size(), rank_at: |position| position }
     }
 
     #[inline]

@@ -130,7 +130,7 @@ impl Team {
         ChannelId::of(self.envelope.context)
     }
 
-    /// How the members lie on hosts, if the algorithms are to heed that.
+    /// How the members lie on hosts, if the algorithms are to use that.
     #[inline]
     pub(super) fn layout(&self) -> Option<&Layout> {
         self.layout.as_deref()
@@ -184,8 +184,8 @@ impl Team {
         transfer
     }
 
-    /// The members that wait for a message that cannot be sent cannot be told so either. A team of one stranger has no
-    /// such members, and under the other policies the launcher tells them of a rank that has died.
+    /// The members that wait for a message that cannot be sent cannot be told so either. A team of one process of
+    /// another job has no such members, and under the other policies the launcher tells them of a rank that has died.
     #[cold]
     fn on_unreachable(&self, error: &Error) {
         if (self.size() > 1 || self.local.is_some()) && Policy::current() == Policy::Abort {

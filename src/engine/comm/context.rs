@@ -23,8 +23,8 @@ tunable!(
 );
 
 const POOLED: u64 = 1 << (Context::BITS - 1);
-const MINTED: u64 = POOLED >> 1;
-const MEETING: u64 = MINTED >> 1;
+const ALLOCATED: u64 = POOLED >> 1;
+const MEETING: u64 = ALLOCATED >> 1;
 
 /// The uses of one communicator that must not match each other. Each has the context of the communicator plus this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
@@ -41,7 +41,7 @@ pub enum Subcontext {
     /// The pairing of partitioned sends and receives.
     Partitioned,
     /// The barriers of `MPI_Finalize`. It is the last, and the only one that revocation spares.
-    Parting,
+    Finalize,
 }
 
 pub(crate) const SUBCONTEXTS: u64 = ferrule_pml::SUBCONTEXTS as u64;
@@ -55,7 +55,8 @@ impl Subcontext {
     }
 }
 
-/// Whether the process that minted a communicator's context knew that all members have their host's pool for collectives.
+/// Whether the process that allocated a communicator's context knew that all members have their host's pool for
+/// collectives.
 pub(crate) fn is_pooled(context: Context) -> bool {
     context.0 & POOLED != 0
 }
@@ -80,7 +81,7 @@ impl Contexts {
     /// Gives this process a range of contexts. The ranges of one job's ranks never overlap, and those of two jobs lie at
     /// unrelated places.
     pub(crate) fn seed(&mut self, job: &Job) {
-        let range = MINTED / u64::from(job.size).next_power_of_two();
+        let range = ALLOCATED / u64::from(job.size).next_power_of_two();
         self.last = (job.id & !(SUBCONTEXTS - 1)).wrapping_add(u64::from(job.rank) * range);
         self.pooled_peers.clear();
     }
@@ -99,15 +100,15 @@ impl Contexts {
 impl Engine {
     /// A context of the main channel that nothing has used, for one member to tell the others. No agreement is needed, and
     /// messages that arrive before a member has made its object simply wait as unexpected.
-    pub(crate) fn mint_context(&mut self) -> Context {
+    pub(crate) fn allocate_context(&mut self) -> Context {
         let last = &mut self.comms.contexts.last;
         *last = last.wrapping_add(SUBCONTEXTS);
-        Context((*last % MINTED) | MINTED)
+        Context((*last % ALLOCATED) | ALLOCATED)
     }
 
     /// The same for a communicator of some of `members`, in the channel that has the fewest.
-    pub(crate) fn mint_comm_context(&mut self, mut members: impl Iterator<Item = Peer> + Clone) -> Context {
-        let (context, contexts) = (self.mint_context(), &self.comms.contexts);
+    pub(crate) fn allocate_comm_context(&mut self, mut members: impl Iterator<Item = Peer> + Clone) -> Context {
+        let (context, contexts) = (self.allocate_context(), &self.comms.contexts);
         let is_pooled = members.clone().all(|peer| contexts.pooled_peers.contains(&peer));
         let context = Context(context.0 | if is_pooled { POOLED } else { 0 });
         let Some(channel) = (1..=contexts.spare_channels).min_by_key(|channel| contexts.loads[*channel]) else {
@@ -119,7 +120,7 @@ impl Engine {
     }
 
     /// A context of the main channel on which processes that share no communicator can meet, because each computes it from
-    /// the same `key`. It lies apart from minted and predefined ones.
+    /// the same `key`. It lies apart from allocated and predefined ones.
     pub(crate) fn meeting_context(key: &impl std::hash::Hash) -> Context {
         Context(((ferrule_sys::host::digest(key) % MEETING) | MEETING) & !(SUBCONTEXTS - 1))
     }

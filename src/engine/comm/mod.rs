@@ -62,7 +62,7 @@ pub struct Comm {
 unsafe impl Sync for Comm {}
 
 impl Comm {
-    /// `context` must come from one member's [`Engine::mint_context`]. `local` must hold this process at `rank`.
+    /// `context` must come from one member's [`Engine::allocate_context`]. `local` must hold this process at `rank`.
     pub(crate) fn new(
         context: Context,
         rank: usize,
@@ -296,7 +296,7 @@ impl Engine {
     /// Forgets the handle. Operations that are under way go on, since they hold what they need.
     pub(crate) fn remove_comm(&mut self, handle: CommHandle) -> Option<Box<Comm>> {
         let channel = self.comms.table.get(handle.0)?.channel();
-        self.see_off(handle, channel);
+        self.unregister_comm(handle, channel);
         self.comms.contexts.count_comm(channel, -1);
         self.main.on(channel, |_| self.comms.table.remove(handle.0))
     }

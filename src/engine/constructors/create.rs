@@ -2,7 +2,7 @@
 
 use ferrule_pml::Context;
 
-use super::parties::Parties;
+use super::participants::Participants;
 use crate::comm::{Comm, Subcontext, hints};
 use crate::group::Group;
 use crate::handle::{CommHandle, Handle, RequestHandle};
@@ -17,18 +17,18 @@ use crate::{Result, hooks, wait, with};
 /// one. So the duplicate shows the original as it is at the call.
 fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Future<Output = Result<()>> + use<>)> {
     let owner = old.get()?.owner(old);
-    let (parties, new) = with(|engine| {
-        let parties = Parties::next(engine, old)?;
-        let (context, original) = (Context(parties.offer), engine.comm(old)?);
+    let (participants, new) = with(|engine| {
+        let participants = Participants::next(engine, old)?;
+        let (context, original) = (Context(participants.proposed_context), engine.comm(old)?);
         let (local, remote) = (original.group().clone(), original.remote_group().cloned());
         let mut comm = Comm::new(context, original.rank, local, remote, original.session);
         comm.topology = original.topology.clone();
         hints::apply(&comm, info);
-        let new = engine.add_comm(comm, parties.handler.clone());
-        Result::Ok((parties, new))
+        let new = engine.add_comm(comm, participants.handler.clone());
+        Result::Ok((participants, new))
     })?;
     let agreement = async move {
-        let context = parties.context().await?;
+        let context = participants.context().await?;
         with(|engine| engine.complete_comm(new, |comm| comm.set_context(context)))
     };
     if let Err(error) = attribute::copy_all(old, new) {
@@ -69,47 +69,47 @@ fn ranks_within(group: &Group, whole: &Group) -> Result<Vec<usize>> {
 /// Collective over `old`. Members of an intracommunicator may pass different groups, if those are disjoint.
 pub fn subset(old: CommHandle, group: &Group) -> Result<CommHandle> {
     let ranks = ranks_within(group, &with(|engine| engine.comm(old).map(|comm| comm.group().clone()))?)?;
-    let parties = with(|engine| Parties::next(engine, old))?;
+    let participants = with(|engine| Participants::next(engine, old))?;
     wait::block_on(async {
-        let mut context = parties.context().await?;
+        let mut context = participants.context().await?;
         // Revocation knows a communicator by its context, so disjoint groups must not share one.
-        if parties.across.is_none() && ranks.len() < parties.group().size() {
+        if participants.across.is_none() && ranks.len() < participants.group().size() {
             context = crate::comm::context_of_part(context, ranks.first());
         }
-        let theirs = parties.hear_other_side(&ranks).await?;
-        let remote = parties.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));
-        Ok(parties.finish(context, parties.group().pick(ranks.iter().copied()), remote))
+        let theirs = participants.exchange_with_remote(&ranks).await?;
+        let remote = participants.remote_group().zip(theirs).map(|(remote, ranks)| remote.pick(ranks));
+        Ok(participants.finish(context, participants.group().pick(ranks.iter().copied()), remote))
     })
 }
 
-fn among(parties: Option<Parties>, info: &Info) -> Result<CommHandle> {
-    let Some(parties) = parties else { return Ok(CommHandle::NULL) };
-    let context = wait::block_on(parties.context())?;
-    Ok(parties.finish_with(context, parties.group().clone(), None, |comm| hints::apply(comm, info)))
+fn among(participants: Option<Participants>, info: &Info) -> Result<CommHandle> {
+    let Some(participants) = participants else { return Ok(CommHandle::NULL) };
+    let context = wait::block_on(participants.context())?;
+    Ok(participants.finish_with(context, participants.group().clone(), None, |comm| hints::apply(comm, info)))
 }
 
 /// Collective over `group` alone.
 pub fn subset_alone(old: CommHandle, group: &Group, tag: i32) -> Result<CommHandle> {
-    let parties = with(|engine| {
+    let participants = with(|engine| {
         let comm = engine.intracomm(old, "comm")?;
         let (group, context) =
             (comm.group().pick(ranks_within(group, comm.group())?), comm.context(Subcontext::Creation));
         let handler = engine.object(old)?.handler.clone();
-        Result::Ok(Parties::meeting(engine, group, (context.0, tag), handler))
+        Result::Ok(Participants::meeting(engine, group, (context.0, tag), handler))
     })?;
-    among(parties, &Info::default())
+    among(participants, &Info::default())
 }
 
 pub fn from_group(group: Group, tag: &str, info: &Info, handler: Handler) -> Result<CommHandle> {
     with(|engine| engine.require_session())?;
     let is_empty = group.size() == 0;
-    let parties = with(|engine| Parties::meeting(engine, group, tag, handler));
-    require!(is_empty || parties.is_some(), Group, "group does not hold the calling process");
-    among(parties, info)
+    let participants = with(|engine| Participants::meeting(engine, group, tag, handler));
+    require!(is_empty || participants.is_some(), Group, "group does not hold the calling process");
+    among(participants, info)
 }
 
 /// The part of freeing that may run the program's code or wait for its messages.
-pub(crate) fn empty_out(handle: CommHandle) -> Result<()> {
+pub(crate) fn prepare_free(handle: CommHandle) -> Result<()> {
     for (predefined, name) in [(CommHandle::WORLD, "MPI_COMM_WORLD"), (CommHandle::SELF, "MPI_COMM_SELF")] {
         require!(handle != predefined, Comm, "comm is {name}, which cannot be freed");
     }
@@ -119,7 +119,7 @@ pub(crate) fn empty_out(handle: CommHandle) -> Result<()> {
 
 /// Sends no message.
 pub fn free(handle: CommHandle) -> Result<()> {
-    empty_out(handle)?;
+    prepare_free(handle)?;
     with(|engine| {
         hooks::comm_will_be_freed(engine, handle);
         engine.remove_comm(handle)

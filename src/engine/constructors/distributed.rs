@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::parties::{Parties, shift};
+use super::participants::{Participants, shift};
 use crate::coll::{Team, doublings};
 use crate::comm::hints;
 use crate::comm::topology::distributed::Weights;
@@ -12,22 +12,22 @@ use crate::info::Info;
 use crate::{Class, Engine, PROC_NULL, Result, wait, with};
 
 /// Checks the ranks at both ends of some edges, and begins the call.
-fn begin(engine: &mut Engine, old: CommHandle, sources: &[i32], destinations: &[i32]) -> Result<Parties> {
+fn begin(engine: &mut Engine, old: CommHandle, sources: &[i32], destinations: &[i32]) -> Result<Participants> {
     let size = engine.intracomm(old, "comm_old")?.group().size() as i32;
     for (argument, ranks) in [("sources", sources), ("destinations", destinations)] {
         if let Some(at) = ranks.iter().position(|rank| *rank >= size) {
             return Err(engine.no_such_rank(old, Class::Rank, &format!("{argument}[{at}]"), ranks[at]));
         }
     }
-    Parties::next(engine, old)
+    Participants::next(engine, old)
 }
 
-fn finish(parties: &Parties, ends: [&[i32]; 2], weights: Option<Weights>, info: &Info) -> Result<CommHandle> {
+fn finish(participants: &Participants, ends: [&[i32]; 2], weights: Option<Weights>, info: &Info) -> Result<CommHandle> {
     let neighbour = |rank: &i32| (*rank != PROC_NULL).then_some(*rank as usize);
     let [sources, destinations] = ends.map(|ranks| ranks.iter().map(neighbour).collect());
     let neighbours = Neighbours { sources, destinations, cartesian: false };
     let topology = Topology { neighbours, shape: Shape::Distributed(weights) };
-    let new = super::topology::create(parties, parties.group().clone(), |_| topology)?;
+    let new = super::topology::create(participants, participants.group().clone(), |_| topology)?;
     with(|engine| engine.comm(new).map(|comm| hints::apply(comm, info))).map(|()| new)
 }
 
@@ -39,8 +39,8 @@ pub fn create_adjacent(
     weights: Option<Weights>,
     info: &Info,
 ) -> Result<CommHandle> {
-    let parties = with(|engine| begin(engine, old, sources, destinations))?;
-    finish(&parties, [sources, destinations], weights, info)
+    let participants = with(|engine| begin(engine, old, sources, destinations))?;
+    finish(&participants, [sources, destinations], weights, info)
 }
 
 /// One end of an edge, on its way to the process at that end.
@@ -75,8 +75,8 @@ pub fn create(
     weights: Option<&[usize]>,
     info: &Info,
 ) -> Result<CommHandle> {
-    let parties = with(|engine| begin(engine, old, sources, destinations))?;
-    let (team, author) = (&parties.local, parties.local.rank() as u32);
+    let participants = with(|engine| begin(engine, old, sources, destinations))?;
+    let (team, author) = (&participants.local, participants.local.rank() as u32);
     let starts = sources.iter().zip(degrees).flat_map(|(source, degree)| std::iter::repeat_n(*source, *degree));
     let ends = starts.zip(destinations).enumerate().flat_map(|(edge, (from, &to))| {
         let weight = weights.map_or(1, |weights| weights[edge] as u32);
@@ -94,5 +94,5 @@ pub fn create(
     };
     let (incoming, outgoing) = (side(0), side(1));
     let weights = weights.map(|_| Weights { sources: incoming.1, destinations: outgoing.1 });
-    finish(&parties, [&incoming.0, &outgoing.0], weights, info)
+    finish(&participants, [&incoming.0, &outgoing.0], weights, info)
 }

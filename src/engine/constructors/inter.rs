@@ -2,8 +2,8 @@
 
 use ferrule_pml::Context;
 
-use super::parties::{Parties, swap};
-use crate::coll::verdict::announce;
+use super::participants::{Participants, swap};
+use crate::coll::outcome::announce;
 use crate::coll::{Team, share};
 use crate::comm::{Subcontext, hints};
 use crate::group::{Group, Peer};
@@ -24,39 +24,43 @@ impl Bridge {
         Self { team: Team::new(context, 0, 0, [partner].into_iter().collect()), partner: 0 }
     }
 
-    /// Returns the new context, followed by the other group's roster.
-    async fn trade(&self, parties: &Parties) -> Result<Vec<u8>> {
-        let job = with(|engine| engine.sole_job(parties.group()));
-        let ours = [parties.offer, job.is_some().into(), job.unwrap_or_default()];
+    /// Returns the new context, followed by the other group's member list.
+    async fn exchange_groups(&self, participants: &Participants) -> Result<Vec<u8>> {
+        let job = with(|engine| engine.sole_job(participants.group()));
+        let ours = [participants.proposed_context, job.is_some().into(), job.unwrap_or_default()];
         let theirs = swap(&self.team, self.partner, &ours).await?;
-        // Within one job anyone can ask the launcher for a card, when and if it is needed.
+        // Within one job anyone can ask the launcher for a business card, when and if it is needed.
         let with_cards = job.is_none() || theirs[1..] != ours[1..];
         if with_cards {
             // The launcher may be slow to give them, so it is asked from outside the engine.
             let runtime = with(|engine| engine.pml().router.runtime.clone());
-            parties.group().peers().iter().try_for_each(|peer| runtime.card(*peer).map(drop))?;
+            participants.group().peers().iter().try_for_each(|peer| runtime.business_card(*peer).map(drop))?;
         }
-        let roster = with(|engine| engine.write_roster(parties.group(), with_cards))?;
-        let roster = swap(&self.team, self.partner, roster.as_bytes()).await?;
+        let member_list = with(|engine| engine.write_member_list(participants.group(), with_cards))?;
+        let member_list = swap(&self.team, self.partner, member_list.as_bytes()).await?;
         let least = Context(ours[0].min(theirs[0]));
         // All that passes between jobs uses the main channel.
         let context = if with_cards { least.on_channel(0) } else { least };
-        Ok([&context.0.to_ne_bytes(), roster.as_slice()].concat())
+        Ok([&context.0.to_ne_bytes(), member_list.as_slice()].concat())
     }
 }
 
-/// Joins `parties` to the group at the other end of the leader's bridge. Only the leader calls `build`, and all share
-/// in its failure.
-pub(crate) fn join(parties: &Parties, leader: usize, build: impl FnOnce() -> Result<Bridge>) -> Result<CommHandle> {
-    let traded = match parties.local.rank() == leader {
-        true => build().and_then(|bridge| wait::block_on(bridge.trade(parties))),
+/// Joins `participants` to the group at the other end of the leader's bridge. Only the leader calls `build`, and all
+/// share in its failure.
+pub(crate) fn join(
+    participants: &Participants,
+    leader: usize,
+    build: impl FnOnce() -> Result<Bridge>,
+) -> Result<CommHandle> {
+    let traded = match participants.local.rank() == leader {
+        true => build().and_then(|bridge| wait::block_on(bridge.exchange_groups(participants))),
         false => Ok(Vec::new()),
     };
-    let news = wait::block_on(announce(&parties.local, leader, traded))?;
-    let (context, roster) = news.split_first_chunk().expect("a trade begins with the context");
-    let remote = parties.group().sibling(with(|engine| engine.read_roster(roster))?);
-    require_disjoint(parties.group(), &remote, Class::Comm)?;
-    Ok(parties.finish(Context(u64::from_ne_bytes(*context)), parties.group().clone(), Some(remote)))
+    let news = wait::block_on(announce(&participants.local, leader, traded))?;
+    let (context, member_list) = news.split_first_chunk().expect("an exchange begins with the context");
+    let remote = participants.group().sibling(with(|engine| engine.read_member_list(member_list))?);
+    require_disjoint(participants.group(), &remote, Class::Comm)?;
+    Ok(participants.finish(Context(u64::from_ne_bytes(*context)), participants.group().clone(), Some(remote)))
 }
 
 fn require_disjoint(local: &Group, remote: &Group, class: Class) -> Result<()> {
@@ -70,33 +74,35 @@ fn require_disjoint(local: &Group, remote: &Group, class: Class) -> Result<()> {
 }
 
 impl Engine {
-    /// The parties of a call on an intracommunicator that one member leads. `names` are those of the two arguments.
-    pub(crate) fn led_parties(
+    /// The participants of a call on an intracommunicator that one member leads. `names` are those of the two
+    /// arguments.
+    pub(crate) fn led_participants(
         &mut self,
         handle: CommHandle,
         leader: i32,
         class: Class,
         names: [&str; 2],
-    ) -> Result<Parties> {
+    ) -> Result<Participants> {
         if leader as usize >= self.intracomm(handle, names[0])?.group().size() {
             return Err(self.no_such_rank(handle, class, names[1], leader));
         }
-        Parties::next(self, handle)
+        Participants::next(self, handle)
     }
 }
 
 /// `peer` is the peer communicator and the remote leader's rank in it, which count only in the local leader.
 pub fn create(local: CommHandle, leader: i32, peer: Result<(CommHandle, i32)>, tag: i32) -> Result<CommHandle> {
-    let parties = with(|engine| engine.led_parties(local, leader, Class::Rank, ["local_comm", "local_leader"]))?;
-    join(&parties, leader as usize, || {
+    let participants =
+        with(|engine| engine.led_participants(local, leader, Class::Rank, ["local_comm", "local_leader"]))?;
+    join(&participants, leader as usize, || {
         let (handle, partner) = peer?;
         with(|engine| {
             let comm = engine.comm(handle)?;
             let Some(&peer) = comm.targets.peers().get(partner as usize) else {
                 return Err(engine.no_such_rank(handle, Class::Rank, "remote_leader", partner));
             };
-            let is_stranger = parties.group().rank_of(peer).is_none();
-            require!(is_stranger, Rank, "remote_leader is {partner}, which is a member of local_comm");
+            let is_remote = participants.group().rank_of(peer).is_none();
+            require!(is_remote, Rank, "remote_leader is {partner}, which is a member of local_comm");
             let team = Team::new(comm.context(Subcontext::Creation), tag, comm.rank, comm.targets.clone());
             Ok(Bridge { team, partner: partner as usize })
         })
@@ -117,12 +123,12 @@ pub fn from_groups(local: Side, remote: Result<Side>, tag: &str, info: &Info, ha
         leader.copied().ok_or_else(|| error!(Rank, "{side}_leader is {rank}, but {side}_group has ranks 0 to {last}"))
     };
     let leader = leader_of(&local, "local")?;
-    let parties = with(|engine| Parties::meeting(engine, local.0, (tag, local.1), handler));
-    let parties = parties.ok_or_else(|| error!(Group, "local_group does not hold the calling process"))?;
-    let new = join(&parties, local.1 as usize, || {
+    let participants = with(|engine| Participants::meeting(engine, local.0, (tag, local.1), handler));
+    let participants = participants.ok_or_else(|| error!(Group, "local_group does not hold the calling process"))?;
+    let new = join(&participants, local.1 as usize, || {
         let remote = remote?;
         let partner = leader_of(&remote, "remote")?;
-        require_disjoint(parties.group(), &remote.0, Class::Group)?;
+        require_disjoint(participants.group(), &remote.0, Class::Group)?;
         let mut names = with(|engine| [leader, partner].map(|peer| engine.name_of(peer)));
         names.sort();
         Ok(Bridge::to(partner, Engine::meeting_context(&(tag, names))))
@@ -132,13 +138,14 @@ pub fn from_groups(local: Side, remote: Result<Side>, tag: &str, info: &Info, ha
 
 pub fn merge(old: CommHandle, high: bool) -> Result<CommHandle> {
     let remote = with(|engine| engine.remote_group(old, "intercomm").cloned())?;
-    let parties = with(|engine| Parties::next(engine, old))?;
+    let participants = with(|engine| Participants::next(engine, old))?;
     wait::block_on(async {
-        // The leaders' offers break a tie, and the side that comes first gives the context.
-        let ours = share::broadcast(&parties.local, [high.into(), parties.offer], 0).await?;
-        let theirs = parties.hear_other_side(&[ours]).await?.expect("it is an intercommunicator")[0];
-        let (first, second) = if ours < theirs { (parties.group(), &remote) } else { (&remote, parties.group()) };
-        let merged = parties.group().sibling(first.peers().iter().chain(second.peers()).copied());
-        Ok(parties.finish(Context(ours.min(theirs)[1]), merged, None))
+        // The leaders' proposals break a tie, and the side that comes first gives the context.
+        let ours = share::broadcast(&participants.local, [high.into(), participants.proposed_context], 0).await?;
+        let theirs = participants.exchange_with_remote(&[ours]).await?.expect("it is an intercommunicator")[0];
+        let (first, second) =
+            if ours < theirs { (participants.group(), &remote) } else { (&remote, participants.group()) };
+        let merged = participants.group().sibling(first.peers().iter().chain(second.peers()).copied());
+        Ok(participants.finish(Context(ours.min(theirs)[1]), merged, None))
     })
 }

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use ferrule_sys::host;
 
 use super::hardware::{self, RESOURCE_KEY, Resource};
-use super::parties::Parties;
+use super::participants::Participants;
 use crate::coll::share;
 use crate::comm::hints;
 use crate::group::Group;
@@ -30,7 +30,7 @@ const NONE: u64 = u64::MAX;
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Entry<const WAYS: usize> {
-    offer: u64,
+    proposed_context: u64,
     key: i64,
     colours: [u64; WAYS],
 }
@@ -41,26 +41,34 @@ unsafe impl<const WAYS: usize> Zeroable for Entry<WAYS> {}
 unsafe impl<const WAYS: usize> Pod for Entry<WAYS> {}
 
 /// Splits in the first way in which the members differ, or else in the last. Returns that way too.
-async fn split_by<const WAYS: usize>(parties: Parties, key: i32, colours: [u64; WAYS]) -> Result<(CommHandle, usize)> {
-    let ours = share::allgather(&parties.local, Entry { offer: parties.offer, key: key.into(), colours }).await?;
-    let theirs = parties.hear_other_side(&ours).await?.unwrap_or_default();
+async fn split_by<const WAYS: usize>(
+    participants: Participants,
+    key: i32,
+    colours: [u64; WAYS],
+) -> Result<(CommHandle, usize)> {
+    let ours = share::allgather(
+        &participants.local,
+        Entry { proposed_context: participants.proposed_context, key: key.into(), colours },
+    )
+    .await?;
+    let theirs = participants.exchange_with_remote(&ours).await?.unwrap_or_default();
     let differs = |way: &usize| ours.iter().chain(&theirs).any(|entry| entry.colours[*way] != colours[*way]);
     let way = (0..WAYS).find(differs).unwrap_or(WAYS - 1);
-    let fellows = ours.iter().chain(&theirs).filter(|entry| entry.colours[way] == colours[way]);
-    let context = fellows.map(|entry| entry.offer).fold(parties.offer, u64::min);
+    let same_colour = ours.iter().chain(&theirs).filter(|entry| entry.colours[way] == colours[way]);
+    let context = same_colour.map(|entry| entry.proposed_context).fold(participants.proposed_context, u64::min);
     let alike = |group: &Group, entries: &[Entry<WAYS>]| {
         let is_alike = |rank: &usize| colours[way] != NONE && entries[*rank].colours[way] == colours[way];
         let mut ranks: Vec<_> = (0..entries.len()).filter(is_alike).collect();
         ranks.sort_by_key(|rank| entries[*rank].key);
         group.pick(ranks)
     };
-    let remote = parties.remote_group().map(|remote| alike(remote, &theirs));
-    Ok((parties.finish(ferrule_pml::Context(context), alike(parties.group(), &ours), remote), way))
+    let remote = participants.remote_group().map(|remote| alike(remote, &theirs));
+    Ok((participants.finish(ferrule_pml::Context(context), alike(participants.group(), &ours), remote), way))
 }
 
 pub fn by_colour(old: CommHandle, colour: Option<usize>, key: i32) -> Result<CommHandle> {
-    let parties = with(|engine| Parties::next(engine, old))?;
-    Ok(wait::block_on(split_by(parties, key, [colour.map_or(NONE, |colour| colour as u64)]))?.0)
+    let participants = with(|engine| Participants::next(engine, old))?;
+    Ok(wait::block_on(split_by(participants, key, [colour.map_or(NONE, |colour| colour as u64)]))?.0)
 }
 
 /// A way for each resource, and a last one for when no resource divides the communicator.
@@ -70,8 +78,8 @@ impl Engine {
     /// A colour of its own, for a process that has been told to share memory with no other.
     fn isolation(&mut self) -> Result<Option<u64>> {
         let me = self.pml().me();
-        let offers_memory = self.pml().router.runtime.card(me)?.get("sm").is_some();
-        Ok((!offers_memory).then(|| ProcessSet::Alone.instance(self)))
+        let uses_sm = self.pml().router.runtime.business_card(me)?.get("sm").is_some();
+        Ok((!uses_sm).then(|| ProcessSet::Alone.instance(self)))
     }
 }
 
@@ -102,8 +110,8 @@ pub fn by_type(
             std::array::from_fn(|way| Resource::ALL.get(way).copied().map_or(NONE, colour_of))
         }
     };
-    let parties = with(|engine| Parties::next(engine, old))?;
-    let (new, way) = wait::block_on(split_by(parties, key, colours))?;
+    let participants = with(|engine| Participants::next(engine, old))?;
+    let (new, way) = wait::block_on(split_by(participants, key, colours))?;
     with(|engine| {
         let Ok(comm) = engine.comm(new) else { return Ok((new, None)) };
         let chosen = Resource::ALL.get(way).copied().filter(|_| kind == Some(SplitType::HardwareUnguided));

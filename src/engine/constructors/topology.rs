@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::parties::Parties;
+use super::participants::Participants;
 use crate::comm::topology::cartesian::Grid;
 use crate::comm::topology::graph::Graph;
 use crate::comm::topology::{Neighbours, Shape, Topology};
@@ -10,16 +10,20 @@ use crate::group::Group;
 use crate::handle::CommHandle;
 use crate::{Result, wait, with};
 
-/// Collective over `parties`. `topology` is given this process's rank in `group`, if it has one.
-pub(super) fn create(parties: &Parties, group: Group, topology: impl FnOnce(usize) -> Topology) -> Result<CommHandle> {
-    let context = wait::block_on(parties.context())?;
-    Ok(parties.finish_with(context, group, None, |comm| comm.topology = Some(Arc::new(topology(comm.rank)))))
+/// Collective over `participants`. `topology` is given this process's rank in `group`, if it has one.
+pub(super) fn create(
+    participants: &Participants,
+    group: Group,
+    topology: impl FnOnce(usize) -> Topology,
+) -> Result<CommHandle> {
+    let context = wait::block_on(participants.context())?;
+    Ok(participants.finish_with(context, group, None, |comm| comm.topology = Some(Arc::new(topology(comm.rank)))))
 }
 
 /// The same over the first `nodes` ranks of `old`.
 fn create_on_first(old: CommHandle, nodes: usize, topology: impl FnOnce(usize) -> Topology) -> Result<CommHandle> {
-    let parties = with(|engine| engine.map_rank(old, nodes).and_then(|_| Parties::next(engine, old)))?;
-    create(&parties, parties.group().pick(0..nodes), topology)
+    let participants = with(|engine| engine.map_rank(old, nodes).and_then(|_| Participants::next(engine, old)))?;
+    create(&participants, participants.group().pick(0..nodes), topology)
 }
 
 pub fn cartesian(old: CommHandle, grid: Grid) -> Result<CommHandle> {
@@ -35,8 +39,8 @@ pub fn slice(old: CommHandle, remain: &[bool]) -> Result<CommHandle> {
         ranks = ranks.iter().flat_map(|rank| positions.clone().map(move |at| rank * axis.len + at)).collect();
     }
     let axes = grid.axes.iter().zip(remain).filter(|(_, remains)| **remains).map(|(axis, _)| *axis).collect();
-    let parties = with(|engine| Parties::next(engine, old))?;
-    create(&parties, parties.group().pick(ranks), |rank| Grid { axes }.into_topology(rank))
+    let participants = with(|engine| Participants::next(engine, old))?;
+    create(&participants, participants.group().pick(ranks), |rank| Grid { axes }.into_topology(rank))
 }
 
 pub fn graph(old: CommHandle, graph: Graph) -> Result<CommHandle> {

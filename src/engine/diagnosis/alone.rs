@@ -24,21 +24,21 @@ impl State {
 }
 
 impl Engine {
-    pub(super) fn is_own_judge(&self) -> bool {
+    pub(super) fn detects_own_deadlock(&self) -> bool {
         let knows_no_one = self.main.pml.as_ref().is_some_and(|pml| pml.router.runtime.processes.count() == 1);
         knows_no_one && OnDeadlock::current() != OnDeadlock::Off && !self.diagnosis.alone.has_warned
     }
 
     pub(super) fn own_question(&mut self) -> Option<Question> {
-        let (is_judge, state) = (self.is_own_judge(), &mut self.diagnosis.alone);
-        (is_judge && state.last_question.get_or_insert_with(Instant::now).elapsed() >= INTERVAL).then(|| {
+        let (is_alone, state) = (self.detects_own_deadlock(), &mut self.diagnosis.alone);
+        (is_alone && state.last_question.get_or_insert_with(Instant::now).elapsed() >= INTERVAL).then(|| {
             (state.last_question, state.questions) = (Some(Instant::now()), state.questions + 1);
             Question { number: state.questions, may_be_last: true }
         })
     }
 }
 
-pub(super) fn judge(evidence: &Evidence) {
+pub(super) fn check_for_deadlock(evidence: &Evidence) {
     let (waits, questions) = with(|engine| (engine.waits(), engine.diagnosis.alone.questions));
     let mut report = match &evidence.doubt {
         None => "deadlock: the only rank is blocked".to_owned(),

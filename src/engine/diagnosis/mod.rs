@@ -14,10 +14,10 @@ mod wording;
 
 use std::time::Duration;
 
-use ferrule_protocol::diagnosis::{Evidence, Notice, OnDeadlock, Question, Wait};
+use ferrule_protocol::diagnosis::{Evidence, OnDeadlock, Question, StatusMessage, Wait};
 use ferrule_rte::{Peer, Pmi, Policy};
 
-pub(crate) use self::polling::polled_in_vain;
+pub(crate) use self::polling::on_idle_polls;
 #[doc(hidden)]
 pub use self::stack::{CALL_NAMERS, linkme};
 use crate::state::with_unless_stuck;
@@ -49,9 +49,9 @@ enum Stage {
 }
 
 /// A thread's long wait, which is reported for as long as this lives.
-pub(crate) struct Vigil(u64);
+pub(crate) struct WaitReport(u64);
 
-impl Vigil {
+impl WaitReport {
     /// `None` if no one listens.
     pub(crate) fn begin(subject: Subject) -> Option<Self> {
         let place = with(Engine::is_watched).then(stack::here)?;
@@ -67,7 +67,7 @@ impl Vigil {
     }
 
     /// Follows a round of the wait loop that found nothing. Says whether another round should come at once.
-    pub(crate) fn tend(&self) -> bool {
+    pub(crate) fn update(&self) -> bool {
         let must_look = with(|engine| {
             engine.read_question();
             let State { sleepers, inquiry, .. } = &mut engine.diagnosis;
@@ -81,7 +81,7 @@ impl Vigil {
     }
 }
 
-impl Drop for Vigil {
+impl Drop for WaitReport {
     fn drop(&mut self) {
         with(|engine| {
             engine.diagnosis.sleepers.retain(|sleeper| sleeper.id != self.0);
@@ -101,9 +101,9 @@ fn answer_if_ready() {
         crate::process::flush_c_streams();
     }
     if with(|engine| engine.watcher().is_some()) {
-        with(|engine| engine.notify(&Notice::Answer(question.number, evidence)));
+        with(|engine| engine.notify(&StatusMessage::Answer(question.number, evidence)));
     } else {
-        alone::judge(&evidence);
+        alone::check_for_deadlock(&evidence);
     }
 }
 
@@ -116,7 +116,7 @@ pub(crate) fn report_dying() {
     with_unless_stuck(|engine| is_heard = engine.watcher().is_some());
     if is_heard {
         let place = stack::here();
-        with_unless_stuck(|engine| engine.notify(&Notice::Dying(place)));
+        with_unless_stuck(|engine| engine.notify(&StatusMessage::Dying(place)));
     }
 }
 
@@ -130,16 +130,16 @@ impl Engine {
     fn watcher(&mut self) -> Option<&Pmi> {
         let runtime = &self.main.pml.as_ref()?.router.runtime;
         let is_wanted = runtime.job.own_launcher && OnDeadlock::current() != OnDeadlock::Off;
-        runtime.launcher.pmi().filter(|pmi| is_wanted && pmi.takes_notices())
+        runtime.launcher.pmi().filter(|pmi| is_wanted && pmi.takes_status_messages())
     }
 
     fn is_watched(&mut self) -> bool {
-        self.watcher().is_some() || self.is_own_judge()
+        self.watcher().is_some() || self.detects_own_deadlock()
     }
 
-    fn notify(&mut self, notice: &Notice) {
+    fn notify(&mut self, status: &StatusMessage) {
         if let Some(launcher) = self.watcher() {
-            launcher.notify(notice);
+            launcher.notify(status);
         }
     }
 
@@ -152,14 +152,14 @@ impl Engine {
     pub(crate) fn report_waits(&mut self) {
         self.diagnosis.inquiry = None;
         self.diagnosis.alone.start_over();
-        self.notify(&Notice::Waits(self.waits()));
+        self.notify(&StatusMessage::Waits(self.waits()));
     }
 
     /// Leaves the counts of frames with the launcher, since the process may exit while some are on their way.
-    pub(crate) fn report_parting(&mut self) {
+    pub(crate) fn report_finalizing(&mut self) {
         let traffic = self.pml().router.traffic();
         if !traffic.is_empty() {
-            self.notify(&Notice::Parting(traffic));
+            self.notify(&StatusMessage::Finalizing(traffic));
         }
     }
 

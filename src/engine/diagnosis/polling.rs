@@ -34,7 +34,7 @@ fn user_time() -> Duration {
 
 /// Called after `polls` polls in a row have found nothing.
 #[cold]
-pub(crate) fn polled_in_vain(polls: u32) {
+pub(crate) fn on_idle_polls(polls: u32) {
     let Some(is_idle) = with(|engine| engine.sample_streak(polls)) else { return };
     let place = is_idle.then(stack::here_if_polling).flatten();
     with(|engine| {

@@ -1,7 +1,7 @@
-//! Puts into words what a wait needs, and which messages lie unreceived.
+//! Describes what a wait needs, and which messages lie unreceived.
 
 use ferrule_pml::{Context, Envelope};
-use ferrule_protocol::diagnosis::{Party, Phrase};
+use ferrule_protocol::diagnosis::{NamedPeer, Phrase};
 
 use crate::channel::Channel;
 use crate::coll::Family;
@@ -51,7 +51,7 @@ impl Engine {
             Subject::Message(envelope) => Some(self.need((envelope, None))),
             Subject::Lock(context, rank) => self.window_scope(context).map(|scope| Phrase {
                 before: "the lock of ".into(),
-                peer: self.party(&scope, rank),
+                peer: self.named_peer(&scope, rank),
                 after: format!(" on {}", scope.name),
             }),
         };
@@ -74,10 +74,12 @@ impl Engine {
         match (dest, usize::try_from(envelope.source)) {
             (Some(dest), _) => {
                 let rank = scope.members.iter().position(|member| *member == dest);
-                let peer = rank.and_then(|rank| self.party(&scope, rank));
+                let peer = rank.and_then(|rank| self.named_peer(&scope, rank));
                 Phrase { before: "the receipt of a message to ".into(), peer, after }
             }
-            (None, Ok(source)) => Phrase { before: "a message from ".into(), peer: self.party(&scope, source), after },
+            (None, Ok(source)) => {
+                Phrase { before: "a message from ".into(), peer: self.named_peer(&scope, source), after }
+            }
             (None, Err(_)) => plain(format!("a message from any rank{after}")),
         }
     }
@@ -116,14 +118,14 @@ impl Engine {
         let process = self.main.pml.as_ref()?.router.runtime.processes.name(from);
         (envelope.context == comm.context(Subcontext::PointToPoint)).then(|| Phrase {
             before: "an unreceived message from ".into(),
-            peer: Some(Party { rank: envelope.source as u64, process }),
+            peer: Some(NamedPeer { rank: envelope.source as u64, process }),
             after: format!(" with tag {} on {name}", envelope.tag),
         })
     }
 
-    fn party(&self, scope: &Scope, rank: usize) -> Option<Party> {
+    fn named_peer(&self, scope: &Scope, rank: usize) -> Option<NamedPeer> {
         let process = self.main.pml.as_ref()?.router.runtime.processes.name(*scope.members.get(rank)?);
-        Some(Party { rank: rank as u64, process })
+        Some(NamedPeer { rank: rank as u64, process })
     }
 
     /// Whether the program's own sends and receives use this context.

@@ -1,5 +1,5 @@
 //! Connecting and accepting. The caller opens a port of its own and sends its name; the listener answers there that it
-//! is ready; and the caller confirms, unless it has given up. Only then do the two trade their groups, so neither is
+//! is ready; and the caller confirms, unless it has given up. Only then do the two exchange their groups, so neither is
 //! left with half a connection.
 
 use std::os::fd::BorrowedFd;
@@ -16,7 +16,7 @@ use super::port::{self, Address, LONGEST_NAME, Port};
 use crate::channel::ChannelId;
 use crate::coll::Team;
 use crate::constructors::inter::{self, Bridge};
-use crate::constructors::parties::Parties;
+use crate::constructors::participants::Participants;
 use crate::group::Peer;
 use crate::handle::CommHandle;
 use crate::info::Info;
@@ -32,9 +32,9 @@ tunable!(
 );
 
 /// The standard has a call time out in the end, but a busy server should not lose its queue.
-const NEAR_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// How long to wait for a process on another host, whose end we would not see.
-const DISTANT_PATIENCE: Duration = Duration::from_secs(180);
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(180);
 const YES: &[u8] = b"yes";
 const NO: &[u8] = b"no";
 
@@ -43,7 +43,7 @@ const NO: &[u8] = b"no";
 enum Step {
     Request = 1,
     Answer,
-    Verdict,
+    Confirmation,
 }
 
 impl Step {
@@ -71,28 +71,28 @@ impl Step {
 /// Drives progress until `check` finds something or `go_on` fails. The wait loop cannot do this, since it sleeps until
 /// a message comes.
 fn watch<T>(mut check: impl FnMut() -> Result<Option<T>>, mut go_on: impl FnMut() -> Result<()>) -> Result<T> {
-    const LONGEST_NAP: Duration = Duration::from_millis(2);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(2);
     let start = Instant::now();
     loop {
         // What was sent before the reason to stop arose still counts.
-        let verdict = go_on();
+        let outcome = go_on();
         wait::poll();
         if let Some(found) = check()? {
             return Ok(found);
         }
-        verdict?;
-        std::thread::sleep((start.elapsed() / 16).min(LONGEST_NAP));
+        outcome?;
+        std::thread::sleep((start.elapsed() / 16).min(LONGEST_SLEEP));
     }
 }
 
 /// The time that the `timeout` hint allows, in seconds.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct Deadline {
     start: Instant,
     limit: Option<Duration>,
 }
 
-impl Patience {
+impl Deadline {
     pub(super) fn new(info: &Info) -> Result<Self> {
         let parse = |text: &str| {
             let limit = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -120,7 +120,7 @@ impl Patience {
 
     /// Whether to go on waiting for the owner of a port.
     fn check_for(self, other: &Address) -> Result<()> {
-        let limit = self.limit.or(Some(if other.is_watchable() { NEAR_PATIENCE } else { DISTANT_PATIENCE }));
+        let limit = self.limit.or(Some(if other.is_watchable() { LOCAL_TIMEOUT } else { REMOTE_TIMEOUT }));
         other.check().and(Self { limit, ..self }.check(Class::Port))
     }
 }
@@ -136,15 +136,18 @@ fn answer(request: &[u8], word: &[u8]) -> Result<Address> {
 pub(super) fn listen(context: Context, mut go_on: impl FnMut() -> Result<()>) -> Result<Bridge> {
     loop {
         let Ok(caller) = answer(&Step::Request.await_on(context, &mut go_on)?, YES) else { continue };
-        let patience = Patience::endless();
-        if Step::Verdict.await_on(caller.context, || patience.check_for(&caller)).is_ok_and(|verdict| verdict == YES) {
+        let deadline = Deadline::endless();
+        if Step::Confirmation
+            .await_on(caller.context, || deadline.check_for(&caller))
+            .is_ok_and(|outcome| outcome == YES)
+        {
             return Ok(Bridge::to(caller.owner, caller.context));
         }
     }
 }
 
 /// Refuses the callers that wait at a port that is closing.
-pub(super) fn turn_away(context: Context) -> Result<()> {
+pub(super) fn refuse_callers(context: Context) -> Result<()> {
     wait::poll();
     while with(|engine| engine.pml().probe(Step::Request.envelope(context))).is_some() {
         // A caller that cannot be told has left already.
@@ -153,44 +156,44 @@ pub(super) fn turn_away(context: Context) -> Result<()> {
     Ok(())
 }
 
-/// Joins `parties` to those who accept at a port. Only the root asks `target` for its name and the time to wait.
+/// Joins `participants` to those who accept at a port. Only the root asks `target` for its name and the time to wait.
 pub(super) fn call(
-    parties: &Parties,
+    participants: &Participants,
     root: usize,
-    target: impl FnOnce() -> Result<(String, Patience)>,
+    target: impl FnOnce() -> Result<(String, Deadline)>,
 ) -> Result<CommHandle> {
     // The listener watches this port until the connection stands.
     let mut own_port = None;
-    inter::join(parties, root, || {
-        let (name, patience) = target()?;
+    inter::join(participants, root, || {
+        let (name, deadline) = target()?;
         let (listener, own) = (Address::parse(&name)?, own_port.insert(Port::open()?));
         listener.check()?;
-        require!(parties.group().rank_of(listener.owner).is_none(), Port, "the port belongs to a member of comm");
+        require!(participants.group().rank_of(listener.owner).is_none(), Port, "the port belongs to a member of comm");
         Step::Request.post(listener.owner, listener.context, own.name.as_bytes())?;
-        match Step::Answer.await_on(own.context, || patience.check_for(&listener)) {
-            Ok(answer) if answer == YES => Step::Verdict.post(listener.owner, own.context, YES)?,
+        match Step::Answer.await_on(own.context, || deadline.check_for(&listener)) {
+            Ok(answer) if answer == YES => Step::Confirmation.post(listener.owner, own.context, YES)?,
             Ok(_) => return Err(error!(Port, "the port has been closed")),
             Err(error) if listener.is_watchable() => return Err(error),
-            Err(error) => return Step::Verdict.post(listener.owner, own.context, NO).and(Err(error)),
+            Err(error) => return Step::Confirmation.post(listener.owner, own.context, NO).and(Err(error)),
         }
         Ok(Bridge::to(listener.owner, own.context))
     })
 }
 
-pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Parties> {
+pub(super) fn rooted(comm: CommHandle, root: i32) -> Result<Participants> {
     with(|engine| {
         engine.require_no_replay()?;
-        let parties = engine.led_parties(comm, root, Class::Root, ["comm", "root"])?;
+        let participants = engine.led_participants(comm, root, Class::Root, ["comm", "root"])?;
         // Each new connection clears away the ended processes of earlier ones.
         engine.pml().router.release_departed();
-        Ok(parties)
+        Ok(participants)
     })
 }
 
 /// `port` is the port's name and the hints, which only the root is asked for.
 pub fn connect(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<CommHandle> {
     call(&rooted(comm, root)?, root as usize, || {
-        port().and_then(|(name, info)| Ok((name, Patience::of_caller(&info)?)))
+        port().and_then(|(name, info)| Ok((name, Deadline::of_caller(&info)?)))
     })
 }
 
@@ -198,9 +201,9 @@ pub fn connect(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(Strin
 pub fn accept(comm: CommHandle, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<CommHandle> {
     inter::join(&rooted(comm, root)?, root as usize, || {
         let (name, info) = port()?;
-        let patience = Patience::new(&info)?;
+        let deadline = Deadline::new(&info)?;
         // Another thread may close the port meanwhile.
-        listen(port::context_of(&name)?, || port::context_of(&name).and(patience.check(Class::Port)))
+        listen(port::context_of(&name)?, || port::context_of(&name).and(deadline.check(Class::Port)))
     })
 }
 
@@ -212,15 +215,15 @@ pub fn join(descriptor: i32) -> Result<CommHandle> {
     // SAFETY: the number is only passed to the kernel, which refuses it if it is not an open socket.
     let theirs = swap_names(unsafe { BorrowedFd::borrow_raw(descriptor) }, &own.name)?;
     let other = Address::parse(&theirs)?;
-    let parties = with(|engine| {
+    let participants = with(|engine| {
         let handler = engine.object(CommHandle::SELF).map(|object| object.handler.clone());
         let alone = [engine.pml().me()].into_iter().collect();
-        Parties::meeting(engine, alone, &own.name, handler.unwrap_or(Handler::Fatal))
+        Participants::meeting(engine, alone, &own.name, handler.unwrap_or(Handler::Fatal))
     });
-    let (parties, patience) = (parties.expect("we are in our own group"), Patience::endless());
+    let (participants, deadline) = (participants.expect("we are in our own group"), Deadline::endless());
     match own.name < theirs {
-        true => inter::join(&parties, 0, || listen(own.context, || patience.check_for(&other))),
-        false => call(&parties, 0, || Ok((theirs, patience))),
+        true => inter::join(&participants, 0, || listen(own.context, || deadline.check_for(&other))),
+        false => call(&participants, 0, || Ok((theirs, deadline))),
     }
 }
 

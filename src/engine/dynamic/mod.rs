@@ -2,21 +2,21 @@
 //! included, is made through a [`port`].
 
 pub mod connect;
+mod disconnect;
 pub mod names;
-mod parting;
 pub mod port;
 pub mod spawn;
 
 use rustc_hash::FxHashMap;
 
-pub use self::parting::disconnect;
-pub(crate) use self::parting::take_leave;
+pub use self::disconnect::disconnect;
+pub(crate) use self::disconnect::finalize_with_connected;
 use crate::Result;
 use crate::handle::{CommHandle, Handle, SessionHandle};
 
 #[derive(Default)]
 pub(crate) struct State {
-    freed: parting::Circles,
+    freed: disconnect::ConnectedSets,
     parent: Option<CommHandle>,
     /// The ports that the program has opened, by name.
     ports: FxHashMap<String, port::Port>,
@@ -30,10 +30,10 @@ impl State {
 
 /// Runs at the end of `MPI_Init`.
 pub(crate) fn after_init() -> Result<()> {
-    spawn::meet_parents()
+    spawn::connect_to_parents()
 }
 
 /// Runs in `MPI_Finalize`, before the world's last barrier.
 pub(crate) fn before_finalize() -> Result<()> {
-    take_leave(SessionHandle::NULL)
+    finalize_with_connected(SessionHandle::NULL)
 }

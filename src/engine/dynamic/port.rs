@@ -11,7 +11,7 @@ use super::connect;
 use crate::group::Peer;
 use crate::{Engine, Result, with};
 
-/// Every face has room for this.
+/// Every ABI has room for this.
 pub(super) const LONGEST_NAME: usize = 255;
 const SCHEME: &str = "ferrule:";
 
@@ -35,10 +35,10 @@ fn seal(body: &str) -> String {
 
 impl Port {
     pub(super) fn open() -> Result<Self> {
-        let introduction = with(|engine| {
+        let encoded = with(|engine| {
             engine.require_session()?;
             let me = engine.pml().me();
-            engine.introduce(me, true)
+            engine.encode_process(me, true)
         })?;
         let refused = |cause| error!(Other, "cannot open a port: {cause}");
         let token = SharedFile::create("ferrule-port", 0).map_err(refused)?;
@@ -46,8 +46,8 @@ impl Port {
         exports::serve_only_own_user();
         // Without the thread, the port still serves all who can use `/proc` or a network.
         let _ = exports::start().inspect_err(|cause| log::debug!("no socket passes files: {cause}"));
-        let mut body = format!("{descriptor:x}.{id:x}.{introduction}");
-        // The card's last addresses give way. The whole card follows once the two processes are in touch.
+        let mut body = format!("{descriptor:x}.{id:x}.{encoded}");
+        // The business card's last addresses give way. All of it follows once the two processes are in touch.
         while seal(&body).len() > LONGEST_NAME {
             body.truncate(body.rfind(['/', ',']).unwrap_or_default());
         }
@@ -63,7 +63,7 @@ impl Address {
             let mut fields = (seal(body) == name).then(|| body.splitn(3, '.'))?;
             let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
             let (descriptor, id) = (number()? as u32, number()?);
-            let owner = with(|engine| engine.meet(fields.next()?))?;
+            let owner = with(|engine| engine.decode_process(fields.next()?))?;
             let segment = with(|engine| engine.pml().router.segment_on_this_host(owner)).ok()?;
             let token = segment.map(|segment| segment.of_other_file(descriptor, id));
             Some(Self { owner, context: Engine::meeting_context(&name), token })
@@ -101,5 +101,5 @@ pub fn open() -> Result<String> {
 
 pub fn close(name: &str) -> Result<()> {
     let port = with(|engine| engine.require_session().map(|()| engine.dynamic.ports.remove(name)))?;
-    connect::turn_away(port.ok_or_else(|| not_ours(name))?.context)
+    connect::refuse_callers(port.ok_or_else(|| not_ours(name))?.context)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferrule_rte::Launcher;
 
-use super::connect::{self, Patience};
+use super::connect::{self, Deadline};
 use super::port::Port;
 use crate::coll::share;
 use crate::constructors::inter;
@@ -59,31 +59,31 @@ pub fn spawn(
     bytes: fn(&str) -> OsString,
     report: impl FnOnce(usize, bool) -> Result<()>,
 ) -> Result<CommHandle> {
-    let (parties, root) = (connect::rooted(comm, root)?, root as usize);
+    let (participants, root) = (connect::rooted(comm, root)?, root as usize);
     let (mut wanted, mut own_port) = (0, None);
-    let outcome = inter::join(&parties, root, || {
+    let outcome = inter::join(&participants, root, || {
         let commands = commands()?;
         wanted = commands.iter().map(|command| command.count).sum();
         require!(wanted > 0, Arg, "maxprocs asks for no process, but must ask for at least one");
-        let (patience, port) = (Patience::new(&commands[0].info)?, own_port.insert(Port::open()?));
+        let (deadline, port) = (Deadline::new(&commands[0].info)?, own_port.insert(Port::open()?));
         let programs: Vec<_> = commands.into_iter().map(|command| command.for_launcher(bytes)).collect();
         launcher()
             .spawner()
             .and_then(|spawner| spawner.spawn(&programs, &port.name))
             .map_err(|cause| error!(Spawn, "cannot start {:?}: {cause}", programs[0].command))?;
-        connect::listen(port.context, || patience.check(Class::Spawn))
+        connect::listen(port.context, || deadline.check(Class::Spawn))
     });
-    report(wait::block_on(share::broadcast(&parties.local, wanted, root))?, outcome.is_ok())?;
+    report(wait::block_on(share::broadcast(&participants.local, wanted, root))?, outcome.is_ok())?;
     outcome
 }
 
 /// Collective over a job, and nothing unless it was spawned.
-pub(super) fn meet_parents() -> Result<()> {
+pub(super) fn connect_to_parents() -> Result<()> {
     if !with(|engine| engine.pml().router.runtime.job.spawned) {
         return Ok(());
     }
     let parent = connect::call(&connect::rooted(CommHandle::WORLD, 0)?, 0, || {
-        Ok((launcher().spawner()?.parent_port()?, Patience::endless()))
+        Ok((launcher().spawner()?.parent_port()?, Deadline::endless()))
     })?;
     with(|engine| {
         engine.dynamic.parent = Some(parent);

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use crate::Result;
-use crate::coll::{Team, share, verdict};
+use crate::coll::{Team, outcome, share};
 
 /// Passes `outcome` on, unless it is a success and another rank has failed: then this rank fails in the same way.
 pub(super) async fn on_outcome<T>(team: &Team, outcome: Result<T>) -> Result<T> {
@@ -12,7 +12,7 @@ pub(super) async fn on_outcome<T>(team: &Team, outcome: Result<T>) -> Result<T> 
 
 /// The same, and fails unless all ranks have passed the same `value` for `argument`.
 pub(super) async fn on_argument<T>(team: &Team, outcome: Result<T>, argument: &str, value: impl Hash) -> Result<T> {
-    verdict::agree(team, " of the file's group", outcome, argument, value).await
+    outcome::agree(team, " of the file's group", outcome, argument, value).await
 }
 
 /// Runs `step` on rank 0, and gives every rank its result.

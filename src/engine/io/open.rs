@@ -86,8 +86,8 @@ pub(super) async fn leader_first(team: &Team, open: impl Fn() -> Result<Descript
 pub fn open(comm: CommHandle, filename: &OsStr, amode: Result<Amode>, info: &Info) -> Result<FileHandle> {
     let (team, context, session) = with(|engine| {
         let session = engine.intracomm(comm, "comm")?.session;
-        engine.forgo_replay("it has opened an MPI file");
-        Result::Ok((Team::next(engine, comm)?, engine.mint_context(), session))
+        engine.disable_replay("it has opened an MPI file");
+        Result::Ok((Team::next(engine, comm)?, engine.allocate_context(), session))
     })?;
     let file = Arc::new(wait::block_on(open_on(&team, context, session, filename, amode, info))?);
     with(|engine| {

@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Unregisters a communicator.
-    pub(crate) fn see_off(&mut self, comm: CommHandle, channel: ChannelId) {
+    pub(crate) fn unregister_comm(&mut self, comm: CommHandle, channel: ChannelId) {
         let Some(object) = self.objects.by_number.remove(&comm.0) else { return };
         // An agreement is a request of the main channel.
         if self.main.is_idle() && self.main.on(channel, |channel| channel.is_idle()) {

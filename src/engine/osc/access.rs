@@ -264,8 +264,8 @@ impl Window {
         if !self.has_attached(rank, &job.place)? {
             return Err(super::regions::unattached(rank));
         }
-        if self.members[rank].memory != Memory::Mapped && job.is_worth_offering() {
-            return self.offer(control, rank, &job);
+        if self.members[rank].memory != Memory::Mapped && job.is_worth_handing_off() {
+            return self.handoff(control, rank, &job);
         }
         self.perform(rank, &job, 0..job.len())
     }

@@ -76,9 +76,9 @@ pub(super) struct Slot {
     unguarded: AtomicUsize,
     /// How many of its threads wait for a lock.
     pub(super) waiting: AtomicU32,
-    /// The state of its [offer](super::offer), and the request that is on offer.
-    pub(super) offer: AtomicU64,
-    pub(super) offered: Published,
+    /// The state of its [handoff](super::handoff), and the request that it holds.
+    pub(super) handoff: AtomicU64,
+    pub(super) handoff_request: Published,
     /// The log of its attached [regions](super::regions), which changes under its guard; how many changes it has ever
     /// logged; and how many regions it has detached.
     pub(super) regions: Published,

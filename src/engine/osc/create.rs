@@ -1,5 +1,5 @@
-//! Making and freeing windows. Members exchange cards, from which each works out the same layout and path, and then
-//! verdicts, so that all of them get the window or none does.
+//! Making and freeing windows. Members exchange their parameters, from which each works out the same layout and path.
+//! Then they exchange outcomes, so that all of them get the window or none does.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -37,7 +37,7 @@ static PROBE: AtomicU64 = AtomicU64::new(0);
 static FENCES: Lazy<Option<AcrossProcesses>> = Lazy::new(AcrossProcesses::enable);
 
 /// What a member asks for. `base` counts only for `MPI_Win_create`.
-pub struct Wish {
+pub struct Parameters {
     pub flavor: WinFlavor,
     pub base: usize,
     pub size: i64,
@@ -47,7 +47,7 @@ pub struct Wish {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Card {
+struct MemberInfo {
     context: u64,
     base: usize,
     size: usize,
@@ -60,7 +60,7 @@ struct Card {
     flags: u32,
 }
 
-/// The flags of a card. Each counts only if every member has it.
+/// The flags of a [`MemberInfo`]. Each counts only if every member has it.
 const NEAR: u32 = 1;
 const DIRECT: u32 = 2;
 const SINGLE_COPY: u32 = 4;
@@ -69,13 +69,13 @@ const SPREAD: u32 = 16;
 /// Members on one host may map a shared window though their messages take a network.
 const MAY_MAP: u32 = 32;
 
-impl Wish {
+impl Parameters {
     fn is_private(&self) -> bool {
         matches!(self.flavor, WinFlavor::Create | WinFlavor::Dynamic)
     }
 
     fn check(&self) -> Result<()> {
-        let Wish { size, unit, .. } = *self;
+        let Parameters { size, unit, .. } = *self;
         require!(size >= 0, Size, "size is {size}, but must not be negative");
         require!(unit > 0, Disp, "disp_unit is {unit}, but must be positive");
         let placed = self.flavor != WinFlavor::Create || self.base != 0 || size == 0;
@@ -83,7 +83,7 @@ impl Wish {
         Ok(())
     }
 
-    fn card(&self, engine: &mut Engine, team: &Team, near: bool) -> Card {
+    fn member_info(&self, engine: &mut Engine, team: &Team, near: bool) -> MemberInfo {
         let flags = [
             (NEAR, near),
             (MAY_MAP, ferrule_rte::Policy::current() == ferrule_rte::Policy::Abort),
@@ -94,8 +94,8 @@ impl Wish {
             (SPREAD, self.flavor != WinFlavor::Shared || self.hints.is_true(hints::NONCONTIGUOUS)),
         ];
         let alignment = self.hints.get("mpi_minimum_memory_alignment").and_then(|text| text.trim().parse().ok());
-        Card {
-            context: engine.mint_context().0,
+        MemberInfo {
+            context: engine.allocate_context().0,
             base: self.base,
             size: self.size as usize,
             unit: self.unit as usize,
@@ -109,7 +109,7 @@ impl Wish {
     }
 }
 
-impl Card {
+impl MemberInfo {
     fn allows_single_copy(&self) -> bool {
         // In another PID namespace the id is some other process's, and perhaps our own.
         if self.pid_space != host::pid_space() {
@@ -124,18 +124,18 @@ impl Card {
 }
 
 /// Collective. Returns the window and the address of this member's memory.
-pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
+pub fn create(comm: CommHandle, parameters: Parameters) -> Result<(WinHandle, usize)> {
     let (team, is_near, hints) = with(|engine| {
         let session = engine.intracomm(comm, "comm")?.session;
-        wish.check()?;
-        engine.forgo_replay("it has made a window");
+        parameters.check()?;
+        engine.disable_replay("it has made a window");
         let team = Team::next(engine, comm)?;
         let is_near = engine.pml().router.sharing_test(team.group().peers());
-        Result::Ok((team, is_near, engine.first_window_hints(session, &wish.hints)))
+        Result::Ok((team, is_near, engine.first_window_hints(session, &parameters.hints)))
     })?;
     let near = is_near();
-    let card = with(|engine| wish.card(engine, &team, near));
-    let window = Arc::new(wait::block_on(agree(&team, &wish, card))?);
+    let part = with(|engine| parameters.member_info(engine, &team, near));
+    let window = Arc::new(wait::block_on(agree(&team, &parameters, part))?);
     if window.is_served() {
         window.start_server();
     }
@@ -146,72 +146,72 @@ pub fn create(comm: CommHandle, wish: Wish) -> Result<(WinHandle, usize)> {
     Ok((with(|engine| engine.add_window(window, hints)), base))
 }
 
-async fn agree(team: &Team, wish: &Wish, card: Card) -> Result<Window> {
-    let (rank, cards) = (team.rank(), share::allgather(team, card).await?);
-    let all = |flags| cards.iter().all(|card| card.flags & flags == flags);
-    let (private, shared) = (wish.is_private(), wish.flavor == WinFlavor::Shared);
-    let may_map = all(NEAR) || all(MAY_MAP) && cards.iter().all(|card| card.host == cards[0].host);
+async fn agree(team: &Team, parameters: &Parameters, part: MemberInfo) -> Result<Window> {
+    let (rank, parts) = (team.rank(), share::allgather(team, part).await?);
+    let all = |flags| parts.iter().all(|part| part.flags & flags == flags);
+    let (private, shared) = (parameters.is_private(), parameters.flavor == WinFlavor::Shared);
+    let may_map = all(NEAR) || all(MAY_MAP) && parts.iter().all(|part| part.host == parts[0].host);
     require!(!shared || may_map, RmaShared, "comm has processes that cannot share memory");
     let direct = all(NEAR | DIRECT) && (!private || all(SINGLE_COPY));
 
     let mut segment = Ok(None);
     let mut _open_file = None;
     if direct || shared {
-        let sizes = cards.iter().map(|card| if private { 0 } else { card.size });
-        let alignment = cards.iter().map(|card| card.alignment).fold(1, usize::max);
-        let layout = Layout::new(Control::size(cards.len()), sizes, alignment, !all(SPREAD));
+        let sizes = parts.iter().map(|part| if private { 0 } else { part.size });
+        let alignment = parts.iter().map(|part| part.alignment).fold(1, usize::max);
+        let layout = Layout::new(Control::size(parts.len()), sizes, alignment, !all(SPREAD));
         segment = Segment::shared(team, layout).await?.map(|made| {
             let (segment, file) = made?;
             _open_file = Some(file);
             Some(segment)
         });
     } else if !private {
-        segment = Segment::private(Layout::new(0, [card.size].into_iter(), card.alignment, true)).map(Some);
+        segment = Segment::private(Layout::new(0, [part.size].into_iter(), part.alignment, true)).map(Some);
     }
 
-    let reaches = |(other, card): (usize, &Card)| other == rank || card.allows_single_copy();
-    let direct = direct && (!private || cards.iter().enumerate().all(reaches));
+    let reaches = |(other, part): (usize, &MemberInfo)| other == rank || part.allows_single_copy();
+    let direct = direct && (!private || parts.iter().enumerate().all(reaches));
     let trouble = segment.as_ref().err().map(ToString::to_string);
-    let direct = share_verdicts(team, direct, trouble).await?;
+    let direct = agree_on_outcome(team, direct, trouble).await?;
     let segment = segment.expect("a member's trouble is everyone's error");
 
-    let member = |(other, card): (usize, &Card)| {
+    let member = |(other, part): (usize, &MemberInfo)| {
         let (base, memory) = match &segment {
             Some(segment) if !private && (direct || shared) => (segment.part(other), Memory::Mapped),
             Some(segment) if !private && other == rank => (segment.part(0), Memory::Mapped),
-            _ if other == rank => (card.base, Memory::Mapped),
-            _ => (card.base, if direct { Memory::Private(card.pid) } else { Memory::Distant }),
+            _ if other == rank => (part.base, Memory::Mapped),
+            _ => (part.base, if direct { Memory::Private(part.pid) } else { Memory::Distant }),
         };
-        Member { base, size: card.size, unit: card.unit, memory }
+        Member { base, size: part.size, unit: part.unit, memory }
     };
     let fences = if all(HAS_FENCES) { *FENCES } else { None };
     // SAFETY: the header was laid out for these slots and starts as zeros, and the window keeps the segment.
-    let control = |segment: &Segment| unsafe { Control::new(segment.header(), cards.len(), rank, fences) };
+    let control = |segment: &Segment| unsafe { Control::new(segment.header(), parts.len(), rank, fences) };
     Ok(Window {
-        flavor: wish.flavor,
-        context: Context(cards[0].context),
+        flavor: parameters.flavor,
+        context: Context(parts[0].context),
         rank,
         group: team.group().clone(),
-        members: cards.iter().enumerate().map(member).collect(),
+        members: parts.iter().enumerate().map(member).collect(),
         control: segment.as_ref().filter(|_| direct).map(control),
-        links: cards.iter().map(|_| Default::default()).collect(),
+        links: parts.iter().map(|_| Default::default()).collect(),
         next_tag: Default::default(),
         regions: Regions::default(),
         exposure: Default::default(),
-        offering: Default::default(),
+        handoff_lock: Default::default(),
         _segment: segment,
     })
 }
 
 /// Fails if any member has trouble, and else says whether all can take the direct path.
-async fn share_verdicts(team: &Team, direct: bool, trouble: Option<String>) -> Result<bool> {
-    let verdict = [&[direct.into()], trouble.unwrap_or_default().as_bytes()].concat();
-    let verdicts = share::allgather_vec(team, verdict).await?;
-    if let Some(rank) = verdicts.iter().position(|verdict| verdict.len() > 1) {
-        let trouble = String::from_utf8_lossy(&verdicts[rank][1..]);
+async fn agree_on_outcome(team: &Team, direct: bool, trouble: Option<String>) -> Result<bool> {
+    let outcome = [&[direct.into()], trouble.unwrap_or_default().as_bytes()].concat();
+    let outcomes = share::allgather_vec(team, outcome).await?;
+    if let Some(rank) = outcomes.iter().position(|outcome| outcome.len() > 1) {
+        let trouble = String::from_utf8_lossy(&outcomes[rank][1..]);
         return Err(error!(NoMem, "rank {rank} cannot get the window's memory: {trouble}"));
     }
-    Ok(verdicts.iter().all(|verdict| verdict[0] != 0))
+    Ok(outcomes.iter().all(|outcome| outcome[0] != 0))
 }
 
 impl Engine {

@@ -9,11 +9,11 @@ pub mod access;
 mod control;
 pub mod create;
 pub mod epoch;
+mod handoff;
 mod hints;
 mod job;
 mod link;
 mod memory;
-mod offer;
 pub mod passive;
 mod promise;
 pub mod regions;
@@ -99,8 +99,8 @@ struct Window {
     regions: Regions,
     /// The control messages that must be exchanged before the exposure epoch, if there is one, can end.
     exposure: Mutex<Option<Vec<Transfer>>>,
-    /// Held by the thread whose work is on offer.
-    offering: Mutex<()>,
+    /// Held by the thread whose work is in the handoff.
+    handoff_lock: Mutex<()>,
     _segment: Option<Segment>,
 }
 

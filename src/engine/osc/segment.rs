@@ -65,8 +65,8 @@ impl Segment {
     /// error and the others get nothing.
     pub(super) async fn shared(team: &Team, layout: Layout) -> Result<io::Result<Option<(Self, SharedFile)>>> {
         let made = (team.rank() == 0).then(|| layout.create_file().and_then(|file| Ok((file.locator()?, file))));
-        let offered = made.iter().flatten().next().map_or(Locator::default(), |(locator, _)| *locator);
-        let locator = share::broadcast(team, offered, 0).await?;
+        let own_locator = made.iter().flatten().next().map_or(Locator::default(), |(locator, _)| *locator);
+        let locator = share::broadcast(team, own_locator, 0).await?;
         let file = match made {
             Some(made) => made.map(|(_, file)| file),
             None if locator == Locator::default() => return Ok(Ok(None)),

@@ -13,7 +13,7 @@ pub(super) enum Ask {
     Flush,
     Lock(LockKind),
     Unlock,
-    /// Look at the origin's [offer](super::offer).
+    /// Look at the origin's [handoff](super::handoff).
     Help,
     Stop,
 }

@@ -42,7 +42,7 @@ struct Attached {
     outgoing: BTreeMap<u64, Outgoing>,
     /// The start and end of each message in given space.
     taken: BTreeMap<usize, usize>,
-    /// The end of the last message. Space is used in a circle for as long as messages leave in order.
+    /// The end of the last message. Space is used as a ring buffer for as long as messages leave in order.
     next_offset: usize,
     /// How many were outgoing after the last look at all of them.
     reclaimed_at: usize,
@@ -140,7 +140,7 @@ impl Engine {
             Space::Automatic => {
                 let reserved = automatic.try_reserve_exact(data.len());
                 reserved
-                    .inspect_err(|_| main.pml().router.forgo_replay("it has had no memory for a buffered send"))
+                    .inspect_err(|_| main.pml().router.disable_replay("it has had no memory for a buffered send"))
                     .map_err(|_| error!(NoMem, "no memory to buffer a message of {} bytes", data.len()))?;
                 automatic.as_mut_ptr()
             }
@@ -222,7 +222,7 @@ pub fn detach(holder: Holder) -> Result<Option<Space>> {
     })))
 }
 
-/// Detaches the buffers that `MPI_Finalize` ends the life of.
+/// Detaches the buffers that are still attached at `MPI_Finalize`.
 pub(crate) fn release_world_buffers() -> Result<()> {
     let comms = with(|engine| engine.comms_of(SessionHandle::NULL));
     comms.into_iter().map(Holder::Comm).chain([Holder::Process]).try_for_each(|holder| detach(holder).map(drop))

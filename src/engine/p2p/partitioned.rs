@@ -1,6 +1,6 @@
 //! Partitioned communication.
 //!
-//! When it is made, a send mints a context and tells its receiver; sends and receives pair up by the order of these
+//! When it is made, a send allocates a context and tells its receiver; sends and receives pair up by the order of these
 //! messages. From then on each partition is an ordinary message in that context, tagged with its number.
 
 use std::any::Any;
@@ -77,8 +77,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// A context of the owner's channel, which is a request's alone.
-fn mint_context(owner: Owner) -> Context {
-    let first = with(|engine| engine.mint_context()).on_channel(owner.channel.index() as u8);
+fn allocate_context(owner: Owner) -> Context {
+    let first = with(|engine| engine.allocate_context()).on_channel(owner.channel.index() as u8);
     Context(first.0 + Subcontext::Partitioned as u64)
 }
 
@@ -125,7 +125,7 @@ struct SendRequest(Arc<Sender>);
 pub fn send_init(data: Partitions, dest: Partner) -> Result<RequestHandle> {
     let (route, owner) = dest.route_to(Subcontext::Partitioned)?;
     with(|engine| engine.p2p.partitioned_requests_made += 1);
-    let terms = Terms { context: mint_context(owner).0, partitions: data.partitions, part_len: data.part_len() };
+    let terms = Terms { context: allocate_context(owner).0, partitions: data.partitions, part_len: data.part_len() };
     if let Some(route) = route {
         wait::in_background(owner.channel, async move {
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
@@ -246,7 +246,7 @@ struct ReceiveRequest(Option<Arc<Receiver>>, Owner);
 pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> {
     let (route, owner) = source.route_from(Subcontext::Partitioned)?;
     with(|engine| engine.p2p.partitioned_requests_made += 1);
-    let paired = Topic::Event(mint_context(owner), 0);
+    let paired = Topic::Event(allocate_context(owner), 0);
     let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, paired, progress: Mutex::default() }));
     if let Some(receiver) = receiver.clone() {
         wait::in_background(owner.channel, async move {
@@ -285,7 +285,7 @@ impl Receiver {
         let post = |index: usize| {
             // SAFETY: the part lies within the buffer or the staging area, which are kept until it is collected.
             let part = unsafe { Buffer::contiguous((start + index * part_len) as *const u8, part_len) };
-            Some(channel.pml().start_screened_receive(self.route.source(), terms.envelope(index), part, 0))
+            Some(channel.pml().start_checked_receive(self.route.source(), terms.envelope(index), part, 0))
         };
         ReceiveRound { part_len, awaited: (0..partitions).map(post).collect(), staging, failure: None }
     }

@@ -26,7 +26,7 @@ pub fn now(buffer: Run, source: Partner) -> Option<Status> {
 }
 
 #[inline(always)]
-fn patiently(buffer: Run, source: Partner) -> Option<Status> {
+fn spin_for_message(buffer: Run, source: Partner) -> Option<Status> {
     let comm = source.comm.find()?;
     let id = comm.channel();
     id.note_use();
@@ -41,7 +41,7 @@ fn patiently(buffer: Run, source: Partner) -> Option<Status> {
 /// A truncated message gives both a status and an error.
 #[inline(always)]
 pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
-    match buffer.run().and_then(|run| patiently(run, source)) {
+    match buffer.run().and_then(|run| spin_for_message(run, source)) {
         Some(status) => (status, Ok(())),
         None => post_and_wait(buffer, source),
     }
@@ -134,6 +134,6 @@ impl Channel {
     }
 
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
-        self.pml().start_screened_receive(route.source(), route.envelope, buffer, route.comm.0)
+        self.pml().start_checked_receive(route.source(), route.envelope, buffer, route.comm.0)
     }
 }

@@ -82,7 +82,7 @@ impl Channel {
         self.id.note_use();
         let pml = self.pml();
         if !synchronous
-            && pml.obstacle(route.dest(), route.envelope).is_none()
+            && pml.failure_for(route.dest(), route.envelope).is_none()
             && pml.send_now(route.dest(), route.envelope, buffer.whole())
         {
             return Ok(None);

@@ -34,7 +34,7 @@ impl Transfer {
     pub fn send(peer: Peer, envelope: Envelope, buffer: Buffer) -> Self {
         let started = ChannelId::of(envelope.context).with(|channel| {
             let pml = channel.pml();
-            if pml.obstacle(peer, envelope).is_none() && pml.send_now(peer, envelope, buffer.whole()) {
+            if pml.failure_for(peer, envelope).is_none() && pml.send_now(peer, envelope, buffer.whole()) {
                 return Ok(None);
             }
             pml.start_send(peer, envelope, buffer, SendOptions::default())
@@ -61,11 +61,11 @@ impl Transfer {
         ChannelId::of(pattern.context).with(|channel| {
             match buffer
                 .run()
-                .filter(|_| channel.pml().obstacle(peer, pattern).is_none())
+                .filter(|_| channel.pml().failure_for(peer, pattern).is_none())
                 .and_then(|run| channel.receive_now(peer, pattern, run, Effort::Spins(0)))
             {
                 Some(status) => Self(Stage::Ended(Some(Ok(status)))),
-                None => channel.pml().start_screened_receive(peer, pattern, buffer, 0).into(),
+                None => channel.pml().start_checked_receive(peer, pattern, buffer, 0).into(),
             }
         })
     }
@@ -148,8 +148,8 @@ impl Transfer {
     /// Takes the next message that `pattern` accepts out of matching. `from` is the process that it names, or [`ANYONE`].
     pub(crate) fn probe(from: Peer, pattern: Envelope) -> impl Future<Output = Result<Message>> {
         wait::when(ChannelId::of(pattern.context), Topic::Message(pattern.context), move |channel| {
-            let is_banned = channel.pml().obstacle(ANYONE, pattern).is_some();
-            let message = if is_banned { None } else { channel.pml().take_message(pattern) };
+            let is_revoked = channel.pml().failure_for(ANYONE, pattern).is_some();
+            let message = if is_revoked { None } else { channel.pml().take_message(pattern) };
             message.map(Ok).or_else(|| channel.require_way_or_abandon(from, pattern).err().map(Err))
         })
     }

@@ -77,8 +77,8 @@ impl Engine {
     }
 
     /// Warns, if this rank could be restarted, that it no longer can. `reason` follows the word "because".
-    pub(crate) fn forgo_replay(&mut self, reason: &str) {
-        self.main.pml.iter_mut().for_each(|pml| pml.router.forgo_replay(reason));
+    pub(crate) fn disable_replay(&mut self, reason: &str) {
+        self.main.pml.iter_mut().for_each(|pml| pml.router.disable_replay(reason));
     }
 
     /// Fails if ranks may be restarted, since another job would not understand that.

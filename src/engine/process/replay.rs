@@ -78,7 +78,7 @@ impl Engine {
     #[cold]
     pub(crate) fn note_second_thread(&mut self) {
         if self.thread_level().is_ok_and(|level| level == process::ThreadLevel::Multiple) {
-            self.forgo_replay("several of its threads call MPI under MPI_THREAD_MULTIPLE");
+            self.disable_replay("several of its threads call MPI under MPI_THREAD_MULTIPLE");
         }
     }
 }
@@ -122,9 +122,9 @@ pub fn time_resolution() -> f64 {
 
 /// For the library's destructor: runs `leave`, after waiting for the other ranks if one may yet need our log. That wait
 /// comes after every other destructor, so a rank that dies in one of them can still be restarted.
-pub(crate) fn linger_before(leave: fn()) {
+pub(crate) fn delay_exit_before(leave: fn()) {
     extern "C" fn last(code: c_int, leave: *mut c_void) {
-        linger(code as u8);
+        delay_exit(code as u8);
         // SAFETY: it is the function that was passed below.
         unsafe { std::mem::transmute::<*mut c_void, fn()>(leave)() }
     }
@@ -135,8 +135,8 @@ pub(crate) fn linger_before(leave: fn()) {
 }
 
 /// Keeps an exiting process, and its log, until every rank is exiting.
-fn linger(code: u8) {
-    const LONGEST_NAP: Duration = Duration::from_millis(20);
+fn delay_exit(code: u8) {
+    const LONGEST_SLEEP: Duration = Duration::from_millis(20);
     process::flush_c_streams();
     let serve = || {
         let (moved, fault) = with(|engine| {
@@ -148,8 +148,8 @@ fn linger(code: u8) {
     serve();
     // Without the launcher there is no one to wait for.
     let _ = with(|engine| engine.pml().router.runtime.ask_to_exit(code));
-    let mut nap = Duration::ZERO;
-    while !with(|engine| engine.pml().router.runtime.may_exit(nap)) {
-        nap = if serve() { Duration::ZERO } else { (nap + Duration::from_micros(50)).min(LONGEST_NAP) };
+    let mut interval = Duration::ZERO;
+    while !with(|engine| engine.pml().router.runtime.may_exit(interval)) {
+        interval = if serve() { Duration::ZERO } else { (interval + Duration::from_micros(50)).min(LONGEST_SLEEP) };
     }
 }

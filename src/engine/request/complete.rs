@@ -61,7 +61,7 @@ pub fn complete(
         (Mode::Wait, Quorum::All) if list.count() > 1 && failure::is_survivable() => {
             return wait_for_all_or_a_failure(list, &mut report).map(|()| true);
         }
-        // Waiting for all needs no survey: each request is waited for in its turn.
+        // Waiting for all needs no scan: each request is waited for in its turn.
         (Mode::Wait, Quorum::All) => 0,
         (Mode::Wait, _) => await_quorum(list, quorum)?,
         _ => {
@@ -94,7 +94,7 @@ const STALLED: Code = Code::Class(Class::ProcFailedPending);
 
 /// The index of the first request to report, which is past the end if none is active.
 #[inline(always)]
-fn survey(list: &impl RequestList, quorum: Quorum, start: usize) -> Result<Check<usize>> {
+fn scan_list(list: &impl RequestList, quorum: Quorum, start: usize) -> Result<Check<usize>> {
     let mut awaited = ChannelSet::EMPTY;
     for index in (start..list.count()).chain(0..start) {
         let handle = list.get(index)?;
@@ -127,10 +127,10 @@ fn channels_of(list: &impl RequestList) -> ChannelSet {
 #[inline(always)]
 fn test_quorum(list: &impl RequestList, quorum: Quorum) -> Result<Check<usize>> {
     if list.count() > LONGEST_SHORT_LIST {
-        return survey_long_list(list, quorum, true);
+        return scan_long_list(list, quorum, true);
     }
     wait::poll_on(channels_of(list));
-    survey(list, quorum, 0)
+    scan_list(list, quorum, 0)
 }
 
 #[inline(always)]
@@ -138,11 +138,13 @@ fn await_quorum(list: &impl RequestList, quorum: Quorum) -> Result<usize> {
     if list.count() > LONGEST_SHORT_LIST {
         return await_long_list(list, quorum);
     }
-    wait::drive_for(Subject::Any, || survey(list, quorum, 0).map_or_else(|error| Ok(Err(error)), |found| found.map(Ok)))
+    wait::drive_for(Subject::Any, || {
+        scan_list(list, quorum, 0).map_or_else(|error| Ok(Err(error)), |found| found.map(Ok))
+    })
 }
 
 #[inline(never)]
-fn survey_long_list(list: &impl RequestList, quorum: Quorum, is_test: bool) -> Result<Check<usize>> {
+fn scan_long_list(list: &impl RequestList, quorum: Quorum, is_test: bool) -> Result<Check<usize>> {
     let start = if quorum == Quorum::Any { NEXT_TO_TRY.get() % list.count() } else { 0 };
     let likely = list.get(start)?;
     let is_likely_ready = quorum == Quorum::Any && likely.readiness()?.is_reportable();
@@ -153,7 +155,7 @@ fn survey_long_list(list: &impl RequestList, quorum: Quorum, is_test: bool) -> R
     if is_test {
         wait::poll_on(channels);
     }
-    let found = survey(list, quorum, start)?;
+    let found = scan_list(list, quorum, start)?;
     found.iter().filter(|_| quorum == Quorum::Any).for_each(|index| NEXT_TO_TRY.set(index + 1));
     Ok(found)
 }
@@ -162,11 +164,11 @@ fn survey_long_list(list: &impl RequestList, quorum: Quorum, is_test: bool) -> R
 fn await_long_list(list: &impl RequestList, quorum: Quorum) -> Result<usize> {
     let mut seen = None;
     loop {
-        let awaited = match survey_long_list(list, quorum, false)? {
+        let awaited = match scan_long_list(list, quorum, false)? {
             Ok(first) => return Ok(first),
             Err(awaited) => awaited,
         };
-        // Only a count that was read before a survey covers all that the survey has missed.
+        // Only a count that was read before a scan covers all that the scan has missed.
         let is_news = |activity: &u64| seen != Some((awaited, *activity));
         let activity = wait::drive_for(Subject::Any, || Some(awaited.activity()).filter(is_news).ok_or(awaited));
         seen = Some((awaited, activity));

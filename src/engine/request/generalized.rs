@@ -29,7 +29,7 @@ pub fn complete_generalized(handle: RequestHandle) -> Result<()> {
         if freed.is_some() {
             engine.main.requests.0.remove(handle.0);
         }
-        engine.main.stir();
+        engine.main.notify_waiters();
         Ok(freed)
     })?;
     freed.map_or(Ok(()), |callbacks| callbacks.free())

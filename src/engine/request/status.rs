@@ -58,7 +58,7 @@ impl Channel {
         if ending == Ending::PeerFailed && owner == 0 {
             self.abandon(Envelope { context, source: 0, tag });
         }
-        self.obstructed(ending, peer)
+        self.error_of_ending(ending, peer)
     }
 }
 

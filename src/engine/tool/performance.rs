@@ -12,10 +12,10 @@ use crate::{Engine, Result};
 /// The events that are counted, each with the two ends of its variables' names and the words for its messages.
 const FLOWS: [(Event, &str, &str, &str); 5] = [
     (Event::Sent(Protocol::Eager), "eager", "sent", "sent without waiting for their receives"),
-    (Event::Sent(Protocol::Rendezvous), "rendezvous", "sent", "offered, to move once they are matched"),
+    (Event::Sent(Protocol::Rendezvous), "rendezvous", "sent", "announced by an RTS, to move once they are matched"),
     (Event::MessageArrived(Protocol::Eager), "eager", "received", "that arrived with their data"),
-    (Event::MessageArrived(Protocol::Rendezvous), "rendezvous", "received", "that arrived as offers"),
-    (Event::Pulled, "single_copy", "received", "that arrived as offers and were read from the sender's memory"),
+    (Event::MessageArrived(Protocol::Rendezvous), "rendezvous", "received", "that arrived by rendezvous"),
+    (Event::Pulled, "single_copy", "received", "that arrived by rendezvous and were read from the sender's memory"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

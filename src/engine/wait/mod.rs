@@ -1,9 +1,10 @@
 //! The one wait loop. It makes progress on the channels that a condition depends on until that holds, and spins, yields
 //! or sleeps in between.
 //!
-//! A sleeping thread is woken by an arriving frame, by another thread that [stirs](crate::channel::Channel::stir) a
-//! channel or sends to this process, or by a peer's [`wake`](ferrule_btl::Router::wake). It also looks again a few times
-//! a second, in case its waker was killed. A condition must not depend on anything else.
+//! A sleeping thread is woken by an arriving frame, by another thread that
+//! [notifies](crate::channel::Channel::notify_waiters) a channel's waiters or sends to this process, or by a peer's
+//! [`wake`](ferrule_btl::Router::wake). It also looks again a few times a second, in case its waker was killed. A
+//! condition must not depend on anything else.
 
 mod pace;
 mod presence;
@@ -101,7 +102,7 @@ impl Wait {
             (self.pace, self.prepared) = (Pace::default(), None);
         } else if let Some(sleeper) = self.prepared.take() {
             (self.pace, self.prepared) = (Pace::default(), sleeper.sleep());
-        } else if self.pace.pause(round.crowded) {
+        } else if self.pace.pause(round.oversubscribed) {
             self.prepared = Sleeper::prepare(subject);
         }
     }

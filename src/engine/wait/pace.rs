@@ -19,7 +19,7 @@ tunable!(
 
 const SPINS: u32 = 1000;
 const SPINS_BETWEEN_YIELDS: u32 = 64;
-const CROWDED_YIELDS: u32 = 32;
+const OVERSUBSCRIBED_YIELDS: u32 = 32;
 /// A yield that lasts this long went to something that was not about to wait.
 const TIME_SLICE: Duration = Duration::from_micros(900);
 const WAITS_WITHOUT_YIELDS: u32 = 64;
@@ -36,24 +36,28 @@ pub(super) struct Pace {
 impl Pace {
     /// Lets a little time pass, or says that it is time to sleep.
     #[inline(always)]
-    pub(super) fn pause(&mut self, crowded: bool) -> bool {
+    pub(super) fn pause(&mut self, oversubscribed: bool) -> bool {
         self.polls = self.polls.wrapping_add(1);
-        if !crowded && (self.polls < SPINS || !self.polls.is_multiple_of(SPINS_BETWEEN_YIELDS)) {
+        if !oversubscribed && (self.polls < SPINS || !self.polls.is_multiple_of(SPINS_BETWEEN_YIELDS)) {
             std::hint::spin_loop();
             return false;
         }
-        self.give_way(crowded)
+        self.give_way(oversubscribed)
     }
 
     #[inline(never)]
-    fn give_way(&mut self, crowded: bool) -> bool {
+    fn give_way(&mut self, oversubscribed: bool) -> bool {
         if let Some(fewer) = SLEEP_EARLY.load(Relaxed).checked_sub(1) {
             SLEEP_EARLY.store(fewer, Relaxed);
             return true;
         }
         let now = Instant::now();
         let awake = now - *self.first_yield.get_or_insert(now);
-        if if crowded { self.polls > CROWDED_YIELDS } else { awake >= Duration::from_micros(SPIN_TIME.get()) } {
+        if if oversubscribed {
+            self.polls > OVERSUBSCRIBED_YIELDS
+        } else {
+            awake >= Duration::from_micros(SPIN_TIME.get())
+        } {
             return true;
         }
         std::thread::yield_now();

@@ -32,7 +32,7 @@ pub(super) struct Rounds {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Round {
     pub(super) moved: bool,
-    pub(super) crowded: bool,
+    pub(super) oversubscribed: bool,
     is_due_to_visit: bool,
 }
 
@@ -47,10 +47,11 @@ fn round_on(id: ChannelId) -> Round {
             *count = count.wrapping_add(1);
             let is_due_to_visit = count.is_multiple_of(ROUNDS_BETWEEN_VISITS);
             let Some(pml) = &mut channel.pml else {
-                return (Round { crowded: true, ..Round::default() }, false, false);
+                return (Round { oversubscribed: true, ..Round::default() }, false, false);
             };
-            let round = Round { moved: pml.progress(), crowded: pml.router.is_crowded(), is_due_to_visit };
-            let has_news = pml.has_records() || pml.has_tidings() || pml.router.has_fault();
+            let round =
+                Round { moved: pml.progress(), oversubscribed: pml.router.is_oversubscribed(), is_due_to_visit };
+            let has_news = pml.has_records() || pml.has_pending_events() || pml.router.has_fault();
             (round, channel.has_ready_tasks(false), has_news)
         },
     );
@@ -128,25 +129,25 @@ pub(crate) fn poll_on(channels: ChannelSet) {
         }
         rounds.idle_polls
     });
-    if idle_polls > 1 && (round.crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
-        pause_polling(home, idle_polls, round.crowded);
+    if idle_polls > 1 && (round.oversubscribed || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
+        pause_polling(home, idle_polls, round.oversubscribed);
     }
 }
 
 const POLLS_BETWEEN_LOOKS: u32 = 128;
 
 #[cold]
-fn pause_polling(home: ChannelId, idle_polls: u32, crowded: bool) {
+fn pause_polling(home: ChannelId, idle_polls: u32, oversubscribed: bool) {
     const POLLS_BETWEEN_YIELDS: u32 = 4096;
     const POLLS_BETWEEN_PAGES: u32 = 32;
     if idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)
         && let Some(polls) = home.with(|channel| channel.waiting.rounds.take_unreported())
     {
-        hooks::polled_in_vain(polls);
+        hooks::on_idle_polls(polls);
     }
-    if crowded || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS) {
+    if oversubscribed || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS) {
         if idle_polls.is_multiple_of(POLLS_BETWEEN_PAGES) {
-            home.with(|channel| channel.pml.iter_mut().for_each(|pml| pml.page_awaited()));
+            home.with(|channel| channel.pml.iter_mut().for_each(|pml| pml.wake_awaited()));
         }
         std::thread::yield_now();
     }
@@ -165,22 +166,22 @@ impl Rounds {
 }
 
 /// Makes progress for as long as frames keep coming, before a look at `count` requests. A call that looked after every
-/// few frames would make a long list cost the square of its length. The time spent in vain is at most that of a few looks.
+/// few frames would make a long list cost the square of its length. The time wasted is at most that of a few looks.
 pub(crate) fn drain(channels: ChannelSet, count: usize) {
     /// How many idle rounds each one that moves is worth.
-    const PATIENCE: usize = 512;
+    const IDLE_ROUNDS_PER_BUSY: usize = 512;
     // Every round of a replay says that it has moved, so the number of rounds must not depend on that.
     if Policy::current() == Policy::Restart {
         round(channels);
         return;
     }
     let (mut busy, mut idle) = (0, 0);
-    while busy < count && idle <= (busy * PATIENCE).min(count / 2) {
+    while busy < count && idle <= (busy * IDLE_ROUNDS_PER_BUSY).min(count / 2) {
         match round(channels) {
             Round { moved: true, .. } => (busy, idle) = (busy + 1, 0),
-            Round { crowded, .. } => {
+            Round { oversubscribed, .. } => {
                 idle += 1;
-                if crowded && idle.is_multiple_of(PATIENCE / 8) {
+                if oversubscribed && idle.is_multiple_of(IDLE_ROUNDS_PER_BUSY / 8) {
                     std::thread::yield_now();
                 }
             }

@@ -1,8 +1,9 @@
 //! The thread that makes progress for a rank that computes while other ranks wait for it.
 //!
 //! It is started only once the program leaves work that no peer can do by single copy. While there is such work, it looks
-//! now and then whether the program is away from MPI, and at once if a peer of this host pages it. If so, it waits for
-//! frames in the program's place until that is back. It moves messages and polls services, and never runs the program's code.
+//! now and then whether the program is away from MPI, and at once if a peer of this host signals it. If so, it waits
+//! for frames in the program's place until that is back. It moves messages and polls services, and never runs the
+//! program's code.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,12 +11,12 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ferrule_btl::Pager;
+use ferrule_btl::ProgressSignal;
 use ferrule_rte::{Peer, Policy};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
-use super::sleeper::{Alarm, NAP};
+use super::sleeper::{Alarm, SLEEP_INTERVAL};
 use super::{presence, task};
 use crate::channel::{Channel, ChannelId, ChannelSet};
 
@@ -33,7 +34,7 @@ const ABSENCE: Duration = Duration::from_millis(1);
 /// While the program keeps coming back, the time between looks doubles up to this.
 const LONGEST_INTERVAL: Duration = Duration::from_millis(8);
 /// How long the thread stays awake with nothing to do, for a peer's next step.
-const LINGER: Duration = Duration::from_micros(500);
+const STAY_AWAKE: Duration = Duration::from_micros(500);
 /// A shorter message is eager on every transport.
 const SHORTEST_LONG_MESSAGE: usize = 8 << 10;
 
@@ -49,7 +50,8 @@ fn thread() -> MutexGuard<'static, Option<Option<JoinHandle<()>>>> {
 }
 
 impl Channel {
-    /// For an unfinished send that the program may walk away from. A receiver can fetch contiguous data that is on offer.
+    /// For an unfinished send that the program may walk away from. A receiver can fetch contiguous data whose RTS it
+    /// has.
     #[inline]
     pub(crate) fn leave_send(&mut self, peer: Peer, is_contiguous: bool) {
         let (known, Some(pml)) = (&mut self.waiting.single_copy, &self.pml) else { return };
@@ -81,10 +83,10 @@ impl Channel {
     #[cold]
     fn call_progress_thread(&mut self) {
         self.id.signs().has_work.store(true, Relaxed);
-        let (mut thread, pager) = (thread(), self.pml().router.pager());
+        let (mut thread, progress_signal) = (thread(), self.pml().router.progress_signal());
         match &*thread {
-            None => *thread = Some(spawn(pager)),
-            Some(Some(_)) => pager.call(),
+            None => *thread = Some(spawn(progress_signal)),
+            Some(Some(_)) => progress_signal.call(),
             Some(None) => {}
         }
     }
@@ -98,7 +100,7 @@ impl Channel {
     }
 }
 
-fn spawn(pager: Pager) -> Option<JoinHandle<()>> {
+fn spawn(progress_signal: ProgressSignal) -> Option<JoinHandle<()>> {
     // A replay repeats the program's own rounds of progress, so there must be no others.
     // Memcheck would blame the thread for filling pending buffers, and take its storage for a leak.
     if !ENABLE.is_on() || Policy::current() == Policy::Restart || ferrule_sys::memcheck::is_running() {
@@ -108,7 +110,7 @@ fn spawn(pager: Pager) -> Option<JoinHandle<()>> {
     static HANDLERS: Once = Once::new();
     // SAFETY: the library is never unloaded, so the handlers stay.
     HANDLERS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), None) });
-    ferrule_sys::thread::spawn_joinable(NAME, move || serve(&pager))
+    ferrule_sys::thread::spawn_joinable(NAME, move || serve(&progress_signal))
         .inspect_err(|error| log::debug!("no thread makes progress while the program computes: {error}"))
         .ok()
 }
@@ -119,8 +121,8 @@ pub(crate) fn stop() {
     if let Some(running) = running {
         IS_STOPPING.store(true, Relaxed);
         ChannelId::MAIN.with(|channel| {
-            channel.stir();
-            channel.pml().router.pager().call();
+            channel.notify_waiters();
+            channel.pml().router.progress_signal().call();
         });
         running.join().expect("a panic ends the process");
     }
@@ -140,10 +142,10 @@ pub(crate) fn forget() {
 /// Keeps the thread out of the channels, so that the child gets them whole. The wait has a limit, since a signal handler
 /// may fork from inside a channel that the thread waits for.
 extern "C" fn before_fork() {
-    const PATIENCE: Duration = Duration::from_secs(2);
+    const IDLE_ROUNDS_PER_BUSY: Duration = Duration::from_secs(2);
     FORKS.fetch_add(1, SeqCst);
     let start = Instant::now();
-    while IS_WORKING.load(SeqCst) && start.elapsed() < PATIENCE {
+    while IS_WORKING.load(SeqCst) && start.elapsed() < IDLE_ROUNDS_PER_BUSY {
         std::thread::yield_now();
     }
 }
@@ -170,19 +172,19 @@ fn has_work() -> bool {
     ChannelSet::open().iter().any(|id| id.signs().has_work.load(Relaxed))
 }
 
-fn serve(pager: &Pager) {
+fn serve(progress_signal: &ProgressSignal) {
     let mut interval = ABSENCE;
     loop {
-        let is_paged = pager.wait(if has_work() { interval } else { Duration::MAX });
+        let is_signalled = progress_signal.wait(if has_work() { interval } else { Duration::MAX });
         if IS_STOPPING.load(Relaxed) {
             return;
         }
-        interval = if is_paged { ABSENCE } else { LONGEST_INTERVAL.min(2 * interval) };
+        interval = if is_signalled { ABSENCE } else { LONGEST_INTERVAL.min(2 * interval) };
         if presence::look_for_absence() {
             stand_in();
             IS_WORKING.store(false, SeqCst);
             interval = ABSENCE;
-        } else if is_paged {
+        } else if is_signalled {
             // The next page must not bring the next look forward.
             std::thread::sleep(ABSENCE);
         }
@@ -198,12 +200,13 @@ fn stand_in() {
         if ChannelSet::open().iter().fold(false, |moved, id| round(id) | moved) {
             (last_work, alarm) = (Some(Instant::now()), None);
         } else if let Some(set) = alarm.take() {
-            alarm = (set.is_quiet() && !IS_STOPPING.load(Relaxed) && stand_aside(|| set.nap(NAP))).then_some(set);
+            alarm = (set.is_quiet() && !IS_STOPPING.load(Relaxed) && stand_aside(|| set.sleep_for(SLEEP_INTERVAL)))
+                .then_some(set);
         } else if !ChannelSet::open().iter().fold(false, |any, id| id.with(Channel::keep_work) | any) {
             return;
         } else {
-            let is_lingering = last_work.is_some_and(|then| then.elapsed() < LINGER);
-            alarm = if is_lingering { None } else { Alarm::set(true) };
+            let stays_awake = last_work.is_some_and(|then| then.elapsed() < STAY_AWAKE);
+            alarm = if stays_awake { None } else { Alarm::set(true) };
             if alarm.is_none() {
                 std::thread::yield_now();
             }

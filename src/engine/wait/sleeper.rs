@@ -1,5 +1,5 @@
-//! A thread's sleep in the wait loop. It is cut into naps, between which the loop checks its condition and makes one
-//! round of progress on every channel, with no spinning. A sleep that outlasts its first nap is reported.
+//! A thread's sleep in the wait loop. It is cut into intervals, between which the loop checks its condition and makes
+//! one round of progress on every channel, with no spinning. A sleep that outlasts its first interval is reported.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use super::Subject;
 use crate::channel::{ChannelId, ChannelSet};
 use crate::hooks;
 
-pub(super) const NAP: Duration = Duration::from_millis(250);
+pub(super) const SLEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A thread's request to be woken by anything on any channel. It must look for work once more before it sleeps.
 pub(super) struct Alarm {
@@ -26,7 +26,7 @@ impl Alarm {
     pub(super) fn set(only_services: bool) -> Option<Self> {
         let mut alarm = Self { sleep: None, channels: ChannelSet::EMPTY, activity: 0, only_services };
         alarm.add(ChannelId::MAIN)?;
-        // A channel that opens after this look stirs the main one.
+        // A channel that opens after this look notifies the waiters of the main one.
         ChannelSet::open().without(ChannelId::MAIN).iter().try_for_each(|id| alarm.add(id))?;
         Some(alarm)
     }
@@ -51,7 +51,7 @@ impl Alarm {
     }
 
     /// Says whether the time ran out, in which case the alarm is still set.
-    pub(super) fn nap(&self, limit: Duration) -> bool {
+    pub(super) fn sleep_for(&self, limit: Duration) -> bool {
         self.sleep.as_ref().inspect(|sleep| sleep.sleep(limit)).is_some_and(Sleep::is_undisturbed)
     }
 }
@@ -87,7 +87,7 @@ impl Sleeper {
         Some(Self { alarm, subject, due: Instant::now() + hooks::time_to_long_wait(), report: None })
     }
 
-    /// Takes one nap. The sleeper comes back if nothing has happened, and is then still prepared.
+    /// Sleeps for one interval. The sleeper comes back if nothing has happened, and is then still prepared.
     #[cold]
     pub(super) fn sleep(mut self) -> Option<Self> {
         hooks::going_to_sleep();
@@ -100,8 +100,8 @@ impl Sleeper {
             if ferrule_sys::thread::without_signals(|| hooks::wait_grew_long(&mut self.report, self.subject)) {
                 return Some(self);
             }
-            self.due = now + NAP;
+            self.due = now + SLEEP_INTERVAL;
         }
-        self.alarm.nap(NAP.min(self.due - now)).then_some(self)
+        self.alarm.sleep_for(SLEEP_INTERVAL.min(self.due - now)).then_some(self)
     }
 }

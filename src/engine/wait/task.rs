@@ -164,7 +164,7 @@ impl Channel {
         if let Some(request) = request {
             self.requests.finish_task(request, outcome);
         }
-        self.stir();
+        self.notify_waiters();
     }
 
     /// Makes the tasks ready that the PML has woken. Those of other channels are left to the caller.

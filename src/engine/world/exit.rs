@@ -21,7 +21,7 @@ static AT_EXIT: extern "C" fn() = {
             return;
         }
         if REPORTING_PID.load(Relaxed) == std::process::id() {
-            crate::process::replay::linger_before(|| {
+            crate::process::replay::delay_exit_before(|| {
                 with(|engine| engine.pml().router.runtime.launcher.leave());
                 crate::observe::at_exit(true);
             });

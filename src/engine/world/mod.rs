@@ -30,7 +30,7 @@ impl Engine {
         }
         self.process.open_sessions += 1;
         exit::set_may_leave(false);
-        self.pml().router.runtime.bulletins.set_resting(false);
+        self.pml().router.runtime.launcher_events.set_resting(false);
         Ok(())
     }
 
@@ -100,13 +100,13 @@ pub(crate) fn close_session() -> Result<()> {
             let mut routes = Vec::new();
             engine.main.each_pml(|pml| routes.extend(pml.router.routes()));
             engine.pml().router.rest(routes).iter().for_each(|line| warn(line));
-            engine.report_parting();
+            engine.report_finalizing();
             // A rank that may be restarted can need this one until it exits.
             if Policy::current() != Policy::Restart {
                 exports::pause();
             }
             engine.pml().router.runtime.launcher.suspend()?;
-            engine.pml().router.runtime.bulletins.set_resting(true);
+            engine.pml().router.runtime.launcher_events.set_resting(true);
             exit::set_may_leave(true);
             ferrule_sys::last_thread::exit_after_program();
         }

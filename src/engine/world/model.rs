@@ -32,11 +32,11 @@ pub fn init(level: ThreadLevel) -> Result<()> {
     ulfm::become_expendable()
 }
 
-fn meet_world() -> Result<()> {
+fn world_barrier() -> Result<()> {
     if crate::failure::is_survivable() {
-        return ulfm::agree::meet(CommHandle::WORLD);
+        return ulfm::agree::barrier_of_survivors(CommHandle::WORLD);
     }
-    let team = |world: &Comm| Team::new(world.context(Subcontext::Parting), 0, world.rank, world.group().clone());
+    let team = |world: &Comm| Team::new(world.context(Subcontext::Finalize), 0, world.rank, world.group().clone());
     let team = with(|engine| engine.comm(CommHandle::WORLD).map(team))?;
     wait::block_on(coll::barrier(&team))
 }
@@ -56,11 +56,11 @@ pub fn finalize() -> Result<()> {
     p2p::buffered::release_world_buffers()?;
     dynamic::before_finalize()?;
     // Every rank stays to serve the others until all are here, so none is missed by a transfer or a cancellation.
-    meet_world()?;
+    world_barrier()?;
     // A receive whose request was freed may only now have been matched, and its sender must stay for it too.
     wait::poll_on(ChannelSet::open());
     wait::until(|engine| engine.is_drained().then_some(()));
-    meet_world()?;
+    world_barrier()?;
     close_session()?;
     with(|engine| {
         engine.warn_of_unused_checkpoint();

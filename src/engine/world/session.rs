@@ -49,7 +49,7 @@ pub fn finalize(handle: SessionHandle) -> Result<()> {
     let comms = with(|engine| engine.session_hints(handle).map(|_| engine.comms_of(handle)))?;
     let holders = comms.iter().copied().map(Holder::Comm).chain([Holder::Session(handle)]);
     holders.into_iter().try_for_each(|holder| buffered::detach(holder).map(drop))?;
-    dynamic::take_leave(handle)?;
+    dynamic::finalize_with_connected(handle)?;
     let comms: Vec<_> = with(|engine| comms.iter().filter_map(|comm| engine.remove_comm(*comm)).collect());
     wait::until(|engine| {
         // A freed request's communicator may have been freed too, so the last session waits for every send.

@@ -1,4 +1,4 @@
-//! The `mx` device: Myrinet Express, one endpoint on each card.
+//! The `mx` device: Myrinet Express, one endpoint on each NIC.
 
 mod api;
 mod connect;
@@ -53,16 +53,16 @@ pub(crate) fn open() -> Result<(Vec<Box<dyn Device>>, Settings), String> {
     check("mx_init", if code == api::ALREADY_INITIALIZED { api::SUCCESS } else { code })
         .map_err(|why| format!("{path}: {why}"))?;
 
-    // MX shows bonded cards as the first of each group.
+    // MX shows bonded NICs as the first of each group.
     let bonding = settings::BONDING.get() as u32;
-    let cards = info(api, api::NIC_COUNT, None)?;
-    let boards = (0..cards / bonding).map(|group| (group * bonding, mapper_of(api, group * bonding)));
+    let nics = info(api, api::NIC_COUNT, None)?;
+    let boards = (0..nics / bonding).map(|group| (group * bonding, mapper_of(api, group * bonding)));
     let wanted = boards.filter(|(_, mapper)| settings::is_wanted(*mapper)).take(settings::MAX_NICS.get() as usize);
     let open = |(board, mapper)| Mx::open(api, board, mapper, bonding).map(|mx| Box::new(mx) as Box<dyn Device>);
     let devices = wanted.map(open).collect::<Result<Vec<_>, _>>()?;
     if devices.is_empty() {
         return Err(format!(
-            "none of the {cards} cards is left by btl_mx_if_include, btl_mx_if_exclude and btl_mx_bonding"
+            "none of the {nics} cards is left by btl_mx_if_include, btl_mx_if_exclude and btl_mx_bonding"
         ));
     }
     Ok((devices, settings::transport_settings()))
@@ -74,7 +74,7 @@ fn info(api: &Api, key: c_int, mut board: Option<u32>) -> Result<u32, String> {
     check("mx_get_info", unsafe { (api.get_info)(null_mut(), key, input, input_len, &mut value, 4) }).map(|()| value)
 }
 
-/// The low three bytes of the MAC of the card's mapper, which tell its network, or 0 if the library cannot say.
+/// The low three bytes of the MAC of the NIC's mapper, which tell its network, or 0 if the library cannot say.
 fn mapper_of(api: &Api, board: u32) -> u32 {
     let (Some(open_board), Some(get_state)) = (api.open_board, api.get_mapper_state) else { return 0 };
     let (mut handle, mut state) = (0, MapperState::default());

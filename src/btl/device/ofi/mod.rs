@@ -57,11 +57,10 @@ const LONGEST_PAYLOAD: usize = (16 << 10) - 256;
 const POSTED_RECEIVES: usize = 64;
 const READY_CONTEXTS: usize = 2 * POSTED_RECEIVES;
 
-/// Whether libfabric is worth loading unasked, which is slow: there is a fabric's card, or the user named a provider.
+/// Whether libfabric is worth loading unasked, which is slow: there is a fabric's NIC, or the user named a provider.
 pub(crate) fn is_likely() -> bool {
-    let has_cards =
-        |class| std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut cards| cards.next().is_some());
-    !PROVIDER.text().is_empty() || ["infiniband", "cxi"].into_iter().any(has_cards)
+    let has_nics = |class| std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut nics| nics.next().is_some());
+    !PROVIDER.text().is_empty() || ["infiniband", "cxi"].into_iter().any(has_nics)
 }
 
 /// An open object, closed when dropped.
@@ -252,7 +251,7 @@ impl Ofi {
             let provider = CStr::from_ptr((*(*info).fabric).provider);
             log::debug!("libfabric's provider is {provider:?}");
             let longest_message = (*(*info).endpoint).max_msg_size.min(1 << 30);
-            // There is one card, so its bandwidth is never weighed against another's.
+            // There is one NIC, so its bandwidth is never weighed against another's.
             let port = Port { network: host::digest(&provider) as u32, bandwidth: 0, longest_message, address };
             let mr_mode = (*(*info).domain).mr_mode | if ALWAYS_REGISTER.is_on() { api::MR_LOCAL } else { 0 };
             Ok(Self {

@@ -1,5 +1,6 @@
 //! Which members of a communicator share a host. Every member must come to the same view with no message, so it rests
-//! only on what the launcher and the ranks' cards say of the whole job, and on the settings of the job's first rank.
+//! only on what the launcher and the ranks' business cards say of the whole job, and on the settings of the job's first
+//! rank.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use ferrule_sys::tunable::Kind;
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::coll::steps::Circle;
+use crate::coll::steps::Subteam;
 use crate::coll::tree::Tree;
 use crate::group::Group;
 
@@ -22,7 +23,7 @@ tunable!(
     "Whether collectives may follow the layout of hosts, to cross the network less. It must be the same on all ranks."
 );
 
-/// The host of each rank of the job, once it has been asked for. It is empty if collectives are to take no notice.
+/// The host of each rank of the job, once it has been asked for. It is empty if collectives are to ignore hosts.
 #[derive(Default)]
 pub(in crate::coll) struct Placement(Option<Vec<u32>>);
 
@@ -36,7 +37,7 @@ impl Placement {
     ) -> Result<Option<Arc<Layout>>> {
         let hosts = match &self.0 {
             Some(hosts) => hosts,
-            None => self.0.insert(hosts_to_heed(runtime)?),
+            None => self.0.insert(hosts_to_use(runtime)?),
         };
         let hosts: Option<Vec<_>> = group.peers().iter().map(|peer| hosts.get(peer.index()).copied()).collect();
         Ok(hosts.and_then(|hosts| Layout::new(&hosts, rank)).map(Arc::new))
@@ -44,12 +45,12 @@ impl Placement {
 }
 
 /// There is nothing to gain if ranks do not use shared memory.
-fn hosts_to_heed(runtime: &mut Runtime) -> Result<Vec<u32>> {
+fn hosts_to_use(runtime: &mut Runtime) -> Result<Vec<u32>> {
     let size = runtime.job.size;
     if runtime.job.local_size == size || !ENABLE.is_on() || Policy::current() != Policy::Abort {
         return Ok(Vec::new());
     }
-    let card = runtime.card(Peer(0)).map_err(|error| error!(Other, "{error}"))?;
+    let card = runtime.business_card(Peer(0)).map_err(|error| error!(Other, "{error}"))?;
     let uses_memory = card.get(Transport::SharedMemory.name()).is_some();
     Ok(if uses_memory { runtime.hosts()?.to_vec() } else { Vec::new() })
 }
@@ -60,7 +61,7 @@ pub(in crate::coll) struct Layout {
     host_of: Vec<usize>,
     by_host: Vec<usize>,
     /// Where each rank is in `by_host`.
-    seats: Vec<usize>,
+    places: Vec<usize>,
     /// Where each host begins in `by_host`, and then where the last ends.
     bounds: Vec<usize>,
     width: usize,
@@ -75,9 +76,9 @@ impl Layout {
         };
         let (host_of, size): (Vec<_>, _) = (hosts.iter().map(number).collect(), hosts.len());
         let count = Some(numbers.len()).filter(|count| (2..size).contains(count))?;
-        let (mut by_host, mut seats) = (Vec::from_iter(0..size), vec![0; size]);
+        let (mut by_host, mut places) = (Vec::from_iter(0..size), vec![0; size]);
         by_host.sort_by_key(|&rank| host_of[rank]);
-        by_host.iter().enumerate().for_each(|(seat, &rank)| seats[rank] = seat);
+        by_host.iter().enumerate().for_each(|(place, &rank)| places[rank] = place);
         let bounds = (0..=count).map(|host| by_host.partition_point(|&rank| host_of[rank] < host)).collect();
 
         let tree = Tree::new(size);
@@ -85,7 +86,7 @@ impl Layout {
         let fits = |&width: &usize| (0..tree.leaves).step_by(width).all(|leaf| on_one_host(tree.ranks_of(leaf, width)));
         let widest = (0..tree.leaves.ilog2()).map(|power| 1 << power).take_while(fits).last();
         let width = widest.filter(|width| tree.leaves / width <= 2 * count).unwrap_or(tree.leaves);
-        Some(Self { rank, host_of, by_host, seats, bounds, width })
+        Some(Self { rank, host_of, by_host, places, bounds, width })
     }
 
     /// How many leaves are in the widest nodes of the reduction tree that all lie within hosts, if there are few such
@@ -108,8 +109,8 @@ impl Layout {
         &self.by_host
     }
 
-    pub(super) fn seat_of(&self, rank: usize) -> usize {
-        self.seats[rank]
+    pub(super) fn place_of(&self, rank: usize) -> usize {
+        self.places[rank]
     }
 
     fn members(&self, host: usize) -> &[usize] {
@@ -129,18 +130,18 @@ impl Layout {
     }
 
     pub(in crate::coll) fn position_on_host(&self) -> usize {
-        self.seats[self.rank] - self.bounds[self.host_of[self.rank]]
+        self.places[self.rank] - self.bounds[self.host_of[self.rank]]
     }
 
-    pub(super) fn neighbours(&self) -> Circle<impl Fn(usize) -> usize> {
+    pub(super) fn neighbours(&self) -> Subteam<impl Fn(usize) -> usize> {
         let members = self.own_host();
-        Circle { position: self.position_on_host(), size: members.len(), rank_at: |position| members[position] }
+        Subteam { position: self.position_on_host(), size: members.len(), rank_at: |position| members[position] }
     }
 
     /// For a leader. `root` stands in for that of its host.
-    pub(super) fn leaders(&self, root: usize) -> Circle<impl Fn(usize) -> usize> {
+    pub(super) fn leaders(&self, root: usize) -> Subteam<impl Fn(usize) -> usize> {
         let rank_at = move |host| if host == self.host_of[root] { root } else { self.members(host)[0] };
-        Circle { position: self.host_of[self.rank], size: self.hosts().len(), rank_at }
+        Subteam { position: self.host_of[self.rank], size: self.hosts().len(), rank_at }
     }
 
     /// The longest ranges of ranks that are each on one host.

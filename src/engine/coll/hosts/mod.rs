@@ -13,7 +13,7 @@ use super::broadcast::{binomial_broadcast, dissemination_barrier};
 use super::reduce::in_rank_order;
 use super::scratch::{Scratch, Span};
 use super::sm::local;
-use super::steps::{Batch, Circle, Steps, doublings};
+use super::steps::{Batch, Steps, Subteam, doublings};
 use super::tree::Tree;
 use super::{Blocks, Reducer};
 use crate::Buffer;
@@ -46,16 +46,16 @@ pub(super) async fn allgather(steps: &mut Steps<'_>, layout: &Layout, all: &Bloc
     let whole = as_they_lie.unwrap_or(scratch.span());
     let packed = Blocks::cut(whole, layout.by_host().iter().map(len));
     if as_they_lie.is_none() {
-        packed.get(layout.seat_of(rank)).copy_from(&all.get(rank));
+        packed.get(layout.place_of(rank)).copy_from(&all.get(rank));
     }
-    to_leader(steps, layout, |member| packed.get(layout.seat_of(member))).await;
+    to_leader(steps, layout, |member| packed.get(layout.place_of(member))).await;
     if layout.is_leader() {
         let by_host = Blocks::cut(whole, layout.hosts().map(|members| members.iter().map(len).sum()));
         bruck_allgather(steps, layout.leaders(0), &by_host).await;
     }
     within_host(steps, layout.neighbours(), &whole.buffer(), 0).await;
     for other in (0..size).filter(|&other| other != rank && as_they_lie.is_none() && steps.is_ok()) {
-        all.get(other).copy_from(&packed.get(layout.seat_of(other)));
+        all.get(other).copy_from(&packed.get(layout.place_of(other)));
     }
 }
 
@@ -74,17 +74,17 @@ async fn to_leader(steps: &mut Steps<'_>, layout: &Layout, block: impl Fn(usize)
     steps.finish_all(&mut batch).await;
 }
 
-/// A broadcast within `circle`, which is this host or a run of its members.
-async fn within_host(steps: &mut Steps<'_>, circle: Circle<impl Fn(usize) -> usize>, buffer: &Buffer, root: usize) {
+/// A broadcast within `subteam`, which is this host or a run of its members.
+async fn within_host(steps: &mut Steps<'_>, subteam: Subteam<impl Fn(usize) -> usize>, buffer: &Buffer, root: usize) {
     if let Some(ring) = steps.ring.take() {
-        let on_ring = ring.rank() + root - circle.position;
-        let is_done = local::broadcast(steps, ring, buffer, on_ring, (circle.rank_at)(root)).await;
+        let on_ring = ring.rank() + root - subteam.position;
+        let is_done = local::broadcast(steps, ring, buffer, on_ring, (subteam.rank_at)(root)).await;
         steps.ring = Some(ring);
         if is_done {
             return;
         }
     }
-    binomial_broadcast(steps, circle, buffer, root).await;
+    binomial_broadcast(steps, subteam, buffer, root).await;
 }
 
 /// An allreduce of a short vector, or with no reducer a comparison of handshakes. Each node of [`Layout::width`] leaves is
@@ -129,6 +129,6 @@ pub(super) async fn allreduce(
     if width == tree.leaves {
         return broadcast(steps, layout, &output.buffer(), 0).await;
     }
-    let node = Circle { position: rank - start, size: end - start, rank_at: |position| start + position };
+    let node = Subteam { position: rank - start, size: end - start, rank_at: |position| start + position };
     within_host(steps, node, &output.buffer(), 0).await;
 }

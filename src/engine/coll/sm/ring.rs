@@ -186,7 +186,7 @@ impl Ring {
         let is_unanimous = self.others().all(|other| self.signature(other) == self.signature);
         // Two members trade buffers, so each writes the lines that it read last. Those are in its own cache, whereas taking
         // back the lines that it wrote costs as much as the other's reading them.
-        if let Some(index) = self.buffer_on_offer().filter(|_| is_unanimous) {
+        if let Some(index) = self.available_buffer().filter(|_| is_unanimous) {
             // SAFETY: the slot lies within the ring.
             self.buffers[index] = unsafe { (*self.slot(1 - self.rank(), self.stepper.step())).buffer.load(Relaxed) };
         }
@@ -194,7 +194,7 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn buffer_on_offer(&self) -> Option<usize> {
+    fn available_buffer(&self) -> Option<usize> {
         let step = self.stepper.step();
         (self.buffered_step >= step && self.size() == 2).then_some((step % BUFFERS) as usize)
     }
@@ -206,7 +206,7 @@ impl Ring {
 
     /// For a member that gives up waiting for the current step. The other may yet trade for its buffer.
     pub(super) fn abandon_step(&mut self) {
-        self.buffer_on_offer().inspect(|index| self.buffers[*index] = 0);
+        self.available_buffer().inspect(|index| self.buffers[*index] = 0);
     }
 
     #[inline(always)]

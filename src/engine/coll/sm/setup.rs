@@ -91,7 +91,7 @@ async fn vote(team: &Team, is_one_host: bool) -> Result<Option<Arc<Pool>>> {
     let peers = team.group().peers();
     let (job_size, local_size, is_oversubscribed) = with(|engine| {
         let router = &engine.pml().router;
-        (router.runtime.job.size, router.runtime.job.local_size as usize, router.is_crowded())
+        (router.runtime.job.size, router.runtime.job.local_size as usize, router.is_oversubscribed())
     });
     // A pool that several jobs share goes with its communicator, as those jobs come and go.
     let is_one_job = peers.iter().all(|peer| peer.0 < job_size);

@@ -176,7 +176,7 @@ impl Wait<'_> {
         poll_fn(|context| {
             if self.look() {
                 // A task that goes on to another step must not pass for idle.
-                number.inspect(|_| id.with(Channel::stir));
+                number.inspect(|_| id.with(Channel::notify_waiters));
                 return Poll::Ready(());
             }
             if Waiter::of(context).wait_on(id).is_none() {

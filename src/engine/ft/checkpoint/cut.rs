@@ -31,7 +31,7 @@ pub(super) struct Pairings {
 }
 
 impl Engine {
-    /// The number of the checkpoint that this life is to skip to.
+    /// The number of the checkpoint that this incarnation is to skip to.
     pub(super) fn checkpoint_at_cut(&mut self) -> Option<u64> {
         let state = self.pml().router.state_at_cut()?;
         Some(postcard::take_from_bytes::<Progress>(state).expect("we wrote it").0.number)
@@ -73,7 +73,7 @@ impl Engine {
 
     /// Once the messages in flight have been taken. The sender of one that is left would never come to rest.
     pub(super) fn check_nothing_stranded(&mut self) -> Result<()> {
-        let is_stranded = self.pml().router.is_logging() && self.pml().holds_offer_outside(context());
+        let is_stranded = self.pml().router.is_logging() && self.pml().holds_rts_outside(context());
         require!(!is_stranded, Comm, "a message is in flight on a communicator that has been freed");
         Ok(())
     }
@@ -119,7 +119,7 @@ pub(super) fn end_prologue() -> Result<()> {
 pub(super) fn make() -> Result<()> {
     let can_replay = with(|engine| {
         if let Some(reason) = engine.pml().router.can_replay().then(|| engine.why_no_cut()).flatten() {
-            engine.forgo_replay(reason);
+            engine.disable_replay(reason);
         }
         engine.pml().router.can_replay()
     });

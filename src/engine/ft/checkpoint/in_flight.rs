@@ -14,7 +14,7 @@ use crate::{ANY_SOURCE, ANY_TAG, Buffer, Engine, Result, wait, with};
 
 const MARKER_TAG: i32 = 1;
 
-/// Collective. Returns once every message that any rank sent before has reached its receiver, if only as an offer.
+/// Collective. Returns once every message that any rank sent before has reached its receiver, if only as an RTS.
 ///
 /// Each rank sends a synchronous marker after its messages, and joins a barrier once its markers have been taken.
 fn flush() -> Result<()> {
@@ -22,7 +22,7 @@ fn flush() -> Result<()> {
     let markers = with(|engine| {
         let (pml, options) = (engine.pml(), SendOptions { synchronous: true, ..Default::default() });
         let size = pml.router.runtime.job.size;
-        let peers = pml.take_correspondents().into_iter().filter(|peer| peer.0 < size);
+        let peers = pml.take_destinations().into_iter().filter(|peer| peer.0 < size);
         peers.map(|peer| pml.start_send(peer, envelope, Buffer::EMPTY, options)).collect::<Vec<_>>()
     });
     let team = with(team);

@@ -21,7 +21,7 @@ use ferrule_sys::tunable::{Kind, Tunable};
 use self::folder::Folder;
 pub use self::restore::{restore, stored_size};
 pub use self::save::save;
-use crate::coll::{Team, verdict};
+use crate::coll::{Team, outcome};
 use crate::group::Peer;
 use crate::handle::CommHandle;
 use crate::{Buffer, Engine, Result, process, wait, with};
@@ -91,7 +91,7 @@ fn team(engine: &mut Engine) -> Team {
 
 /// Collective. Fails on every rank if `outcome` is a failure on any, or if they differ on the checkpoint's `number`.
 fn agree_on<T>(outcome: Result<T>, number: u64) -> Result<T> {
-    wait::block_on(verdict::agree(&with(team), "", outcome, "the checkpoint's number", number))
+    wait::block_on(outcome::agree(&with(team), "", outcome, "the checkpoint's number", number))
 }
 
 impl Engine {

@@ -124,7 +124,7 @@ fn restore_or_skip() -> Result<bool> {
             checked.unwrap_or_else(|error| process::abort(1, &format!("cannot restart: {}", error.message())));
         with(|engine| checked.inspect(|(_, contents)| engine.fill_regions(contents)));
         cut::skip_to()?;
-        return save::clear_away().map(|()| true);
+        return save::drop_older().map(|()| true);
     }
 
     let checked = agree_on(checked, number)?;

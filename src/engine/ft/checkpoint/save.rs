@@ -79,11 +79,11 @@ fn save_and_cut() -> Result<()> {
         (progress.committed, progress.flushed) = (progress.committed + 1, flushed);
     });
     cut::make()?;
-    clear_away()
+    drop_older()
 }
 
 /// Collective. Once every rank would go on from the new checkpoint, drops what only older ones need.
-pub(super) fn clear_away() -> Result<()> {
+pub(super) fn drop_older() -> Result<()> {
     let progress = with(|engine| engine.checkpoints.progress);
     agree_on(Ok(()), progress.number)?;
     let rank = with(|engine| {

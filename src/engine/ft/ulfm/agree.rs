@@ -1,11 +1,12 @@
-//! The agreements of each communicator. They are numbered apart from its collectives and travel as notices, so neither
-//! a revocation nor an abandoned collective touches them, and a process answers for one after it has returned from it.
+//! The agreements of each communicator. They are numbered apart from its collectives and travel as active messages, so
+//! neither a revocation nor an abandoned collective touches them, and a process answers for one after it has returned
+//! from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_pml::{Context, Topic};
 
-use super::consensus::{Consensus, Message, Surroundings};
+use super::consensus::{Consensus, Message, StepContext};
 use super::vote::Vote;
 use crate::channel::ChannelId;
 use crate::comm::Subcontext;
@@ -41,12 +42,12 @@ pub(super) struct Decision {
     pub(super) context: Context,
     pub(super) failed: Vec<Peer>,
     /// One of those whose failure some member had not acknowledged.
-    surprise: Option<Peer>,
+    unacknowledged: Option<Peer>,
 }
 
 impl Engine {
     /// Runs one step of an agreement, and sends what comes of it.
-    fn step(&mut self, context: u64, number: u64, step: impl FnOnce(&mut Consensus, &mut Surroundings<'_>)) {
+    fn step(&mut self, context: u64, number: u64, step: impl FnOnce(&mut Consensus, &mut StepContext<'_>)) {
         let (me, mut outbox) = (self.pml().me(), Vec::new());
         let series = self.ulfm.agreements.entry(context).or_default();
         if number < series.floor {
@@ -54,17 +55,17 @@ impl Engine {
         }
         step(
             series.kept.entry(number).or_default(),
-            &mut Surroundings { me, gone: &self.ulfm.gone, outbox: &mut outbox },
+            &mut StepContext { me, gone: &self.ulfm.gone, outbox: &mut outbox },
         );
         let pml = self.pml();
         for (to, message) in outbox {
             let words = [vec![super::AGREEMENT, context, number], message.encode()].concat();
-            pml.send_notice(to, &words, true);
+            pml.send_active_message(to, &words, true);
         }
         pml.announce(Topic::Event(Context(context), number));
     }
 
-    pub(super) fn hear_of_agreement(&mut self, from: Peer, words: &[u64]) {
+    pub(super) fn on_agreement_message(&mut self, from: Peer, words: &[u64]) {
         let parts = words.split_first_chunk().and_then(|(head, rest)| Some((*head, Message::decode(rest)?)));
         let ([context, number], message) = parts.expect("a peer sent a malformed step of an agreement");
         self.step(context, number, |consensus, around| consensus.receive(from, message, around));
@@ -84,7 +85,7 @@ impl Engine {
         self.comm(handle)?;
         self.handle_events();
         let is_revoked = self.in_channel_of(handle, |comm, channel| channel.require_unrevoked(comm).is_err())?;
-        let (offer, comm) = (self.mint_context(), self.comm(handle)?);
+        let (proposed_context, comm) = (self.allocate_context(), self.comm(handle)?);
         let (context, own, remote) = (comm.context(Subcontext::PointToPoint), comm.group(), comm.remote_group());
         let name = |peer: Peer| self.main.pml.as_ref().map(|pml| pml.router.runtime.processes.name(peer));
         // Of two groups, the one whose leader has the lower name comes first.
@@ -95,7 +96,7 @@ impl Engine {
         let place = |peer| (0..).zip(&members).find(|(_, member)| **member == peer).map(|(place, _)| place);
         let failed = || self.main.failed_members(comm).filter_map(place);
         let mut vote = Vote {
-            context: offer.0,
+            context: proposed_context.0,
             revoked: is_revoked,
             failed: failed().collect(),
             acknowledged: failed().take(comm.acknowledged()).collect(),
@@ -124,9 +125,14 @@ impl Engine {
         }
         let member = |place: &u64| joined.members[*place as usize];
         let failed: Vec<_> = vote.failed.iter().map(member).collect();
-        failed.iter().for_each(|peer| self.mourn(*peer, true));
-        let surprise = vote.failed.difference(&vote.acknowledged).next().map(member);
-        Some(Decision { flag: vote.flags[joined.heard_side] as i32, context: Context(vote.context), failed, surprise })
+        failed.iter().for_each(|peer| self.handle_process_end(*peer, true));
+        let unacknowledged = vote.failed.difference(&vote.acknowledged).next().map(member);
+        Some(Decision {
+            flag: vote.flags[joined.heard_side] as i32,
+            context: Context(vote.context),
+            failed,
+            unacknowledged,
+        })
     }
 }
 
@@ -150,15 +156,15 @@ impl Joined {
 pub fn on_flag(handle: CommHandle, flag: i32) -> Result<impl Future<Output = (i32, Result<()>)> + Send> {
     let joined = with(|engine| engine.join_agreement(handle, flag))?;
     Ok(async move {
-        let Decision { flag, surprise, .. } = joined.decision().await;
-        let name = surprise.map(|peer| with(|engine| engine.pml().router.runtime.describe(peer)));
+        let Decision { flag, unacknowledged, .. } = joined.decision().await;
+        let name = unacknowledged.map(|peer| with(|engine| engine.pml().router.runtime.describe(peer)));
         let complain = |name| error!(ProcFailed, "{name} has failed, and not every member had acknowledged that");
         (flag, name.map(complain).map_or(Ok(()), Err))
     })
 }
 
 /// A barrier of the members that live, revoked or not.
-pub(crate) fn meet(handle: CommHandle) -> Result<()> {
+pub(crate) fn barrier_of_survivors(handle: CommHandle) -> Result<()> {
     wait::block_on(with(|engine| engine.join_agreement(handle, 0))?.decision());
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(super) enum Message {
 }
 
 /// What a step knows of the world, and where its messages go.
-pub(super) struct Surroundings<'a> {
+pub(super) struct StepContext<'a> {
     pub(super) me: Peer,
     /// Only processes that have really ended.
     pub(super) gone: &'a FxHashSet<Peer>,
@@ -61,7 +61,7 @@ impl Consensus {
         if let Self::Decided(decision) = self { Some(decision) } else { None }
     }
 
-    pub(super) fn join(&mut self, members: Vec<Peer>, vote: Vote, around: &mut Surroundings<'_>) {
+    pub(super) fn join(&mut self, members: Vec<Peer>, vote: Vote, around: &mut StepContext<'_>) {
         if let Self::Open(open) = self {
             open.members = members;
             open.votes.insert(around.me, vote);
@@ -69,7 +69,7 @@ impl Consensus {
         self.advance(around);
     }
 
-    pub(super) fn receive(&mut self, from: Peer, message: Message, around: &mut Surroundings<'_>) {
+    pub(super) fn receive(&mut self, from: Peer, message: Message, around: &mut StepContext<'_>) {
         match (&mut *self, message) {
             (Self::Decided(decision), Message::Vote(_) | Message::Propose(_)) => {
                 around.outbox.push((from, Message::Commit(decision.clone())));
@@ -91,7 +91,7 @@ impl Consensus {
     }
 
     /// Takes the steps that have become possible. It must be called when a process is newly gone.
-    pub(super) fn advance(&mut self, around: &mut Surroundings<'_>) {
+    pub(super) fn advance(&mut self, around: &mut StepContext<'_>) {
         if let Self::Open(open) = self
             && let Some(decision) = open.advance(around)
         {
@@ -100,7 +100,7 @@ impl Consensus {
     }
 
     /// Tells those who have turned to this process. The others will, if they need to.
-    fn decide(&mut self, decision: Vote, around: &mut Surroundings<'_>) {
+    fn decide(&mut self, decision: Vote, around: &mut StepContext<'_>) {
         if let Self::Open(open) = self {
             let waiting = open.members.iter().filter(|member| open.votes.contains_key(member));
             around.tell(waiting, &Message::Commit(decision.clone()));
@@ -109,7 +109,7 @@ impl Consensus {
     }
 }
 
-impl Surroundings<'_> {
+impl StepContext<'_> {
     fn tell<'a>(&mut self, members: impl Iterator<Item = &'a Peer>, message: &Message) {
         let living = members.filter(|member| **member != self.me && !self.gone.contains(member));
         self.outbox.extend(living.map(|member| (*member, message.clone())));
@@ -118,7 +118,7 @@ impl Surroundings<'_> {
 
 impl Open {
     /// Returns the decision if this process, as the coordinator, has reached it.
-    fn advance(&mut self, around: &mut Surroundings<'_>) -> Option<Vote> {
+    fn advance(&mut self, around: &mut StepContext<'_>) -> Option<Vote> {
         self.coordinator += self.members[self.coordinator..].iter().position(|member| !around.gone.contains(member))?;
         let coordinator = self.members[self.coordinator];
         if coordinator != around.me {

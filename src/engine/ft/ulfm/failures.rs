@@ -15,7 +15,7 @@ impl Engine {
 fn when_counted<T>(handle: CommHandle, mut read: impl FnMut(&mut Engine) -> Result<T>) -> Result<T> {
     wait::poll();
     wait::until(|engine| match engine.comm(handle).map(drop) {
-        Ok(()) => (!engine.pml().is_burying()).then(|| read(engine)),
+        Ok(()) => (!engine.pml().is_draining()).then(|| read(engine)),
         Err(error) => Some(Err(error)),
     })
 }

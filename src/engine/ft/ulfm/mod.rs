@@ -2,7 +2,7 @@
 //!
 //! The launcher reports each death, so a process is never thought dead while it lives, and everyone hears in the end.
 //! The PML then ends the operations with that process. Those who wait for a survivor that has given up are released by
-//! a ban on the context: see [`failure`](crate::failure).
+//! a revocation of the context: see [`failure`](crate::failure).
 
 pub mod agree;
 mod consensus;
@@ -13,22 +13,22 @@ pub mod shrink;
 mod simulation;
 mod vote;
 
-use ferrule_rte::Bulletin;
+use ferrule_rte::LauncherEvent;
 use rustc_hash::FxHashSet;
 
 use crate::failure::Revocation;
 use crate::group::Peer;
 use crate::{Engine, Result, with};
 
-/// The first word of a notice says what it is.
+/// The first word of an active message says what it is.
 const REVOCATION: u64 = 0;
 const AGREEMENT: u64 = 1;
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// Those that have been buried, whether they failed or exited.
+    /// Those that have been drained, whether they failed or exited.
     gone: FxHashSet<Peer>,
-    /// Those that are known to have failed, buried or not.
+    /// Those that are known to have failed, drained or not.
     reported: FxHashSet<Peer>,
     agreements: agree::Agreements,
 }
@@ -47,26 +47,26 @@ pub(crate) fn become_expendable() -> Result<()> {
 impl Engine {
     /// Acts on what the launcher and other engines have said. For code that shows that a session has started.
     pub(crate) fn handle_events(&mut self) {
-        for bulletin in self.pml().router.runtime.bulletins.take() {
-            match bulletin {
-                Bulletin::Relayed(words) => self.hear_revocation(Revocation::decode(&words)),
-                Bulletin::Failed(name) | Bulletin::Departed(name) => {
+        for event in self.pml().router.runtime.launcher_events.take() {
+            match event {
+                LauncherEvent::Relayed(words) => self.on_revocation(Revocation::decode(&words)),
+                LauncherEvent::Failed(name) | LauncherEvent::Departed(name) => {
                     let peer = self.pml().router.runtime.processes.intern(name);
-                    self.mourn(peer, matches!(bulletin, Bulletin::Failed(_)));
+                    self.handle_process_end(peer, matches!(event, LauncherEvent::Failed(_)));
                 }
             }
         }
         loop {
-            // Burying takes in a process's last notices, which are read before it is counted as gone.
-            let buried = self.pml().bury_next();
-            for (from, words) in self.pml().take_notices() {
+            // Draining takes in a process's last active messages, which are read before it is counted as gone.
+            let drained = self.pml().drain_next();
+            for (from, words) in self.pml().take_active_messages() {
                 match words.split_first() {
-                    Some((&REVOCATION, words)) => self.hear_revocation(Revocation::decode(words)),
-                    Some((&AGREEMENT, words)) => self.hear_of_agreement(from, words),
-                    _ => panic!("a peer sent a notice of an unknown kind"),
+                    Some((&REVOCATION, words)) => self.on_revocation(Revocation::decode(words)),
+                    Some((&AGREEMENT, words)) => self.on_agreement_message(from, words),
+                    _ => panic!("a peer sent an active message of an unknown kind"),
                 }
             }
-            let Some(peer) = buried else { return };
+            let Some(peer) = drained else { return };
             self.ulfm.gone.insert(peer);
             if self.ulfm.reported.contains(&peer) {
                 self.main.failed.push(peer);
@@ -78,8 +78,8 @@ impl Engine {
         }
     }
 
-    fn mourn(&mut self, peer: Peer, failed: bool) {
+    fn handle_process_end(&mut self, peer: Peer, failed: bool) {
         self.ulfm.reported.extend(failed.then_some(peer));
-        self.pml().mourn(peer);
+        self.pml().start_draining(peer);
     }
 }

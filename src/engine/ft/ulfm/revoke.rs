@@ -23,7 +23,7 @@ pub fn revoke(handle: CommHandle) -> Result<()> {
         }
         for peer in others {
             // A member that cannot be reached has left, and waits for nothing.
-            pml.send_notice(peer, &[&[super::REVOCATION], &words[..]].concat(), false);
+            pml.send_active_message(peer, &[&[super::REVOCATION], &words[..]].concat(), false);
         }
         Ok(())
     })

@@ -9,7 +9,7 @@ use crate::{Result, with};
 pub fn begin(old: CommHandle) -> Result<(CommHandle, impl Future<Output = Result<()>> + Send + use<>)> {
     let (joined, new) = with(|engine| {
         let joined = engine.join_agreement(old, 0)?;
-        let (context, handler) = (engine.mint_context(), engine.object(old)?.handler.clone());
+        let (context, handler) = (engine.allocate_context(), engine.object(old)?.handler.clone());
         let comm = engine.comm(old)?;
         let copy = Comm::new(context, comm.rank, comm.group().clone(), comm.remote_group().cloned(), comm.session);
         Result::Ok((joined, engine.add_comm(copy, handler)))

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashSet;
 
-use super::consensus::{Consensus, Message, Surroundings};
+use super::consensus::{Consensus, Message, StepContext};
 use super::vote::Vote;
 use crate::group::Peer;
 
@@ -60,7 +60,7 @@ impl World {
         if let Step::Report(from, _) = step {
             process.gone.insert(Peer(from as u32));
         }
-        let around = &mut Surroundings { me: Peer(me as u32), gone: &process.gone, outbox: &mut outbox };
+        let around = &mut StepContext { me: Peer(me as u32), gone: &process.gone, outbox: &mut outbox };
         match step {
             Step::Join(_) => {
                 process.joined = true;

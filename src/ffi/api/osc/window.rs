@@ -1,7 +1,7 @@
 //! Making, asking about and freeing windows.
 
 use ferrule_engine::handle::Handle;
-use ferrule_engine::osc::create::{self, Wish};
+use ferrule_engine::osc::create::{self, Parameters};
 use ferrule_engine::osc::regions;
 use ferrule_engine::{Result, with};
 
@@ -15,12 +15,12 @@ pub fn win_create(
     comm: Comm,
     win: Out<Win>,
 ) -> Result<()> {
-    let wish = Wish { flavor: WinFlavor::Create, base: base.0, size, unit: disp_unit, hints: info };
-    win.set(create::create(comm, wish)?.0)
+    let parameters = Parameters { flavor: WinFlavor::Create, base: base.0, size, unit: disp_unit, hints: info };
+    win.set(create::create(comm, parameters)?.0)
 }
 
 pub fn win_create_dynamic(info: Hints, comm: Comm, win: Out<Win>) -> Result<()> {
-    win.set(create::create(comm, Wish { flavor: WinFlavor::Dynamic, base: 0, size: 0, unit: 1, hints: info })?.0)
+    win.set(create::create(comm, Parameters { flavor: WinFlavor::Dynamic, base: 0, size: 0, unit: 1, hints: info })?.0)
 }
 
 fn allocate(
@@ -31,7 +31,7 @@ fn allocate(
     comm: Comm,
     baseptr: OutAddress,
 ) -> Result<Win> {
-    let (win, base) = create::create(comm, Wish { flavor, base: 0, size, unit, hints })?;
+    let (win, base) = create::create(comm, Parameters { flavor, base: 0, size, unit, hints })?;
     baseptr.set(base);
     Ok(win)
 }

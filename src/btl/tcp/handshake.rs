@@ -1,6 +1,6 @@
-//! How a connection begins. The caller says hello, the callee answers with proof that it knows its own key, and the
-//! caller returns proof that it knows that key too. The key never crosses the wire, so dialling an address that turns
-//! out to be a stranger's gives nothing away. Frames are not encrypted.
+//! The handshake that begins a connection. The caller says hello, the callee answers with proof that it knows its own
+//! key, and the caller returns proof that it knows that key too. The key never crosses the wire, so dialling an address
+//! that turns out to be another program's gives nothing away. Frames are not encrypted.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -21,7 +21,7 @@ tunable!(
     "How many seconds a rank waits for any of a peer's addresses to answer."
 );
 
-pub(super) fn patience() -> Duration {
+pub(super) fn connect_timeout() -> Duration {
     Duration::from_secs(CONNECT_TIMEOUT.get())
 }
 
@@ -33,14 +33,14 @@ type Proof = [u8; 16];
 pub(super) enum Purpose {
     Frames,
     /// The caller's PUTs over one link.
-    Lane,
+    Stripe,
 }
 
 impl Purpose {
     fn magic(self) -> [u8; 8] {
         match self {
             Purpose::Frames => *b"Ferrule1",
-            Purpose::Lane => *b"FerruleL",
+            Purpose::Stripe => *b"FerruleL",
         }
     }
 }
@@ -95,13 +95,13 @@ impl Awaiting {
 }
 
 /// The callee's side of a connection that has not proved itself yet.
-pub(super) struct Visitor {
+pub(super) struct PendingCaller {
     awaiting: Awaiting,
     /// Who it says it is, what it has come for, and the proof that it owes.
     claim: Option<(ProcessName, Purpose, Proof)>,
 }
 
-impl Visitor {
+impl PendingCaller {
     pub(super) fn new(socket: TcpStream) -> Self {
         Self { awaiting: Awaiting { socket, bytes: Vec::new() }, claim: None }
     }
@@ -128,7 +128,7 @@ impl Visitor {
             };
         }
         let Some(hello) = self.awaiting.read::<Hello>()? else { return Ok(None) };
-        let purpose = [Purpose::Frames, Purpose::Lane].into_iter().find(|purpose| purpose.magic() == hello.magic);
+        let purpose = [Purpose::Frames, Purpose::Stripe].into_iter().find(|purpose| purpose.magic() == hello.magic);
         let purpose = purpose.ok_or_else(|| io::Error::other("it does not speak our protocol"))?;
         let challenge = random_key()?;
         self.claim = Some((hello.caller, purpose, prove(key, b"caller", hello.caller, &challenge)));
@@ -141,7 +141,7 @@ impl Visitor {
 struct Call {
     awaiting: Awaiting,
     address: SocketAddr,
-    greeted: bool,
+    has_sent_hello: bool,
 }
 
 impl Call {
@@ -149,13 +149,17 @@ impl Call {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(rustix::io::Errno::INPROGRESS.raw_os_error()) => Err(error),
-            _ => Ok(Self { awaiting: Awaiting { socket: socket.into(), bytes: Vec::new() }, address, greeted: false }),
+            _ => Ok(Self {
+                awaiting: Awaiting { socket: socket.into(), bytes: Vec::new() },
+                address,
+                has_sent_hello: false,
+            }),
         }
     }
 
     /// Call when the socket is ready. Says whether the connection is established.
     fn advance(&mut self, hello: &Hello, key: &Key) -> io::Result<bool> {
-        if !std::mem::replace(&mut self.greeted, true) {
+        if !std::mem::replace(&mut self.has_sent_hello, true) {
             return self.awaiting.write(hello).map(|()| false);
         }
         let Some(answer) = self.awaiting.read::<Answer>()? else { return Ok(false) };
@@ -172,16 +176,16 @@ pub(super) fn dial(
     purpose: Purpose,
     addresses: &[SocketAddr],
     key: &Key,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<TcpStream, String> {
     let challenge = random_key().map_err(|error| error.to_string())?;
     let hello = Hello { magic: purpose.magic(), caller: me, challenge };
-    let (deadline, mut failures) = (Instant::now() + patience, Vec::new());
+    let (deadline, mut failures) = (Instant::now() + timeout, Vec::new());
     let mut fail = |address: SocketAddr, error: io::Error| failures.push(format!("{address}: {error}"));
     let start = |&address| Call::start(address).map_err(|error| fail(address, error)).ok();
     let mut calls: Vec<_> = addresses.iter().filter_map(start).collect();
     while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|_| !calls.is_empty()) {
-        let wanted = |call: &Call| if call.greeted { PollFlags::IN } else { PollFlags::OUT };
+        let wanted = |call: &Call| if call.has_sent_hello { PollFlags::IN } else { PollFlags::OUT };
         let mut polled: Vec<_> = calls.iter().map(|call| PollFd::new(&call.awaiting.socket, wanted(call))).collect();
         // After a signal nothing is ready, and the loop goes round.
         let _ = rustix::event::poll(&mut polled, Timespec::try_from(left).ok().as_ref());
@@ -192,7 +196,7 @@ pub(super) fn dial(
             Err(error) => fail(calls.swap_remove(index).address, error),
         }
     }
-    let silence = format!("no answer in {} s (btl_tcp_connect_timeout)", patience.as_secs());
+    let silence = format!("no answer in {} s (btl_tcp_connect_timeout)", timeout.as_secs());
     calls.iter().for_each(|call| fail(call.address, io::Error::other(silence.clone())));
     Err(failures.join("; "))
 }

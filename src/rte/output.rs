@@ -34,13 +34,15 @@ pub fn warn(message: &str) {
 
 /// Gives whoever reads this process's output a moment to take it. Hydra drops what it has not read when a rank aborts.
 pub fn await_readers() {
-    const PATIENCE: Duration = Duration::from_secs(1);
+    const LONGEST_WAIT: Duration = Duration::from_secs(1);
     let is_unread = |output| {
         fstat(output).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo)
             && ioctl_fionread(output).is_ok_and(|bytes| bytes > 0)
     };
     let start = Instant::now();
-    while [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().any(is_unread) && start.elapsed() < PATIENCE {
+    while [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().any(is_unread)
+        && start.elapsed() < LONGEST_WAIT
+    {
         std::thread::sleep(Duration::from_micros(200));
     }
 }

@@ -1,4 +1,4 @@
-//! The thread that does for TCP what cannot wait for the program's next MPI call: it answers callers, finishes frames
+//! The TCP helper thread does what cannot wait for the program's next MPI call: it answers callers, finishes frames
 //! that a full socket cut short or that a burst left behind, and wakes the process when a frame comes while it sleeps.
 //! It otherwise sleeps itself.
 
@@ -16,7 +16,7 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::greeting::{Key, Purpose, Visitor};
+use super::handshake::{Key, PendingCaller, Purpose};
 use super::wire::Wire;
 use crate::sm::Waker;
 
@@ -24,52 +24,53 @@ const LISTENER: u64 = 0;
 const ARRIVALS: u64 = 1;
 const STALLED: u64 = 2;
 const TIMER: u64 = 3;
-/// Visitors are numbered from here, in order of arrival.
-const FIRST_VISITOR: u64 = 4;
-/// Beyond this the oldest is turned away, so that strangers who say nothing cannot use up our descriptors.
-const MOST_VISITORS: usize = 512;
+/// Pending callers are numbered from here, in order of arrival.
+const FIRST_PENDING_CALLER: u64 = 4;
+/// Beyond this the oldest is closed, so that unauthenticated callers who send nothing cannot use up our descriptors.
+const MOST_PENDING_CALLERS: usize = 512;
 
 /// A connection that has been established away from the program's threads.
 pub(super) enum Admitted {
     Caller(ProcessName, Purpose),
-    /// A lane of ours, with its bandwidth.
-    Lane(Peer, u32),
+    /// A stripe of ours, with its bandwidth.
+    Stripe(Peer, u32),
 }
 
-/// What the transport and its attendant share.
-pub(super) struct Desk {
+/// What the transport and its helper thread share.
+pub(super) struct Shared {
     events: OwnedFd,
     pub(super) admitted: SegQueue<(Admitted, TcpStream)>,
     /// Callers that have not proved themselves yet. One moves to `admitted` under this lock.
-    visitors: Mutex<BTreeMap<u64, Visitor>>,
+    pending_callers: Mutex<BTreeMap<u64, PendingCaller>>,
     stalled: SegQueue<Arc<Wire>>,
     timer: OwnedFd,
     /// The wire to flush when the timer ends.
     timed: Mutex<Option<Arc<Wire>>>,
 }
 
-impl Desk {
-    /// Starts the attendant. `arrivals` is readable whenever a connection is.
+impl Shared {
+    /// Starts the helper thread. `arrivals` is readable whenever a connection is.
     pub(super) fn open(listener: TcpListener, key: Key, arrivals: impl AsFd, waker: Waker) -> io::Result<Arc<Self>> {
         let events = epoll::create(CreateFlags::CLOEXEC)?;
         epoll::add(&events, &listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
         epoll::add(&events, arrivals, EventData::new_u64(ARRIVALS), EventFlags::ONESHOT)?;
         let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
         epoll::add(&events, &timer, EventData::new_u64(TIMER), EventFlags::IN)?;
-        let (admitted, visitors, stalled, timed) = Default::default();
-        let desk = Arc::new(Self { events, admitted, visitors, stalled, timer, timed });
-        let attendant = Attendant { desk: Arc::clone(&desk), listener, key, waker, next_visitor: FIRST_VISITOR };
-        ferrule_sys::thread::spawn_quiet("ferrule-tcp", move || attendant.run())?;
-        Ok(desk)
+        let (admitted, pending_callers, stalled, timed) = Default::default();
+        let shared = Arc::new(Self { events, admitted, pending_callers, stalled, timer, timed });
+        let helper =
+            Helper { shared: Arc::clone(&shared), listener, key, waker, next_pending_caller: FIRST_PENDING_CALLER };
+        ferrule_sys::thread::spawn_quiet("ferrule-tcp", move || helper.run())?;
+        Ok(shared)
     }
 
-    fn visitors(&self) -> MutexGuard<'_, BTreeMap<u64, Visitor>> {
-        self.visitors.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pending_callers(&self) -> MutexGuard<'_, BTreeMap<u64, PendingCaller>> {
+        self.pending_callers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the process may have sent frames on a connection that has yet to be admitted.
-    pub(super) fn is_greeting(&self, name: ProcessName) -> bool {
-        self.visitors().values().any(|visitor| visitor.claimed_name() == Some(name))
+    pub(super) fn is_in_handshake(&self, name: ProcessName) -> bool {
+        self.pending_callers().values().any(|pending_caller| pending_caller.claimed_name() == Some(name))
     }
 
     pub(super) fn wake_on(&self, arrivals: impl AsFd) {
@@ -77,7 +78,7 @@ impl Desk {
         epoll::modify(&self.events, arrivals, EventData::new_u64(ARRIVALS), once).expect("it was added at the start");
     }
 
-    /// Has the attendant flush a wire when its socket has room.
+    /// Has the helper thread flush a wire when its socket has room.
     pub(super) fn finish(&self, wire: &Arc<Wire>) {
         if wire.is_attended.swap(true, SeqCst) {
             return;
@@ -90,7 +91,7 @@ impl Desk {
             .expect("the kernel cannot watch one more socket");
     }
 
-    /// Has the attendant flush a wire after `delay`, which is not zero, in place of any earlier such request.
+    /// Has the helper thread flush a wire after `delay`, which is not zero, in place of any earlier such request.
     pub(super) fn flush_after(&self, wire: &Arc<Wire>, delay: Duration) {
         self.replace_timed(Some(Arc::clone(wire)));
         self.set_timer(delay);
@@ -116,27 +117,27 @@ impl Desk {
     }
 }
 
-struct Attendant {
-    desk: Arc<Desk>,
+struct Helper {
+    shared: Arc<Shared>,
     listener: TcpListener,
     key: Key,
     waker: Waker,
-    next_visitor: u64,
+    next_pending_caller: u64,
 }
 
-impl Attendant {
+impl Helper {
     fn run(mut self) {
         let mut events = Vec::with_capacity(64);
         loop {
             // A debugger interrupts the wait, which then reports nothing.
-            let _ = epoll::wait(&self.desk.events, spare_capacity(&mut events), None);
+            let _ = epoll::wait(&self.shared.events, spare_capacity(&mut events), None);
             for event in events.drain(..) {
                 match event.data.u64() {
                     LISTENER => self.accept(),
                     ARRIVALS => self.waker.wake(),
                     STALLED => self.flush(),
-                    TIMER => self.desk.flush_timed(),
-                    visitor => self.hear(visitor),
+                    TIMER => self.shared.flush_timed(),
+                    pending_caller => self.continue_handshake(pending_caller),
                 }
             }
         }
@@ -146,35 +147,39 @@ impl Attendant {
         let accepted = self.listener.accept().and_then(|(socket, _)| {
             socket.set_nonblocking(true)?;
             ferrule_sys::fork::close_in_children(socket.as_fd());
-            epoll::add(&self.desk.events, &socket, EventData::new_u64(self.next_visitor), EventFlags::IN)?;
+            epoll::add(&self.shared.events, &socket, EventData::new_u64(self.next_pending_caller), EventFlags::IN)?;
             Ok(socket)
         });
         match accepted {
-            Ok(socket) => drop(self.desk.visitors().insert(self.next_visitor, Visitor::new(socket))),
+            Ok(socket) => {
+                drop(self.shared.pending_callers().insert(self.next_pending_caller, PendingCaller::new(socket)))
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             // Most likely there are no descriptors left. The caller will time out and say so.
             Err(error) => {
                 log::warn!("cannot accept a connection: {error}");
-                self.desk.visitors().pop_first();
+                self.shared.pending_callers().pop_first();
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
-        self.next_visitor += 1;
-        if self.desk.visitors().len() > MOST_VISITORS {
-            self.desk.visitors().pop_first();
+        self.next_pending_caller += 1;
+        if self.shared.pending_callers().len() > MOST_PENDING_CALLERS {
+            self.shared.pending_callers().pop_first();
         }
     }
 
-    fn hear(&mut self, number: u64) {
-        let mut visitors = self.desk.visitors();
-        let Some(outcome) = visitors.get_mut(&number).and_then(|visitor| visitor.advance(&self.key).transpose()) else {
+    fn continue_handshake(&mut self, number: u64) {
+        let mut pending_callers = self.shared.pending_callers();
+        let Some(outcome) =
+            pending_callers.get_mut(&number).and_then(|pending_caller| pending_caller.advance(&self.key).transpose())
+        else {
             return;
         };
-        let visitor = visitors.remove(&number).expect("it has just been heard");
-        epoll::delete(&self.desk.events, visitor.socket()).expect("a visitor is being watched");
+        let pending_caller = pending_callers.remove(&number).expect("it has just been read from");
+        epoll::delete(&self.shared.events, pending_caller.socket()).expect("a pending caller is being watched");
         match outcome {
             Ok((name, purpose)) => {
-                self.desk.admitted.push((Admitted::Caller(name, purpose), visitor.into_socket()));
+                self.shared.admitted.push((Admitted::Caller(name, purpose), pending_caller.into_socket()));
                 self.waker.wake();
             }
             Err(error) => log::debug!("turned a caller away: {error}"),
@@ -182,9 +187,9 @@ impl Attendant {
     }
 
     fn flush(&self) {
-        let stalled: Vec<_> = std::iter::from_fn(|| self.desk.stalled.pop()).collect();
+        let stalled: Vec<_> = std::iter::from_fn(|| self.shared.stalled.pop()).collect();
         stalled.iter().for_each(|wire| wire.is_attended.store(false, SeqCst));
-        stalled.iter().filter(|wire| !wire.flush()).for_each(|wire| self.desk.finish(wire));
+        stalled.iter().filter(|wire| !wire.flush()).for_each(|wire| self.shared.finish(wire));
         self.waker.wake();
     }
 }

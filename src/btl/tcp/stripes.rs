@@ -1,5 +1,6 @@
 //! Striping. Two hosts have a link for each subnet that they share. If they have several, a rank that sends long
-//! messages dials a lane on each, in the background, and shares its PUTs by bandwidth among those that have answered.
+//! messages opens a connection on each, called a *stripe*, in the background, and shares its PUTs by bandwidth among
+//! those that have answered.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -9,18 +10,18 @@ use std::sync::Arc;
 use ferrule_rte::{Peer, ProcessName};
 
 use super::addresses::{Contact, Local};
-use super::attendant::{Admitted, Desk};
-use super::greeting::{self, Purpose};
+use super::handshake::{self, Purpose};
+use super::helper::{Admitted, Shared};
 use super::wire::Wire;
 use crate::network::shares_by_bandwidth;
 
-pub(super) struct Lane {
+pub(super) struct Stripe {
     wire: Arc<Wire>,
     bandwidth: u32,
     bytes_sent: u64,
 }
 
-impl Lane {
+impl Stripe {
     pub(super) fn new(wire: Arc<Wire>, bandwidth: u32) -> Self {
         Self { wire, bandwidth, bytes_sent: 0 }
     }
@@ -40,47 +41,47 @@ fn links(locals: &[Local], remotes: &[(IpAddr, u32)]) -> Vec<(IpAddr, u32)> {
     links.into_iter().map(|(_, address, bandwidth)| (address, bandwidth)).collect()
 }
 
-/// Each lane that is established comes to the desk. One that is not costs only speed.
-pub(super) fn dial(me: ProcessName, peer: Peer, locals: &[Local], contact: &Contact, desk: &Arc<Desk>) {
+/// Each stripe that is established is passed to the transport through `shared`. One that is not costs only speed.
+pub(super) fn dial(me: ProcessName, peer: Peer, locals: &[Local], contact: &Contact, shared: &Arc<Shared>) {
     let links = links(locals, &contact.addresses);
     for &(address, bandwidth) in links.iter().filter(|_| links.len() > 1) {
-        let (address, key, desk) = (SocketAddr::new(address, contact.port), contact.key, Arc::clone(desk));
-        let call = move || match greeting::dial(me, Purpose::Lane, &[address], &key, greeting::patience()) {
-            Ok(socket) => desk.admitted.push((Admitted::Lane(peer, bandwidth), socket)),
+        let (address, key, shared) = (SocketAddr::new(address, contact.port), contact.key, Arc::clone(shared));
+        let call = move || match handshake::dial(me, Purpose::Stripe, &[address], &key, handshake::connect_timeout()) {
+            Ok(socket) => shared.admitted.push((Admitted::Stripe(peer, bandwidth), socket)),
             Err(cause) => log::debug!("a link is left out of striping: {cause}"),
         };
-        if let Err(error) = ferrule_sys::thread::spawn_quiet("ferrule-lane", call) {
+        if let Err(error) = ferrule_sys::thread::spawn_quiet("ferrule-stripe", call) {
             log::debug!("a link is left out of striping: {error}");
         }
     }
 }
 
-/// Which bytes of a message each wire carries. A lone lane may be on the slowest link, and is not used.
+/// Which bytes of a message each wire carries. A lone stripe may be on the slowest link, and is not used.
 pub(super) fn share<'a>(
-    lanes: &'a mut [Lane],
+    stripes: &'a mut [Stripe],
     frames: &'a Arc<Wire>,
     len: usize,
 ) -> Vec<(&'a Arc<Wire>, Range<usize>)> {
-    if lanes.len() < 2 {
+    if stripes.len() < 2 {
         return vec![(frames, 0..len)];
     }
-    let bandwidths: Vec<_> = lanes.iter().map(|lane| lane.bandwidth).collect();
-    let shares = lanes.iter_mut().zip(shares_by_bandwidth(bandwidths.into_iter(), len));
-    let count = |(lane, share): (&'a mut Lane, Range<usize>)| {
-        lane.bytes_sent += share.len() as u64;
-        (&lane.wire, share)
+    let bandwidths: Vec<_> = stripes.iter().map(|stripe| stripe.bandwidth).collect();
+    let shares = stripes.iter_mut().zip(shares_by_bandwidth(bandwidths.into_iter(), len));
+    let count = |(stripe, share): (&'a mut Stripe, Range<usize>)| {
+        stripe.bytes_sent += share.len() as u64;
+        (&stripe.wire, share)
     };
     shares.map(count).filter(|(_, share)| !share.is_empty()).collect()
 }
 
-/// A line for each of our interfaces that has a lane.
-pub(super) fn report<'a>(lanes: impl Iterator<Item = &'a Lane>, locals: &[Local]) -> impl Iterator<Item = String> {
+/// A line for each of our interfaces that has a stripe.
+pub(super) fn report<'a>(stripes: impl Iterator<Item = &'a Stripe>, locals: &[Local]) -> impl Iterator<Item = String> {
     let mut totals = BTreeMap::<_, u64>::new();
-    for lane in lanes {
-        let address = lane.wire.socket.local_addr().ok().map(|address| address.ip());
+    for stripe in stripes {
+        let address = stripe.wire.socket.local_addr().ok().map(|address| address.ip());
         if let Some(local) = locals.iter().find(|local| address.is_some_and(|address| local.subnet.contains(&address)))
         {
-            *totals.entry((&local.interface, local.bandwidth)).or_default() += lane.bytes_sent;
+            *totals.entry((&local.interface, local.bandwidth)).or_default() += stripe.bytes_sent;
         }
     }
     let line =

@@ -1,8 +1,8 @@
 //! Writes of many short runs into private memory. Single copy is slow at these and the target is fast, but the target
-//! may be computing. So the origin starts from the front, and offers the rest to the target, which takes it if it comes
-//! into MPI in time.
+//! may be computing. So the origin starts from the front, and publishes the rest as a *handoff*, which the target takes
+//! if it comes into MPI in time.
 //!
-//! The state of an offer is one word in the origin's slot: the target's rank and the first packed byte that is left.
+//! The state of a handoff is one word in the origin's slot: the target's rank and the first packed byte that is left.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -34,7 +34,7 @@ impl Job {
         (0..FEWEST_RUNS).map_while(|_| cursor.next_run(usize::MAX)).map(|(_, len)| len).sum()
     }
 
-    pub(super) fn is_worth_offering(&self) -> bool {
+    pub(super) fn is_worth_handing_off(&self) -> bool {
         let is_scattered_write = self.result.is_none() && self.place.datatype.dense(self.place.count).is_none();
         is_scattered_write
             && self.len() < 1 << POSITION_BITS
@@ -43,12 +43,12 @@ impl Job {
 }
 
 impl Window {
-    pub(super) fn offer(&self, control: &Control, rank: usize, job: &Job) -> Result<()> {
+    pub(super) fn handoff(&self, control: &Control, rank: usize, job: &Job) -> Result<()> {
         let (own, len) = (control.own(), job.len());
-        let Ok(_offering) = self.offering.try_lock() else { return self.perform(rank, job, 0..len) };
+        let Ok(_handoff_lock) = self.handoff_lock.try_lock() else { return self.perform(rank, job, 0..len) };
         let request = Request::encode_job(job, true);
-        own.offered.set(&request);
-        own.offer.store(word(rank, 0), Release);
+        own.handoff_request.set(&request);
+        own.handoff.store(word(rank, 0), Release);
 
         let first_step = job.first_step().next_multiple_of(job.grain());
         let (mut done, mut step, mut outcome) = (0, first_step, Ok(()));
@@ -59,7 +59,7 @@ impl Window {
             }
             let end = if outcome.is_ok() { len.min(done + step) } else { len };
             let left = if end == len { NONE } else { word(rank, end) };
-            if own.offer.compare_exchange(word(rank, done), left, AcqRel, Relaxed).is_err() {
+            if own.handoff.compare_exchange(word(rank, done), left, AcqRel, Relaxed).is_err() {
                 break;
             }
             outcome = outcome.and_then(|()| self.perform(rank, job, done..end));
@@ -67,30 +67,30 @@ impl Window {
                 return outcome;
             }
             (done, step) = (end, (2 * step).min(LONGEST_STEP * first_step));
-            // The target may be making an offer to us.
+            // The target may be handing work off to us.
             wait::poll();
         }
-        let ending = wait::drive(|| Some(own.offer.load(Acquire)).filter(|&state| state != TAKEN));
+        let ending = wait::drive(|| Some(own.handoff.load(Acquire)).filter(|&state| state != TAKEN));
         require!(ending != FAILED, Other, "rank {rank} could not read the data from this process");
         outcome
     }
 
-    /// Does what is left of the job that `origin` offers to this process, if there is one.
+    /// Does what is left of the job that `origin` hands off to this process, if there is one.
     pub(super) fn help(&self, origin: usize) -> Result<()> {
         let (Some(control), Memory::Private(pid)) = (&self.control, self.members[origin].memory) else { return Ok(()) };
         let slot = &control.slots()[origin];
         let is_ours = |state| state >> POSITION_BITS == word(self.rank, 0) >> POSITION_BITS;
-        let Ok(state) = slot.offer.try_update(AcqRel, Relaxed, |state| is_ours(state).then_some(TAKEN)) else {
+        let Ok(state) = slot.handoff.try_update(AcqRel, Relaxed, |state| is_ours(state).then_some(TAKEN)) else {
             return Ok(());
         };
         let position = (state - word(self.rank, 0)) as usize;
-        let is_done = memory::fetch(pid, slot.offered.get()).is_ok_and(|bytes| {
+        let is_done = memory::fetch(pid, slot.handoff_request.get()).is_ok_and(|bytes| {
             let Ok(Request::Job(order)) = Request::decode(&bytes) else { return false };
             // SAFETY: the bytes outlive the job.
             let job = unsafe { order.into_job(None, None) };
             self.perform(self.rank, &job, position..job.len()).is_ok()
         });
-        slot.offer.store(if is_done { NONE } else { FAILED }, Release);
+        slot.handoff.store(if is_done { NONE } else { FAILED }, Release);
         self.wake(origin)
     }
 }

@@ -1,5 +1,6 @@
-//! What our launcher says unasked under `--on-failure continue`: which processes have ended, and the words that ranks
-//! have asked it to relay to everyone. A thread reads the launcher's socket, and hands replies on to whoever asked.
+//! What our launcher reports unasked under `--on-failure continue`: which processes have ended, and the words that
+//! ranks have asked it to relay to everyone. A thread reads the launcher's socket, and hands replies on to whoever
+//! asked.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
@@ -19,7 +20,7 @@ use crate::{Error, Peer, Policy, ProcessName, Reply, Result, Runtime};
 pub const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Bulletin {
+pub enum LauncherEvent {
     Failed(ProcessName),
     /// It exited in good order. This is told only once some process has failed.
     Departed(ProcessName),
@@ -28,13 +29,13 @@ pub enum Bulletin {
 
 #[derive(Default)]
 struct Record {
-    unread: Vec<Bulletin>,
+    unread: Vec<LauncherEvent>,
     ended: FxHashSet<ProcessName>,
 }
 
 /// Stays empty under any other policy.
 #[derive(Default)]
-pub struct Bulletins {
+pub struct LauncherEvents {
     has_unread: AtomicBool,
     /// No session is open, so the process does not depend on the launcher.
     resting: AtomicBool,
@@ -42,7 +43,7 @@ pub struct Bulletins {
     posted: Condvar,
 }
 
-impl Bulletin {
+impl LauncherEvent {
     fn parse(line: &Reply) -> Option<Self> {
         let name =
             || Some(ProcessName { job: host::digest(&line.get("kvsname")?), rank: line.get("rank")?.parse().ok()? });
@@ -58,7 +59,7 @@ impl Bulletin {
     }
 }
 
-impl Bulletins {
+impl LauncherEvents {
     fn record(&self) -> MutexGuard<'_, Record> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -68,7 +69,7 @@ impl Bulletins {
         self.has_unread.load(Relaxed)
     }
 
-    pub fn take(&self) -> Vec<Bulletin> {
+    pub fn take(&self) -> Vec<LauncherEvent> {
         let mut record = self.record();
         self.has_unread.store(false, Relaxed);
         std::mem::take(&mut record.unread)
@@ -78,24 +79,24 @@ impl Bulletins {
         self.resting.store(resting, Relaxed);
     }
 
-    fn post(&self, bulletin: Bulletin) {
+    fn post(&self, event: LauncherEvent) {
         let mut record = self.record();
-        if let Bulletin::Failed(name) | Bulletin::Departed(name) = bulletin {
+        if let LauncherEvent::Failed(name) | LauncherEvent::Departed(name) = event {
             record.ended.insert(name);
         }
-        record.unread.push(bulletin);
+        record.unread.push(event);
         self.has_unread.store(true, Relaxed);
         self.posted.notify_all();
     }
 
-    /// Starts the thread, and returns the lines that are not bulletins.
+    /// Starts the thread, and returns the lines that are not launcher events.
     fn read(self: Arc<Self>, socket: UnixStream, wake: impl Fn() + Send + 'static) -> std::io::Result<Receiver<Reply>> {
         let (replies, receiver) = mpsc::channel();
         ferrule_sys::thread::spawn_quiet("ferrule-watch", move || {
             for line in BufReader::new(socket).lines().map_while(std::io::Result::ok).map(Reply) {
-                match Bulletin::parse(&line) {
-                    Some(bulletin) => {
-                        self.post(bulletin);
+                match LauncherEvent::parse(&line) {
+                    Some(event) => {
+                        self.post(event);
                         wake();
                     }
                     // The receiver lives as long as the process.
@@ -114,7 +115,7 @@ impl Bulletins {
 }
 
 impl Runtime {
-    /// Asks for bulletins, if the policy calls for them. `wake` runs in another thread after each.
+    /// Asks for launcher events, if the policy calls for them. `wake` runs in another thread after each.
     pub fn watch(&self, wake: impl Fn() + Send + 'static) -> Result<()> {
         if Policy::current() != Policy::Continue {
             return Ok(());
@@ -123,8 +124,8 @@ impl Runtime {
             self.launcher.pmi().filter(|_| self.job.own_launcher).ok_or_else(|| {
                 Error("ft_on_failure is continue, which needs Ferrule's mpiexec to start the job".into())
             })?;
-        let bulletins = Arc::clone(&self.bulletins);
-        pmi.divert(|socket| bulletins.read(socket, wake))?;
+        let launcher_events = Arc::clone(&self.launcher_events);
+        pmi.divert(|socket| launcher_events.read(socket, wake))?;
         pmi.send(b"cmd=watch\n")
     }
 
@@ -147,12 +148,12 @@ impl Runtime {
 
     /// Whether the launcher has reported the end of `peer`.
     pub fn has_ended(&self, peer: Peer) -> bool {
-        self.bulletins.record().ended.contains(&self.processes.name(peer))
+        self.launcher_events.record().ended.contains(&self.processes.name(peer))
     }
 
     /// For a transport that has lost `peer`, or an unknown process: whether the launcher has reported an end that explains it.
     pub fn knows_of_end(&self, peer: Option<Peer>) -> bool {
-        peer.map_or_else(|| !self.bulletins.record().ended.is_empty(), |peer| self.has_ended(peer))
+        peer.map_or_else(|| !self.launcher_events.record().ended.is_empty(), |peer| self.has_ended(peer))
     }
 
     /// Under `continue`, gives the launcher its time to report the end of `peer`.
@@ -160,7 +161,11 @@ impl Runtime {
         if Policy::current() == Policy::Continue {
             let name = self.processes.name(peer);
             let is_silent = |record: &mut Record| !record.ended.contains(&name);
-            drop(self.bulletins.posted.wait_timeout_while(self.bulletins.record(), REPORT_DELAY, is_silent));
+            drop(self.launcher_events.posted.wait_timeout_while(
+                self.launcher_events.record(),
+                REPORT_DELAY,
+                is_silent,
+            ));
         }
     }
 }

@@ -6,7 +6,7 @@ use ferrule_rte::Peer;
 
 use crate::link::Incoming;
 use crate::operation::{Operation, Stage};
-use crate::wire::{Offer, Packet};
+use crate::wire::{Packet, Rts};
 use crate::{OperationId, State};
 
 /// No transport's eager limit can be set higher.
@@ -15,11 +15,11 @@ const LONGEST_EAGER: u64 = 1 << 30;
 impl State {
     /// The error says what the frame was.
     #[inline(always)]
-    pub(crate) fn vet(&mut self, from: Peer, header: Header, payload: &[u8]) -> Result<Packet, &'static str> {
+    pub(crate) fn validate(&mut self, from: Peer, header: Header, payload: &[u8]) -> Result<Packet, &'static str> {
         let packet = Packet::decode(header).ok_or("it is of an unknown kind")?;
         let operations = &self.operations;
         let with_peer = |id: OperationId| operations.get(id.0).filter(|operation| operation.peer == from);
-        let offered = |id| with_peer(id).filter(|send| send.stage == Stage::Offered);
+        let announced = |id| with_peer(id).filter(|send| send.stage == Stage::RtsSent);
         let has_length = |send: &Operation, len: u64| (1..=send.len as u64).contains(&len);
         let (is_sound, fault) = match packet {
             Packet::Opening(_) => {
@@ -35,13 +35,13 @@ impl State {
                 };
                 (missing.is_some_and(|missing| payload.len() <= missing), "it continues a message past its end")
             }
-            Packet::Offer(_) => (payload.len() == size_of::<Offer>(), "its offer has the wrong size"),
-            Packet::Accept { send, len, .. } => {
-                (offered(send).is_some_and(|send| has_length(send, len)), "it accepts what was not offered")
+            Packet::Rts(_) => (payload.len() == size_of::<Rts>(), "its RTS has the wrong size"),
+            Packet::Cts { send, len, .. } => {
+                (announced(send).is_some_and(|send| has_length(send, len)), "its CTS matches no RTS")
             }
             Packet::Put { send, len, .. } => (
-                offered(send).is_some_and(|send| has_length(send, len) && send.buffer.start().is_some()),
-                "it asks for a PUT of what was not offered",
+                announced(send).is_some_and(|send| has_length(send, len) && send.buffer.start().is_some()),
+                "it asks for a PUT that matches no RTS",
             ),
             Packet::Data { receive } => {
                 let is_expected = |receive: &Operation| {
@@ -54,15 +54,15 @@ impl State {
                 (receive.is_none_or(is_expected), "it holds data that was not asked for")
             }
             Packet::Finished { send } => (
-                with_peer(send).is_some_and(|send| matches!(send.stage, Stage::Offered | Stage::Accepted)),
+                with_peer(send).is_some_and(|send| matches!(send.stage, Stage::RtsSent | Stage::Accepted)),
                 "it finishes a send that is not under way",
             ),
-            Packet::Cancelled { send } => (offered(send).is_some(), "it cancels what was not offered"),
+            Packet::Cancelled { send } => (announced(send).is_some(), "it cancels an RTS that is not pending"),
             Packet::Eager(_)
             | Packet::Cancel { .. }
             | Packet::Retract { .. }
             | Packet::Throttle(_)
-            | Packet::Notice { .. } => {
+            | Packet::ActiveMessage { .. } => {
                 return Ok(packet);
             }
         };
@@ -85,7 +85,7 @@ mod tests {
     /// A state with an operation in every stage, each with its own part of `memory`, and the keys of those.
     fn busy_state(memory: &mut [[u8; 2 * LEN]; 6]) -> (State, Vec<u64>) {
         let mut state = State::new(0);
-        let stages = [Stage::Queued, Stage::Offered, Stage::Accepted, Stage::Filling, Stage::Posted, Stage::Posted];
+        let stages = [Stage::Queued, Stage::RtsSent, Stage::Accepted, Stage::Filling, Stage::Posted, Stage::Posted];
         let start = |(stage, bytes): (Stage, &mut [u8; 2 * LEN])| {
             // SAFETY: the tests keep the memory for as long as the state.
             let buffer = unsafe { Buffer::contiguous(bytes.as_mut_ptr(), LEN) };
@@ -105,13 +105,13 @@ mod tests {
     fn a_send_is_accepted_only_by_its_receiver_and_within_its_length() {
         let mut memory = Default::default();
         let (mut state, keys) = busy_state(&mut memory);
-        let mut accept = |from, send: u64, len| {
-            let packet = Packet::Accept { send: OperationId(send as u32), receive: OperationId(1), len };
-            state.vet(Peer(from), packet.header(), &[]).err()
+        let mut cts = |from, send: u64, len| {
+            let packet = Packet::Cts { send: OperationId(send as u32), receive: OperationId(1), len };
+            state.validate(Peer(from), packet.header(), &[]).err()
         };
-        assert_eq!(accept(1, keys[1], LEN as u64), None);
+        assert_eq!(cts(1, keys[1], LEN as u64), None);
         for (from, send, len) in [(2, keys[1], 1), (1, keys[1], LEN as u64 + 1), (1, keys[4], 1), (1, 0, 1)] {
-            assert_eq!(accept(from, send, len), Some("it accepts what was not offered"));
+            assert_eq!(cts(from, send, len), Some("its CTS matches no RTS"));
         }
     }
 
@@ -128,10 +128,10 @@ mod tests {
             for (from, kind, first, second, filling, len) in frames {
                 let header = Header { kind, words: [words[first], words[second]] };
                 let payload: Vec<_> = words[filling].to_ne_bytes().into_iter().cycle().take(len).collect();
-                let verdict = state.vet(Peer(from), header, &payload).err();
+                let fault = state.validate(Peer(from), header, &payload).err();
                 state.deliver(Peer(from), Frame { header, payload: &payload });
-                prop_assert_eq!(state.links.get(Peer(from)).malformed.take(), verdict);
-                prop_assert!(verdict.is_none() || state.links.backlog.contains(&Peer(from)));
+                prop_assert_eq!(state.links.get(Peer(from)).malformed.take(), fault);
+                prop_assert!(fault.is_none() || state.links.backlog.contains(&Peer(from)));
             }
             prop_assert!(state.operations.iter().all(|(_, operation)| !operation.is_sending() || operation.len <= LEN));
             prop_assert!(memory[..3] == [[0; 2 * LEN]; 3] && memory.iter().all(|bytes| bytes[LEN..] == [0; LEN]));

@@ -9,11 +9,11 @@ use crate::{Class, Code, Error, Result};
 
 /// Gives every member what the root came to, be it bytes or an error. The others' `outcome` is ignored.
 pub(crate) async fn announce(team: &Team, root: usize, outcome: Result<Vec<u8>>) -> Result<Vec<u8>> {
-    hear(team, root, outcome).await?
+    broadcast_outcome(team, root, outcome).await?
 }
 
 /// The outer error is that of the broadcast itself.
-async fn hear(team: &Team, root: usize, outcome: Result<Vec<u8>>) -> Result<Result<Vec<u8>>> {
+async fn broadcast_outcome(team: &Team, root: usize, outcome: Result<Vec<u8>>) -> Result<Result<Vec<u8>>> {
     /// The last byte is this, or else the place of an error's class in [`Class::ALL`].
     const SUCCESS: u8 = u8::MAX;
     let (mut bytes, mark) = match outcome {
@@ -46,7 +46,7 @@ pub(crate) async fn agree<T>(
     let votes = share::allgather(team, [outcome.is_err().into(), FxBuildHasher.hash_one(value)]).await?;
     if let Some(culprit) = votes.iter().position(|[has_failed, _]| *has_failed != 0) {
         let own = outcome.as_ref().map(|_| Vec::new()).map_err(Error::clone);
-        let error = hear(team, culprit, own).await?.expect_err("the culprit has failed");
+        let error = broadcast_outcome(team, culprit, own).await?.expect_err("the culprit has failed");
         let message = format!("on rank {culprit}{group}, {}", error.message());
         return outcome.and(Err(Error::with_code(error.code(), message)));
     }

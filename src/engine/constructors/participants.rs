@@ -11,16 +11,16 @@ use crate::object::errhandler::Handler;
 use crate::{Buffer, Engine, Result, with};
 
 /// One collective call on a communicator. It holds all that the new one inherits, so the old may be freed meanwhile.
-pub(crate) struct Parties {
+pub(crate) struct Participants {
     pub(crate) local: Team,
     /// Reaches the remote group of an intercommunicator.
     pub(crate) across: Option<Team>,
     pub(crate) handler: Handler,
-    /// A context that this process offers.
-    pub(crate) offer: u64,
+    /// The context that this process proposes.
+    pub(crate) proposed_context: u64,
 }
 
-impl Parties {
+impl Participants {
     /// Counts as the next collective on the communicator, so check the arguments first.
     pub(crate) fn next(engine: &mut Engine, handle: CommHandle) -> Result<Self> {
         let (team, handler) = (Team::next(engine, handle)?, engine.object(handle)?.handler.clone());
@@ -29,7 +29,7 @@ impl Parties {
             None => (team, None),
         };
         let members = across.iter().chain([&local]).flat_map(|team| team.group().peers()).copied();
-        Ok(Self { offer: engine.mint_comm_context(members).0, local, across, handler })
+        Ok(Self { proposed_context: engine.allocate_comm_context(members).0, local, across, handler })
     }
 
     /// The members of `group`, who meet on a context made from its members and `key`. `None` if we are not one.
@@ -41,8 +41,8 @@ impl Parties {
     ) -> Option<Self> {
         let rank = group.rank_of(engine.main.pml.as_ref()?.me())?;
         let context = Engine::meeting_context(&(key, engine.names(&group)));
-        let offer = engine.mint_comm_context(group.peers().iter().copied()).0;
-        Some(Self { local: Team::new(context, 0, rank, group), across: None, handler, offer })
+        let proposed_context = engine.allocate_comm_context(group.peers().iter().copied()).0;
+        Some(Self { local: Team::new(context, 0, rank, group), across: None, handler, proposed_context })
     }
 
     pub(crate) fn group(&self) -> &Group {
@@ -55,7 +55,7 @@ impl Parties {
 
     /// The new context: one small message for each process.
     pub(crate) async fn context(&self) -> Result<Context> {
-        let mut context = self.offer;
+        let mut context = self.proposed_context;
         if let Some(across) = self.across.as_ref().filter(|_| self.local.rank() == 0) {
             context = context.min(swap(across, 0, &[context]).await?[0]);
         }
@@ -63,7 +63,7 @@ impl Parties {
     }
 
     /// Gives every member the items of the other side's first rank. `None` on an intracommunicator.
-    pub(crate) async fn hear_other_side<T: Pod + Send + Sync>(&self, items: &[T]) -> Result<Option<Vec<T>>> {
+    pub(crate) async fn exchange_with_remote<T: Pod + Send + Sync>(&self, items: &[T]) -> Result<Option<Vec<T>>> {
         let Some(across) = &self.across else { return Ok(None) };
         let theirs = if self.local.rank() == 0 { swap(across, 0, items).await? } else { Vec::new() };
         share::broadcast_vec(&self.local, theirs, 0).await.map(Some)

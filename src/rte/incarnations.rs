@@ -1,5 +1,5 @@
-//! The lives of ranks that may be restarted. Transports know each life by a name of its own, so that nothing which one
-//! has left behind, in a ring or a socket, is taken for the next one's.
+//! The incarnations of ranks that may be restarted: one for each time that a rank is started. Transports know each by a
+//! name of its own, so that nothing which one has left behind, in a ring or a socket, is taken for the next one's.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use ferrule_protocol::LOG_VARIABLE;
 use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
 
 impl Runtime {
-    fn name_of_life(&self, rank: u32, life: u32) -> ProcessName {
-        ProcessName { job: self.job.id, rank: u64::from(rank) | u64::from(life) << 32 }
+    fn name_of_incarnation(&self, rank: u32, incarnation: u32) -> ProcessName {
+        ProcessName { job: self.job.id, rank: u64::from(rank) | u64::from(incarnation) << 32 }
     }
 
     /// The name by which transports know this process.
     pub fn own_name(&self) -> ProcessName {
-        self.name_of_life(self.job.rank, self.job.life)
+        self.name_of_incarnation(self.job.rank, self.job.incarnation)
     }
 
     fn own_launcher(&self) -> Result<&Pmi> {
@@ -22,19 +22,23 @@ impl Runtime {
         pmi.ok_or_else(|| Error("ft_on_failure is restart, which only Ferrule's mpiexec can be asked for".into()))
     }
 
-    /// The last life of `rank` that the launcher has started.
-    pub fn life_of(&self, rank: u32) -> Result<u32> {
+    /// The last incarnation of `rank` that the launcher has started.
+    pub fn incarnation_of(&self, rank: u32) -> Result<u32> {
         let reply = self.own_launcher()?.request(&format!("cmd=ferrule_life rank={rank}"))?;
-        reply.get("life").and_then(|life| life.parse().ok()).ok_or_else(|| Error("the launcher named no life".into()))
+        reply
+            .get("life")
+            .and_then(|incarnation| incarnation.parse().ok())
+            .ok_or_else(|| Error("the launcher named no incarnation".into()))
     }
 
-    /// The last life of `rank` that has published its card.
-    pub fn latest_life(&self, rank: u32) -> Result<Peer> {
+    /// The last incarnation of `rank` that has published its business card.
+    pub fn latest_incarnation(&self, rank: u32) -> Result<Peer> {
         let card = self.launcher.client.lookup(rank)?;
-        let life = card.get("life").and_then(|life| life.parse().ok());
-        let life = life.ok_or_else(|| Error(format!("rank {rank} does not log its messages, but this rank does")))?;
-        let peer = self.processes.intern(self.name_of_life(rank, life));
-        self.processes.set_card(peer, card);
+        let incarnation = card.get("life").and_then(|incarnation| incarnation.parse().ok());
+        let incarnation =
+            incarnation.ok_or_else(|| Error(format!("rank {rank} does not log its messages, but this rank does")))?;
+        let peer = self.processes.intern(self.name_of_incarnation(rank, incarnation));
+        self.processes.set_business_card(peer, card);
         Ok(peer)
     }
 
@@ -54,7 +58,7 @@ impl Runtime {
         self.tell(&format!("cmd=ferrule_own_files own={}", u8::from(own)))
     }
 
-    /// Says that the replay has done again all that other ranks may have seen of the earlier lives.
+    /// Says that the replay has done again all that other ranks may have seen of the earlier incarnations.
     pub fn report_caught_up(&self) -> Result<()> {
         self.tell("cmd=ferrule_caught_up")
     }
@@ -71,7 +75,7 @@ impl Runtime {
     }
 
     /// Waits so long for word that every rank has asked to exit, or that the launcher is gone.
-    pub fn may_exit(&self, patience: Duration) -> bool {
-        self.own_launcher().map_or(true, |pmi| pmi.has_spoken(patience))
+    pub fn may_exit(&self, timeout: Duration) -> bool {
+        self.own_launcher().map_or(true, |pmi| pmi.has_replied(timeout))
     }
 }
