@@ -92,6 +92,8 @@ pub fn start() -> io::Result<()> {
     }
     if thread.is_none() {
         exports.is_stopping.store(false, Relaxed);
+        // This is free while the process has one thread. Later, the kernel waits some milliseconds for every core.
+        crate::fence::AcrossProcesses::enable();
         *thread = Some(Bare::spawn(serve)?);
     }
     Ok(())
