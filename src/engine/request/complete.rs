@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::Status;
-use super::outcome::{Outcome, Readiness, finish};
+use super::outcome::{Outcome, Readiness, collect_success, finish};
 use crate::channel::ChannelSet;
 use crate::handle::{Handle, RequestHandle};
 use crate::wait::{self, Check, Subject};
@@ -75,14 +75,21 @@ pub fn complete(
         if quorum != Quorum::All && index != first && !handle.readiness()?.is_reportable() {
             continue;
         }
-        let (outcome, is_gone) = finish(handle, mode != Mode::Inspect)?;
-        if is_gone {
+        if mode != Mode::Inspect
+            && let Some(status) = collect_success(handle)
+        {
             list.clear(index);
+            report(index, Outcome::of(status, None));
+        } else {
+            let (outcome, is_gone) = finish(handle, mode != Mode::Inspect)?;
+            if is_gone {
+                list.clear(index);
+            }
+            if mode != Mode::Wait && outcome.error.as_ref().is_some_and(|error| error.code() == STALLED) {
+                is_met = false;
+            }
+            report(index, outcome);
         }
-        if mode != Mode::Wait && outcome.error.as_ref().is_some_and(|error| error.code() == STALLED) {
-            is_met = false;
-        }
-        report(index, outcome);
         if quorum == Quorum::Any {
             break;
         }

@@ -49,6 +49,27 @@ impl Readiness {
     }
 }
 
+/// Consumes a send or receive that has gone well, and returns its status. An [`Outcome`] that came by either this way or
+/// [`finish`] would pass through memory, which costs more than all the rest.
+#[inline(always)]
+pub(super) fn collect_success(handle: RequestHandle) -> Option<Status> {
+    if handle == RequestHandle::SENT {
+        return Some(Status::EMPTY);
+    }
+    let id = handle.operation()?;
+    handle.channel().with(
+        #[inline(always)]
+        |channel| {
+            let pml = channel.pml.as_mut()?;
+            let Completion { ending, len, capacity, .. } = pml.peek(id)?;
+            if !matches!(ending, Ending::Sent | Ending::Received) || len > capacity {
+                return None;
+            }
+            pml.collect(id).as_ref().map(Status::of)
+        },
+    )
+}
+
 /// Waits for a request, and returns its outcome and whether its handle is gone.
 #[inline(always)]
 pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, bool)> {
@@ -57,14 +78,6 @@ pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, b
     }
     if handle == RequestHandle::NULL {
         return Ok((Outcome::INACTIVE, false));
-    }
-    if consume
-        && let Some(outcome) = handle.channel().with(
-            #[inline(always)]
-            |channel| channel.collect_operation(handle),
-        )
-    {
-        return Ok((outcome, true));
     }
     if consume && restore_if_done_at_start(handle) {
         return Ok((Outcome::of(Status::EMPTY, None), false));
@@ -182,13 +195,6 @@ impl Channel {
                 Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
             },
         })
-    }
-
-    /// The outcome of a plain send or receive that has ended.
-    #[inline(always)]
-    fn collect_operation(&mut self, handle: RequestHandle) -> Option<Outcome> {
-        let completion = self.pml.as_mut()?.collect(handle.operation()?)?;
-        Some(Outcome::of(Status::of(&completion), self.failure_of(&completion)))
     }
 
     /// For a request that has ended.

@@ -28,9 +28,15 @@ fn one<A: Abi>(
 ) -> Result<()> {
     status.expect(1)?;
     let (mut which, mut failure) = (None, None);
-    let met = complete(&mut requests, quorum, mode, |index, outcome| {
-        (which, failure) = (Some(index), report(&mut status, 0, outcome));
-    })?;
+    let met = complete(
+        &mut requests,
+        quorum,
+        mode,
+        #[inline(always)]
+        |index, outcome| {
+            (which, failure) = (Some(index), report(&mut status, 0, outcome));
+        },
+    )?;
     if met && which.is_none() {
         report(&mut status, 0, Outcome { status: Status::EMPTY, error: None, was_active: false });
     }
@@ -50,17 +56,23 @@ fn several<A: Abi>(
 ) -> Result<()> {
     statuses.expect(requests.count())?;
     let (mut slots, mut failures) = (0, Vec::new());
-    let met = complete(&mut requests, quorum, mode, |index, outcome| {
-        if let Some(error) = report(&mut statuses, slots, outcome) {
-            failures.push((slots, index, error));
-        }
-        // The standard leaves the field alone, but MPICH and Open MPI both set it here, and programs read it.
-        if let Some(status) = statuses.get(slots).filter(|_| (quorum, mode) == (Quorum::All, Mode::Wait)) {
-            *status.error() = A::MPI_SUCCESS;
-        }
-        each(slots, index);
-        slots += 1;
-    })?;
+    let met = complete(
+        &mut requests,
+        quorum,
+        mode,
+        #[inline(always)]
+        |index, outcome| {
+            if let Some(error) = report(&mut statuses, slots, outcome) {
+                failures.push((slots, index, error));
+            }
+            // The standard leaves the field alone, but MPICH and Open MPI both set it here, and programs read it.
+            if let Some(status) = statuses.get(slots).filter(|_| (quorum, mode) == (Quorum::All, Mode::Wait)) {
+                *status.error() = A::MPI_SUCCESS;
+            }
+            each(slots, index);
+            slots += 1;
+        },
+    )?;
     answer(met, slots)?;
     if failures.is_empty() { Ok(()) } else { Err(in_status(statuses, slots, &failures)) }
 }
