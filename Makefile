@@ -25,9 +25,9 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 LAID :=
 
 # $(call replace,COMMAND): COMMAND writes $(NEW), which then takes the target's place in one step, so that a job
-# running from the tree never sees half a file.
+# running from the tree never sees half a file. A command that fails or is interrupted leaves none.
 NEW = $@.$$$$.new
-replace = @mkdir -p $(@D) && $(1) && mv -f $(NEW) $@
+replace = @trap 'rm -f $(NEW)' EXIT; trap 'exit 1' HUP INT TERM; mkdir -p $(@D) && $(1) && mv -f $(NEW) $@
 
 # $(call copy,PATH,SOURCE)
 copy = $(eval LAID += $(1))$(eval $(STAGE)/$(1): $(2) ; $$(call replace,cp $$< $$(NEW)))

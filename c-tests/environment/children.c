@@ -256,6 +256,9 @@ static pid_t start_script(const char *script, char **environment, void (*before)
     return child;
 }
 
+/* Keeps only what leads a copy to our library. */
+#define CLEARED "env -i LD_AUDIT=\"$LD_AUDIT\" LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH\""
+
 static void await_joining(void)
 {
     await_flag("joined");
@@ -281,6 +284,7 @@ CASE(a_program_that_a_rank_starts_is_a_world_of_one, .ranks = {2}, .ferrule_only
     EXPECT_EQ(status_of(start_script(alone, environ, NULL)), 0);
     EXPECT_EQ(status_of(start_script(alone, earlier, NULL)), 0);
     EXPECT_EQ(status_of(start_script("unset PMI_FD PMI_RANK PMI_SIZE; WORLD_SIZE=1 \"$@\"", environ, NULL)), 0);
+    EXPECT_EQ(status_of(start_script(CLEARED " WORLD_SIZE=1 \"$@\"", environ, NULL)), 0);
     if (rank == 0) {
         const char *orphan = "(until [ -e reaped ]; do sleep 0.01; done; WORLD_SIZE=1 \"$@\" && : >orphan-done) &";
         EXPECT_EQ(status_of(start_script(orphan, environ, NULL)), 0);
@@ -323,6 +327,38 @@ CASE(a_wrapper_may_close_or_reuse_the_launchers_descriptor, .ranks = {3}, .ferru
         EXPECT_EQ(status_of(start_script("WORLD_SIZE=3 \"$@\"", environ, wrappers[at])), 0);
     }
     EXPECT_EQ(recv(bystander[1], &byte, 1, MSG_DONTWAIT), -1);
+}
+
+CASE(a_wrapper_may_clear_the_environment, .ranks = {3}, .ferrule_only = true, .own_init = true)
+{
+    const char *script = CLEARED " WORLD_SIZE=3 \"$@\"";
+    if (ran_as_copy())
+        return;
+    EXPECT_EQ(status_of(start_script(script, environ, NULL)), 0);
+    EXPECT_EQ(status_of(start_script(script, environ, close_descriptors)), 0);
+    EXPECT_EQ(status_of(start_script("unset PMI_FD PMI_RANK PMI_SIZE; WORLD_SIZE=1 \"$@\"", environ, NULL)), 0);
+}
+
+/* No process is left that was started with the launcher's variables. */
+CASE(a_wrapper_may_clear_the_environment_and_become_the_program, .ranks = {3}, .ferrule_only = true, .own_init = true)
+{
+    if (ran_as_copy())
+        return;
+    execl("/bin/sh", "sh", "-c", "exec " CLEARED " WORLD_SIZE=3 \"$@\" 3", "sh", own_program, own_arguments[0], NULL);
+    FAIL("cannot run sh");
+}
+
+CASE(a_program_may_clear_its_environment_before_init, .ranks = {2}, .ferrule_only = true, .own_init = true,
+     .env = "FERRULE_FT_ON_FAILURE=continue")
+{
+    clearenv();
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    EXPECT_EQ(size, 2);
+    EXPECT(getenv("FERRULE_FT_ON_FAILURE") != NULL);
+    expect_usable(WORLD);
+    MPI_Finalize();
 }
 
 CASE(two_programs_cannot_be_one_rank_at_once, .ranks = {1}, .ferrule_only = true, .own_init = true,

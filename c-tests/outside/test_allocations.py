@@ -148,6 +148,12 @@ def test_a_heterogeneous_slurm_job_has_all_its_components(script: Script, tmp_pa
     assert (outcome.stdout.splitlines(), starters(tmp_path)) == (expected, set()), outcome
 
 
+def test_a_heterogeneous_salloc_has_all_its_components(script: Script) -> None:
+    parts = "-w host1 -n 2 : -w host2 -n 1 : -w host3 -n 3"
+    outcome = script("places", enter=f"{HERE}/with-slurm salloc --quiet {parts}")
+    assert outcome.stdout.splitlines() == UNEVEN, outcome
+
+
 @pytest.mark.parametrize("peer", [OPENMPI4, OPENMPI5], ids=lambda peer: peer.name)
 def test_open_mpis_own_library_runs_only_alone(
     peer: Library, ours: Library, tmp_path: Path

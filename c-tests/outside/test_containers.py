@@ -99,6 +99,36 @@ def test_a_process_id_from_another_namespace_is_never_copied_from(
     assert (outcome.status, outcome.stdout) == (0, hosts), outcome
 
 
+CLOSING = [sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"]
+
+
+def test_a_closed_descriptor_is_copied_into_a_network_namespace(launch, mpiexec, home):
+    program = [*CLOSING, "unshare", "--net", home / "sharing"]
+    expect_shared_memory(launch(mpiexec, "-n", "3", *program, user=[]))
+
+
+def test_a_container_that_is_cut_off_from_mpiexec_names_the_cure(launch, mpiexec, home):
+    program = [*CLOSING, *CONTAINERS["network"], home / "sharing"]
+    outcome = launch(mpiexec, "-n", "2", *program, user=[])
+    assert outcome.status not in (0, None), outcome
+    assert re.search("another network namespace; .* close_fds=False", outcome.stderr), outcome
+
+
+def test_a_container_may_have_an_empty_environment(launch, mpiexec, home):
+    program = ["env", "-i", *CONTAINERS["all"], home / "sharing"]
+    expect_shared_memory(launch(mpiexec, "-n", "3", *program))
+
+
+def test_ranks_in_time_namespaces_share_the_clock(launch, mpiexec, ours, tmp_path):
+    tests, program = CHECKOUT / "c-tests", tmp_path / "clock"
+    sources = [tests / name for name in ("environment/clock.c", "check.c", "main.c")]
+    succeed(ours.compile_command(program, "-D_GNU_SOURCE", f"-I{tests}", *sources))
+    case = [program, "the_ranks_of_a_host_share_the_origin", "4"]
+    shifted = [[":", "unshare", "--time", f"--monotonic={by}", *case] for by in (-2, 3, 9999)]
+    outcome = launch(mpiexec, *case, *(word for words in shifted for word in words), user=[])
+    assert (outcome.status, outcome.stdout) == (0, 4 * "passed\n"), outcome
+
+
 def test_hydra_starts_ranks_in_containers(launch, home):
     program = [*CONTAINERS["all-but-network"], home / "sharing", "busy"]
     expect_shared_memory(launch(*MPICH4.launcher, "-n", "3", *program))

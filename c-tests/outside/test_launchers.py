@@ -115,6 +115,13 @@ def test_a_wrapper_may_close_descriptors(launcher, program):
     assert outcome.stdout == "3 ranks, 3 on this host, sum 3\n", outcome
 
 
+@under("ours", *FOREIGN)
+def test_a_wrapper_may_clear_the_environment(launcher, program):
+    wrapper = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:], env={})"]
+    outcome = succeed([*launcher.launcher, "-n", "3", *wrapper, program], 60, launcher.env)
+    assert outcome.stdout == "3 ranks, 3 on this host, sum 3\n", outcome
+
+
 @under("hydra4", "mpirun4", "mpirun5")
 def test_a_rank_ends_with_its_last_thread(launcher, ours, tmp_path):
     tests, program = CHECKOUT / "c-tests", tmp_path / "first_thread"

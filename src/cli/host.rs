@@ -176,14 +176,11 @@ impl<'a> Host<'a> {
         ];
         let place = [self.null.as_raw_fd() as usize, rank.rank, rank.size];
         let contact = self.links.contact(rank.member, theirs.as_fd(), place)?;
+        let variables: Vec<_> =
+            self.variables(rank, image, node_rank).into_iter().chain([contact]).chain(log).collect();
         let start = Start {
             image,
-            variables: &self
-                .variables(rank, image, node_rank)
-                .into_iter()
-                .chain([contact])
-                .chain(log)
-                .collect::<Vec<_>>(),
+            variables: &variables,
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
             affinity: self.placement.affinity(node_rank),
             descriptor_limit: self.descriptor_limit,
@@ -193,7 +190,7 @@ impl<'a> Host<'a> {
         self.groups.add(pid);
         self.running.insert(pid, rank.member);
         let listener = filter.map(|_| Filter::listener(ours.as_fd())).transpose()?;
-        self.links.add(rank.member, ours).map(|()| listener)
+        self.links.add(rank.member, ours, image.environment.iter().chain(&variables)).map(|()| listener)
     }
 
     /// Hands each line that has come from a rank to `take`, but for those that this host answers itself.

@@ -1,4 +1,4 @@
-//! How a rank reaches the launcher when it has lost the socket that it was given.
+//! How a rank reaches the launcher when it has lost the socket or the variables that it was given.
 
 use std::fmt;
 
@@ -6,6 +6,20 @@ use ferrule_sys::passing::Address;
 
 /// Asks our launcher for a Unix socket from its own network namespace. The reply is the same line, with the socket.
 pub const SOCKET_REQUEST: &str = "cmd=ferrule_socket";
+
+/// Starts the abstract name of the socket that a rank is given, by which it is known without `PMI_FD`.
+pub const SOCKET_PREFIX: &str = "ferrule-rank/";
+
+/// Asks our launcher for the rank's variables. Each `NAME=VALUE` of the reply follows a NUL.
+pub const ENVIRONMENT_REQUEST: &str = "cmd=ferrule_environment";
+/// Ends that reply.
+pub const ENVIRONMENT_END: &[u8] = b"\0\0\n";
+
+/// Whether a `NAME=VALUE` places a rank in its job, or is a setting on which the ranks must agree.
+pub fn is_needed_to_join(entry: &[u8]) -> bool {
+    let prefixes = ["PMI_", "PMIX_", "MPIEXEC_", "FERRULE_", "FI_", "OMPI_", "SLURM_"];
+    prefixes.iter().any(|prefix| entry.starts_with(prefix.as_bytes()))
+}
 
 /// The variable in which our launcher gives a rank its [`Contact`].
 pub const CONTACT_VARIABLE: &str = "MPIEXEC_CONTACT";

@@ -1,6 +1,7 @@
 //! Finds the socket on which the launcher serves PMI-1. `PMI_FD` names it, but a wrapper around the program may have
 //! closed that descriptor, or used its number for something else.
 
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
 
 use ferrule_protocol::contact::Contact;
@@ -12,6 +13,8 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pid
 
 use crate::launcher::number_in;
 use crate::{Error, Result, lineage};
+
+const ADVICE: &str = "a wrapper must leave PMI_FD open, as Python's subprocess does with close_fds=False";
 
 /// What the environment says of a PMI-1 launcher.
 pub(crate) struct PmiEnvironment {
@@ -54,23 +57,30 @@ impl PmiEnvironment {
     pub(crate) fn recover(&self) -> Result<BorrowedFd<'static>> {
         let lost = format!("PMI_FD is {}, but that is not a launcher's socket", self.descriptor);
         let socket = match self.contact {
-            Some(contact) => (passing::socket().and_then(|ours| contact.address.request(ours.as_fd(), contact.member)))
-                .map_err(|cause| Error(format!("{lost}, and mpiexec gives no other: {cause}")))?,
+            Some(contact) => {
+                match passing::socket().and_then(|ours| contact.address.request(ours.as_fd(), contact.member)) {
+                    Ok(socket) => socket,
+                    // The launcher's address exists only in its own network namespace.
+                    Err(cause) if cause.kind() == ErrorKind::ConnectionRefused => {
+                        let copy = self.copy_from_wrapper().filter(|socket| has_inode(socket.as_fd(), contact.inode));
+                        let cause = "mpiexec has ended or is in another network namespace";
+                        copy.ok_or_else(|| Error(format!("{lost}, and {cause}; {ADVICE}")))?
+                    }
+                    Err(cause) => return Err(Error(format!("{lost}, and mpiexec gives no other: {cause}"))),
+                }
+            }
             None => match self.copy_from_wrapper() {
                 Some(socket) => socket,
                 // A launcher that we do not know may give another kind of socket.
                 None if getpeername(self.named()).is_ok() => return Ok(self.named()),
-                None => {
-                    let advice = "a wrapper must leave it open, as Python's subprocess does with close_fds=False";
-                    return Err(Error(format!("{lost}; {advice}")));
-                }
+                None => return Err(Error(format!("{lost}; {ADVICE}"))),
             },
         };
         // SAFETY: it is never closed.
         Ok(unsafe { BorrowedFd::borrow_raw(socket.into_raw_fd()) })
     }
 
-    /// Other launchers have no way back, but a wrapper that runs the program as its child still has the socket.
+    /// Where there is no way back to the launcher, a wrapper that runs the program as its child still has the socket.
     fn copy_from_wrapper(&self) -> Option<OwnedFd> {
         let variables = [format!("PMI_FD={}", self.descriptor), format!("PMI_RANK={}", self.rank)];
         let is_wrapper = |process: &Pid| {
@@ -84,7 +94,9 @@ impl PmiEnvironment {
                 .ok()
                 .filter(|socket| looks_like_a_launchers(socket.as_fd()) && maker_of(socket.as_fd()) != Some(wrapper))
         };
-        let wrappers = lineage::proc_is_ours().then(|| lineage::ancestors().take_while(is_wrapper))?;
+        // The nearest wrappers may have been given a cleared environment.
+        let wrappers = lineage::ancestors().skip_while(|process| !is_wrapper(process)).take_while(is_wrapper);
+        let wrappers = lineage::proc_is_ours().then_some(wrappers)?;
         // The outermost is the process that the launcher started.
         wrappers.last().and_then(copy)
     }

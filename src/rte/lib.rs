@@ -2,6 +2,7 @@
 //! from whatever launched it.
 
 mod connection;
+mod environment;
 mod events;
 mod hosts;
 mod incarnations;
@@ -24,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::process::Pid;
 
+pub use environment::restore_environment;
 pub use events::{LauncherEvent, LauncherEvents, REPORT_DELAY};
 pub use ferrule_protocol::Policy;
 pub use launcher::Job;

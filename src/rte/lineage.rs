@@ -11,7 +11,8 @@ use ferrule_sys::host;
 use ferrule_sys::shared::SharedFile;
 use rustix::process::Pid;
 
-const JOINED_VARIABLE: &str = "MPIEXEC_JOINED";
+pub(crate) const JOINED_VARIABLE: &str = "MPIEXEC_JOINED";
+const LABEL_PREFIX: &str = "mpi-rank-";
 
 /// A launcher that a rank starts gives its own ranks other values.
 fn place() -> impl Hash {
@@ -20,7 +21,7 @@ fn place() -> impl Hash {
 }
 
 fn label() -> String {
-    format!("mpi-rank-{:016x}", host::digest(&place()))
+    format!("{LABEL_PREFIX}{:016x}", host::digest(&place()))
 }
 
 /// A rank that replaces itself with `exec` is still the rank.
@@ -58,6 +59,12 @@ pub(crate) fn has_joined_ancestor(launcher: Option<Pid>) -> bool {
     let label = label();
     let mut between = ancestors().take_while(|ancestor| Some(*ancestor) != launcher);
     between.any(|ancestor| read(ancestor, "maps").is_some_and(|maps| maps.contains(&label)))
+}
+
+/// Whether a process has joined any job.
+pub(crate) fn has_joined(process: impl std::fmt::Display) -> bool {
+    let is_mark = |line: &str| line.contains("/memfd:") && line.contains(LABEL_PREFIX);
+    read(process, "maps").is_some_and(|maps| maps.lines().any(is_mark))
 }
 
 pub(crate) fn read(process: impl std::fmt::Display, file: &str) -> Option<String> {

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
-/// Holds the launcher's origin, as readings of the monotonic clock and of the date.
+/// Holds the launcher's origin, as readings of the monotonic clock outside any time namespace, and of the date.
 pub const ORIGIN_VARIABLE: &str = "MPIEXEC_CLOCK_ORIGIN";
 
-/// If the two clocks have drifted further apart than this, the process has a time namespace of its own.
+/// If the two clocks have drifted further apart than this, the process has a time namespace that `/proc` does not show.
 const MOST_DRIFT: u64 = 10_000_000_000;
 
 struct Origin {
@@ -22,14 +22,22 @@ static ORIGIN: LazyLock<Origin> = LazyLock::new(|| {
     let now = nanoseconds();
     let Some((monotonic, date)) = std::env::var(ORIGIN_VARIABLE).ok().and_then(|text| {
         let (monotonic, date) = text.split_once(':')?;
-        Some((monotonic.parse().ok()?, date.parse().ok()?))
+        Some((monotonic.parse::<u64>().ok()?.wrapping_add(namespace_offset()), date.parse().ok()?))
     }) else {
         return Origin { nanoseconds: now, is_shared: false };
     };
     let age = read(ClockId::Realtime).saturating_sub(date);
-    let is_shared = now.checked_sub(monotonic).is_some_and(|passed| passed.abs_diff(age) < MOST_DRIFT);
-    Origin { nanoseconds: if is_shared { monotonic } else { now.wrapping_sub(age) }, is_shared }
+    let agrees = now.wrapping_sub(monotonic).abs_diff(age) < MOST_DRIFT;
+    Origin { nanoseconds: if agrees { monotonic } else { now.wrapping_sub(age) }, is_shared: true }
 });
+
+/// How many nanoseconds this process's time namespace adds to the monotonic clock. It wraps if it is negative.
+fn namespace_offset() -> u64 {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let parts = line.split_whitespace().filter_map(|part| part.parse::<i64>().ok());
+    parts.zip([1_000_000_000, 1]).map(|(count, unit)| count.wrapping_mul(unit)).sum::<i64>() as u64
+}
 
 fn read(clock: ClockId) -> u64 {
     let Timespec { tv_sec, tv_nsec } = clock_gettime(clock);
@@ -63,6 +71,9 @@ pub fn has_shared_origin() -> bool {
 
 /// The value of [`ORIGIN_VARIABLE`] for all the ranks that this process starts.
 pub fn origin_for_ranks() -> &'static str {
-    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{}:{}", nanoseconds(), read(ClockId::Realtime)));
+    static TEXT: LazyLock<String> = LazyLock::new(|| {
+        let offset = namespace_offset();
+        format!("{}:{}", nanoseconds().wrapping_sub(offset), read(ClockId::Realtime))
+    });
     &TEXT
 }

@@ -24,13 +24,20 @@ const LISTS: [(&str, Reader); 7] = [
 /// A number that differs between batch jobs, and between lists of hosts; `None` outside any.
 pub fn identity(variable: impl Fn(&str) -> Option<String>) -> Option<u64> {
     let lists: String =
-        LISTS.iter().map(|(name, _)| *name).chain(["SLURM_JOB_NODELIST"]).filter_map(&variable).collect();
+        LISTS.iter().map(|(name, _)| *name).filter_map(&variable).chain(slurm::first_list(&variable)).collect();
     let ids: String = ["SLURM_JOB_ID", "LSB_JOBID", "LSB_JOBINDEX"].into_iter().filter_map(&variable).collect();
     (!lists.is_empty()).then(|| ferrule_sys::host::digest(&(lists + &ids)))
 }
 
+/// Whether the hosts are in a file that cannot be opened, as in a container or on a job's other nodes.
+pub fn is_out_of_reach(variable: impl Fn(&str) -> Option<String>) -> bool {
+    let list = LISTS.iter().find_map(|(name, _)| Some((name, variable(name)?)));
+    slurm::first_list(&variable).is_none()
+        && list.is_some_and(|(name, file)| name.ends_with("FILE") && std::fs::File::open(file).is_err())
+}
+
 pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
-    if variable("SLURM_JOB_ID").is_some() && variable("SLURM_JOB_NODELIST").is_some() {
+    if slurm::first_list(&variable).is_some() {
         return slurm::allocation(variable);
     }
     let Some((name, read, value)) = LISTS.iter().find_map(|&(name, read)| Some((name, read, variable(name)?))) else {

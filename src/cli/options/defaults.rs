@@ -27,8 +27,13 @@ impl Parser {
         self.plan.allocation = allocation::identity(variable).map(|identity| identity.to_string());
         let is_shared = self.plan.allocation.is_some() && self.plan.allocation == variable(SHARED_ALLOCATION);
         let is_needed = self.lacks_hosts() && !is_shared;
+        let has_counts = self.plan.programs.iter().all(|program| program.count != 0);
         let Allocation { nodes, here, starter } = match allocation::find(variable) {
             Ok(Some(allocation)) if self.plan.serve.is_none() => allocation,
+            Err(why) if is_needed && has_counts && allocation::is_out_of_reach(variable) => {
+                self.plan.warnings.push(format!("{why}; using only this host, as -host localhost does"));
+                return Ok(());
+            }
             Err(why) if is_needed => return Err(format!("{why}; -hosts or -hostfile names the hosts instead")),
             _ => return Ok(()),
         };

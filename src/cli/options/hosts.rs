@@ -13,26 +13,45 @@ use crate::layout::Slots;
 /// Reads the slots in `a:2,b`.
 pub fn slots_in_list(list: &str) -> Result<Vec<Slots>, String> {
     match slots_in_line(list)? {
-        slots if slots.is_empty() => Err(expected("a host", list)),
+        slots if slots.is_empty() => Err(expected("a host with a slot", list)),
         slots => Ok(slots),
     }
 }
 
 /// Reads the slots in lines such as `a`, `a:2` and `a slots=2`.
 pub fn slots_in_file(file: &Path) -> Result<Vec<Slots>, String> {
-    let mut slots = Vec::new();
+    let (mut slots, mut has_lines) = (Vec::new(), false);
     for (line, number) in files::read(file)?.lines().zip(1..) {
         let line = line.split('#').next().unwrap_or_default();
+        has_lines |= !line.trim().is_empty();
         slots.extend(slots_in_line(line).map_err(|why| format!("{}, line {number}: {why}", file.display()))?);
     }
-    if slots.is_empty() { Err(format!("{} names no host", file.display())) } else { Ok(slots) }
+    let which = if has_lines { " with a slot" } else { "" };
+    if slots.is_empty() { Err(format!("{} names no host{which}", file.display())) } else { Ok(slots) }
+}
+
+/// Splits Hydra's `a:2:ifhn=b` before each option.
+fn split_options(word: &str) -> impl Iterator<Item = &str> {
+    let starts_option = |rest: &str| {
+        rest.split_once('=')
+            .is_some_and(|(key, _)| key.chars().all(|letter| letter.is_alphabetic() || "-_".contains(letter)))
+    };
+    let colons = word.match_indices(':').map(|(at, _)| at).filter(move |at| starts_option(&word[at + 1..]));
+    colons.chain([word.len()]).scan(0, |start, end| Some(&word[std::mem::replace(start, end + 1)..end]))
+}
+
+/// A host may have no slots, which takes it out of use.
+fn slot_count(text: &str) -> Result<usize, String> {
+    if text.parse() == Ok(0) { Ok(0) } else { count(text) }
 }
 
 fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
     let tidy = |text: &str, mark: &str| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
     let line = tidy(line, "=");
     let line = if line.contains("::") { line } else { tidy(&line, ":") };
-    let words = line.split(|letter: char| letter == ',' || letter.is_whitespace());
+    // The commas in a binding part processors, and not hosts.
+    let words = line.split_whitespace().flat_map(split_options);
+    let words = words.filter(|word| !word.to_lowercase().starts_with("binding=")).flat_map(|word| word.split(','));
     let mut words: Vec<_> = words.map(unquoted).filter(|word| !word.is_empty()).collect();
     // Grid Engine's form: HOST SLOTS QUEUE@HOST PROCESSORS.
     if matches!(words[..], [host, _, queue, _, ..] if queue.split_once('@').is_some_and(|(_, at)| at == host)) {
@@ -45,14 +64,19 @@ fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
         let setting = lower.split_once('=').or(bare_count).or_else(|| Some(("slots", lower.strip_prefix("slots:")?)));
         match (setting, slots.last_mut()) {
             (Some(("slots" | "cpu" | "count", number)), Some(last)) => {
-                (last.count, is_counted) = (count(unquoted(number))?, true);
+                (last.count, is_counted) = (slot_count(unquoted(number))?, true);
             }
             (Some(("max_slots" | "max-slots", number)), Some(last)) if !is_counted => last.count = count(number)?,
             (Some(("max_slots" | "max-slots" | "ifhn", _)), Some(_)) => {}
             (Some(("user" | "username" | "port", _)), Some(Slots { host: None, .. })) => {}
-            (Some((key @ ("user" | "username" | "port"), _)), Some(_)) => {
-                return Err(format!("{key}= is not supported; write USER@HOST, or use ssh's own configuration"));
+            (Some(("user" | "username", _)), Some(Slots { host: Some(host), .. })) => {
+                let user = unquoted(word.split_once('=').unwrap_or_default().1);
+                if user.is_empty() || !is_plain(user) {
+                    return Err(expected("a user's name", user));
+                }
+                *host = format!("{user}@{}", host.rsplit('@').next().unwrap_or_default());
             }
+            (Some(("port", _)), Some(_)) => return Err("port= is not supported; use ssh's own configuration".into()),
             (Some(_), _) => return Err(expected("HOST, HOST:COUNT or HOST slots=COUNT", word)),
             (None, Some(_)) if lower == "slots" => {}
             (None, _) => {
@@ -61,7 +85,13 @@ fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
             }
         }
     }
+    slots.retain(|slots| slots.count > 0);
     Ok(slots)
+}
+
+/// A name becomes an argument of ssh, which must not take it for a flag.
+fn is_plain(name: &str) -> bool {
+    !name.starts_with('-') && name.chars().all(|letter| letter.is_alphanumeric() || "-_.:%@".contains(letter))
 }
 
 fn unquoted(word: &str) -> &str {
@@ -84,13 +114,9 @@ fn split_count(word: &str) -> (&str, Option<&str>) {
 pub fn slots_of_host(word: &str) -> Result<Slots, String> {
     let (user, word) = word.split_at(word.find('@').map_or(0, |at| at + 1));
     let (host, slots) = split_count(word);
-    let slots = slots.map_or(Ok(1), count)?;
+    let slots = slots.map_or(Ok(1), slot_count)?;
     let here = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
     let host = host.trim_matches(['[', ']']);
-    // The name becomes an argument of ssh, which must not take it for a flag.
-    let is_plain = |text: &str| {
-        !text.starts_with('-') && text.chars().all(|letter| letter.is_alphanumeric() || "-_.:%@".contains(letter))
-    };
     if host.is_empty() || !is_plain(host) || !is_plain(user) || host.contains(':') && !is_ipv6(host) {
         return Err(expected("a host name", &format!("{user}{word}")));
     }

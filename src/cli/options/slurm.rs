@@ -4,6 +4,11 @@ use super::nodes::{Allocation, Node, Starter};
 use super::values::{count, expected};
 use crate::program::MAX_RANKS;
 
+/// The job's nodes, or those of its first component: `salloc` gives a heterogeneous job no plain list.
+pub fn first_list(variable: impl Fn(&str) -> Option<String>) -> Option<String> {
+    variable("SLURM_JOB_ID").and(variable("SLURM_JOB_NODELIST").or_else(|| variable("SLURM_JOB_NODELIST_HET_GROUP_0")))
+}
+
 /// A task of a job step has no allocation to itself, so an `mpiexec` that `srun` started stays on its node.
 pub fn allocation(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Allocation>, String> {
     /// Steps from this number up are Slurm's own, such as the shell of `salloc`.
@@ -14,9 +19,9 @@ pub fn allocation(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Al
     }
     let mut nodes = Vec::new();
     match variable("SLURM_HET_SIZE").map(|size| count(&size).map_err(|why| format!("SLURM_HET_SIZE: {why}"))) {
-        None | Some(Ok(1)) => nodes = component(&variable, None)?,
-        Some(size) => {
-            for group in 0..size? {
+        None | Some(Ok(1)) if variable("SLURM_JOB_NODELIST").is_some() => nodes = component(&variable, None)?,
+        size => {
+            for group in 0..size.unwrap_or(Ok(1))? {
                 nodes.extend(component(&variable, Some(group))?);
             }
         }
@@ -129,6 +134,8 @@ mod tests {
         let first = "JOB_ID=1 JOB_NODELIST=a HET_SIZE=2 JOB_NODELIST_HET_GROUP_0=a TASKS_PER_NODE_HET_GROUP_0=3";
         let second = "JOB_NODELIST_HET_GROUP_1=b[1-2] JOB_CPUS_PER_NODE_HET_GROUP_1=2,1";
         assert_eq!(nodes(&format!("{first} {second}")).unwrap().unwrap(), "a:3 b1:2 b2:1 ");
+        let of_salloc = format!("{first} {second}").replace("JOB_NODELIST=a ", "");
+        assert_eq!(nodes(&of_salloc).unwrap().unwrap(), "a:3 b1:2 b2:1 ");
         assert_eq!(nodes(first).unwrap_err(), "SLURM_JOB_NODELIST_HET_GROUP_1 is not set");
     }
 

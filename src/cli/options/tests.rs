@@ -191,13 +191,22 @@ fn a_line_of_a_host_file_means_what_it_says() {
         ("n1 max_slots=4\nn2 slots=2 max-slots=8\nn3:3 max_slots=8", "n1:4 n2:2 n3:3"),
         ("n1 slots 4\nn2 slots: 2\n\"n3\" slots='3'", "n1:4 n2:2 n3:3"),
         ("n1 4 all.q@n1 UNDEFINED", "n1:4"),
+        ("n1:2:ifhn=10.0.0.1\nn2:ifhn=fd00::2\n[fd00::3]:3:ifhn=n3-ib", "n1:2 n2:1 fd00::3:3"),
+        ("n1:2:binding=user:0,1:user=Me\nn2:3 binding=user:4,5 user=you", "Me@n1:2 you@n2:3"),
+        ("n1 slots=0\nn2:0\nn3 slots=2\nn4 slots=0 max_slots=4", "n3:2"),
         ("me@n1:2#ours", "me@n1:2"),
         ("fd00::7 slots=2\n[fd00::8]:3\nme@fe80::9%eth0\nn1 ::1", "fd00::7:2 fd00::8:3 me@fe80::9%eth0:1 n1:1 here:1"),
     ] {
         let hosts = file(text);
         assert_eq!(slots(&format!("-f {:?} a", hosts.path())), expected);
     }
-    for (text, cause) in [("n1:2:3", "expected a host name"), ("n1\n4", "line 2: expected HOST")] {
+    for (text, cause) in [
+        ("n1 slots=0", "names no host with a slot"),
+        ("n1 user=-oX", "expected a user's name"),
+        ("n1:2:nic=a", "not \"nic=a\""),
+        ("n1:2:3", "expected a host name"),
+        ("n1\n4", "line 2: expected HOST"),
+    ] {
         let hosts = file(text);
         assert!(request(&format!("-f {:?} a", hosts.path())).unwrap_err().contains(cause), "{text}");
     }

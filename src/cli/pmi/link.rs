@@ -1,16 +1,21 @@
 //! The PMI sockets of this host's ranks. Nothing here blocks, so no rank can stall the launcher.
 //!
-//! A rank whose wrapper has closed its socket asks for another at an address that only its environment holds.
+//! A rank whose wrapper has closed its socket asks for another at an address that only its environment holds. One whose
+//! wrapper has cleared its environment asks for that on the socket.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ferrule_protocol::contact::{CONTACT_VARIABLE, Contact, SOCKET_REQUEST};
+use ferrule_protocol::contact::{
+    self, CONTACT_VARIABLE, Contact, ENVIRONMENT_END, ENVIRONMENT_REQUEST, SOCKET_PREFIX, SOCKET_REQUEST,
+};
 use ferrule_sys::passing::{self, Address, Request};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};
+use rustix::net::{
+    AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, recv, send, socketpair,
+};
 
 use super::Member;
 use crate::watched::Watched;
@@ -34,8 +39,8 @@ struct Link {
 pub struct Links {
     sockets: Watched<Link>,
     address: Address,
-    /// The members that are running, whether or not their sockets are open.
-    running: BTreeSet<Member>,
+    /// The members that are running, whether or not their sockets are open, each with its reply to [`ENVIRONMENT_REQUEST`].
+    running: BTreeMap<Member, Vec<u8>>,
 }
 
 impl Links {
@@ -45,19 +50,30 @@ impl Links {
         if address.bind(requests.as_fd()).is_ok() {
             sockets.insert(REQUESTS, requests, Link::default())?;
         }
-        Ok(Self { sockets, address, running: BTreeSet::new() })
+        Ok(Self { sockets, address, running: BTreeMap::new() })
     }
 
-    /// The variable for a rank that gets `socket`. `place` is its `PMI_FD`, `PMI_RANK` and `PMI_SIZE`.
+    /// Names `socket`, and returns the variable for the rank that gets it. `place` is its `PMI_FD`, `PMI_RANK` and `PMI_SIZE`.
     pub fn contact(&self, member: Member, socket: BorrowedFd<'_>, place: [usize; 3]) -> io::Result<CString> {
         let (inode, host) = (rustix::fs::fstat(socket)?.st_ino, ferrule_sys::host::identity());
+        let name = SocketAddrUnix::new_abstract_name(format!("{SOCKET_PREFIX}{inode:x}").as_bytes())?;
+        // Where a sandbox forbids this, the variables still lead to the socket.
+        let _ = rustix::net::bind(socket, &name);
         let place = place.map(|number| number as u64);
         let contact = Contact { address: self.address, member: member.0 as u64, inode, host, place };
         Ok(CString::new(format!("{CONTACT_VARIABLE}={contact}"))?)
     }
 
-    pub fn add(&mut self, member: Member, socket: OwnedFd) -> io::Result<()> {
-        self.running.insert(member);
+    /// Of two `variables` with one name, the later counts.
+    pub fn add<'a>(
+        &mut self,
+        member: Member,
+        socket: OwnedFd,
+        variables: impl IntoIterator<Item = &'a CString>,
+    ) -> io::Result<()> {
+        let needed = variables.into_iter().map(CString::as_bytes).filter(|entry| contact::is_needed_to_join(entry));
+        let parts: Vec<_> = needed.flat_map(|entry| [b"\0", entry]).chain([ENVIRONMENT_END]).collect();
+        self.running.insert(member, parts.concat());
         self.sockets.insert(member.0, socket, Link::default())
     }
 
@@ -98,7 +114,7 @@ impl Links {
 
     /// Returns the rank's end of the new socket.
     fn replace(&mut self, member: Member) -> io::Result<OwnedFd> {
-        if !self.running.contains(&member) {
+        if !self.running.contains_key(&member) {
             return Err(io::Error::other("the process that it started for this rank has exited"));
         }
         // The last words of the rank's earlier program are kept, to be received with the first of this one.
@@ -128,6 +144,10 @@ impl Links {
                     give_socket(socket.as_fd());
                     continue;
                 }
+                if line == ENVIRONMENT_REQUEST.as_bytes() {
+                    link.unsent.extend(self.running.get(&member).into_iter().flatten());
+                    continue;
+                }
                 link.is_in_use = line.starts_with(b"cmd=init ") || link.is_in_use && line != b"cmd=finalize";
                 take(line);
             }
@@ -135,7 +155,9 @@ impl Links {
         } else if link.received.len() > MAX_LINE {
             take(&std::mem::take(&mut link.received));
         }
-        if !open {
+        if open {
+            self.flush(member);
+        } else {
             self.sockets.remove(member.0);
         }
     }

@@ -92,7 +92,7 @@ pub fn run(plan: &Plan) -> Result<u8, Failure> {
     };
     if let Some((socket, pid)) = spawner {
         supervisor.server.add_job([1].into_iter(), Vec::new());
-        supervisor.host.links.add(SPAWNER, socket).map_err(unprepared)?;
+        supervisor.host.links.add(SPAWNER, socket, []).map_err(unprepared)?;
         supervisor.spawner = pid;
     } else if let Err(failure) = supervisor.launch(&plan.programs, Vec::new()) {
         supervisor.fail(failure, Duration::ZERO);

@@ -13,6 +13,7 @@ pub fn read_environment() -> &'static Result<Vec<String>, BadValue> {
     static OUTCOME: OnceCell<Result<Vec<String>, BadValue>> = OnceCell::new();
     OUTCOME.get_or_init(|| {
         abort::abort_on_panic();
+        ferrule_rte::restore_environment();
         if let Ok(filters) = std::env::var("FERRULE_LOG") {
             // This copy of `log` is private to the library, so no other logger can have been set.
             let _ = env_logger::Builder::new().parse_filters(&filters).try_init();

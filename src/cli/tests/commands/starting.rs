@@ -79,6 +79,17 @@ fn an_allocation_that_cannot_be_read_is_named_unless_hosts_are_given() {
 }
 
 #[test]
+fn a_counted_job_runs_here_with_a_warning_if_the_node_file_is_out_of_reach() {
+    let start = |variable, file| Job::start(command("-n 2 echo ran", "").env(variable, file)).finish();
+    for variable in ["PBS_NODEFILE", "PE_HOSTFILE", "LSB_DJOB_HOSTFILE"] {
+        let outcome = start(variable, "/no/file");
+        assert_eq!((outcome.code, &*outcome.out), (0, "ran\nran\n"));
+        assert!(outcome.err.contains(variable) && outcome.err.contains("using only this host"));
+        start(variable, "/dev/null").assert_failed(2, "names no host");
+    }
+}
+
+#[test]
 fn a_job_that_the_host_cannot_run_is_refused_before_any_rank_starts() {
     for ranks in [4_194_304, 60_000] {
         let outcome = with_limit("-n 256 -v 500000", ranks);
