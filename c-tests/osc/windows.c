@@ -146,6 +146,9 @@ CASE(windows_keep_no_descriptors, .ranks = {2}, .ferrule_only = true, EVERY_PATH
 {
     struct window windows[100];
     on_every_flavor(24, describe);
+    /* The pool of the collectives has a descriptor, which it gets within so many calls. */
+    for (int i = 0; i < 20; i++)
+        MPI_Barrier(MPI_COMM_WORLD);
     int before = descriptors();
     for (int i = 0; i < LENGTH(windows); i++)
         windows[i] = open_window(i % FLAVORS, 24);
