@@ -136,3 +136,69 @@ def test_files_and_lines_are_guarded_on_other_hosts(words, status, last, ours, t
     steps = [str(step) for step in range(1, last + 1)]
     assert (tmp_path / "result").read_text().split()[: last + 1] == ["0", *steps]
     assert re.findall(r"step (\d+)", outcome.stdout) == steps, outcome
+
+
+@pytest.mark.parametrize(
+    ("container", "kill"), [(["-Ur"], ["0", "5"]), (["-Urpf", "--mount-proc"], [])]
+)
+def test_ranks_in_containers_get_their_logs(container, kill, ours, tmp_path):
+    stepper = tmp_path / "stepper"
+    succeed(ours.compile_command(stepper, CHECKOUT / "c-tests/runner/programs/stepper.c"))
+    mpiexec = [*ours.launcher, "-n", "2", *RESTART, "--checkpoint-dir", "saved"]
+    outcome = succeed([*mpiexec, "unshare", *container, stepper, "saves", *kill], cwd=tmp_path)
+    assert RESTARTED.findall(outcome.stderr) == kill[:1], outcome
+    assert outcome.stdout == "sum 55\n"
+
+
+# Each prints the numbers to 3 into a buffer, saves after 1, and is killed once after 2.
+PRINTERS = {
+    "print.cpp": """
+#include <csignal>
+#include <iostream>
+#include <mpi.h>
+#include <sys/stat.h>
+int main() {
+    int i = 0, restored;
+    std::ios::sync_with_stdio(false);
+    MPI_Init(nullptr, nullptr);
+    MPIX_Checkpoint_register("i", &i, 1, MPI_INT);
+    MPIX_Checkpoint_restore(&restored);
+    while (i < 3) {
+        std::cout << ++i << '\\n';
+        if (i == 1) MPIX_Checkpoint_save();
+        if (i == 2 && mkdir("killed", 0700) == 0) std::raise(SIGKILL);
+    }
+    return MPI_Finalize();
+}
+""",
+    "print.py": """
+import ctypes, os, sys
+mpi, restored = ctypes.CDLL(sys.argv[1]), ctypes.c_int()
+sys.stdout = open(1, "w")
+mpi.MPI_Init(None, None)
+mpi.MPIX_Checkpoint_restore(ctypes.byref(restored))
+if not restored:
+    print(1)
+    mpi.MPIX_Checkpoint_save()
+print(2)
+if not os.path.exists("killed"):
+    os.mkdir("killed")
+    os.kill(os.getpid(), 9)
+print(3)
+mpi.MPI_Finalize()
+""",
+}
+
+
+@pytest.mark.parametrize("source", PRINTERS)
+def test_a_skip_loses_no_buffered_line(source, ours, tmp_path):
+    (tmp_path / source).write_text(PRINTERS[source])
+    tools = Path(ours.launcher[0]).parent
+    command = [sys.executable, source, tools.parent / "lib/libmpi_abi.so"]
+    if source == "print.cpp":
+        succeed([tools / "mpicxx", source, "-o", "print"], cwd=tmp_path)
+        command = ["./print"]
+    mpiexec = [*ours.launcher, "-n", "1", *RESTART, "--checkpoint-dir", "saved"]
+    outcome = succeed([*mpiexec, *command], cwd=tmp_path)
+    assert RESTARTED.findall(outcome.stderr) == ["0"], outcome
+    assert outcome.stdout.split() == ["1", "2", "3"]

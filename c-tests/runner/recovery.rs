@@ -97,7 +97,40 @@ const FILES: &[Row] = &[
     ("a_shared_file_is_not_removed", "steps cleans 0 5; xargs <result", "code 1\n1 2 3 4 5\n", &["cannot be restarted*result*rank 2 also uses"]),
     ("others_than_its_users_restart", "steps shares 1 5; xargs <result", "code 0\n0 1 2 3 4 5 6 7 8 9 10\n", RESTARTED),
     ("overwritten_input_is_named", "echo 100 >input; steps overwrites-input 0 5; cat input", "code 1\n101\n", &["would read*input*no longer as"]),
-    ("a_backup_is_not_replaced", "echo old >result; steps backs-up 0 5; cat backup", "code 1\nold\n", &["would change*result*no longer as"]),
+    ("a_backup_is_not_replaced", "echo old >result; steps backs-up 0 5; cat backup", "code 1\nold\n", &["cannot be restarted*removed or renamed*result"]),
+    ("consumed_input_is_named", "echo 1 >part.0; echo 2 >part.1; steps merges 0 5; cat result", "code 1\n3\n", &["cannot be restarted*removed or renamed*part.0"]),
+    ("input_consumed_by_a_prologue_is_named", "echo 1 >part.0; steps saves,merges 0 8; cat result", "code 1\n1\n", &["cannot be restarted*removed or renamed*part.0"]),
+    (
+        "old_output_may_be_removed",
+        r#"echo old >result; mpiexec -n 1 --on-failure restart sh -c 'rm result; exec "$STEPPER" appends 0 5'; xargs <result"#,
+        "sum 55\n1 2 3 4 5 6 7 8 9 10\n",
+        RESTARTED,
+    ),
+    ("names_are_made_again", "echo 1 >input; steps makes-names 0 5; cat folder/result", "code 0\n1\n", RESTARTED),
+    ("half_written_output_is_not_found", "steps output-if-new 0 5; xargs <result", "code 0\n1 2 3 4 5 6 7 8 9 10\n", RESTARTED),
+    ("a_dump_is_removed_again", "steps saves,rotates 0 8; ls dump*", "code 0\ndump10\n", RESTARTED),
+    (
+        "a_short_marker_stays",
+        r#"mpiexec -n 1 --on-failure restart sh -c '[ -e begun ] || { echo yes >begun; kill -9 $$; }; exec "$STEPPER" plain'"#,
+        "sum 55\n",
+        RESTARTED,
+    ),
+    (
+        "a_used_descriptor_is_named",
+        r#"mpiexec -n 2 --on-failure restart sh -c 'echo $PMI_RANK >&9; exec "$STEPPER" plain 0 5' 9>out; sort out | xargs"#,
+        "0 1\n",
+        &["cannot be restarted*out*descriptor 9"],
+    ),
+    ("an_unused_descriptor_is_no_obstacle", "steps plain 0 5 9>lock", "sum 55\ncode 0\n", RESTARTED),
+    (
+        "a_detached_process_outlives_the_job",
+        r#"mkfifo go; export LATER=': >late.awaited; read word <&8; echo $word >result'
+           mpiexec -n 1 --on-failure restart sh -c 'setsid sh -c "$LATER; : >done.awaited" >log 2>&1 &
+               until [ -e late.awaited ]; do sleep 0.01; done' 8<>go
+           echo later >go; await done; cat result"#,
+        "later\n",
+        &[],
+    ),
     ("appends_go_on_from_the_checkpoint", "steps saves,appends 0 8; xargs <result", "code 0\n1 2 3 4 5 6 7 8 9 10\n", RESTARTED),
     ("changes_in_place_go_on_from_the_checkpoint", "echo 100 >result; steps saves,counts 0 8; cat result", "code 0\n110\n", RESTARTED),
     ("the_prologue_does_not_empty_a_file", "steps saves,header,appends 0 7; xargs <result", "code 1\n0 1 2 3 4 5 6 7\n", &["would change*result*skip what"]),
@@ -162,6 +195,19 @@ const CHECKPOINTS: &[Row] = &[
                for last in 4 10; do mkdir -p $idle; STEPS=$last mpiexec -n 3 --restart $idle "$STEPPER" saves,$idle; done
            done | xargs"#,
         "sum 10 sum 55 sum 10 sum 55 sum 10 sum 55 sum 10 sum 55\n",
+        &["holds no checkpoint"],
+    ),
+    (
+        "input_is_not_read_twice",
+        r#"reads() { mpiexec -n 2 "$@" "$STEPPER" saves,reads-each; }; seq 11 20 | STEPS=4 reads --checkpoint-dir saved
+           seq 11 20 | reads --restart saved; seq 14 20 | reads --restart saved --mca ft_restart_checks_input 0"#,
+        "sum 50\nsum 155\n",
+        &["had read standard input*ft_restart_checks_input"],
+    ),
+    (
+        "a_prologue_reads_its_input_again",
+        r#"for last in 4 10; do seq 100 200 | STEPS=$last mpiexec -n 2 --restart . "$STEPPER" saves,reads-first; done"#,
+        "sum 110\nsum 155\n",
         &["holds no checkpoint"],
     ),
     ("memory_and_messages_come_back", "saved; saver plain --restart saved", FIRST_ROUND, &[]),

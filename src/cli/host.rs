@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Instant;
 
+use ferrule_protocol::contact::LOG_REQUEST;
 use ferrule_sys::clock;
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
@@ -162,7 +163,7 @@ impl<'a> Host<'a> {
         pipes: &[(PipeId, OwnedFd)],
         kept: Option<&Kept>,
     ) -> io::Result<Option<io::Result<OwnedFd>>> {
-        let (log, filter) = (kept.and_then(Kept::variable), kept.and_then(|kept| kept.filter.as_ref()));
+        let (log, filter) = (kept.and_then(|_| Kept::variable()), kept.and_then(|kept| kept.filter.as_ref()));
         let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let reads_input = self.reads_input(rank);
         let stdin = self.input.as_mut().filter(|_| reads_input).map(Relay::connect).transpose()?;
@@ -196,15 +197,19 @@ impl<'a> Host<'a> {
     /// Hands each line that has come from a rank to `take`, but for those that this host answers itself.
     pub fn receive(&mut self, member: Member, mut take: impl FnMut(&[u8])) {
         let reads_input = self.kept.ranks.get(&member).is_some_and(|kept| self.reads_input(&kept.rank));
-        let (mut kept, mut replies) = (self.kept.ranks.get_mut(&member), Vec::new());
+        let (mut kept, mut replies, mut wants_log) = (self.kept.ranks.get_mut(&member), Vec::new(), false);
         self.links.receive(member, |line| {
             let input = self.input.as_mut().filter(|_| reads_input);
             match kept.as_mut().map_or(Served::PassOn, |kept| kept.serve(line, &mut self.output, input)) {
                 Served::Reply(reply) => replies.push(reply),
+                Served::Log => wants_log = true,
                 Served::PassOn => take(line),
                 Served::Refused(failure) => self.kept.news.push(News::Failed(failure)),
             }
         });
+        if let Some(kept) = kept.filter(|_| wants_log) {
+            self.links.send_descriptor(member, LOG_REQUEST, kept.log.as_fd());
+        }
         replies.into_iter().for_each(|reply| self.links.send_line(member, reply));
     }
 

@@ -21,6 +21,9 @@ pub fn is_needed_to_join(entry: &[u8]) -> bool {
     prefixes.iter().any(|prefix| entry.starts_with(prefix.as_bytes()))
 }
 
+/// Asks our launcher for the rank's message log. The reply is the same line, with the file.
+pub const LOG_REQUEST: &str = "cmd=ferrule_log";
+
 /// The variable in which our launcher gives a rank its [`Contact`].
 pub const CONTACT_VARIABLE: &str = "MPIEXEC_CONTACT";
 

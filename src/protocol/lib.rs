@@ -12,7 +12,7 @@ pub mod transports;
 pub use policy::Policy;
 pub use process::ProcessName;
 
-/// The variable in which the launcher gives a rank the path of its message log.
+/// The variable by which the launcher tells a rank that it keeps a message log for it.
 pub const LOG_VARIABLE: &str = "MPIEXEC_LOG";
 
 /// Tells a job that fits on one host to start its networks all the same, since its parent or child may not.

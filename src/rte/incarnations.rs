@@ -1,9 +1,11 @@
 //! The incarnations of ranks that may be restarted: one for each time that a rank is started. Transports know each by a
 //! name of its own, so that nothing which one has left behind, in a ring or a socket, is taken for the next one's.
 
+use std::fs::File;
 use std::time::Duration;
 
 use ferrule_protocol::LOG_VARIABLE;
+use ferrule_protocol::contact::LOG_REQUEST;
 
 use crate::{Error, Peer, Pmi, ProcessName, Result, Runtime};
 
@@ -42,10 +44,15 @@ impl Runtime {
         Ok(peer)
     }
 
+    /// It comes over the socket, since a rank in a container cannot open the launcher's files.
+    pub fn message_log(&self) -> Result<File> {
+        self.own_launcher()?.request_descriptor(LOG_REQUEST).map(File::from)
+    }
+
     /// Tells the launcher that the streams and files are as at the checkpoint with this number, where 0 is the end of the
     /// prologue. `unread` bytes of standard input wait in a buffer.
     pub fn mark_checkpoint(&self, checkpoint: u64, unread: usize) -> Result<()> {
-        self.tell(&format!("cmd=ferrule_mark checkpoint={checkpoint} unread={unread} pid={}", std::process::id()))
+        self.tell(&format!("cmd=ferrule_mark checkpoint={checkpoint} unread={unread}"))
     }
 
     /// Tells the launcher that they now go on from that mark. It ends the job if they cannot.

@@ -52,7 +52,7 @@ impl Pmi {
         if let Some(contact) = environment.contact {
             host::adopt_identity(contact.host);
             if is_in_own_network != Some(true) {
-                exports::use_socket(pmi.request_socket()?);
+                exports::use_socket(pmi.request_descriptor(SOCKET_REQUEST)?);
             }
         }
         pmi.mapping = pmi.get("PMI_process_mapping")?.unwrap_or_default();
@@ -86,15 +86,15 @@ impl Pmi {
     }
 
     /// It reads past the buffer, which would lose the descriptor. Nothing else that may come so early matters.
-    fn request_socket(&self) -> Result<OwnedFd> {
-        self.send(format!("{SOCKET_REQUEST}\n").as_bytes())?;
+    pub(crate) fn request_descriptor(&self, request: &str) -> Result<OwnedFd> {
+        self.send(format!("{request}\n").as_bytes())?;
         let mut bytes = [0; 4096];
         loop {
             match passing::receive(self.socket.as_fd(), &mut bytes, RecvFlags::empty()).map_err(lost)? {
-                (_, Some(socket)) => return Ok(socket),
+                (_, Some(descriptor)) => return Ok(descriptor),
                 (0, None) => return Err(lost("it hung up")),
-                (len, None) if String::from_utf8_lossy(&bytes[..len]).contains(SOCKET_REQUEST) => {
-                    return Err(Error("the launcher has no socket for this rank; see ulimit -n".into()));
+                (len, None) if String::from_utf8_lossy(&bytes[..len]).contains(request) => {
+                    return Err(Error("the launcher cannot pass a descriptor to this rank; see ulimit -n".into()));
                 }
                 _ => {}
             }

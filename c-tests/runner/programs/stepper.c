@@ -1,12 +1,14 @@
 /* stepper WORDS [VICTIM STEP]: sums the numbers of STEPS steps, and does in each what the words say. The victim is killed
  * once, at the end of that step. With the word `saves` there is a checkpoint after every third step. */
 #include <fcntl.h>
+#include <glob.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -78,12 +80,33 @@ static void begin_files(void)
     if (has("reads-first"))
         sum = get(stdin);
     if (has("cache") && access("cache", F_OK))
-        puts("making the cache"), put("cache", "w", 1);
+        puts("making the cache"), close(creat("cache", 0600));
+    if (has("output-if-new") && access("result", F_OK))
+        held = fopen("result", "w");
+    if (has("makes-names")) {
+        if (mkdir("folder", 0700) || symlink("folder", "soft") || link("input", "hard") || !unlink("soft/result"))
+            exit(3);
+        put("soft/result", "w", 1);
+    }
+    if (has("merges")) {
+        glob_t parts = {0};
+        glob("part.*", 0, NULL, &parts);
+        for (size_t i = 0; i < parts.gl_pathc; i++)
+            sum += get_from(parts.gl_pathv[i]), unlink(parts.gl_pathv[i]);
+        put("result", "w", sum);
+    }
 }
 
 static void use_files(int *value)
 {
-    if (has("holds-output"))
+    if (has("rotates")) {
+        char name[20];
+        snprintf(name, sizeof name, "dump%d", step), put(name, "w", step);
+        snprintf(name, sizeof name, "dump%d", step - 1);
+        if (step > 1 && unlink(name))
+            exit(3);
+    }
+    if (has("holds-output") || (has("output-if-new") && held))
         fprintf(held, "%d\n", step), fflush(held);
     if (has("holds-input"))
         *value = get(held);

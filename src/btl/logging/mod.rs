@@ -16,9 +16,6 @@ mod recorder;
 mod replay;
 mod sent;
 
-use std::fs::OpenOptions;
-
-use ferrule_protocol::LOG_VARIABLE;
 use ferrule_rte::{Peer, Runtime};
 use ferrule_sys::tunable;
 
@@ -57,9 +54,7 @@ pub(crate) struct Logger {
 
 impl Logger {
     pub(crate) fn open(runtime: &Runtime) -> Result<Self, String> {
-        let path = std::env::var_os(LOG_VARIABLE).ok_or(format!("{LOG_VARIABLE} is not set"))?;
-        let file = OpenOptions::new().read(true).write(true).open(&path);
-        let log = file.and_then(|file| Log::open(file, LOG_LIMIT.get()));
+        let log = Log::open(runtime.message_log().map_err(|error| error.0)?, LOG_LIMIT.get());
         let log = log.map_err(|error| format!("cannot open its message log: {error}"))?;
         if let Some(reason) = log.why_invalid() {
             return Err(format!("this rank cannot be replayed, because {reason}"));

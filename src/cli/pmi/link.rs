@@ -141,7 +141,7 @@ impl Links {
         if let Some(end) = link.received.iter().rposition(|&byte| byte == b'\n') {
             for line in link.received[..end].split(|&byte| byte == b'\n') {
                 if line == SOCKET_REQUEST.as_bytes() {
-                    give_socket(socket.as_fd());
+                    give(socket.as_fd(), SOCKET_REQUEST, passing::socket().ok().as_ref().map(AsFd::as_fd));
                     continue;
                 }
                 if line == ENVIRONMENT_REQUEST.as_bytes() {
@@ -166,6 +166,13 @@ impl Links {
         if let Some((_, link)) = self.sockets.get(member.0) {
             link.unsent.extend(line.iter().chain(b"\n"));
             self.flush(member);
+        }
+    }
+
+    /// Answers a request for a descriptor.
+    pub fn send_descriptor(&mut self, member: Member, request: &str, descriptor: BorrowedFd<'_>) {
+        if let Some((socket, _)) = self.sockets.get(member.0) {
+            give(socket.as_fd(), request, Some(descriptor));
         }
     }
 
@@ -204,9 +211,9 @@ impl Link {
     }
 }
 
-fn give_socket(link: BorrowedFd<'_>) {
-    let line = format!("{SOCKET_REQUEST}\n");
-    if !passing::socket().is_ok_and(|socket| passing::send(link, line.as_bytes(), socket.as_fd()).is_ok()) {
+fn give(link: BorrowedFd<'_>, request: &str, descriptor: Option<BorrowedFd<'_>>) {
+    let line = format!("{request}\n");
+    if descriptor.is_none_or(|descriptor| passing::send(link, line.as_bytes(), descriptor).is_err()) {
         // The line alone is a refusal. If that fails too, the rank is gone.
         let _ = send(link, line.as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }

@@ -1,4 +1,4 @@
-//! Intercepts a rank's system calls that open, truncate, rename or remove a file, before they take effect. A seccomp
+//! Intercepts a rank's system calls that open, make, truncate, rename or remove a file, before they take effect. A seccomp
 //! filter holds each until we answer, whatever the language of the program, and also in the processes that the rank
 //! starts.
 
@@ -16,14 +16,19 @@ use rustix::net::{
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
+    /// Asks whether it exists, as `stat` and `access` do.
+    Look,
     Read,
     /// Makes a file that must not exist.
     Create,
     Append,
     /// Opens it for changes in place, as Fortran does even to read.
     Update,
-    /// Empties it, removes it, or renames another over it.
+    /// Makes a folder, a link or a named pipe.
+    Make,
+    /// Empties it, or renames another over it.
     Replace,
+    Remove,
     /// Renames it.
     Move,
 }
@@ -46,7 +51,7 @@ enum Shape {
     Open(Name),
     /// The address of the flags does.
     OpenHow(Name),
-    Replace(Name),
+    Plain(Name, Access),
     Truncate,
     Rename(Name, Name),
 }
@@ -54,15 +59,37 @@ enum Shape {
 const CALLS: &[(c_long, Shape)] = &[
     (libc::SYS_openat, Shape::Open((Some(0), 1))),
     (libc::SYS_openat2, Shape::OpenHow((Some(0), 1))),
-    (libc::SYS_unlinkat, Shape::Replace((Some(0), 1))),
+    (libc::SYS_unlinkat, Shape::Plain((Some(0), 1), Access::Remove)),
+    (libc::SYS_mkdirat, Shape::Plain((Some(0), 1), Access::Make)),
+    (libc::SYS_mknodat, Shape::Plain((Some(0), 1), Access::Make)),
+    (libc::SYS_symlinkat, Shape::Plain((Some(1), 2), Access::Make)),
+    (libc::SYS_linkat, Shape::Plain((Some(2), 3), Access::Make)),
+    (libc::SYS_newfstatat, Shape::Plain((Some(0), 1), Access::Look)),
+    (libc::SYS_statx, Shape::Plain((Some(0), 1), Access::Look)),
+    (libc::SYS_faccessat, Shape::Plain((Some(0), 1), Access::Look)),
+    (libc::SYS_faccessat2, Shape::Plain((Some(0), 1), Access::Look)),
     (libc::SYS_truncate, Shape::Truncate),
     (libc::SYS_renameat2, Shape::Rename((Some(0), 1), (Some(2), 3))),
     #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
     (libc::SYS_open, Shape::Open((None, 0))),
     #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
-    (libc::SYS_creat, Shape::Replace((None, 0))),
+    (libc::SYS_creat, Shape::Plain((None, 0), Access::Replace)),
     #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
-    (libc::SYS_unlink, Shape::Replace((None, 0))),
+    (libc::SYS_unlink, Shape::Plain((None, 0), Access::Remove)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_rmdir, Shape::Plain((None, 0), Access::Remove)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_mkdir, Shape::Plain((None, 0), Access::Make)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_symlink, Shape::Plain((None, 1), Access::Make)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_link, Shape::Plain((None, 1), Access::Make)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_stat, Shape::Plain((None, 0), Access::Look)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_lstat, Shape::Plain((None, 0), Access::Look)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    (libc::SYS_access, Shape::Plain((None, 0), Access::Look)),
     #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
     (libc::SYS_rename, Shape::Rename((None, 0), (None, 1))),
     #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
@@ -75,17 +102,20 @@ const CALLS: &[(c_long, Shape)] = &[
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
-    pub fn new() -> Self {
+    /// Calls that only look are many, so they are held only `with_looks`.
+    pub fn new(with_looks: bool) -> Self {
+        let is_held = |(_, shape): &&(c_long, Shape)| with_looks || !matches!(shape, Shape::Plain(_, Access::Look));
+        let calls: Vec<_> = CALLS.iter().filter(is_held).collect();
         let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
         let branch = |value, equal, other| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, equal, other);
-        let count = CALLS.len() as u8;
+        let count = calls.len() as u8;
         let mut steps = vec![
             load(offset_of!(seccomp_data, arch)),
             branch(ARCHITECTURE, 0, count + 1),
             load(offset_of!(seccomp_data, nr)),
         ];
-        steps.extend((0..).zip(CALLS).map(|(index, (number, _))| branch(*number as u32, count - index, 0)));
+        steps.extend((0..).zip(calls).map(|(index, (number, _))| branch(*number as u32, count - index, 0)));
         let actions = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF];
         steps.extend(actions.map(|action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0)));
         Self(steps)
@@ -100,8 +130,11 @@ impl Filter {
         rustix::thread::set_no_new_privs(true)?;
         // SAFETY: the program outlives the call, and the descriptor that it returns has no other owner.
         let listener = unsafe {
-            let fd = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program);
-            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
+            // From Linux 5.19, a signal need not interrupt a call that we have taken.
+            [flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, flags].into_iter().find_map(|flags| {
+                let fd = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program);
+                (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
+            })
         };
         let errno = if listener.is_some() { 0 } else { io::Error::last_os_error().raw_os_error().unwrap_or(0) as u8 };
         let (mut space, fd) =
@@ -129,6 +162,16 @@ impl Filter {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    /// The kernel makes the call.
+    Proceed,
+    /// It returns 0, and does nothing.
+    Succeed,
+    /// It fails with `ENOENT`.
+    NotFound,
+}
+
 /// A call that waits for our answer.
 pub struct Call(libc::seccomp_notif);
 
@@ -143,9 +186,13 @@ impl Call {
         }
     }
 
-    pub fn allow(self, listener: BorrowedFd<'_>) {
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let mut answer = libc::seccomp_notif_resp { id: self.0.id, val: 0, error: 0, flags };
+    pub fn answer(self, listener: BorrowedFd<'_>, answer: Answer) {
+        let (error, flags) = match answer {
+            Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Answer::Succeed => (0, 0),
+            Answer::NotFound => (-libc::ENOENT, 0),
+        };
+        let mut answer = libc::seccomp_notif_resp { id: self.0.id, val: 0, error, flags };
         // SAFETY: the request takes such an answer. It fails only if the caller no longer waits.
         unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer) };
     }
@@ -175,16 +222,18 @@ impl Call {
                 self.read(arguments[name.1 + 1] as usize, &mut flags)?;
                 vec![(name, access_of(u64::from_ne_bytes(flags) as i32))]
             }
-            Shape::Replace(name) => vec![(name, Some(Access::Replace))],
+            Shape::Plain(name, access) => vec![(name, Some(access))],
             Shape::Truncate => {
                 vec![((None, 0), Some(if arguments[1] == 0 { Access::Replace } else { Access::Update }))]
             }
             Shape::Rename(from, to) => vec![(from, Some(Access::Move)), (to, Some(Access::Replace))],
         };
+        let follows_link =
+            !matches!(shape, Shape::Rename(..) | Shape::Plain(_, Access::Look | Access::Make | Access::Remove));
         let mut accesses = Vec::new();
         for (name, access) in named {
             if let Some(access) = access {
-                accesses.extend(self.path(name)?.map(|path| (path, access)));
+                accesses.extend(self.path(name, follows_link)?.map(|path| (path, access)));
             }
         }
         Ok(accesses)
@@ -196,7 +245,7 @@ impl Call {
     }
 
     /// The path without links, unless it is none of the program's data.
-    fn path(&self, (folder, address): Name) -> io::Result<Option<PathBuf>> {
+    fn path(&self, (folder, address): Name, follows_link: bool) -> io::Result<Option<PathBuf>> {
         /// No read of this much, from a multiple of it, crosses into another page.
         const PIECE: usize = 256;
         let (start, mut text) = (self.0.data.args[address] as usize, Vec::new());
@@ -207,6 +256,7 @@ impl Call {
         }
         let given = Path::new(OsStr::from_bytes(text.split(|byte| *byte == 0).next().unwrap_or_default()));
         let path = match folder.map_or(libc::AT_FDCWD, |folder| self.0.data.args[folder] as i32) {
+            _ if given.as_os_str().is_empty() => return Ok(None),
             _ if given.is_absolute() => given.to_owned(),
             libc::AT_FDCWD => std::fs::read_link(format!("/proc/{}/cwd", self.0.pid))?.join(given),
             fd => std::fs::read_link(format!("/proc/{}/fd/{fd}", self.0.pid))?.join(given),
@@ -218,7 +268,7 @@ impl Call {
             return Ok(None);
         }
         let of_new_file = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        Ok(path.canonicalize().ok().or_else(of_new_file))
+        Ok(follows_link.then(|| path.canonicalize().ok()).flatten().or_else(of_new_file))
     }
 }
 

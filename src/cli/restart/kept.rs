@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
+use ferrule_protocol::contact::LOG_REQUEST;
 use ferrule_protocol::{LOG_VARIABLE, Policy};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
 use super::files::Files;
+use super::inherited::Inherited;
 use crate::failure::Failure;
 use crate::pmi::wire::{Fields, number};
-use crate::process::seccomp::{Call, Filter};
+use crate::process::seccomp::{Answer, Call, Filter};
 use crate::program::Image;
 use crate::rank::{News, Rank};
 use crate::spool::{Spool, Storage};
@@ -57,9 +59,10 @@ pub struct Kept {
     /// Standard output and standard error. Every incarnation writes into the same pipes.
     pub pipes: Vec<(PipeId, OwnedFd)>,
     pub filter: Option<Filter>,
-    log: File,
+    pub log: File,
     storage: Storage,
     files: Files,
+    inherited: Inherited,
     /// How much of standard input the prologue takes.
     prologue_input: u64,
     /// Why a replay cannot skip to a checkpoint, by its number.
@@ -69,6 +72,8 @@ pub struct Kept {
 /// What becomes of a line from the rank.
 pub enum Served {
     Reply(&'static [u8]),
+    /// The rank is to be sent its log.
+    Log,
     PassOn,
     /// The job ends, and the rank gets no answer.
     Refused(Failure),
@@ -94,9 +99,10 @@ impl Kept {
             image: image.clone(),
             node_rank,
             pipes,
-            filter: setting(image, "ft_watch_files").is_on().then(Filter::new),
+            filter: setting(image, "ft_watch_files").is_on().then(|| Filter::new(false)),
             log,
             files: Files::new(&storage),
+            inherited: Inherited::now(),
             storage,
             prologue_input: 0,
             unskippable: BTreeMap::new(),
@@ -112,9 +118,9 @@ impl Kept {
         Relay::recording(Spool::new(&self.storage), may_save)
     }
 
-    /// Tells the rank where its log is.
-    pub fn variable(&self) -> Option<CString> {
-        CString::new(format!("{LOG_VARIABLE}=/proc/{}/fd/{}", std::process::id(), self.log.as_raw_fd())).ok()
+    /// Tells the rank that it has a log.
+    pub fn variable() -> Option<CString> {
+        CString::new(format!("{LOG_VARIABLE}=1")).ok()
     }
 
     /// This incarnation runs without its filter.
@@ -136,16 +142,20 @@ impl Kept {
             return Err(self.refusal(&format!("its standard input could not be kept: {fault}")));
         }
         self.tell_filters(output, Repeats::rewind);
-        self.files.rewind().map_err(|reason| self.refusal(&reason))
+        if self.filter.is_some() {
+            self.inherited.check_unused().and_then(|()| self.files.rewind()).map_err(|reason| self.refusal(&reason))?;
+            self.filter = Some(Filter::new(self.files.hides_any()));
+        }
+        Ok(())
     }
 
-    /// Says whether a call on a file may go ahead.
-    pub(super) fn admit(&mut self, call: &Call, news: &mut Vec<News>) -> bool {
+    /// `None` if the call must not be made.
+    pub(super) fn admit(&mut self, call: &Call, news: &mut Vec<News>) -> Option<Answer> {
         let checked = self.files.check_call(call);
         news.extend(self.files.announcements.drain(..).map(|(file, changes)| {
             News::Pmi(self.rank.member, format!("cmd=ferrule_file file={file} changes={}", u8::from(changes)).into())
         }));
-        checked.map_err(|reason| news.push(News::Failed(self.refusal(&reason)))).is_ok()
+        checked.map_err(|reason| news.push(News::Failed(self.refusal(&reason)))).ok()
     }
 
     /// Takes the supervisor's answer to what `admit` has told it.
@@ -164,6 +174,7 @@ impl Kept {
         let fields = Fields::parse(line);
         let value = |name| fields.get(name).and_then(number::<u64>).unwrap_or(0);
         let served = match fields.get("cmd").unwrap_or_default() {
+            _ if line == LOG_REQUEST.as_bytes() => Ok(Served::Log),
             b"init" => {
                 self.files.join();
                 Ok(Served::PassOn)
@@ -179,7 +190,7 @@ impl Kept {
             b"ferrule_mark" => {
                 let taken = input.map_or(0, |input| input.end_prologue().saturating_sub(value("unread")));
                 self.tell_filters(output, |repeats| repeats.mark(value("checkpoint")));
-                self.mark(value("checkpoint"), taken, value("pid") as u32).map(|()| DONE)
+                self.mark(value("checkpoint"), taken).map(|()| DONE)
             }
             b"ferrule_skip" => {
                 let checkpoint = value("checkpoint");
@@ -198,15 +209,15 @@ impl Kept {
     }
 
     /// The program has `taken` so much of its standard input.
-    fn mark(&mut self, checkpoint: u64, taken: u64, pid: u32) -> Result<(), String> {
+    fn mark(&mut self, checkpoint: u64, taken: u64) -> Result<(), String> {
         if checkpoint == 0 {
             self.prologue_input = taken;
-            return self.files.end_prologue(pid);
+            return self.files.end_prologue();
         }
         let input = (taken != self.prologue_input)
             .then(|| "it read standard input between MPIX_Checkpoint_restore and its checkpoint".to_owned());
         self.unskippable.retain(|number, _| number + 1 == checkpoint);
-        self.unskippable.extend(self.files.mark(checkpoint, pid).or(input).map(|reason| (checkpoint, reason)));
+        self.unskippable.extend(self.files.mark(checkpoint).or(input).map(|reason| (checkpoint, reason)));
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 mod files;
 mod incarnations;
+mod inherited;
 mod kept;
+mod orphans;
 mod ranks;
 
 pub use self::incarnations::{Decision, Incarnations};

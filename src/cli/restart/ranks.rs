@@ -7,8 +7,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::kept::Kept;
+use super::orphans;
 use crate::pmi::Member;
-use crate::process::seccomp::Call;
+use crate::process::seccomp::{Answer, Call};
 use crate::rank::News;
 use crate::watched::Watched;
 
@@ -20,6 +21,17 @@ pub struct KeptRanks {
     incarnations: usize,
     /// For the supervisor.
     pub news: Vec<News>,
+}
+
+impl Drop for KeptRanks {
+    fn drop(&mut self) {
+        let Some(listeners) = &mut self.listeners else { return };
+        for key in 1..=self.incarnations {
+            if let Some((listener, _)) = listeners.get(key) {
+                orphans::serve_from_now_on(listener.as_fd());
+            }
+        }
+    }
 }
 
 impl KeptRanks {
@@ -44,9 +56,10 @@ impl KeptRanks {
             if events.contains(PollFlags::HUP) {
                 listeners.remove(key);
             } else if let Some(call) = events.contains(PollFlags::IN).then(|| Call::take(listener.as_fd())).flatten()
-                && self.ranks.get_mut(&member).is_none_or(|kept| kept.admit(&call, &mut self.news))
+                && let Some(answer) =
+                    self.ranks.get_mut(&member).map_or(Some(Answer::Proceed), |kept| kept.admit(&call, &mut self.news))
             {
-                call.allow(listener.as_fd());
+                call.answer(listener.as_fd(), answer);
             }
         }
         std::mem::take(&mut self.news)

@@ -6,6 +6,7 @@
 //! An error here completes the sentence "rank 1 cannot be restarted, because".
 
 mod ledger;
+mod names;
 mod sharing;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -17,8 +18,9 @@ use std::time::{Duration, SystemTime};
 use ferrule_sys::host::digest;
 
 use self::ledger::{Entry, Ledger, Stamp};
+use self::names::Names;
 pub use self::sharing::Sharing;
-use crate::process::seccomp::{Access, Call};
+use crate::process::seccomp::{Access, Answer, Call};
 use crate::spool::Storage;
 
 /// How far a file server's clock may lag behind ours.
@@ -26,7 +28,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(600);
 
 impl Access {
     fn changes(self) -> bool {
-        self != Self::Read
+        !matches!(self, Self::Read | Self::Look)
     }
 }
 
@@ -44,6 +46,7 @@ pub struct Files {
     whole: Ledger,
     /// Since each of the last two checkpoints.
     since: BTreeMap<u64, Ledger>,
+    names: Names,
     /// The checkpoint that this incarnation has passed last, where 0 is the end of the prologue.
     passed: Option<u64>,
     /// This incarnation has skipped to that checkpoint.
@@ -53,6 +56,8 @@ pub struct Files {
     last_changes: HashMap<PathBuf, Access>,
     /// The threads that have opened files for writing.
     writers: HashSet<u32>,
+    /// Those that have opened the library's own files. A rank in a container cannot tell us its process id.
+    library_threads: HashSet<u32>,
     /// By the digest of a path that this rank changes, another rank that uses it.
     sharers: HashMap<u64, usize>,
     /// By digest, the files that the replay has taken back and may not have written again. `None` outside a replay.
@@ -75,12 +80,14 @@ impl Files {
             storage: storage.clone(),
             whole: Ledger::new(storage),
             since: BTreeMap::new(),
+            names: Names::default(),
             passed: None,
             has_skipped: false,
             has_joined: false,
             start_records: HashMap::new(),
             last_changes: HashMap::new(),
             writers: HashSet::new(),
+            library_threads: HashSet::new(),
             sharers: HashMap::new(),
             incomplete: None,
             announced: HashSet::new(),
@@ -92,9 +99,10 @@ impl Files {
     }
 
     /// Fails if the call must not be made.
-    pub fn check_call(&mut self, call: &Call) -> Result<(), String> {
+    pub fn check_call(&mut self, call: &Call) -> Result<Answer, String> {
         if self.is_paused {
-            return Ok(());
+            self.library_threads.insert(call.thread());
+            return Ok(Answer::Proceed);
         }
         let accesses = call.accesses().unwrap_or_else(|error| {
             self.blind = Some(format!("cannot look into its process: {error}"));
@@ -106,11 +114,28 @@ impl Files {
                 self.blind = Some("it writes in a mount namespace of its own".into());
             }
         }
-        accesses.iter().try_for_each(|(path, access)| self.admit(path, *access))
+        let mut answer = Answer::Proceed;
+        for (path, access) in &accesses {
+            let is_hidden = self.names.hides(path);
+            match access {
+                Access::Look | Access::Read if is_hidden => return Ok(Answer::NotFound),
+                Access::Look => continue,
+                Access::Make => {}
+                Access::Remove => self.admit(path, Access::Replace)?,
+                _ => self.admit(path, *access)?,
+            }
+            answer = self.names.note(path, *access, self.passed);
+        }
+        Ok(answer)
+    }
+
+    /// Whether the next incarnation's calls that only look at files must be seen too.
+    pub fn hides_any(&self) -> bool {
+        self.names.hides_any()
     }
 
     fn admit(&mut self, path: &Path, access: Access) -> Result<(), String> {
-        let found = fs::metadata(path).ok();
+        let found = fs::symlink_metadata(path).ok();
         let is_no_data = |found: &fs::Metadata| !(found.is_file() || found.is_dir() && access == Access::Move);
         if found.as_ref().is_some_and(|found| access == Access::Create || is_no_data(found)) {
             return Ok(());
@@ -221,49 +246,60 @@ impl Files {
             return Err(format!("its files could not be watched ({reason}); ft_watch_files=0 restarts it unguarded"));
         }
         self.review_start_records();
+        let last = self.since.keys().next_back().copied().unwrap_or(0);
+        self.names.check(None).and(self.names.check(Some(last)))?;
+        self.names.rewind(|path| self.start_records.contains_key(path));
         self.start_records.values_mut().for_each(|record| record.at_init = None);
         self.since.values_mut().chain([&mut self.whole]).for_each(Ledger::rewind);
         (self.passed, self.has_skipped, self.has_joined, self.is_paused) = (None, false, false, false);
         self.incomplete = Some(HashMap::new());
         self.writers.clear();
+        self.library_threads.clear();
         let may_skip = !self.since.is_empty();
         self.undo(0, |entry| !may_skip || entry.in_prologue && !entry.changed_after_prologue)
     }
 
-    /// The files of the program's that are open now, in the rank's process `pid` or in one that writes for it.
-    fn open_files(&mut self, pid: u32) -> Vec<OpenFile> {
+    /// The files of the program's that are open now, in the rank's process or in one that writes for it.
+    fn open_files(&mut self) -> Vec<OpenFile> {
         self.review_start_records();
         self.writers.retain(|thread| Path::new(&format!("/proc/{thread}")).exists());
+        self.library_threads.retain(|thread| Path::new(&format!("/proc/{thread}")).exists());
         let written = self.writers.iter().flat_map(|thread| open_in(*thread)).filter(|open| open.is_writable);
         let is_known = |open: &OpenFile| match open.is_writable {
             true => self.last_changes.contains_key(&open.path),
             false => self.whole.entries.get(&open.path).is_some_and(|entry| entry.in_prologue),
         };
-        written.chain(open_in(pid)).filter(is_known).collect()
+        written.chain(self.library_threads.iter().flat_map(|thread| open_in(*thread))).filter(is_known).collect()
     }
 
     /// The rank has come to the end of its prologue, and does not skip.
-    pub fn end_prologue(&mut self, pid: u32) -> Result<(), String> {
+    pub fn end_prologue(&mut self) -> Result<(), String> {
+        if !self.since.is_empty() {
+            self.names.check(Some(0))?;
+        }
         self.passed = Some(0);
         // Writes go unseen, so a file that stays open counts as written.
-        for open in self.open_files(pid).iter().filter(|open| open.is_writable) {
+        for open in self.open_files().iter().filter(|open| open.is_writable) {
             self.whole.entries.entry(open.path.clone()).and_modify(|entry| entry.changed_after_prologue = true);
         }
         if self.since.is_empty() { Ok(()) } else { self.undo(0, |entry| !entry.in_prologue) }
     }
 
     /// The rank is at a checkpoint. Returns why no replay can skip to that, if none can.
-    pub fn mark(&mut self, checkpoint: u64, pid: u32) -> Option<String> {
+    pub fn mark(&mut self, checkpoint: u64) -> Option<String> {
+        self.names.mark(checkpoint);
         self.since.retain(|number, _| number + 1 == checkpoint);
         self.since.insert(checkpoint, Ledger::new(&self.storage));
         (self.passed, self.has_skipped) = (Some(checkpoint), false);
         // Part of such a file may be in a buffer, and an incarnation that skips would not be at the same place in it.
-        let open = self.open_files(pid).into_iter().find(|open| open.is_writable || open.has_moved())?;
+        let open = self.open_files().into_iter().find(|open| open.is_writable || open.has_moved())?;
         Some(format!("it had {:?} open at its checkpoint; close files before a save", open.path))
     }
 
     pub fn skip_to(&mut self, checkpoint: u64) -> Result<(), String> {
         (self.passed, self.has_skipped) = (Some(checkpoint), true);
+        self.names.check(Some(checkpoint))?;
+        self.names.skip_to(checkpoint);
         self.undo(checkpoint, |_| true)
     }
 

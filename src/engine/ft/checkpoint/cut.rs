@@ -5,9 +5,10 @@
 use ferrule_pml::Snapshot;
 use serde::{Deserialize, Serialize};
 
+use super::streams::{flush_streams, unread_input};
 use super::{Progress, context};
 use crate::comm::Subcontext;
-use crate::{Engine, Result, process, wait, with};
+use crate::{Engine, Result, wait, with};
 
 #[derive(Serialize, Deserialize)]
 struct Cut {
@@ -77,34 +78,6 @@ impl Engine {
         require!(!is_stranded, Comm, "a message is in flight on a communicator that has been freed");
         Ok(())
     }
-}
-
-/// Writes out what C and gfortran hold for the program's streams and files.
-pub(super) fn flush_streams() {
-    process::flush_c_streams();
-    // SAFETY: the symbol is gfortran's `FLUSH`, for which a null unit means all of them.
-    unsafe {
-        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_gfortran_flush_i4".as_ptr());
-        if let Some(flush) = std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn(*const i32)>>(found) {
-            flush(std::ptr::null());
-        }
-    }
-}
-
-/// The bytes of standard input that C's `stdin` has read ahead.
-fn unread_input() -> usize {
-    /// How glibc's `FILE` begins. Its `getc_unlocked` is compiled into programs, so this cannot change.
-    #[repr(C)]
-    struct Stream {
-        flags: libc::c_int,
-        read_at: usize,
-        read_end: usize,
-    }
-    unsafe extern "C" {
-        static stdin: *const Stream;
-    }
-    // SAFETY: `stdin` points to a stream, even once that is closed.
-    unsafe { stdin.as_ref() }.map_or(0, |stream| stream.read_end.saturating_sub(stream.read_at))
 }
 
 /// Has the launcher note how the prologue has left the streams and files.

@@ -10,6 +10,7 @@ mod in_flight;
 mod lock;
 mod restore;
 mod save;
+mod streams;
 
 use std::collections::BTreeMap;
 
@@ -39,6 +40,17 @@ tunable!(
     "The folder whose checkpoint `MPIX_Checkpoint_restore` reads. Empty means that the job starts from its beginning."
 );
 
+tunable!(
+    RESTART_CHECKS_INPUT,
+    "ft_restart_checks_input",
+    Kind::Flag { default: true },
+    "Whether a checkpoint is refused if a rank had read standard input between the restore and the save. Turn it off if the program, or you, skip what was read."
+);
+
+/// The name of an empty region, which says that the rank has read standard input since its prologue. No program can
+/// register it.
+const HAS_READ_INPUT: &str = "";
+
 #[derive(Default)]
 pub(crate) struct State {
     regions: BTreeMap<String, Buffer>,
@@ -51,6 +63,8 @@ pub(crate) struct State {
     lock: Option<lock::Lock>,
     /// As at the end of the prologue.
     pairings: cut::Pairings,
+    /// As at the end of the prologue. `None` if the job that this one goes on from had read further.
+    input: Option<streams::InputPosition>,
 }
 
 /// What a rank that skips to its last checkpoint must know of them.

@@ -6,7 +6,10 @@ use rustc_hash::FxHashSet;
 
 use super::folder::{Folder, Stored};
 use super::format::{Contents, Identity};
-use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save};
+use super::streams::InputPosition;
+use super::{
+    HAS_READ_INPUT, RESTART_CHECKS_INPUT, RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, save,
+};
 use crate::handle::CommHandle;
 use crate::process::replay::with_own_files;
 use crate::{Engine, Result, process, with};
@@ -114,7 +117,18 @@ fn restore_or_skip() -> Result<bool> {
     let stored = opened.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let number = stored.as_ref().ok().copied().flatten().map_or(0, |(_, number)| *number);
     let contents = stored.and_then(|stored| stored.map(|(stored, _)| stored.contents()).transpose());
-    let checked = contents.and_then(|contents| {
+    let checked = contents.and_then(|mut contents| {
+        let has_read_input = contents
+            .as_mut()
+            .is_some_and(|contents| contents.regions.pop_if(|(name, _)| *name == HAS_READ_INPUT.as_bytes()).is_some());
+        // The launcher judges the input of a rank that skips.
+        require!(
+            !has_read_input || skips || !RESTART_CHECKS_INPUT.is_on(),
+            Other,
+            "this rank had read standard input between MPIX_Checkpoint_restore and the save, and would read the same \
+             again; give it only the rest, with --mca ft_restart_checks_input 0"
+        );
+        with(|engine| engine.checkpoints.input = (!has_read_input).then(InputPosition::now));
         let check = |contents| with(|engine| engine.check_regions(contents).and(engine.places_of(contents)));
         Ok(contents.as_ref().map(check).transpose()?.zip(contents))
     });

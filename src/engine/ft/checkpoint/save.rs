@@ -4,9 +4,9 @@ use ferrule_rte::Job;
 
 use super::format::{self, Identity, InFlight};
 use super::lock::Lock;
-use super::{RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight};
+use super::{HAS_READ_INPUT, RESTART_DIR, agree_on, cut, folder_in, folder_to_save_in, in_flight, streams};
 use crate::process::replay::{once, with_own_files};
-use crate::{Engine, Result, with};
+use crate::{Buffer, Engine, Result, with};
 
 impl Engine {
     fn check_saving(&mut self) -> Result<()> {
@@ -46,7 +46,7 @@ fn save_and_cut() -> Result<()> {
     let (checked, number) = with(|engine| (engine.check_saving(), engine.checkpoints.progress.number + 1));
     agree_on(checked, number)?;
     let folder = folder_to_save_in().expect("it has been checked");
-    cut::flush_streams();
+    streams::flush_streams();
 
     let (whose, flushed) = with(|engine| {
         // A failed attempt uses up its number, so that files of two attempts never mix.
@@ -66,7 +66,11 @@ fn save_and_cut() -> Result<()> {
                 })?;
                 Ok(InFlight { comm: place as u64, source: envelope.source as u64, tag: envelope.tag as u64, data })
             });
-            let regions: Vec<_> = engine.checkpoints.regions.clone().into_iter().collect();
+            let mut regions: Vec<_> = engine.checkpoints.regions.clone().into_iter().collect();
+            if engine.checkpoints.input.is_none_or(streams::InputPosition::has_moved) {
+                // SAFETY: it has no bytes.
+                regions.push((HAS_READ_INPUT.into(), unsafe { Buffer::contiguous(HAS_READ_INPUT.as_ptr(), 0) }));
+            }
             checked.and(stored.collect::<Result<Vec<_>>>()).map(|stored| (regions, stored))
         })?;
         once(|| folder.write(whose, |file| format::write_rank(file, whose, &regions, &messages)))
