@@ -143,6 +143,14 @@ const FILES: &[Row] = &[
 #[rustfmt::skip]
 const ENDS_AND_LIMITS: &[Row] = &[
     ("a_line_less_loses_none", "steps cache,prints 0 5 2>&1 | grep -o 'step [0-9]*' | sed 's/step //' | xargs", "1 2 3 4 5 6 7 8 9 10\n", &[]),
+    (
+        "checkpoints_wait_for_the_reader_of_output",
+        r#"STEPS=900 steps saves,floods | { until [ -s reached ]; do sleep 0.01; done
+               until [ "$last" = "$(cat reached)." ]; do last=$(cat reached).; sleep 1; done
+               [ "$(cat reached)" = 900 ] || echo held; tail -2; }"#,
+        "held\nsum 405450\ncode 0\n",
+        &[],
+    ),
     ("a_name_is_published_once", "steps publishes 0 5", "sum 55\ncode 0\n", RESTARTED),
     ("a_kill_in_a_destructor_is_outlived", "steps killed-in-destructor", "sum 55\ncode 0\n", RESTARTED),
     ("a_crash_in_a_destructor_fails", "FLAGS='--mca ft_max_restarts 1' steps crashes-in-destructor", "code 139\n", &["rank 1*SIGSEGV*after 1 restarts"]),

@@ -45,6 +45,8 @@ pub struct Host<'a> {
     running: HashMap<Pid, Member>,
     /// The ranks that may be restarted.
     pub kept: KeptRanks,
+    /// Our own replies to them, which wait while output is congested: each checkpoint takes in all that a rank's pipes hold.
+    replies: Vec<(Member, &'static [u8])>,
     /// How many ranks have been started on this host.
     started: usize,
     /// `/dev/null`, the input of most ranks. In a rank, its number is the PMI socket's.
@@ -68,6 +70,7 @@ impl<'a> Host<'a> {
             input: None,
             running: HashMap::new(),
             kept: KeptRanks::default(),
+            replies: Vec::new(),
             started: 0,
             descriptor_limit,
         })
@@ -129,6 +132,7 @@ impl<'a> Host<'a> {
     /// Starts a killed rank again.
     pub fn restart(&mut self, member: Member) -> Result<(), Failure> {
         let Some(mut kept) = self.kept.ranks.remove(&member) else { return Ok(()) };
+        self.replies.retain(|(asker, _)| *asker != member);
         let input = self.input.as_ref().filter(|_| self.reads_input(&kept.rank));
         kept.rewind(&mut self.output, input)?;
         let (rank, image) = (kept.rank.clone(), kept.image.clone());
@@ -197,11 +201,11 @@ impl<'a> Host<'a> {
     /// Hands each line that has come from a rank to `take`, but for those that this host answers itself.
     pub fn receive(&mut self, member: Member, mut take: impl FnMut(&[u8])) {
         let reads_input = self.kept.ranks.get(&member).is_some_and(|kept| self.reads_input(&kept.rank));
-        let (mut kept, mut replies, mut wants_log) = (self.kept.ranks.get_mut(&member), Vec::new(), false);
+        let (mut kept, mut wants_log) = (self.kept.ranks.get_mut(&member), false);
         self.links.receive(member, |line| {
             let input = self.input.as_mut().filter(|_| reads_input);
             match kept.as_mut().map_or(Served::PassOn, |kept| kept.serve(line, &mut self.output, input)) {
-                Served::Reply(reply) => replies.push(reply),
+                Served::Reply(reply) => self.replies.push((member, reply)),
                 Served::Log => wants_log = true,
                 Served::PassOn => take(line),
                 Served::Refused(failure) => self.kept.news.push(News::Failed(failure)),
@@ -210,7 +214,19 @@ impl<'a> Host<'a> {
         if let Some(kept) = kept.filter(|_| wants_log) {
             self.links.send_descriptor(member, LOG_REQUEST, kept.log.as_fd());
         }
-        replies.into_iter().for_each(|reply| self.links.send_line(member, reply));
+        self.send_replies();
+    }
+
+    fn send_replies(&mut self) {
+        if !self.output.is_congested() {
+            self.replies.drain(..).for_each(|(member, reply)| self.links.send_line(member, reply));
+        }
+    }
+
+    pub fn pump_output(&mut self, now: Instant) -> rustix::io::Result<()> {
+        let outcome = self.output.pump(now);
+        self.send_replies();
+        outcome
     }
 
     /// Passes a line of the supervisor's to a rank, unless it is meant for this host.

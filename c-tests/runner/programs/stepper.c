@@ -121,6 +121,8 @@ static void use_files(int *value)
         int count = get(file);
         rewind(file), fprintf(file, "%d\n", count + 1), fclose(file);
     }
+    if (has("floods"))
+        printf("%*d\n", 16000, step), put("reached", "w", step);
     if (has("prints"))
         printf("step %d\n", step), fflush(stdout), fprintf(stderr, "%d.", step);
 }

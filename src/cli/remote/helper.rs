@@ -175,7 +175,7 @@ impl Helper<'_> {
             });
         }
         self.host.input.iter_mut().for_each(|input| input.pump(Instant::now()));
-        self.host.output.pump(Instant::now()).is_ok()
+        self.host.pump_output(Instant::now()).is_ok()
             && self.orders.take().into_iter().all(|order| order.is_some_and(|order| self.execute(order)))
     }
 

@@ -172,7 +172,7 @@ impl Supervisor<'_> {
     }
 
     fn pump_output(&mut self, now: Instant) {
-        let failure = match self.host.output.pump(now) {
+        let failure = match self.host.pump_output(now) {
             Ok(()) => return,
             Err(Errno::PIPE) => Failure::signal(libc::SIGPIPE, "the job's output pipe was closed".into()),
             Err(error) => Failure::system("write the job's output", error),
