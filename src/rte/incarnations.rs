@@ -77,7 +77,8 @@ impl Runtime {
     /// Asks to exit with `code`, once the process has nothing else left to do. See [`Runtime::may_exit`].
     pub fn ask_to_exit(&self, code: u8) -> Result<()> {
         // The process that the launcher has started leads its group. A script around us may have more to do.
-        let last = u8::from(rustix::process::getpgrp() == rustix::process::getpid());
+        // SAFETY: the calls have no preconditions. In a PID namespace the group may be 0, which rustix does not expect.
+        let last = u8::from(unsafe { libc::getpgrp() == libc::getpid() });
         self.own_launcher()?.send(format!("cmd=ferrule_leave code={code} last={last}\n").as_bytes())
     }
 
