@@ -51,8 +51,8 @@ void require(int holds, const char *what)
 
 void *buffer(int which, size_t bytes)
 {
-    static void *memory[2];
-    static size_t capacity[2];
+    static void *memory[4];
+    static size_t capacity[4];
     if (bytes > capacity[which]) {
         free(memory[which]);
         require(posix_memalign(&memory[which], 4096, bytes) == 0, "out of memory");
@@ -117,7 +117,8 @@ static double measure(const struct probe *probe, double budget)
 {
     double share = budget / BATCHES, seconds[BATCHES];
     long iterations = 2;
-    run_batch(probe, iterations); /* Connects, and touches pages. */
+    if (run_batch(probe, iterations) == REFUSED) /* Connects, and touches pages. */
+        return REFUSED;
     for (run_batch(probe, iterations); elapsed < share / 2; run_batch(probe, iterations))
         iterations = (long)((double)iterations * (elapsed < share / 16 ? 16 : share / elapsed));
     for (int i = 0; i < BATCHES; i++)
@@ -159,15 +160,25 @@ double growth(void (*work)(int size), int size)
     return least_time(work, 10 * size, 1) / smaller;
 }
 
-/* NAME=BYTES is the probe NAME with another size. */
+int has(const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = strchr(running, '/'); at; at = strchr(at + 1, '/'))
+        if (strcspn(at + 1, "/=@") == length && strncmp(at + 1, word, length) == 0)
+            return 1;
+    return 0;
+}
+
+/* NAME[/WORD...][=BYTES][@RANKS] is the probe NAME in a variant, and with another size. */
 static struct probe find(const char *word)
 {
-    size_t length = strcspn(word, "=");
+    size_t length = strcspn(word, "/=@");
+    const char *size = strchr(word, '=');
     const struct probe *probe = probes;
     while (probe->name && (strncmp(probe->name, word, length) != 0 || probe->name[length] != 0))
         probe++;
     require(probe->name != NULL, "no such probe");
-    return (struct probe){word, probe->run, word[length] ? (size_t)atol(word + length + 1) : probe->bytes};
+    return (struct probe){word, probe->run, size ? (size_t)atol(size + 1) : probe->bytes};
 }
 
 /* Launchers choose cores differently; the ranks must sit on the two whose hop is timed. */
@@ -203,7 +214,9 @@ int main(int argc, char **argv)
     for (int i = FIRST_PROBE_ARGUMENT; i < argc; i++) {
         running = argv[i];
         struct probe probe = find(running);
-        double figure = once ? run_batch(&probe, 1) : measure(&probe, budget) * 1e6;
+        double figure = once ? run_batch(&probe, 1) : measure(&probe, budget);
+        if (!once && figure != REFUSED)
+            figure *= 1e6;
         MPI_Barrier(MPI_COMM_WORLD); /* No figure is printed before every rank has checked its data. */
         if (rank == 0) {
             printf("probe %s %.6g\n", running, figure);

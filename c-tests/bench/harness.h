@@ -11,7 +11,7 @@
 
 /* `run` prepares its data, repeats its operation `iterations` times between start_clock and
  * stop_clock, checks the data, and returns the seconds that one operation took. In a job that runs
- * each probe once, it returns the figure to show, or REFUSED if the library would not do the work. */
+ * each probe once, it returns the figure to show. It returns REFUSED if the library cannot do the work. */
 struct probe {
     const char *name;
     double (*run)(size_t bytes, long iterations);
@@ -24,6 +24,9 @@ enum { REFUSED = -1 };
 extern const struct probe probes[];
 
 extern int rank, ranks;
+
+/* Whether the running probe's name has this word after a slash, as `bcast/persistent=64` has. Not for timed loops. */
+int has(const char *word);
 
 /* Seconds, from a clock that does not call MPI. */
 double now(void);
@@ -61,7 +64,7 @@ static inline int nth(enum order order, int i, int n)
 /* MPI_STATUSES_IGNORE is address 1 in MPICH, which GCC takes for an array of no elements. */
 extern MPI_Status *no_statuses;
 
-/* Page-aligned private memory that stays mapped from batch to batch. `which` is 0 or 1. */
+/* Page-aligned private memory that stays mapped from batch to batch. `which` is 0 to 3. */
 void *buffer(int which, size_t bytes);
 
 /* Ends the job with `what` unless `holds`. */

@@ -1,0 +1,1 @@
+"""The wide benchmark's table: a module for each program of probes."""

@@ -1,0 +1,5 @@
+"""The rows of collectives.c."""
+
+from bench.families.row import Row
+
+ROWS: tuple[Row, ...] = ()
