@@ -8,15 +8,29 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import catalogue, plot, programs, summary, table
+from bench import catalogue, plot, programs, summary, table, wide
 from bench.contest import Contest
 from outside.libraries import INSTALL, RELEASE_STAGE, Library, ferrule
 
 LOGGED = {f"logging-{probe}": probe for probe in catalogue.LOGGED.probes}
-PROBES = [probe for job in catalogue.JOBS for probe in job.probes]
-PROBES += [*LOGGED, *(race.name for race in programs.races())]
+FIXED = [probe for job in catalogue.JOBS for probe in job.probes]
+FIXED += [*LOGGED, *(race.name for race in programs.races())]
 SCALING = [probe for job in catalogue.SCALING_JOBS for probe in job.probes]
-SETS = {"scaling": SCALING, "speed": [probe for probe in PROBES if probe not in SCALING]}
+QUICK_SHARE = 6
+
+
+def _sets(drawn: list[catalogue.Job]) -> dict[str, list[str]]:
+    """The words that stand for many probes."""
+    every = [probe for job in drawn for probe in job.probes]
+    sets = {
+        "scaling": SCALING,
+        "speed": [probe for probe in FIXED if probe not in SCALING],
+        "wide": every,
+        "quick": [*catalogue.GROUPS["two ranks"], *every[::QUICK_SHARE]],
+    }
+    for job in drawn:
+        sets.setdefault(job.program, []).extend(job.probes)
+    return sets
 
 
 def _positive(text: str) -> float:
@@ -30,17 +44,19 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="c-tests/bench/run",
         description=__doc__,
-        epilog=f"Probes: {', '.join(PROBES)}. Contenders: {', '.join(names)}.",
+        epilog=f"Sets of probes: {', '.join(_sets(wide.jobs(1)))}. Contenders: {', '.join(names)}.",
     )
     add = parser.add_argument
-    add("-p", "--probes", default="*", help="names, patterns, `scaling` or `speed`, with commas")
+    add("-p", "--probes", default="*", help="names, patterns or sets, with commas")
+    add("--seed", type=int, default=1, help="draws the wide probes' sizes and ranks (default: 1)")
+    add("--list", action="store_true", help="prints the chosen probes, and runs nothing")
     add("-c", "--contenders", help="names or patterns (default: ferrule and every installed peer)")
     add("-r", "--rounds", type=int, default=5, help="runs behind each median (default: 5)")
     add("--budget", type=_positive, default=0.06, help="timed seconds per run (default: 0.06)")
     add("--patience", type=_positive, default=1.0, help="multiplies the jobs' time limits")
     add("--stage", type=Path, default=RELEASE_STAGE, help="our install tree")
     add("--baseline", type=Path, help="another install tree of ours, to compare with")
-    add("--plot", type=Path, help="draws the sweep into this SVG file")
+    add("--plots", type=Path, help="draws pingpong.svg and ratios.svg into this folder")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}, but must be at least 1")
@@ -49,21 +65,20 @@ def _parse() -> argparse.Namespace:
     return options
 
 
-def _select(kind: str, names: list[str], patterns: str) -> set[str]:
+def _select(kind: str, names: list[str], patterns: str, sets: dict[str, list[str]]) -> set[str]:
     chosen: set[str] = set()
     for pattern in patterns.split(","):
-        matches = [name for name in SETS.get(pattern, []) if name in names]
-        matches += fnmatch.filter(names, pattern)
+        matches = sets.get(pattern) or fnmatch.filter(names, pattern)
         if not matches:
-            sys.exit(f"bench: no {kind} matches '{pattern}'; there are {', '.join(names)}")
+            sys.exit(f"bench: no {kind} matches '{pattern}'; see --help and --list")
         chosen.update(matches)
     return chosen
 
 
-def _choose_jobs(chosen: set[str]) -> list[catalogue.Job]:
+def _choose_jobs(jobs: list[catalogue.Job], chosen: set[str]) -> list[catalogue.Job]:
     return [
         dataclasses.replace(job, probes=probes)
-        for job in catalogue.JOBS
+        for job in jobs
         if (probes := tuple(probe for probe in job.probes if probe in chosen))
     ]
 
@@ -71,7 +86,7 @@ def _choose_jobs(chosen: set[str]) -> list[catalogue.Job]:
 def _choose_contenders(patterns: str | None, stage: Path) -> list[catalogue.Contender]:
     everyone = catalogue.contenders(stage)
     if patterns:
-        names = _select("contender", [contender.name for contender in everyone], patterns)
+        names = _select("contender", [contender.name for contender in everyone], patterns, {})
     else:
         names = {contender.name for contender in everyone if contender.is_default}
     chosen = []
@@ -93,14 +108,14 @@ def _with_and_without_logging(ours: Library) -> list[catalogue.Contender]:
     return [catalogue.Contender(name, ours, ours, env) for name, env in sides.items()]
 
 
-def _show(contest: Contest, picture: Path | None) -> None:
+def _show(contest: Contest, groups: summary.Groups) -> None:
     ratios = {probe: it for probe, it in contest.results.items() if probe in catalogue.TARGETS}
     times = {probe: it for probe, it in contest.results.items() if probe not in ratios}
     parts = []
     if times:
         parts += [
             table.render(times, contest.contenders),
-            summary.render(times, contest.contenders),
+            summary.render(times, contest.contenders, groups),
         ]
     if times and {"ferrule", catalogue.BASELINE} <= {it.name for it in contest.contenders}:
         parts.append(table.render_pair(times, "ferrule", catalogue.BASELINE))
@@ -111,13 +126,25 @@ def _show(contest: Contest, picture: Path | None) -> None:
     if short_of_cores and len(contest.spare_cores) < 2:
         parts.append(f"Threads had to share cores in {', '.join(short_of_cores)}: four are needed.")
     print(*filter(None, parts), sep="\n\n", end="\n\n", flush=True)
-    if picture and (curves := summary.curves(contest.results, contest.contenders)):
-        picture.write_text(plot.draw(curves))
+
+
+def _draw(contest: Contest, groups: summary.Groups, folder: Path) -> None:
+    if curves := summary.curves(contest.results, contest.contenders):
+        (folder / "pingpong.svg").write_text(plot.draw(curves))
+    if ratios := summary.by_group(contest.results, "ferrule", contest.contenders, groups):
+        means = {group: summary.mean(found) for group, found in ratios.items()}
+        (folder / "ratios.svg").write_text(plot.draw_ratios(ratios, means))
 
 
 def main() -> int:
     options = _parse()
-    chosen = _select("probe", PROBES, options.probes)
+    drawn = wide.jobs(options.seed)
+    sets = _sets(drawn)
+    probes = [*FIXED, *sets["wide"]]
+    chosen = _select("probe", probes, options.probes, sets)
+    if options.list:
+        print(*(probe for probe in probes if probe in chosen), sep="\n")
+        return 0
     ours = ferrule(options.stage.resolve())
     contenders = _choose_contenders(options.contenders, options.stage.resolve())
     baselines = [catalogue.baseline(options.baseline.resolve())] if options.baseline else []
@@ -137,11 +164,14 @@ def main() -> int:
         return contest
 
     contests = []
-    if jobs := _choose_jobs(chosen):
+    if jobs := _choose_jobs([*catalogue.JOBS, *drawn], chosen):
         contests.append(hold(jobs, contenders + baselines))
-        _show(contests[-1], options.plot)
-    if probes := tuple(probe for name, probe in LOGGED.items() if name in chosen):
-        job = dataclasses.replace(catalogue.LOGGED, probes=probes)
+        groups = {**catalogue.GROUPS, **wide.groups(drawn)}
+        _show(contests[-1], groups)
+        if options.plots:
+            _draw(contests[-1], groups, options.plots)
+    if logged := tuple(probe for name, probe in LOGGED.items() if name in chosen):
+        job = dataclasses.replace(catalogue.LOGGED, probes=logged)
         others = [dataclasses.replace(it, env=catalogue.LOGGING) for it in baselines]
         contests.append(hold([job], _with_and_without_logging(ours) + others))
         for other in ("ferrule", *(it.name for it in others)):

@@ -4,4 +4,4 @@
 bench:
 	$(MAKE) stage PROFILE=release
 	-c-tests/outside/install namespaces peers lammps hpcc scalapack
-	c-tests/bench/run --plot target/pingpong.svg $(BENCH)
+	c-tests/bench/run --plots target $(BENCH)

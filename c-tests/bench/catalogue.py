@@ -9,7 +9,7 @@ from outside.libraries import INTEL, MPICH4, MPICH5, OPENMPI5, Library, ferrule
 
 @dataclass(frozen=True)
 class Job:
-    """One launch of `program`.c, cut off after `limit` seconds."""
+    """One launch of `program`.c, or of the folder `program`, cut off after `limit` seconds."""
 
     program: str
     ranks: int
@@ -18,11 +18,16 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     is_for_peers: bool = True
     launcher_flags: tuple[str, ...] = ()
+    budget_share: float = 1
+    is_wide: bool = False
 
     def admits(self, contender: "Contender") -> bool:
         if self.program == "recovery":
             # Of the peers, only Open MPI 5 outlives a rank.
             return contender.is_ours or contender.runs_on == OPENMPI5
+        if self.is_wide and self.ranks > 2 and contender.runs_on == MPICH4:
+            # It never yields its core, so each step takes a time slice.
+            return False
         return self.is_for_peers or contender.is_ours
 
     def runs_wanted(self, contender: "Contender", rounds: int) -> int:
@@ -33,8 +38,6 @@ class Job:
     @property
     def has_own_main(self) -> bool:
         return self.program in ("startup", "recovery")
-
-    budget_share: float = 1
 
     @property
     def times_whole_job(self) -> bool:

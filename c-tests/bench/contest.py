@@ -40,14 +40,14 @@ class Contest:
     def build(self) -> None:
         succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"])
         for job in self.jobs:
-            sources = [SOURCES / f"{job.program}.c"]
+            sources = sorted(SOURCES.glob(f"{job.program}/*.c")) or [SOURCES / f"{job.program}.c"]
             if not job.has_own_main:
                 sources.append(SOURCES / "harness.c")
             for contender in filter(job.admits, self.contenders):
                 program = self._program(job, contender)
                 if program.exists():
                     continue
-                command = contender.built_for.compile_command(program, *sources)
+                command = contender.built_for.compile_command(program, *sources, f"-I{SOURCES}")
                 outcome = run(command, TOOL_LIMIT)
                 if outcome.status != 0:
                     self._fail(contender, job.probes, "no build", outcome)
@@ -60,7 +60,7 @@ class Contest:
             self._run_round(rounds)
         end = time.monotonic()
         deadline = end + max((end - start) * OVERTIME_SHARE, LEAST_OVERTIME)
-        while time.monotonic() < deadline and self._run_round(rounds):
+        while rounds > 1 and time.monotonic() < deadline and self._run_round(rounds):
             print("bench: repeated runs that fell in another placement", file=sys.stderr)
 
     def _run_round(self, rounds: int) -> bool:
@@ -70,12 +70,13 @@ class Contest:
             for contender in self.contenders:
                 wanted = job.runs_wanted(contender, rounds)
                 probes = [p for p in job.probes if self.results[p].needs(contender.name, wanted)]
-                if probes and job.admits(contender):
-                    self._run(job, contender, probes)
+                while probes and job.admits(contender):
+                    probes = self._run(job, contender, probes)
                     ran = True
         return ran
 
-    def _run(self, job: Job, contender: Contender, probes: list[str]) -> None:
+    def _run(self, job: Job, contender: Contender, probes: list[str]) -> list[str]:
+        """Returns the probes that did not get their turn, because one before them failed."""
         library = contender.runs_on
         ranks = str(job.ranks)
         command = [*library.launcher, *library.bind_flags, *job.launcher_flags, "-n", ranks]
@@ -94,15 +95,18 @@ class Contest:
         outcome = run(command, limit, env, self.folder)
         hops = (before, self._hop(job))
 
-        if outcome.status is not None and (
-            outcome.status != 0 or ("library Ferrule MPI" in outcome.stdout) != contender.is_ours
-        ):
-            self._fail(contender, probes, "FAILED", outcome)
-            return
         lines = [line.split() for line in outcome.stdout.splitlines() if line.startswith("probe ")]
         times = {probe: float(microseconds) for _, probe, microseconds in lines}
+        is_right_library = ("library Ferrule MPI" in outcome.stdout) == contender.is_ours
+        unreached = []
+        if job.is_wide and is_right_library and "library " in outcome.stdout:
+            probes, unreached = probes[: len(times) + 1], probes[len(times) + 1 :]
+        if outcome.status is not None and (outcome.status != 0 or not is_right_library):
+            failed = probes[-1:] if job.is_wide and is_right_library and times else probes
+            self._fail(contender, failed, "FAILED", outcome)
+            probes = probes[: -len(failed)]
         if job.times_whole_job and outcome.status == 0:
-            times = {probes[0]: outcome.seconds * 1e6}
+            times = dict.fromkeys(probes, outcome.seconds * 1e6)
         for probe in probes:
             result = self.results[probe]
             if times.get(probe) == REFUSED:
@@ -112,11 +116,12 @@ class Contest:
             else:
                 at_least = limit * 1e6 if job.times_whole_job else None
                 result.dropouts[contender.name] = Dropout("cut off", at_least)
+        return unreached
 
     def _fail(
         self, contender: Contender, probes: Sequence[str], label: str, outcome: Outcome
     ) -> None:
-        print(f"bench: {contender.name}: {label}: {outcome}", file=sys.stderr)
+        print(f"bench: {contender.name}: {probes[0]}: {label}: {outcome}", file=sys.stderr)
         self.we_failed |= contender.is_ours and contender.name != BASELINE
         for probe in probes:
             self.results[probe].samples.pop(contender.name, None)

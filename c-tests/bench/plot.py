@@ -1,4 +1,4 @@
-"""Draws the sweep as an SVG picture: latency and bandwidth against size, for each contender."""
+"""Draws SVG pictures: the sweep's latency and bandwidth against size, and all ratios by group."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ Curves = Mapping[str, Mapping[int, float]]
 
 WIDTH, HEIGHT, LEFT, TOP, GAP = 380, 280, 60, 60, 80
 COLOURS = ("#d55e00", "#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#555555", "#e69f00", "#000000")
+RATIO_TICKS = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4)
 SIZE_LABELS = {8: "8", 256: "256", 8 << 10: "8k", 256 << 10: "256k", 8 << 20: "8m"}
 
 
@@ -72,8 +73,32 @@ def draw(curves: Curves) -> str:
         row, column = divmod(index, 4)
         x, y = LEFT + 230 * column, 14 + 16 * row
         parts.append(_text(x, y, f"━ {name}", "start", COLOURS[index]))
-    size = f'width="{LEFT + 2 * WIDTH + GAP + 20}" height="{TOP + HEIGHT + 50}"'
+    return _picture(LEFT + 2 * WIDTH + GAP + 20, TOP + HEIGHT + 50, parts)
+
+
+def _picture(width: int, height: int, parts: list[str]) -> str:
+    size = f'width="{width}" height="{height}"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     )
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
+def draw_ratios(groups: Mapping[str, Mapping[str, float]], means: Mapping[str, float]) -> str:
+    """A row for each group, with a dot for each probe and a bar at the mean."""
+    row, left = 44, 230
+    x = Axis(RATIO_TICKS[0], RATIO_TICKS[-1], left, left + 2 * WIDTH - 100)
+    bottom = 30 + row * len(groups)
+    parts = [_text((x.start + x.end) / 2, 18, "Our time over the best peer's; left of 1 we win")]
+    for tick in RATIO_TICKS:
+        colour = "black" if tick == 1 else "#ddd"
+        parts.append(f'<path d="M{x(tick)} 30V{bottom}" stroke="{colour}"/>')
+        parts.append(_text(x(tick), bottom + 18, f"{tick:g}"))
+    for index, (group, ratios) in enumerate(groups.items()):
+        top = 36 + row * index
+        parts.append(_text(left - 12, top + 20, f"{group} ({len(ratios)})", "end"))
+        for number, ratio in enumerate(ratios.values()):
+            place = f'cx="{x(min(max(ratio, x.least), x.most))}" cy="{top + 4 + number * 7 % 25}"'
+            parts.append(f'<circle {place} r="2" fill="{COLOURS[ratio <= 1]}" opacity=".7"/>')
+        parts.append(f'<path d="M{x(means[group])} {top}v32" stroke="black" stroke-width="3"/>')
+    return _picture(int(x.end) + 30, bottom + 30, parts)

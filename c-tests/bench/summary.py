@@ -4,13 +4,15 @@ import itertools
 import statistics
 from collections.abc import Mapping, Sequence
 
-from bench.catalogue import GROUPS, SWEEP, Contender
+from bench.catalogue import SWEEP, Contender
 from bench.plot import Curves
 from bench.results import ProbeResults
 
 # One probe that we win by a hundredfold must not hide the rest.
 LEAST_RATIO = 0.2
 SLOWER = 1.05
+
+Groups = Mapping[str, Sequence[str]]
 
 
 def curves(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> Curves:
@@ -50,20 +52,35 @@ def slower(results: Mapping[str, ProbeResults], name: str, baseline: str) -> str
     return f"{heading} in {len(found)} of {len(ratios)} probes: {', '.join(found) or 'none'}"
 
 
-def render(results: Mapping[str, ProbeResults], contenders: Sequence[Contender]) -> str:
-    peers = [contender.name for contender in contenders if not contender.is_ours]
+def by_group(
+    results: Mapping[str, ProbeResults], name: str, contenders: Sequence[Contender], groups: Groups
+) -> dict[str, dict[str, float]]:
+    """The ratios of `name` to the best peer, for each group that has any."""
+    ratios = _ratios(results, name, [it.name for it in contenders if not it.is_ours])
+    found = {
+        group: {probe: ratios[probe] for probe in probes if probe in ratios}
+        for group, probes in groups.items()
+    }
+    return {group: ratios for group, ratios in found.items() if ratios}
+
+
+def mean(ratios: Mapping[str, float]) -> float:
+    return statistics.geometric_mean(max(LEAST_RATIO, ratio) for ratio in ratios.values())
+
+
+def render(
+    results: Mapping[str, ProbeResults], contenders: Sequence[Contender], groups: Groups
+) -> str:
     lines = []
     for name in (contender.name for contender in contenders if contender.is_ours):
-        ratios = _ratios(results, name, peers)
-        for group, probes in GROUPS.items():
-            found = {probe: ratios[probe] for probe in probes if probe in ratios}
-            if found:
-                mean = statistics.geometric_mean(max(LEAST_RATIO, it) for it in found.values())
-                worst = max(found, key=found.__getitem__)
-                lines.append(
-                    f"{name}: {group}, {len(found)} of {len(probes)} probes: "
-                    f"geometric mean {mean:.2f}, worst {found[worst]:.2f} ({worst})"
-                )
+        for group, ratios in by_group(results, name, contenders, groups).items():
+            worst_first = sorted(ratios, key=ratios.__getitem__, reverse=True)
+            losses = [probe for probe in worst_first if ratios[probe] > SLOWER]
+            named = ", ".join(f"{probe} {ratios[probe]:.2f}" for probe in losses or worst_first[:1])
+            lines.append(
+                f"{name}: {group}, {len(ratios)} of {len(groups[group])} probes: "
+                f"geometric mean {mean(ratios):.2f}, {len(losses)} above {SLOWER}; worst: {named}"
+            )
         if curve := curves(results, contenders).get(name):
             lines.append(f"{name}: {_steepest_step(curve)}")
     return "\n".join(lines)
