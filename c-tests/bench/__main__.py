@@ -8,13 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import catalogue, plot, programs, summary, table, wide
+from bench import catalogue, imb, plot, programs, summary, table, wide
 from bench.contest import Contest
 from outside.libraries import INSTALL, RELEASE_STAGE, Library, ferrule
 
 LOGGED = {f"logging-{probe}": probe for probe in catalogue.LOGGED.probes}
 FIXED = [probe for job in catalogue.JOBS for probe in job.probes]
-FIXED += [*LOGGED, *(race.name for race in programs.races())]
+FIXED += [*LOGGED, *(race.name for race in programs.races()), *imb.SUITES]
 SCALING = [probe for job in catalogue.SCALING_JOBS for probe in job.probes]
 QUICK_SHARE = 6
 
@@ -177,7 +177,9 @@ def main() -> int:
         for other in ("ferrule", *(it.name for it in others)):
             print(table.render_pair(contests[-1].results, "logging", other), end="\n\n")
     if races := [race for race in programs.races() if race.name in chosen]:
-        print(programs.compare(races, ours, options.rounds, len(cores)))
+        print(programs.compare(races, ours, options.rounds, len(cores)), end="\n\n")
+    if suites := [suite for suite in imb.SUITES if suite in chosen]:
+        print(imb.compare(suites, ours, options.rounds))
     return int(any(contest.we_failed for contest in contests))
 
 

@@ -12,16 +12,15 @@ from pathlib import Path
 from bench import table
 from bench.catalogue import LOGGING
 from outside.jobs import Command, Outcome, run
-from outside.libraries import CHECKOUT, INTEL, MPICH4, OPENMPI4, Library
+from outside.libraries import CHECKOUT, MPICH4, OPENMPI4, Library
 
 INPUTS = CHECKOUT / "c-tests/outside/inputs"
 SCALAPACK = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "scalapack")
-IMB_BENCHMARKS = ("PingPong", "Sendrecv", "Allreduce", "Bcast", "Alltoall")
 LIMIT = 30
 MOST_ROUNDS = 3
 
 LEGEND = """\
-Median seconds of the whole job; for IMB, the geometric mean over all sizes of its microseconds.
+Median seconds of the whole job.
 'logging-lammps-2' sets the time of its loop under --on-failure restart against the default."""
 
 
@@ -48,12 +47,6 @@ def _whole_job(sign: str, report: str | None = None) -> Callable[[Outcome, Path]
 
 def _loop_time(outcome: Outcome, _: Path) -> float:
     return float(outcome.stdout.partition("Loop time of ")[2].partition(" ")[0])
-
-
-def _mean_of_sizes(outcome: Outcome, _: Path) -> float:
-    """The rows are bytes, repetitions, and then one time, or the least, most and mean."""
-    rows = [line.split() for line in re.findall(r"^ +[1-9][\d. ]+$", outcome.stdout, re.MULTILINE)]
-    return statistics.geometric_mean(float(row[2 if len(row) == 4 else 3]) for row in rows)
 
 
 def _applications(ranks: int, rows: int) -> list[Race]:
@@ -98,15 +91,8 @@ def _applications(ranks: int, rows: int) -> list[Race]:
 
 def races() -> list[Race]:
     applications = [*_applications(2, rows=1), *_applications(8, rows=2)]
-    imb: Command = [INTEL.home / "bin/IMB-MPI1", "-time", "0.05"]
-    return [
-        *applications,
-        *(
-            Race(f"imb-{name.lower()}", INTEL, [*imb, name], 2, _mean_of_sizes, {})
-            for name in IMB_BENCHMARKS
-        ),
-        replace(applications[0], name="logging-lammps-2", rival=None, read=_loop_time),
-    ]
+    logged = replace(applications[0], name="logging-lammps-2", rival=None, read=_loop_time)
+    return [*applications, logged]
 
 
 def _run(race: Race, library: Library, cores: int) -> float | None:

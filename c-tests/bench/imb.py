@@ -1,0 +1,64 @@
+"""Intel's prebuilt benchmarks on two ranks, on us and on Intel MPI."""
+
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bench import table
+from outside.jobs import run
+from outside.libraries import INTEL, Library
+
+# IMB-P2P has no limit on time, and by default sleeps for a tenth of a second before each size.
+SUITES = {
+    "imb-mpi1": ("IMB-MPI1", "-time", "0.05"),
+    "imb-nbc": ("IMB-NBC", "-time", "0.05"),
+    "imb-rma": ("IMB-RMA", "-time", "0.05"),
+    "imb-p2p": ("IMB-P2P", "-iter", "1000", "-pause", "0"),
+}
+TIME_COLUMNS = ("t[usec]", "t_max[usec]", "t_pure[usec]")
+# Times are printed with two decimals.
+LEAST_TIME = 0.01
+LIMIT = 120
+MOST_ROUNDS = 3
+
+LEGEND = (
+    "The geometric mean of a benchmark's microseconds over all sizes and modes; the median run."
+)
+
+
+def _means(output: str) -> dict[str, float]:
+    times = defaultdict(list)
+    name, column = "", 0
+    for words in filter(None, map(str.split, output.splitlines())):
+        if words[:2] == ["#", "Benchmarking"]:
+            name = words[2]
+        elif "#repetitions" in words:
+            column = next(index for index, word in enumerate(words) if word in TIME_COLUMNS)
+        elif name and words[0].isdigit() and len(words) > column:
+            times[name].append(max(LEAST_TIME, float(words[column])))
+    return {name: statistics.geometric_mean(found) for name, found in times.items()}
+
+
+def _run(suite: str, library: Library) -> dict[str, float]:
+    program, *flags = SUITES[suite]
+    command = [*library.launcher, *library.bind_flags, "-n", "2", INTEL.home / "bin" / program]
+    outcome = run([*command, *flags], LIMIT, library.env)
+    if outcome.status != 0:
+        sys.exit(f"bench: {suite} on {library.name}: {outcome}")
+    return _means(outcome.stdout)
+
+
+def _rows(suite: str, ours: Library, rounds: int) -> list[list[str]]:
+    print(f"bench: {suite}", file=sys.stderr)
+    runs = [(_run(suite, ours), _run(suite, INTEL)) for _ in range(min(rounds, MOST_ROUNDS))]
+    rows = []
+    for name in runs[0][0]:
+        first, second = (statistics.median(pair[side][name] for pair in runs) for side in (0, 1))
+        rows.append([f"{suite} {name}", *map(table.figure, (first, second, first / second))])
+    return rows
+
+
+def compare(suites: Sequence[str], ours: Library, rounds: int) -> str:
+    rows = [row for suite in suites for row in _rows(suite, ours, rounds)]
+    return table.lay_out([["benchmark", "ferrule", "intel", "ratio"], *rows], LEGEND)
