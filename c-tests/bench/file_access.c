@@ -74,21 +74,22 @@ static void fill_part(uint64_t *data, uint64_t first)
         count_from(first + piece * length, data + piece * stride, length);
 }
 
-/* The record that all ranks write in one call. Its holes are zeros in a new file. */
-static void draw_record(uint64_t *image, long call, int is_new)
+/* The record that all ranks write in one call. A new file's holes may hold anything, so they are as in `found`. */
+static void draw_record(uint64_t *image, long call, const uint64_t *found)
 {
     uint64_t next[MOST_RANKS];
+    size_t at = 0;
     for (int owner = 0; owner < shape.turns; owner++)
         next[owner] = first_word(owner < ranks ? call : 0, owner);
     for (size_t row = 0; row < shape.rows; row++)
         for (int owner = 0; owner < shape.turns; owner++) {
             size_t length = length_of(row, owner);
-            if (owner == ranks && is_new)
-                memset(image, 0, length * 8);
+            if (owner == ranks && found)
+                memcpy(image + at, found + at, length * 8);
             else
-                count_from(next[owner], image, length);
+                count_from(next[owner], image + at, length);
             next[owner] += length;
-            image += length;
+            at += length;
         }
 }
 
@@ -131,7 +132,7 @@ static int make_file(long records, long first_call)
     uint64_t *image = buffer(IMAGE, shape.record * 8);
     int plain = rank == 0 ? open(path, O_RDWR | O_CREAT | O_EXCL, 0600) : -1;
     for (long i = 0; rank == 0 && i < records; i++) {
-        draw_record(image, first_call + i, 0);
+        draw_record(image, first_call + i, NULL);
         require(write(plain, image, shape.record * 8) == (ssize_t)shape.record * 8, "cannot make the file");
     }
     MPI_Barrier(MPI_COMM_WORLD);
@@ -269,7 +270,7 @@ static double time_writes(long iterations)
     int is_new = !has("rewrite");
     long records = is_new ? iterations : old_records(iterations);
     int plain = make_file(is_new ? 0 : records, iterations);
-    struct call call = prepare_call(MPI_MODE_WRONLY);
+    struct call call = prepare_call(is_new ? MPI_MODE_WRONLY : MPI_MODE_RDWR);
     start_clock();
     for (long i = 0; i < iterations; i++) {
         fill_part(call.data, first_word(i, rank));
@@ -283,8 +284,9 @@ static double time_writes(long iterations)
         check_shared_writes(plain, iterations);
     else
         for (long i = iterations - records + rank; i < iterations; i += ranks) {
-            draw_record(image, i, is_new);
-            require(memcmp(read_back(plain, i % records), image, shape.record * 8) == 0, "wrong data was written");
+            const uint64_t *found = read_back(plain, i % records);
+            draw_record(image, i, is_new ? found : NULL);
+            require(memcmp(found, image, shape.record * 8) == 0, "wrong data was written");
         }
     close(plain);
     return seconds / iterations;
