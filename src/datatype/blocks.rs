@@ -15,6 +15,24 @@ fn address(base: *const u8, offset: isize) -> *mut u8 {
     ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset))
 }
 
+impl Loop {
+    /// Copies these runs of the buffer at `base` to `packed`.
+    ///
+    /// # Safety
+    /// The runs must be readable, and [`Self::bytes`] apart from them writable at `packed`.
+    pub unsafe fn pack(self, base: *const u8, packed: *mut u8) {
+        // SAFETY: passed on from the caller.
+        unsafe { transfer::<true>(base, self, packed, self.size) }
+    }
+
+    /// # Safety
+    /// As for [`Self::pack`], the other way round.
+    pub unsafe fn unpack(self, base: *mut u8, packed: *const u8) {
+        // SAFETY: passed on from the caller; unpacking only reads the packed side.
+        unsafe { transfer::<false>(base, self, packed.cast_mut(), self.size) }
+    }
+}
+
 /// Copies the `blocks` of the buffer at `base` to `packed` if `PACK`, and from it otherwise. There they
 /// lie `pitch` bytes apart.
 ///

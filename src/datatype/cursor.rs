@@ -190,6 +190,24 @@ impl Cursor {
         Some((offset, length))
     }
 
+    /// Passes the next runs that are alike and evenly spaced, up to `max` bytes and `most_runs` of them. `None` at the
+    /// end, and if a limit is zero.
+    #[inline]
+    pub fn next_runs(&mut self, max: usize, most_runs: usize) -> Option<Loop> {
+        let max = max.min(self.remaining());
+        if max == 0 || most_runs == 0 {
+            return None;
+        }
+        self.offset();
+        let runs = match self.runs {
+            Loop { size, .. } if self.passed > 0 || max < size => self.part_of_run(max),
+            Loop { count: 1, .. } => self.whole_runs(1),
+            Loop { count, size, .. } => self.whole_runs(count.min(most_runs).min(max / size)),
+        };
+        self.position += runs.bytes();
+        Some(runs)
+    }
+
     /// Fills `out` with the next packed bytes of the buffer at `base`. Panics if fewer remain.
     ///
     /// # Safety

@@ -23,6 +23,7 @@ pub use array::{Distribution, Order};
 pub use cursor::Cursor;
 pub use error::{TypeError, TypeErrorKind};
 pub use fortran::TypeClass;
+pub use normal::Loop;
 pub use predefined::Predefined;
 pub use reduce::{Kernel, Operation, kernel};
 pub use signature::Signature;

@@ -16,7 +16,8 @@ const INLINE_STEPS: usize = 16;
 
 /// `count` turns, `stride` apart from `offset` on, that pack `size` bytes each.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Loop {
+#[repr(C)]
+pub struct Loop {
     pub offset: isize,
     pub count: usize,
     pub stride: isize,
