@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench import catalogue, imb, plot, programs, summary, table, wide
 from bench.contest import Contest
+from bench.results import by_placement
 from outside.libraries import INSTALL, RELEASE_STAGE, Library, ferrule
 
 LOGGED = {f"logging-{probe}": probe for probe in catalogue.LOGGED.probes}
@@ -117,6 +118,11 @@ def _show(contest: Contest, groups: summary.Groups) -> None:
             table.render(times, contest.contenders),
             summary.render(times, contest.contenders, groups),
         ]
+        if len(placements := by_placement(times)) > 1:
+            parts += [
+                f"At a hop of {hop}:\n{summary.render(part, contest.contenders, groups)}"
+                for hop, part in placements.items()
+            ]
     if times and {"ferrule", catalogue.BASELINE} <= {it.name for it in contest.contenders}:
         parts.append(table.render_pair(times, "ferrule", catalogue.BASELINE))
         parts.append(summary.slower(times, "ferrule", catalogue.BASELINE))

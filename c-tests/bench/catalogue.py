@@ -40,6 +40,10 @@ class Job:
         return self.program in ("startup", "recovery")
 
     @property
+    def times_own_hops(self) -> bool:
+        return self.ranks > 1 and not self.has_own_main
+
+    @property
     def times_whole_job(self) -> bool:
         return self.program == "startup"
 

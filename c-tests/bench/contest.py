@@ -1,4 +1,4 @@
-"""Builds the probes and runs the contenders in turn, timing the hop around every run."""
+"""Builds the probes and runs the contenders in turn, noting the hop around every probe."""
 
 import statistics
 import sys
@@ -96,7 +96,8 @@ class Contest:
         hops = (before, self._hop(job))
 
         lines = [line.split() for line in outcome.stdout.splitlines() if line.startswith("probe ")]
-        times = {probe: float(microseconds) for _, probe, microseconds in lines}
+        times = {words[1]: float(words[2]) for words in lines}
+        own_hops = {words[1]: (float(words[3]), float(words[4])) for words in lines if words[3:]}
         is_right_library = ("library Ferrule MPI" in outcome.stdout) == contender.is_ours
         unreached = []
         if job.is_wide and is_right_library and "library " in outcome.stdout:
@@ -112,7 +113,8 @@ class Contest:
             if times.get(probe) == REFUSED:
                 result.dropouts[contender.name] = Dropout("refused")
             elif probe in times:
-                result.samples[contender.name].append(Sample(times[probe], hops))
+                around = own_hops[probe] if job.times_own_hops else hops
+                result.samples[contender.name].append(Sample(times[probe], around))
             else:
                 at_least = limit * 1e6 if job.times_whole_job else None
                 result.dropouts[contender.name] = Dropout("cut off", at_least)
@@ -131,7 +133,7 @@ class Contest:
         return self.folder / f"{job.program}-{contender.built_for.name}"
 
     def _hop(self, job: Job) -> float:
-        if job.runs_once:
+        if job.runs_once or job.times_own_hops:
             return 0
         batches = succeed([self.folder / "hop", *map(str, self.cores)]).stdout
         return statistics.median(map(float, batches.split()))

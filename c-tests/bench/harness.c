@@ -1,14 +1,19 @@
 /* Runs the probes named on the command line, fitting each one's iterations to a time budget, or
- * running each once. Prints the library's version, then a line of name and figure for each probe. */
+ * running each once. Prints the library's version, then for each probe a line of its name, its figure,
+ * and the hop before and after it. */
 #define _GNU_SOURCE
 #include "harness.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { FIRST_PROBE_ARGUMENT = 5, BATCHES = 3 };
 
@@ -190,6 +195,45 @@ static void move_to(int core)
     require(sched_setaffinity(0, sizeof set, &set) == 0, "cannot bind to the given core");
 }
 
+/* A cache line that all ranks have, without MPI's help. */
+static atomic_long *share_a_line(void)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/hop-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    int file = rank == 0 ? mkstemp(path) : -1;
+    require(rank != 0 || ftruncate(file, sizeof(atomic_long)) == 0, "cannot make a file in TMPDIR");
+    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    file = rank == 0 ? file : open(path, O_RDWR);
+    atomic_long *line = mmap(NULL, sizeof *line, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(line != MAP_FAILED, "cannot map the shared line");
+    close(file);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        unlink(path);
+    return line;
+}
+
+/* The nanoseconds in which the line crosses between the first two ranks, while the others sleep. Collective. */
+static double time_hop(atomic_long *line)
+{
+    enum { SAMPLES = 9, HOPS = 100 };
+    static long turn;
+    double seconds[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++, turn += HOPS) {
+        double start = now();
+        for (long mine = turn + rank; rank < 2 && mine < turn + HOPS; mine += 2) {
+            while (atomic_load_explicit(line, memory_order_acquire) != mine)
+                continue;
+            atomic_store_explicit(line, mine + 1, memory_order_release);
+        }
+        seconds[i] = now() - start;
+    }
+    while (rank >= 2 && atomic_load(line) < turn)
+        usleep(200);
+    qsort(seconds, SAMPLES, sizeof *seconds, ascending);
+    return 1e9 * seconds[SAMPLES / 2] / HOPS;
+}
+
 int main(int argc, char **argv)
 {
     static char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -211,6 +255,8 @@ int main(int argc, char **argv)
     MPI_Get_library_version(version, &length);
     if (rank == 0)
         printf("library %.*s\n", (int)strcspn(version, "\n"), version);
+    atomic_long *line = once || ranks == 1 ? NULL : share_a_line();
+    double before = line ? time_hop(line) : 0;
     for (int i = FIRST_PROBE_ARGUMENT; i < argc; i++) {
         running = argv[i];
         struct probe probe = find(running);
@@ -218,10 +264,12 @@ int main(int argc, char **argv)
         if (!once && figure != REFUSED)
             figure *= 1e6;
         MPI_Barrier(MPI_COMM_WORLD); /* No figure is printed before every rank has checked its data. */
+        double after = line ? time_hop(line) : 0;
         if (rank == 0) {
-            printf("probe %s %.6g\n", running, figure);
+            printf("probe %s %.6g %.0f %.0f\n", running, figure, before, after);
             fflush(stdout);
         }
+        before = after;
     }
     MPI_Finalize();
     return 0;
