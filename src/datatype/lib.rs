@@ -27,6 +27,6 @@ pub use normal::Loop;
 pub use predefined::Predefined;
 pub use reduce::{Kernel, Operation, kernel};
 pub use signature::Signature;
-pub use tree::Datatype;
+pub use tree::{Datatype, Element};
 
 const _: () = assert!(usize::BITS == 64, "the sizes of the predefined types are those of an LP64 target");

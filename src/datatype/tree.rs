@@ -45,7 +45,7 @@ pub(crate) struct Shape {
 
 /// What a reduction treats as one operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Element {
+pub enum Element {
     Named(Predefined),
     /// A value and an index that have no named pair type.
     Pair(Predefined, Predefined),
@@ -268,6 +268,11 @@ impl Datatype {
             return Some(0);
         }
         (node.single_run && (count == 1 || node.extent == node.size as isize)).then(|| self.true_lb())
+    }
+
+    /// The one kind of operand that all the data is made of.
+    pub fn element(&self) -> Option<Element> {
+        self.0.element
     }
 
     /// The one predefined type that all the data is made of.

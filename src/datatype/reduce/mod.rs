@@ -106,7 +106,13 @@ fn kernel_for(isa: Isa, operation: Operation, predefined: Predefined) -> Option<
 impl Datatype {
     /// The kernel for the one predefined type or value-index pair that this type is made of, if the pairing is legal.
     pub fn kernel(&self, operation: Operation) -> Option<Kernel> {
-        match self.0.element? {
+        self.0.element?.kernel(operation)
+    }
+}
+
+impl Element {
+    pub fn kernel(self, operation: Operation) -> Option<Kernel> {
+        match self {
             Element::Named(predefined) => kernel(operation, predefined),
             Element::Pair(value, index) => Kernel::for_pair(operation, value, index),
         }
