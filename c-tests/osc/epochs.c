@@ -34,6 +34,36 @@ CASE(an_access_falls_between_post_and_wait, .ranks = {1, 2, 5}, EVERY_PATH)
     on_every_flavor(sizeof(int), pass_along);
 }
 
+/* One rank after another is so late that the others fall asleep. */
+static void arrive_late(const struct window *w)
+{
+    const int from = previous_rank(), to = next_rank();
+    MPI_Group origins = group_of(1, &from), targets = group_of(1, &to);
+    for (int late = 0; late < size; late++) {
+        const int pause = rank == late ? 10 : 0, values[] = {2 * late + 1, 2 * late + 2};
+        MPI_Win_fence(MPI_MODE_NOPRECEDE, w->win);
+        nap(pause);
+        MPI_Put(&values[0], 1, MPI_INT, to, w->at[to], 1, MPI_INT, w->win);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, w->win);
+        EXPECT_EQ(*(int *)w->base, values[0]);
+        nap(pause);
+        MPI_Win_post(origins, 0, w->win);
+        MPI_Win_start(targets, 0, w->win);
+        nap(pause);
+        MPI_Put(&values[1], 1, MPI_INT, to, w->at[to], 1, MPI_INT, w->win);
+        MPI_Win_complete(w->win);
+        MPI_Win_wait(w->win);
+        EXPECT_EQ(*(int *)w->base, values[1]);
+    }
+    MPI_Group_free(&origins);
+    MPI_Group_free(&targets);
+}
+
+CASE(a_late_rank_is_waited_for, .ranks = {2, 3}, EVERY_PATH)
+{
+    on_every_flavor(sizeof(int), arrive_late);
+}
+
 static void gather_at_first(const struct window *w)
 {
     const int first = 0, value = rank + 1;

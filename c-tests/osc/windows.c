@@ -132,6 +132,32 @@ CASE(a_window_that_is_never_freed_does_not_hold_up_the_end, .ranks = {2}, .ferru
     EXPECT_EQ(*(int *)w.base, size);
 }
 
+/* Windows of nearly one size follow each other, now among all ranks and now within each half. */
+CASE(a_new_window_keeps_nothing_of_a_freed_one, .ranks = {2, 4}, .ferrule_only = true)
+{
+    MPI_Comm half;
+    MPI_Comm_split(WORLD, rank % 2, 0, &half);
+    for (int round = 0; round < 24; round++) {
+        const MPI_Comm comm = round % 8 < 5 ? WORLD : half;
+        const int step = comm == WORLD ? 1 : 2, bytes = 40000 - (round + rank) % 3 * 5000;
+        int own_rank, members;
+        MPI_Win win;
+        char *own;
+        MPI_Comm_rank(comm, &own_rank);
+        MPI_Comm_size(comm, &members);
+        (round % 3 ? MPI_Win_allocate : MPI_Win_allocate_shared)(bytes, 1, MPI_INFO_NULL, comm, &own, &win);
+        EXPECT_BYTES(own, bytes, 0);
+        memset(own, 1 + rank, bytes);
+        MPI_Win_fence(0, win);
+        MPI_Put(&(char){(char)(50 + rank)}, 1, MPI_CHAR, (own_rank + 1) % members, 0, 1, MPI_CHAR, win);
+        MPI_Win_fence(0, win);
+        EXPECT_EQ(own[0], 50 + (rank + size - step) % size);
+        EXPECT_BYTES(own + 1, bytes - 1, 1 + rank);
+        MPI_Win_free(&win);
+    }
+    MPI_Comm_free(&half);
+}
+
 static int descriptors(void)
 {
     DIR *folder = opendir("/proc/self/fd");

@@ -64,7 +64,7 @@ const STOPPED: Case = Case { name: "a_stopped_rank_is_not_blocked", scene: "stop
 /// What depends on the ABI.
 const FOR_ANY_ABI: [Case; 2] = [RING, WRONG_TAG];
 
-const OTHERS: [Case; 29] = [
+const OTHERS: [Case; 30] = [
     OWN_COMMS,
     Case { name: "threads_are_blocked_over_tcp", settings: &[TCP], ..OWN_COMMS },
     Case {
@@ -117,6 +117,12 @@ const OTHERS: [Case; 29] = [
         name: "locks_are_taken_crosswise",
         scene: "lock",
         says: &[PROOF, "ranks 0-1: in MPI_Win_lock, waiting for the lock of ranks 1,0 respectively on table"],
+        ..DEADLOCK
+    },
+    Case {
+        name: "a_fence_lacks_a_member",
+        scene: "fence",
+        says: &[PROOF, "rank 1: in MPI_Win_fence, waiting for the other ranks of table"],
         ..DEADLOCK
     },
     Case {

@@ -79,6 +79,18 @@ pub(crate) fn thread_changed(engine: &mut Engine) {
     engine.note_second_thread();
 }
 
+/// Whether other ranks of this host are accessing this process's windows, so that a wait must not look at one thing alone.
+#[inline(always)]
+pub(crate) fn windows_are_busy() -> bool {
+    osc::is_serving()
+}
+
+/// Carries out their accesses, and says whether there were any. It never waits, and may run inside a channel.
+#[inline(always)]
+pub(crate) fn serve_windows() -> bool {
+    osc::serve()
+}
+
 /// A thread is about to sleep.
 pub(crate) fn going_to_sleep() {
     if observe::has_started() {

@@ -90,6 +90,17 @@ static void lock(void)
     MPI_Win_unlock(1 - rank, win);
 }
 
+static void fence(void)
+{
+    int cell;
+    MPI_Win win;
+    MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_name(win, "table");
+    if (rank == 0)
+        receive_from(1, 0, WORLD);
+    MPI_Win_fence(0, win);
+}
+
 static void spawn(void)
 {
     MPI_Comm other;
@@ -371,7 +382,7 @@ int main(int argc, char **argv)
         {"ticking", ticking},     {"status", status},           {"outlast", outlast},
         {"forsaken", forsaken},   {"alarm", alarm_rings},       {"posix-timer", posix_timer},
         {"child", child_exits},   {"countdown", countdown},     {"watchdog", watchdog},
-        {"own-comms", own_comms},
+        {"own-comms", own_comms}, {"fence", fence},
     };
     int provided;
 

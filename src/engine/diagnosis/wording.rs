@@ -54,6 +54,9 @@ impl Engine {
                 peer: self.named_peer(&scope, rank),
                 after: format!(" on {}", scope.name),
             }),
+            Subject::Window(context) => {
+                self.window_scope(context).map(|scope| plain(format!("the other ranks of {}", scope.name)))
+            }
         };
         let mut pending = self.all_pending();
         // A blocking collective has no subject, so its operations go first.

@@ -1,13 +1,17 @@
-//! Puts, gets and accumulates. What the [short paths](super::short) leave is checked here, becomes a [`Job`], and is
-//! done at once or sent to the target.
+//! Puts, gets and accumulates. What the [short](super::short) and [middle](super::plain) paths leave is checked here,
+//! becomes a [`Job`], and is done at once, queued or sent to the target.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use ferrule_datatype::{Datatype, Operation, Predefined};
+use smallvec::SmallVec;
 
 use super::job::{Action, Job, Place};
-use super::memory::Memory;
-use super::{Window, short};
+use super::memory::{self, Memory, View};
+use super::queue::{Access, Until};
+use super::{Window, plain, short};
 use crate::handle::{RequestHandle, TypeHandle, WinHandle};
 use crate::object::attribute::WinFlavor;
 use crate::request::Status;
@@ -135,13 +139,23 @@ pub unsafe fn compare_and_swap(origin: usize, compare: usize, result: usize, tar
 
 #[inline(never)]
 unsafe fn issue_compare_and_swap(origin: usize, compare: usize, result: usize, target: Target) -> Result<()> {
-    let is_discrete = require_one_element(target.datatype)?.uniform().is_some_and(Predefined::is_discrete);
-    require!(is_discrete, Type, "datatype must be an integer, logical or byte type");
     let item = |address| Items { address, count: 1, datatype: target.datatype };
+    let named =
+        Predefined::from_code(target.datatype.0).filter(|item| item.is_discrete() && origin != 0 && compare != 0);
     // SAFETY: passed on from the caller. Operands this short are copied before `issue` returns.
     unsafe {
-        let operands = [item(origin).resolve("origin_addr")?.0, item(compare).resolve("compare_addr")?.0];
-        let operands = operands.map(|operand| operand.to_vec()).concat();
+        let size = match named {
+            Some(item) => item.size(),
+            None => {
+                let is_discrete = require_one_element(target.datatype)?.uniform().is_some_and(Predefined::is_discrete);
+                require!(is_discrete, Type, "datatype must be an integer, logical or byte type");
+                item(origin).resolve("origin_addr").and(item(compare).resolve("compare_addr"))?.0.len()
+            }
+        };
+        let mut operands = SmallVec::<[u8; 32]>::new();
+        for operand in [origin, compare] {
+            operands.extend_from_slice(std::slice::from_raw_parts(operand as *const u8, size));
+        }
         let both = Items { address: operands.as_ptr() as usize, count: operands.len(), ..Items::NONE };
         issue(Action::CompareAndSwap, both, Some(item(result)), target)
     }
@@ -150,49 +164,73 @@ unsafe fn issue_compare_and_swap(origin: usize, compare: usize, result: usize, t
 /// Runs `access`, which is one of the calls above, and returns a request that ends when it is complete at the origin.
 #[inline(always)]
 pub fn with_request(handle: WinHandle, rank: i32, access: impl FnOnce() -> Result<()>) -> Result<RequestHandle> {
-    let linked = prepare_request(handle, rank)?;
-    access()?;
-    Ok(linked.map_or(RequestHandle::SENT, |window| request_on(handle, window, rank as usize)))
-}
-
-/// Returns the window if the access will travel as a message.
-fn prepare_request(handle: WinHandle, rank: i32) -> Result<Option<Arc<Window>>> {
-    let (linked, is_due) = with(|engine| {
+    let (remote, is_due) = with(|engine| {
         let entry = engine.win(handle)?;
-        let is_real = entry.member("target_rank", rank)?.is_some();
-        require!(!is_real || entry.is_passive(), RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
-        let linked = (is_real && entry.window.control.is_none()).then(|| Arc::clone(&entry.window));
-        Ok((linked, entry.is_due_to_poll()))
+        let rank = entry.member("target_rank", rank)?;
+        let is_allowed = rank.is_none() || entry.is_passive();
+        require!(is_allowed, RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
+        Result::Ok((rank.filter(|_| !entry.all_mapped), entry.is_due_to_poll()))
     })?;
     if is_due {
         wait::poll();
     }
-    Ok(linked)
+    access()?;
+    remote.map_or(Ok(RequestHandle::SENT), |rank| request_on(handle, rank))
 }
 
-fn request_on(handle: WinHandle, window: Arc<Window>, rank: usize) -> RequestHandle {
-    wait::start(handle.0, async move { window.settled(rank).await.map(|()| Status::EMPTY) })
+#[inline(never)]
+fn request_on(handle: WinHandle, rank: usize) -> Result<RequestHandle> {
+    // SAFETY: it is used only during this call.
+    let window = with(|engine| engine.win(handle).map(|entry| unsafe { entry.borrow_window() }))?;
+    let is_queued = matches!(&window.members[rank].memory, Memory::Private(_, other) if other.needs_buffers());
+    if window.control.is_some() && !is_queued {
+        return Ok(RequestHandle::SENT);
+    }
+    let window: Arc<Window> = with(|engine| engine.window(handle))?;
+    if !is_queued {
+        return Ok(wait::start(handle.0, async move { window.settled(rank).await.map(|()| Status::EMPTY) }));
+    }
+    // The commands are completed in the next round of progress, so that those which follow at once can join them. That
+    // takes no longer than single copy would, whatever the target does.
+    let mut is_new = true;
+    let complete = poll_fn(move |context| {
+        if std::mem::take(&mut is_new) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(window.complete_commands(rank..rank + 1, Until::Local).map(|_| Status::EMPTY))
+    });
+    Ok(wait::start(handle.0, complete))
 }
 
-/// The general way. The arguments are stored for the call only here, so that the short paths keep them in registers.
+/// The other paths. The arguments are stored for the call only here, so that the short paths keep them in registers.
 #[inline(always)]
 unsafe fn issue(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
     std::hint::cold_path();
     let rebuilt = |Items { address, count, datatype }| Items { address, count, datatype };
     // SAFETY: passed on from the caller.
-    unsafe { check_and_issue(action, rebuilt(origin), result.map(rebuilt), target.rebuilt()) }
+    unsafe { issue_plain_or_checked(action, rebuilt(origin), result.map(rebuilt), target.rebuilt()) }
+}
+
+#[inline(never)]
+unsafe fn issue_plain_or_checked(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        plain::access(action, origin, result, target).unwrap_or_else(|| check_and_issue(action, origin, result, target))
+    }
 }
 
 #[inline(never)]
 unsafe fn check_and_issue(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
-    let (window, rank) = with(|engine| {
+    let (window, rank, is_active) = with(|engine| {
         let entry = engine.win(target.window)?;
         let rank = entry.member("target_rank", target.rank)?;
         if let Some(rank) = rank {
             let is_open = entry.is_open_to(entry.ports[rank].claim);
             require!(is_open, RmaSync, "target_rank is {rank}, but no access epoch is open on that rank");
         }
-        Ok((Arc::clone(&entry.window), rank))
+        // SAFETY: it is used only during this call.
+        Ok((unsafe { entry.borrow_window() }, rank, !entry.is_passive()))
     })?;
     let result_name = if action == Action::Get { "origin_addr" } else { "result_addr" };
     // SAFETY: passed on from the caller.
@@ -216,8 +254,16 @@ unsafe fn check_and_issue(action: Action, origin: Items, result: Option<Items>, 
         let others = operand_type.into_iter().chain(result.map(|_| ("result_datatype", &result_type)));
         check_operation(operation, &job.place.datatype, others)?;
     }
-    window.submit(rank, job)?;
-    with(|engine| engine.win(target.window).map(|entry| (entry.issued, entry.stored) = (true, true)))
+    let region = match window.control {
+        Some(_) => window.attached_region(rank, &job.place)?.ok_or_else(|| super::regions::unattached(rank))?,
+        None => Default::default(),
+    };
+    window.submit(rank, job, is_active)?;
+    with(|engine| {
+        let entry = engine.win(target.window)?;
+        (entry.issued, entry.stored, entry.ports[rank].region) = (true, true, region);
+        Ok(())
+    })
 }
 
 fn check_operation<'a>(
@@ -240,7 +286,7 @@ fn check_operation<'a>(
 impl Window {
     /// Where the target's data lies, which is checked against the window's size unless the window is dynamic.
     fn place(&self, rank: usize, target: &Target, datatype: Datatype) -> Result<Place> {
-        let (Target { displacement, count, .. }, member) = (*target, self.members[rank]);
+        let (Target { displacement, count, .. }, member) = (*target, &self.members[rank]);
         let is_dynamic = self.flavor == WinFlavor::Dynamic;
         require!(displacement >= 0 || is_dynamic, Disp, "target_disp is {displacement}, but must not be negative");
         let fits = count.checked_mul(datatype.size()).is_some_and(|len| isize::try_from(len).is_ok());
@@ -259,14 +305,23 @@ impl Window {
         Ok(Place { offset: offset as usize, count, datatype })
     }
 
-    fn submit(&self, rank: usize, job: Job) -> Result<()> {
-        let Some(control) = &self.control else { return self.send(rank, job) };
-        if !self.has_attached(rank, &job.place)? {
-            return Err(super::regions::unattached(rank));
+    fn submit(&self, rank: usize, job: Job, is_active: bool) -> Result<()> {
+        let member = &self.members[rank];
+        match &member.memory {
+            _ if self.control.is_none() => self.send(rank, job),
+            Memory::Private(pid, neighbour) => {
+                // SAFETY: the view is neither read nor written.
+                let View { base: address, mut cursor } = unsafe { View::new(member.base, &job.place) };
+                let element = job.kernel().and_then(|kernel| Some((job.place.datatype.element()?, kernel.stride())));
+                let (action, len, operand, result) = (job.action, job.len(), &job.operand, job.result.as_ref());
+                let access =
+                    Access { action, address, layout: cursor.as_mut(), len, element, operand, result, is_active };
+                neighbour.submit(*pid, access).map_err(|cause| memory::unreachable(rank, &cause))
+            }
+            _ => {
+                self.perform(rank, &job);
+                Ok(())
+            }
         }
-        if self.members[rank].memory != Memory::Mapped && job.is_worth_handing_off() {
-            return self.handoff(control, rank, &job);
-        }
-        self.perform(rank, &job, 0..job.len())
     }
 }

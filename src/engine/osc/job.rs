@@ -1,17 +1,16 @@
-//! A checked access, and how it is carried out by whichever process can reach the memory. The data passes through
+//! A checked access, and how it is carried out on mapped memory. The data passes through
 //! packed chunks, unless both ends allow a straight copy.
 
-use std::io;
 use std::ops::Range;
 
 use ferrule_datatype::{Cursor, Datatype, Kernel, Operation};
 
 use super::Window;
-use super::memory::{Memory, View};
-use crate::{Buffer, Result};
+use super::memory::View;
+use crate::Buffer;
 
-/// Long enough to pay for a system call, short enough to stay in the cache and not to hog a guard.
-const CHUNK: usize = 64 << 10;
+/// Short enough to stay in the cache, and not to hog a guard.
+const CHUNK: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Action {
@@ -60,11 +59,6 @@ impl Job {
         self.place.datatype.kernel(operation).map(Kernel::packed)
     }
 
-    /// The bytes that must not be split between two steps.
-    pub(super) fn grain(&self) -> usize {
-        self.kernel().map_or(1, Kernel::stride)
-    }
-
     /// The operand's bytes in `range`, as far as it has them.
     fn operand<'a>(&'a self, range: &Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         let len = range.end.min(self.operand.len()).saturating_sub(range.start);
@@ -80,30 +74,29 @@ impl Job {
         }
     }
 
-    fn copy(&self, mut view: View, range: Range<usize>) -> io::Result<()> {
+    fn copy(&self, mut view: View) {
         let origin = self.result.as_ref().unwrap_or(&self.operand);
-        let step = if origin.start().is_some() && view.is_dense() { range.len() } else { CHUNK };
+        let step = if origin.start().is_some() { self.len() } else { CHUNK };
         let mut scratch = Vec::new();
-        for piece in pieces(range, step) {
+        for piece in pieces(self.len(), step) {
             match (&self.result, origin.start()) {
-                (None, _) => view.write(piece.start, self.operand(&piece, &mut scratch))?,
+                (None, _) => view.write(piece.start, self.operand(&piece, &mut scratch)),
                 (Some(_), Some(start)) => {
                     // SAFETY: the piece lies within the result, which is one run and ours to write.
                     let out = unsafe { std::slice::from_raw_parts_mut(start.add(piece.start), piece.len()) };
-                    view.read(piece.start, out)?;
+                    view.read(piece.start, out);
                 }
                 (Some(result), None) => {
                     scratch.resize(piece.len(), 0);
-                    view.read(piece.start, &mut scratch)?;
+                    view.read(piece.start, &mut scratch);
                     result.write(piece.start, &scratch);
                 }
             }
         }
-        Ok(())
     }
 
     /// `guard` shuts out other accumulates for as long as its result lives.
-    fn accumulate<G>(&self, mut view: View, range: Range<usize>, guard: impl Fn() -> G) -> io::Result<()> {
+    fn accumulate<G>(&self, mut view: View, guard: impl Fn() -> G) {
         let kernel = self.kernel().expect("the origin checked the operation");
         let replaces = self.action == Action::Accumulate(Operation::Replace);
         // SAFETY: each caller below passes as many bytes at `left` as `right` has.
@@ -111,61 +104,62 @@ impl Job {
             kernel.apply(left, right.as_ptr(), left, right.len() / kernel.stride());
         };
         let [mut scratch, mut old, mut new] = [const { Vec::new() }; 3];
-        for piece in pieces(range, CHUNK - CHUNK % kernel.stride()) {
+        for piece in pieces(self.len(), CHUNK - CHUNK % kernel.stride()) {
             let (at, operand) = (piece.start, self.operand(&piece, &mut scratch));
             let _guard = guard();
-            let in_place = view.mapped_run(at);
+            let in_place = view.run(at);
             if self.result.is_some() || !replaces && in_place.is_none() {
                 old.resize(piece.len(), 0);
-                view.read(at, &mut old)?;
+                view.read(at, &mut old);
             }
             match in_place {
                 _ if operand.is_empty() => {}
-                _ if replaces => view.write(at, operand)?,
+                _ if replaces => view.write(at, operand),
                 Some(items) => combine(items, operand),
+                None if self.result.is_none() => {
+                    combine(old.as_mut_ptr(), operand);
+                    view.write(at, &old);
+                }
                 None => {
                     new.clear();
                     new.extend_from_slice(&old[..operand.len()]);
                     combine(new.as_mut_ptr(), operand);
-                    view.write(at, &new)?;
+                    view.write(at, &new);
                 }
             }
             // The result is stored last, in case the program gave the operand's memory for it.
             self.result.iter().for_each(|result| result.write(at, &old));
         }
-        Ok(())
     }
 
-    fn compare_and_swap<G>(&self, mut view: View, _guard: G) -> io::Result<()> {
+    fn compare_and_swap<G>(&self, mut view: View, _guard: G) {
         let (operands, mut old) = (self.operand.to_vec(), vec![0; self.place.len()]);
         let (new, expected) = operands.split_at(old.len());
-        view.read(0, &mut old)?;
+        view.read(0, &mut old);
         if old == expected {
-            view.write(0, new)?;
+            view.write(0, new);
         }
         self.result.iter().for_each(|result| result.write(0, &old));
-        Ok(())
     }
 }
 
-fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(step.max(1)).map(move |start| start..range.end.min(start + step))
+fn pieces(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(step.max(1)).map(move |start| start..len.min(start + step))
 }
 
 impl Window {
-    /// Does the part of a job that touches `range` of the packed bytes. The place must lie in the memory of `rank`, and
-    /// on the message path only the server may call this, which is what makes accumulates atomic there.
-    pub(super) fn perform(&self, rank: usize, job: &Job, range: Range<usize>) -> Result<()> {
-        let member = self.members[rank];
-        debug_assert!(member.memory != Memory::Distant);
+    /// The place must lie in the memory of `rank`, which must be mapped. On the message path only the server may call
+    /// this, which is what makes accumulates atomic there.
+    pub(super) fn perform(&self, rank: usize, job: &Job) {
+        let member = &self.members[rank];
+        assert!(member.memory.is_mapped());
         // SAFETY: the place has been checked against the member's memory.
-        let view = unsafe { View::new(member.memory, member.base, &job.place) };
+        let view = unsafe { View::new(member.base, &job.place) };
         let guard = || self.control.as_ref().map(|control| control.guard(rank));
         match job.action {
-            Action::Put | Action::Get => job.copy(view, range),
-            Action::Accumulate(_) => job.accumulate(view, range, guard),
+            Action::Put | Action::Get => job.copy(view),
+            Action::Accumulate(_) => job.accumulate(view, guard),
             Action::CompareAndSwap => job.compare_and_swap(view, guard()),
         }
-        .map_err(|cause| super::memory::unreachable(rank, &cause))
     }
 }

@@ -114,12 +114,6 @@ impl Window {
         if is_far_ahead { self.settle(rank) } else { Ok(()) }
     }
 
-    pub(super) fn is_settled(&self, rank: usize) -> bool {
-        let mut queue = hold(&self.links[rank].0);
-        queue.drain(rank);
-        queue.pending.is_empty()
-    }
-
     /// Ends when all that has been sent to `rank` so far is complete at this end.
     pub(super) fn settled(&self, rank: usize) -> impl Future<Output = Result<()>> {
         let link = &self.links[rank].0;
@@ -161,7 +155,7 @@ impl crate::Engine {
     /// The window whose messages have this context.
     pub(crate) fn window_scope(&self, context: ferrule_pml::Context) -> Option<Scope<'_>> {
         let owns = |window: &Window| (window.context..=window.context(MessageKind::Completed)).contains(&context);
-        let (key, entry) = self.osc.0.iter().find(|(_, entry)| owns(&entry.window))?;
+        let (key, entry) = self.osc.windows.iter().find(|(_, entry)| owns(&entry.window))?;
         let name = self.label(crate::handle::WinHandle(key), "an unnamed window");
         Some(Scope { name, members: entry.window.group.peers() })
     }

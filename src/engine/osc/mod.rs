@@ -1,38 +1,45 @@
 //! One-sided communication. A window takes one of two paths, which its members agree on when they make it.
 //!
-//! On the *direct* path the origin does all the work, with loads and stores where the target's memory is mapped and by
-//! single copy where it is private. Locks live in shared memory ([`control`]), and every call is complete when it
-//! returns. On the *message* path the origin sends requests ([`link`]) to a task at the target ([`server`]). Fences,
-//! `MPI_Win_post` and `MPI_Win_complete` use messages on both.
+//! On the *direct* path the origin needs no help. It uses loads and stores where the target's memory is mapped, and a
+//! [`queue`] where it is private. Locks and all other synchronization live in shared memory ([`control`]). On the
+//! *message* path the origin sends requests ([`link`]) to a task at the target ([`server`]).
 
 pub mod access;
+mod arena;
 mod control;
 pub mod create;
 pub mod epoch;
-mod handoff;
 mod hints;
 mod job;
 mod link;
+mod lock;
 mod memory;
+mod neighbours;
 pub mod passive;
+mod plain;
 mod promise;
+mod queue;
 pub mod regions;
 mod segment;
 mod server;
 mod short;
+mod signals;
 mod wire;
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrule_pml::Context;
 use ferrule_sys::table::Table;
 
+use self::arena::Block;
 use self::control::Control;
-use self::epoch::{Claim, Epoch};
+use self::epoch::{Claim, Epoch, Ranks};
 use self::link::Link;
 use self::memory::Memory;
-use self::regions::Regions;
+use self::neighbours::Neighbours;
+pub(crate) use self::queue::{forget_arena, is_serving, serve};
+use self::regions::{Region, Regions};
 use self::segment::Segment;
 use crate::coll::Team;
 use crate::group::Group;
@@ -42,11 +49,16 @@ use crate::object::attribute::WinFlavor;
 use crate::p2p::Transfer;
 use crate::{Engine, PROC_NULL, Result};
 
-pub(crate) struct State(Table<Entry>);
+pub(crate) struct State {
+    windows: Table<Entry>,
+    neighbours: Neighbours,
+    /// The [segment] of a window that has been freed.
+    spare: Option<Segment>,
+}
 
 impl Default for State {
     fn default() -> Self {
-        Self(Kind::Win.table())
+        Self { windows: Kind::Win.table(), neighbours: Neighbours::default(), spare: None }
     }
 }
 
@@ -55,6 +67,11 @@ struct Entry {
     window: Arc<Window>,
     ports: Box<[Port]>,
     epoch: Epoch,
+    /// Those of an epoch that `MPI_Win_start` began.
+    targets: Ranks,
+    is_exposed: bool,
+    /// How many origins all exposure epochs so far have had. It wraps.
+    completions: u32,
     /// Whether every member's memory is reached by loads and stores.
     all_mapped: bool,
     /// Whether anything has been issued since the last fence.
@@ -63,6 +80,7 @@ struct Entry {
     stored: bool,
     /// Counts calls that a program may spin on.
     spins: u8,
+    poll_mask: u8,
     hints: Info,
 }
 
@@ -73,10 +91,13 @@ struct Port {
     reach: usize,
     unit: usize,
     claim: Claim,
+    /// How many epochs `MPI_Win_start` has begun on it. It wraps.
+    starts: u8,
+    /// In a dynamic window, the region that was last accessed.
+    region: Region,
 }
 
 /// One member's part of a window.
-#[derive(Clone, Copy)]
 struct Member {
     /// An address in the memory that `memory` names.
     base: usize,
@@ -94,14 +115,34 @@ struct Window {
     members: Box<[Member]>,
     /// `None` on the message path.
     control: Option<Control>,
+    /// Whether the other members' memory is reached through queues.
+    has_queues: bool,
+    is_oversubscribed: bool,
+    /// Empty on the direct path.
     links: Box<[Link]>,
     next_tag: AtomicU32,
     regions: Regions,
-    /// The control messages that must be exchanged before the exposure epoch, if there is one, can end.
-    exposure: Mutex<Option<Vec<Transfer>>>,
-    /// Held by the thread whose work is in the handoff.
-    handoff_lock: Mutex<()>,
-    _segment: Option<Segment>,
+    /// On the message path, what must be exchanged before the exposure epoch can end.
+    exposure: Mutex<Vec<Transfer>>,
+    storage: Storage,
+}
+
+/// What holds a window's control, and any memory that the library provides for it.
+enum Storage {
+    Segment(Segment),
+    Block(Block),
+    /// For a window of one process, or one that needs nothing.
+    Heap(Vec<AtomicU8>),
+}
+
+impl Storage {
+    fn control(&self) -> usize {
+        match self {
+            Self::Segment(segment) => segment.header(),
+            Self::Block(block) => block.address(),
+            Self::Heap(bytes) => (bytes.as_ptr() as usize).next_multiple_of(Control::ALIGNMENT),
+        }
+    }
 }
 
 /// The kinds of message of one window. Each has the window's context plus this.
@@ -123,15 +164,21 @@ impl Window {
     fn team(&self, kind: MessageKind, tag: i32) -> Team {
         Team::new(self.context(kind), tag, self.rank, self.group.clone())
     }
-
-    /// Whether this process runs a [`server`] for the window.
-    fn is_served(&self) -> bool {
-        self.control.is_none() || self.members.iter().any(|member| member.memory != Memory::Mapped)
-    }
 }
 
 impl Entry {
+    /// The window, for use outside the engine with no reference counted.
+    ///
+    /// # Safety
+    /// It may be used only during a call that was passed the window's handle, which the program must not free meanwhile.
+    #[inline(always)]
+    unsafe fn borrow_window<'a>(&self) -> &'a Window {
+        // SAFETY: the entry keeps it for that long.
+        unsafe { &*Arc::as_ptr(&self.window) }
+    }
+
     /// The member that the argument `name` names, or `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn member(&self, name: &str, rank: i32) -> Result<Option<usize>> {
         let last = self.ports.len() as i32 - 1;
         require!(rank <= last, Rank, "{name} is {rank}, but the window has ranks 0 to {last}");
@@ -140,8 +187,9 @@ impl Entry {
 }
 
 impl Engine {
+    #[inline(always)]
     fn win(&mut self, handle: WinHandle) -> Result<&mut Entry> {
-        self.osc.0.get_mut(handle.0).ok_or_else(|| handle.invalid())
+        self.osc.windows.get_mut(handle.0).ok_or_else(|| handle.invalid())
     }
 
     fn window(&mut self, handle: WinHandle) -> Result<Arc<Window>> {
@@ -159,8 +207,8 @@ impl Engine {
         let Window { flavor, members, .. } = &*entry.window;
         require!(*flavor != WinFlavor::Dynamic, RmaFlavor, "win is dynamic, and so has no shared memory");
         let first = || members.iter().position(|member| member.size > 0);
-        let member = members[entry.member("rank", rank)?.or_else(first).unwrap_or(0)];
-        let is_shared = member.memory == Memory::Mapped && member.size > 0;
+        let member = &members[entry.member("rank", rank)?.or_else(first).unwrap_or(0)];
+        let is_shared = member.memory.is_mapped() && member.size > 0;
         Ok(if is_shared { (member.base, member.size, member.unit) } else { (0, 0, member.unit) })
     }
 }

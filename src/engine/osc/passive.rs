@@ -1,14 +1,13 @@
 //! Passive epochs: locks and flushes. Programs spin on these calls, so they make progress now and then.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, SeqCst};
 use std::sync::atomic::fence;
 
 use super::epoch::{Claim, Epoch};
+use super::queue::{self, Until};
 use super::wire::Ask;
 use super::{Entry, Window};
-use crate::channel::ChannelSet;
 use crate::handle::WinHandle;
 use crate::wait::Subject;
 use crate::{Result, wait, with};
@@ -27,61 +26,75 @@ pub enum Completion {
 }
 
 impl Entry {
-    /// Counts a call that a program may spin on, and says whether it should make progress. Only calls that take mere
-    /// nanoseconds can afford not to.
+    /// Counts a call that a program may spin on, and says whether it should make progress.
     #[inline(always)]
     pub(super) fn is_due_to_poll(&mut self) -> bool {
-        const SPINS_BETWEEN_POLLS: u8 = 64;
         self.spins = self.spins.wrapping_add(1);
-        self.spins.is_multiple_of(SPINS_BETWEEN_POLLS) || !self.all_mapped
+        self.spins & self.poll_mask == 0
     }
 }
 
 impl Window {
+    /// One less than how many calls share a round of progress. The quicker they are, the less they can afford.
+    pub(super) fn poll_mask(&self, all_mapped: bool) -> u8 {
+        match self.control {
+            Some(_) if all_mapped => 63,
+            Some(_) => 31,
+            None => 0,
+        }
+    }
+
+    #[inline(always)]
     fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
-        let Some(control) = &self.control else {
-            self.ask(rank, Ask::Lock(kind));
-            return wait::block_on_for(Subject::Lock(self.context, rank), self.settled(rank));
-        };
+        let Some(control) = &self.control else { return self.acquire_by_message(rank, kind) };
         let lock = &control.slots()[rank].lock;
         let is_ours = lock.request(kind);
         if !is_ours() {
-            let counts = [&control.own().waiting, &lock.waiters];
-            counts.iter().for_each(|count| _ = count.fetch_add(1, SeqCst));
-            wait::drive_for(Subject::Lock(self.context, rank), || is_ours().then_some(()).ok_or(ChannelSet::MAIN));
-            counts.iter().for_each(|count| _ = count.fetch_sub(1, SeqCst));
+            std::hint::cold_path();
+            self.await_store(control, Subject::Lock(self.context, rank), Some(&lock.sleepers), is_ours);
         }
         Ok(())
     }
 
-    /// Completes the accesses to `ranks`, and gives up the locks on them if there are any.
-    fn release(&self, ranks: Range<usize>, held: Option<LockKind>) -> Result<()> {
-        let Some(kind) = held else { return self.complete(ranks) };
-        let Some(control) = &self.control else {
-            fence(SeqCst);
-            ranks.clone().for_each(|rank| self.ask(rank, Ask::Unlock));
-            return self.settle_all(ranks);
-        };
-        let slots = control.slots();
-        if slots[ranks].iter().filter(|slot| slot.lock.release(kind)).count() == 0 {
-            return Ok(());
-        }
-        (0..slots.len()).filter(|&rank| slots[rank].waiting.load(SeqCst) > 0).try_for_each(|rank| self.wake(rank))
+    #[inline(never)]
+    fn acquire_by_message(&self, rank: usize, kind: LockKind) -> Result<()> {
+        self.ask(rank, Ask::Lock(kind));
+        wait::block_on_for(Subject::Lock(self.context, rank), self.settled(rank))
     }
 
-    /// Wakes a member that may be waiting for what this process has stored.
-    pub(super) fn wake(&self, rank: usize) -> Result<()> {
-        let peer = self.group.peers()[rank];
-        with(|engine| {
-            let router = &mut engine.pml().router;
-            router.connect(peer)?;
-            router.wake(peer);
-            Ok(())
-        })
+    /// Completes the accesses to `ranks`, and gives up the locks on them if there are any.
+    #[inline(always)]
+    fn release(&self, ranks: Range<usize>, held: Option<LockKind>) -> Result<()> {
+        let Some(kind) = held else { return self.complete(ranks) };
+        let Some(control) = &self.control else { return self.release_by_message(ranks) };
+        let outcome =
+            if self.has_queues { self.complete_commands(ranks.clone(), Until::Done).map(drop) } else { Ok(()) };
+        if control.slots()[ranks].iter().fold(false, |any, slot| slot.lock.release(kind) | any) {
+            self.wake_all(control)?;
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn release_by_message(&self, ranks: Range<usize>) -> Result<()> {
+        fence(SeqCst);
+        ranks.clone().for_each(|rank| self.ask(rank, Ask::Unlock));
+        self.settle_all(ranks)
+    }
+}
+
+/// Ends a call that a program may spin on.
+#[inline(always)]
+fn make_progress(is_due: bool) {
+    if is_due {
+        wait::poll();
+    } else {
+        queue::serve();
     }
 }
 
 /// `kind` is `None` if the program asserts that no other lock conflicts.
+#[inline(always)]
 pub fn lock(handle: WinHandle, rank: i32, kind: Option<LockKind>) -> Result<()> {
     let claimed = with(|engine| {
         let entry = engine.win(handle)?;
@@ -96,7 +109,8 @@ pub fn lock(handle: WinHandle, rank: i32, kind: Option<LockKind>) -> Result<()> 
             "rank is {rank}, which this process has already locked"
         );
         (entry.epoch, entry.ports[rank].claim) = (Epoch::Locks(held + 1), Claim::Locked(kind));
-        Ok(Some((Arc::clone(&entry.window), rank)))
+        // SAFETY: it is used only during this call.
+        Ok(Some((unsafe { entry.borrow_window() }, rank)))
     })?;
     claimed.zip(kind).map_or(Ok(()), |((window, rank), kind)| window.acquire(rank, kind))
 }
@@ -113,6 +127,7 @@ pub fn lock_all(handle: WinHandle, checked: bool) -> Result<()> {
     kind.map_or(Ok(()), |kind| (0..window.members.len()).try_for_each(|rank| window.acquire(rank, kind)))
 }
 
+#[inline(always)]
 pub fn unlock(handle: WinHandle, rank: i32) -> Result<()> {
     end_epoch(handle, |entry| {
         let Some(rank) = entry.member("rank", rank)? else { return Ok((0..0, None)) };
@@ -136,18 +151,18 @@ pub fn unlock_all(handle: WinHandle) -> Result<()> {
 }
 
 /// `close` says which targets' epochs it has closed, and what lock is held on them.
+#[inline(always)]
 fn end_epoch(
     handle: WinHandle,
     close: impl FnOnce(&mut Entry) -> Result<(Range<usize>, Option<LockKind>)>,
 ) -> Result<()> {
     let ((ranks, held), is_due, window) = with(|engine| {
         let entry = engine.win(handle)?;
-        Result::Ok((close(entry)?, entry.is_due_to_poll(), Arc::clone(&entry.window)))
+        // SAFETY: it is used only during this call.
+        Result::Ok((close(entry)?, entry.is_due_to_poll(), unsafe { entry.borrow_window() }))
     })?;
     window.release(ranks, held)?;
-    if is_due {
-        wait::poll();
-    }
+    make_progress(is_due);
     Ok(())
 }
 
@@ -155,9 +170,9 @@ fn end_epoch(
 #[inline(always)]
 pub fn flush(handle: WinHandle, rank: Option<i32>, completion: Completion) -> Result<()> {
     let is_done = with(|engine| {
-        let Some(entry) = engine.osc.0.get_mut(handle.0) else { return false };
+        let Some(entry) = engine.osc.windows.get_mut(handle.0) else { return false };
         let is_member = rank.is_none_or(|rank| (rank as u32 as usize) < entry.ports.len());
-        if !entry.is_passive() || !is_member || entry.is_due_to_poll() {
+        if !entry.is_passive() || !is_member || !entry.all_mapped || entry.is_due_to_poll() {
             return false;
         }
         // Only a plain store can be overtaken by a later load.
@@ -173,7 +188,7 @@ pub fn flush(handle: WinHandle, rank: Option<i32>, completion: Completion) -> Re
 
 #[inline(never)]
 fn flush_and_poll(handle: WinHandle, rank: Option<i32>, completion: Completion) -> Result<()> {
-    let (ranks, window) = with(|engine| {
+    let (ranks, window, is_due) = with(|engine| {
         let entry = engine.win(handle)?;
         let ranks = match rank {
             Some(rank) => entry.member("rank", rank)?.map_or(0..0, |rank| rank..rank + 1),
@@ -181,21 +196,21 @@ fn flush_and_poll(handle: WinHandle, rank: Option<i32>, completion: Completion) 
         };
         let is_allowed = ranks.is_empty() || entry.is_passive();
         require!(is_allowed, RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
-        Ok((ranks, Arc::clone(&entry.window)))
+        // SAFETY: it is used only during this call.
+        Ok((ranks, unsafe { entry.borrow_window() }, entry.all_mapped || entry.is_due_to_poll()))
     })?;
     match completion {
         Completion::Origin if window.control.is_none() => window.settle_all(ranks)?,
-        _ => window.complete(ranks)?,
+        Completion::Origin => window.complete_commands(ranks, Until::Local).map(|_| fence(AcqRel))?,
+        Completion::Both => window.complete(ranks)?,
     }
-    wait::poll();
+    make_progress(is_due);
     Ok(())
 }
 
 /// Orders this process's loads and stores. Memory is unified, so there is nothing to copy.
 pub fn sync(handle: WinHandle) -> Result<()> {
-    if with(|engine| engine.win(handle).map(Entry::is_due_to_poll))? {
-        wait::poll();
-    }
+    make_progress(with(|engine| engine.win(handle).map(Entry::is_due_to_poll))?);
     fence(SeqCst);
     Ok(())
 }

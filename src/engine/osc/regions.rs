@@ -1,23 +1,28 @@
 //! The memory that is attached to a dynamic window. Each member keeps a map of its own. On the direct path it also
 //! publishes a log of changes, and origins keep copies of the map. An origin reads the changes that it lacks when an
-//! access misses or the member has detached something.
+//! access misses or the member has detached something: the last few from shared memory, and more by single copy.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
 use bytemuck::{Pod, Zeroable};
+use ferrule_sys::remote;
 use rustc_hash::FxHashMap;
 
+use super::control::{Control, Slot};
 use super::job::Place;
+use super::lock::{Held, LightLock};
 use super::memory::{self, Memory};
 use super::{Window, hold};
 use crate::handle::WinHandle;
 use crate::object::attribute::WinFlavor;
 use crate::{Error, Result, with};
 
-/// A log may have this many more changes than twice the regions, and then starts again with just those.
-const LOG_SLACK: usize = 64;
+/// A log has room for this many more changes than twice the regions, and then starts again with just those.
+const LOG_SLACK: usize = 256;
+const RECENT: u64 = 8;
 
 /// A region has been attached, or detached if it ends where it starts.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,6 +30,37 @@ const LOG_SLACK: usize = 64;
 struct Change {
     start: usize,
     end: usize,
+}
+
+/// A member's log, as the others see it. Changes are numbered from 0 for as long as the window lives.
+#[repr(C, align(128))]
+pub(super) struct Published {
+    /// The number after the last change.
+    logged: AtomicU64,
+    /// How many regions have been detached.
+    detached: AtomicU64,
+    /// Where the log lies, and the number of its first change. They change under the member's guard.
+    address: AtomicUsize,
+    first: AtomicU64,
+    /// The last changes, by their numbers' remainders. The oldest may be being overwritten.
+    recent: [[AtomicUsize; 2]; RECENT as usize],
+}
+
+/// Some attached bytes, and their member's count of detached regions when that was known.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Region {
+    start: usize,
+    end: usize,
+    detached: u64,
+}
+
+impl Region {
+    #[inline(always)]
+    pub(super) fn still_covers(&self, slot: &Slot, start: usize, len: usize) -> bool {
+        (self.start..self.end).contains(&start)
+            && len <= self.end - start
+            && self.detached == slot.regions.detached.load(Acquire)
+    }
 }
 
 /// The end of each region by its start. They do not overlap.
@@ -50,7 +86,7 @@ struct Replica {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    own: Mutex<Own>,
+    own: LightLock<Own>,
     replicas: Mutex<FxHashMap<usize, Replica>>,
 }
 
@@ -86,6 +122,12 @@ impl Map {
             std::iter::from_fn(|| cursor.next_run(usize::MAX)).all(covers)
         }
     }
+
+    /// If the place is covered, a region near it.
+    fn find(&self, place: &Place, detached: u64) -> Option<Region> {
+        let (start, end) = self.last_from(place.offset).unwrap_or_default();
+        self.covers(place).then_some(Region { start, end, detached })
+    }
 }
 
 #[cold]
@@ -93,64 +135,119 @@ pub(super) fn unattached(rank: usize) -> Error {
     error!(RmaRange, "an access goes beyond the memory that rank {rank} has attached")
 }
 
-impl Window {
-    /// Whether a place lies in attached memory, as any does unless the window is dynamic.
-    pub(super) fn has_attached(&self, rank: usize, place: &Place) -> Result<bool> {
-        if self.flavor != WinFlavor::Dynamic {
-            return Ok(true);
+impl Replica {
+    /// Reads the changes that it lacks from shared memory, if they are all there.
+    fn read_recent(&mut self, published: &Published) -> bool {
+        let logged = published.logged.load(Acquire);
+        let read = |[start, end]: &[AtomicUsize; 2]| Change { start: start.load(Relaxed), end: end.load(Relaxed) };
+        let recent = published.recent.each_ref().map(read);
+        fence(Acquire);
+        let is_whole = published.logged.load(Relaxed) - self.logged < RECENT;
+        if is_whole {
+            (self.logged..logged).for_each(|number| self.map.apply(recent[(number % RECENT) as usize]));
+            self.logged = logged;
         }
-        let (Some(control), Memory::Private(pid)) = (&self.control, self.members[rank].memory) else {
-            return Ok(hold(&self.regions.own).map.covers(place));
-        };
-        let (slot, mut replicas) = (&control.slots()[rank], hold(&self.regions.replicas));
-        let replica = replicas.entry(rank).or_default();
-        if replica.detached == slot.detached.load(Acquire) && replica.map.covers(place) {
-            return Ok(true);
-        }
-        let guard = control.guard(rank);
-        let ((address, len), logged) = (slot.regions.get(), slot.logged.load(Relaxed));
-        let unread = ((logged - replica.logged) as usize * size_of::<Change>()).min(len);
-        let changes =
-            memory::fetch(pid, (address + len - unread, unread)).map_err(|cause| memory::unreachable(rank, &cause))?;
-        (replica.logged, replica.detached) = (logged, slot.detached.load(Acquire));
-        drop(guard);
-        if unread == len {
-            replica.map = Map::default();
-        }
-        for change in changes.chunks_exact(size_of::<Change>()) {
-            replica.map.apply(bytemuck::pod_read_unaligned(change));
-        }
-        Ok(replica.map.covers(place))
+        is_whole
     }
 
-    /// Changes this member's map, and its log while no origin is reading that.
-    fn change_regions(&self, Own { map, log, .. }: &mut Own, change: Change) {
-        map.apply(change);
-        let Some(control) = &self.control else { return };
-        let (_guard, slot) = (control.guard(self.rank), control.own());
-        let mut logged = 1;
-        log.push(change);
-        if log.len() > 2 * map.0.len() + LOG_SLACK {
-            // All of these count as new, so every origin reads the whole log.
-            *log = map.0.iter().map(|(&start, &end)| Change { start, end }).collect();
-            logged += log.len() as u64;
+    fn read_log(&mut self, control: &Control, rank: usize, pid: u32) -> std::io::Result<()> {
+        let (guard, published) = (control.guard(rank), &control.slots()[rank].regions);
+        let (first, logged) = (published.first.load(Relaxed), published.logged.load(Acquire));
+        let from = self.logged.max(first);
+        let mut changes = vec![Change::zeroed(); (logged - from) as usize];
+        let address = published.address.load(Relaxed) + (from - first) as usize * size_of::<Change>();
+        // SAFETY: the vector has that length.
+        unsafe { remote::read(pid, address as u64, changes.as_mut_ptr().cast(), size_of_val(changes.as_slice())) }?;
+        drop(guard);
+        if self.logged < first {
+            self.map = Map::default();
         }
-        slot.regions.set(bytemuck::cast_slice(log));
-        slot.logged.fetch_add(logged, Relaxed);
-        slot.detached.fetch_add((change.start == change.end).into(), Release);
+        changes.into_iter().for_each(|change| self.map.apply(change));
+        self.logged = logged;
+        Ok(())
     }
 }
 
-fn dynamic_window(handle: WinHandle) -> Result<std::sync::Arc<Window>> {
-    let window = with(|engine| engine.window(handle))?;
-    require!(window.flavor == WinFlavor::Dynamic, RmaFlavor, "win was not made by MPI_Win_create_dynamic");
-    Ok(window)
+impl Window {
+    /// `None` unless the place lies in attached memory, as any does unless the window is dynamic.
+    pub(super) fn attached_region(&self, rank: usize, place: &Place) -> Result<Option<Region>> {
+        if self.flavor != WinFlavor::Dynamic {
+            return Ok(Some(Region::default()));
+        }
+        // A region is counted as detached once that is in the log, so the map that follows is at least as new.
+        let detached = self.control.as_ref().map_or(0, |control| control.slots()[rank].regions.detached.load(Acquire));
+        let (Some(control), Memory::Private(pid, _)) = (&self.control, &self.members[rank].memory) else {
+            return Ok(self.regions.own.hold().map.find(place, detached));
+        };
+        let mut replicas = hold(&self.regions.replicas);
+        let replica = replicas.entry(rank).or_default();
+        if replica.detached >= detached
+            && let Some(region) = replica.map.find(place, detached)
+        {
+            return Ok(Some(region));
+        }
+        if !replica.read_recent(&control.slots()[rank].regions) {
+            replica.read_log(control, rank, *pid).map_err(|cause| memory::unreachable(rank, &cause))?;
+        }
+        replica.detached = detached;
+        Ok(replica.map.find(place, detached))
+    }
+
+    /// Logs a change that has been made to this member's map.
+    #[inline(always)]
+    fn log_change(&self, own: &mut Own, change: Change) {
+        let Some(control) = &self.control else { return };
+        let published = &control.own().regions;
+        if own.log.len() < own.log.capacity() {
+            let number = published.logged.load(Relaxed);
+            own.log.push(change);
+            // Whoever sees a part of this change must see that the one which it replaces is too old.
+            fence(Release);
+            let [start, end] = &published.recent[(number % RECENT) as usize];
+            start.store(change.start, Relaxed);
+            end.store(change.end, Relaxed);
+            published.logged.store(number + 1, Release);
+        } else {
+            self.restart_log(control, own);
+        }
+        if change.start == change.end {
+            published.detached.store(published.detached.load(Relaxed) + 1, Release);
+        }
+    }
+
+    /// Gives the log new memory, in which it lists just the regions, while no origin is reading it.
+    #[cold]
+    fn restart_log(&self, control: &Control, Own { map, log, .. }: &mut Own) {
+        let (_guard, published) = (control.guard(self.rank), &control.own().regions);
+        let is_first = log.capacity() == 0;
+        *log = Vec::with_capacity(2 * map.0.len() + LOG_SLACK);
+        log.extend(map.0.iter().map(|(&start, &end)| Change { start, end }));
+        // The numbers that are skipped make every origin read the whole log. The first has one change, which is recent.
+        let first = if is_first { 0 } else { published.logged.load(Relaxed) + RECENT };
+        if let ([change], [start, end], true) = (log.as_slice(), &published.recent[0], is_first) {
+            start.store(change.start, Relaxed);
+            end.store(change.end, Relaxed);
+        }
+        published.address.store(log.as_ptr() as usize, Relaxed);
+        published.first.store(first, Relaxed);
+        published.logged.store(first + log.len() as u64, Release);
+    }
+}
+
+#[inline(always)]
+fn own_regions<'a>(handle: WinHandle) -> Result<(&'a Window, Held<'a, Own>)> {
+    let (window, own) = with(|engine| {
+        // SAFETY: the callers use it only during the program's call.
+        let window = unsafe { engine.win(handle)?.borrow_window() };
+        require!(window.flavor == WinFlavor::Dynamic, RmaFlavor, "win was not made by MPI_Win_create_dynamic");
+        Ok((window, window.regions.own.try_hold(engine)))
+    })?;
+    Ok((window, own.unwrap_or_else(|| window.regions.own.hold())))
 }
 
 pub fn attach(handle: WinHandle, base: usize, size: i64) -> Result<()> {
-    let window = dynamic_window(handle)?;
+    let (window, mut own) = own_regions(handle)?;
     require!(size >= 0, Size, "size is {size}, but must not be negative");
-    let mut own = hold(&window.regions.own);
     if size == 0 {
         *own.empty.entry(base).or_default() += 1;
         return Ok(());
@@ -160,19 +257,19 @@ pub fn attach(handle: WinHandle, base: usize, size: i64) -> Result<()> {
     if let Some((start, _)) = own.map.last_from(end - 1).filter(|(_, other_end)| *other_end > base) {
         return Err(error!(RmaAttach, "the {size} bytes at {base:#x} overlap the memory attached at {start:#x}"));
     }
-    window.change_regions(&mut own, Change { start: base, end });
+    own.map.0.insert(base, end);
+    window.log_change(&mut own, Change { start: base, end });
     Ok(())
 }
 
 pub fn detach(handle: WinHandle, base: usize) -> Result<()> {
-    let window = dynamic_window(handle)?;
-    let mut own = hold(&window.regions.own);
-    match own.empty.remove(&base) {
+    let (window, mut own) = own_regions(handle)?;
+    match if own.empty.is_empty() { None } else { own.empty.remove(&base) } {
         Some(1) => {}
         Some(count) => drop(own.empty.insert(base, count - 1)),
         None => {
-            require!(own.map.0.contains_key(&base), Base, "base is {base:#x}, where no memory is attached");
-            window.change_regions(&mut own, Change { start: base, end: base });
+            require!(own.map.0.remove(&base).is_some(), Base, "base is {base:#x}, where no memory is attached");
+            window.log_change(&mut own, Change { start: base, end: base });
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The memory that the library provides for a window: one mapping, which holds the members' control slots and then
 //! their parts. It is given its memory at once, or [promised](super::promise) it, so a shortage is an error now and
-//! not a signal later.
+//! not a signal later. A process keeps the last small one that it has freed, for the next window of the same members.
 
 use std::io;
 use std::ops::Range;
@@ -16,6 +16,8 @@ use crate::coll::{Team, share};
 const UNCHECKED_UP_TO: usize = 1 << 20;
 /// A longer part would take a noticeable time to get its memory, and programs often use little of one.
 const LONGEST_COMMITTED: usize = 64 << 20;
+/// Bounds the memory that a freed window goes on holding.
+const LONGEST_SPARE: usize = 8 << 20;
 
 pub(super) struct Layout {
     /// Each member's bytes, as offsets.
@@ -50,15 +52,17 @@ impl Layout {
 
 pub(super) struct Segment {
     _promise: Option<Promise>,
-    _reservation: MmapRaw,
+    reservation: MmapRaw,
     start: usize,
     parts: Vec<Range<usize>>,
+    /// Tells a shared segment from all others of the host. It is 0 for a private one.
+    pub(super) id: u64,
 }
 
 impl Segment {
     /// A segment for this process alone, whose layout has one part.
     pub(super) fn private(layout: Layout) -> io::Result<Self> {
-        Self::map(&layout.create_file()?, layout, 0)
+        Self::map(&layout.create_file()?, layout, 0, 0)
     }
 
     /// Collective. Rank 0 also gets the file, to keep until all have opened it. If it has none, it alone gets an
@@ -72,11 +76,11 @@ impl Segment {
             None if locator == Locator::default() => return Ok(Ok(None)),
             None => SharedFile::open(locator),
         };
-        Ok(file.and_then(|file| Ok(Some((Self::map(&file, layout, team.rank())?, file)))))
+        Ok(file.and_then(|file| Ok(Some((Self::map(&file, layout, team.rank(), locator.id)?, file)))))
     }
 
     /// Each member commits its own part, so that the pages lie near it.
-    fn map(file: &SharedFile, layout: Layout, rank: usize) -> io::Result<Self> {
+    fn map(file: &SharedFile, layout: Layout, rank: usize, id: u64) -> io::Result<Self> {
         let own = &layout.parts[rank];
         let from = if rank == 0 { 0 } else { own.start };
         let is_long = |part: &Range<usize>| part.len() > LONGEST_COMMITTED;
@@ -87,7 +91,32 @@ impl Segment {
         }
         let (reservation, start) = file.map_aligned(layout.len, layout.alignment)?;
         let promise = is_lazy.then(|| Promise::new(start..start + layout.len));
-        Ok(Self { _promise: promise, _reservation: reservation, start, parts: layout.parts })
+        Ok(Self { _promise: promise, reservation, start, parts: layout.parts, id })
+    }
+
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        self.parts.len() > 1
+            && self.reservation.len() <= LONGEST_SPARE
+            && self.start == self.reservation.as_ptr() as usize
+    }
+
+    /// Whether a window with this layout can have the segment, given that each of its members keeps it. They are then
+    /// all that had it before, and all get the same answer.
+    pub(super) fn suits(&self, layout: &Layout) -> bool {
+        let len = self.reservation.len();
+        layout.parts.len() == self.parts.len()
+            && layout.alignment == page_size()
+            && (len / 2..=len).contains(&layout.len)
+    }
+
+    /// Makes this member's share of a segment that [suits](Self::suits) the layout as good as new. No member may still be
+    /// using the old window, or use the new one before all have done this.
+    pub(super) fn reuse(mut self, layout: Layout, rank: usize) -> Self {
+        let from = if rank == 0 { 0 } else { layout.parts[rank].start };
+        // SAFETY: the layout fits the mapping, and no one else touches these bytes.
+        unsafe { ((self.start + from) as *mut u8).write_bytes(0, layout.parts[rank].end - from) };
+        self.parts = layout.parts;
+        self
     }
 
     pub(super) fn header(&self) -> usize {

@@ -68,17 +68,10 @@ struct Server {
 }
 
 impl Window {
-    /// On the message path the progress thread may run the server, since no origin can do without it.
+    /// The progress thread may run the server, since no origin can do without it.
     pub(super) fn start_server(self: &Arc<Self>) {
         let server = Arc::new(Server { window: Arc::clone(self), state: Mutex::default() });
-        self.start_task(server.take_requests());
-    }
-
-    fn start_task(&self, task: impl Future<Output = Result<()>> + Send + 'static) {
-        match self.control {
-            None => wait::start_unwatched_service(ChannelId::MAIN, task),
-            Some(_) => wait::in_background(ChannelId::MAIN, task),
-        }
+        wait::start_unwatched_service(ChannelId::MAIN, server.take_requests());
     }
 }
 
@@ -98,7 +91,7 @@ impl Server {
                 }
                 Entry::Vacant(place) => _ = place.insert(VecDeque::new()),
             }
-            self.window.start_task(Arc::clone(&self).serve_origin(message));
+            wait::start_unwatched_service(ChannelId::MAIN, Arc::clone(&self).serve_origin(message));
         }
     }
 
@@ -152,7 +145,6 @@ impl Server {
             Ask::Flush | Ask::Stop => {}
             Ask::Lock(kind) => state.lock.waiting.push_back((client, kind)),
             Ask::Unlock => state.lock.holders -= 1,
-            Ask::Help => self.window.help(client.rank)?,
         }
         if !matches!(ask, Ask::Lock(_)) {
             self.answer(client, state);
@@ -175,7 +167,7 @@ impl Server {
         let window = &*self.window;
         let (operands, replies) =
             (window.team(MessageKind::Operand, client.tag), window.team(MessageKind::Reply, client.tag));
-        let is_allowed = window.has_attached(window.rank, &order.place)?;
+        let is_allowed = window.attached_region(window.rank, &order.place)?.is_some();
         let in_window = || {
             let address = window.members[window.rank].base.wrapping_add(order.place.offset);
             // SAFETY: the place lies in the window, which stays until the transfer has been confirmed.
@@ -195,7 +187,7 @@ impl Server {
             if is_allowed {
                 // SAFETY: the request, the operand and the result all outlive this block.
                 let job = unsafe { order.into_job(operand.as_deref(), result.as_deref_mut()) };
-                window.perform(window.rank, &job, 0..job.len())?;
+                window.perform(window.rank, &job);
             } else if result.is_none() {
                 state.refused.insert(client.rank);
             }

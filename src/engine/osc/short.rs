@@ -26,7 +26,7 @@ impl Entry {
 
 impl Items {
     #[inline(always)]
-    fn mirror(&self, target: &Target) -> bool {
+    pub(super) fn mirror(&self, target: &Target) -> bool {
         self.count == target.count && self.datatype == target.datatype && self.address != 0
     }
 }
@@ -40,7 +40,7 @@ pub(super) unsafe fn copy(is_put: bool, origin: &Items, target: &Target) -> bool
     let size = Predefined::dense_size(target.datatype.0).filter(|_| origin.mirror(target));
     let Some(len) = size.and_then(|size| size.checked_mul(target.count)) else { return false };
     let Some(address) = with(|engine| {
-        let entry = engine.osc.0.get_mut(target.window.0)?;
+        let entry = engine.osc.windows.get_mut(target.window.0)?;
         if is_put {
             entry.stored = true;
         }
@@ -129,7 +129,7 @@ fn on_word(target: &Target, narrow: impl FnOnce(&AtomicU32), wide: impl FnOnce(&
     with(
         #[inline(always)]
         |engine| {
-            let entry = engine.osc.0.get_mut(target.window.0)?;
+            let entry = engine.osc.windows.get_mut(target.window.0)?;
             let address = entry.locate(target, size).filter(|address| address & (size - 1) == 0)?;
             let _permit = entry.window.control.as_ref()?.permit(target.rank as usize)?;
             // SAFETY: the word is aligned and in the window, and every other accumulate on it now is atomic too.

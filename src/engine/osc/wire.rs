@@ -13,15 +13,13 @@ pub(super) enum Ask {
     Flush,
     Lock(LockKind),
     Unlock,
-    /// Look at the origin's [handoff](super::handoff).
-    Help,
     Stop,
 }
 
 impl Ask {
     /// The message is one byte: the position in this list.
-    const ALL: [Ask; 6] =
-        [Ask::Flush, Ask::Lock(LockKind::Shared), Ask::Lock(LockKind::Exclusive), Ask::Unlock, Ask::Help, Ask::Stop];
+    const ALL: [Ask; 5] =
+        [Ask::Flush, Ask::Lock(LockKind::Shared), Ask::Lock(LockKind::Exclusive), Ask::Unlock, Ask::Stop];
 
     pub(super) fn encode(self) -> Vec<u8> {
         vec![Self::ALL.iter().position(|ask| *ask == self).expect("every request is listed") as u8]

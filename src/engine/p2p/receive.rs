@@ -31,7 +31,7 @@ fn spin_for_message(buffer: Run, source: Partner) -> Option<Status> {
     let id = comm.channel();
     id.note_use();
     // The spinning is inside the lock, so it is only for a thread that has the channel to itself.
-    let spins = if id.lock().is_biased_to_me() { SPINS } else { 0 };
+    let spins = if id.lock().is_biased_to_me() && !hooks::windows_are_busy() { SPINS } else { 0 };
     id.with(
         #[inline(always)]
         move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Spins(spins)),

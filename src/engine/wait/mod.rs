@@ -67,6 +67,8 @@ pub(crate) enum Subject {
     Message(Envelope),
     /// The lock of a member of the window with this context.
     Lock(Context, usize),
+    /// The other members of that window.
+    Window(Context),
 }
 
 /// A condition's value, or else the channels on which it waits.

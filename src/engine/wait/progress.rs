@@ -76,6 +76,7 @@ fn handle_news(id: ChannelId) {
 #[inline(always)]
 pub(super) fn round(channels: ChannelSet) -> Round {
     let mut all = round_on(channels.first());
+    all.moved |= hooks::serve_windows();
     let others = ChannelSet::open().without(channels.first());
     if others != ChannelSet::EMPTY && (all.is_due_to_visit || channels != channels.first().into()) {
         all.moved |= visit(channels, others, all.is_due_to_visit);

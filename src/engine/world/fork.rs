@@ -24,6 +24,7 @@ extern "C" fn start_child() {
     take_ownership();
     exit::set_may_leave(false);
     crate::wait::forget_progress_thread();
+    crate::osc::forget_arena();
     // SAFETY: the sockets' owners are leaked below.
     unsafe { ferrule_sys::fork::let_go() };
     // A thread that was in the engine is not in this process, and may have left it half changed.

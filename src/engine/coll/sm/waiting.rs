@@ -45,7 +45,9 @@ impl Ring {
             if spins == 0 {
                 return false;
             }
-            std::hint::spin_loop();
+            if !crate::hooks::serve_windows() {
+                std::hint::spin_loop();
+            }
             spins -= 1;
         }
         true

@@ -1,8 +1,8 @@
 //! Opening, flushing and closing epochs.
 
+use ferrule_engine::Result;
 use ferrule_engine::osc::epoch;
 use ferrule_engine::osc::passive::{self, Completion};
-use ferrule_engine::{Result, with};
 
 use crate::arg::osc::Assertion::*;
 use crate::arg::osc::*;
@@ -14,12 +14,12 @@ pub fn win_fence(assert: Assertions, win: Win) -> Result<()> {
 
 pub fn win_post(group: Group, assert: Assertions, win: Win) -> Result<()> {
     assert.among(&[NoCheck, NoStore, NoPut])?;
-    epoch::post(win, &with(|engine| engine.group(group))?)
+    epoch::post(win, group)
 }
 
 pub fn win_start(group: Group, assert: Assertions, win: Win) -> Result<()> {
     assert.among(&[NoCheck])?;
-    epoch::start(win, &with(|engine| engine.group(group))?)
+    epoch::start(win, group)
 }
 
 pub fn win_complete(win: Win) -> Result<()> {
