@@ -40,6 +40,11 @@ pub trait Payload {
         self.size()
     }
 
+    /// Whether that message starts with it.
+    fn is_first(&self) -> bool {
+        true
+    }
+
     /// # Safety
     /// `to` must be writable for `size()` bytes.
     unsafe fn write(&self, to: *mut u8);

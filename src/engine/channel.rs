@@ -6,6 +6,7 @@
 //! of programs with `MPI_THREAD_MULTIPLE`. A thread may enter one of those from inside the main channel, and never the
 //! other way round.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -120,6 +121,25 @@ impl ChannelId {
     #[inline(always)]
     pub(crate) fn with<R>(self, body: impl FnOnce(&mut Channel) -> R) -> R {
         self.lock().with(body)
+    }
+}
+
+/// A value that lives outside a channel and is guarded by its lock. A mutex would wait for the frames just written to
+/// leave this core's store buffer.
+pub(crate) struct InChannel<T>(ChannelId, RefCell<T>);
+
+// SAFETY: the value is reached only with the one reference to its channel in hand.
+unsafe impl<T: Send> Sync for InChannel<T> {}
+
+impl<T> InChannel<T> {
+    pub(crate) fn new(id: ChannelId, value: T) -> Self {
+        Self(id, RefCell::new(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, channel: &mut Channel, body: impl FnOnce(&mut T, &mut Channel) -> R) -> R {
+        assert!(channel.id == self.0);
+        body(&mut self.1.borrow_mut(), channel)
     }
 }
 

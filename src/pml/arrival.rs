@@ -9,13 +9,24 @@ use crate::link::Incoming;
 use crate::operation::Stage;
 use crate::receive::{Body, Message};
 use crate::wire::{Packet, Rts};
-use crate::{Ending, Envelope, Event, OperationId, Protocol, State};
+use crate::{Buffer, Ending, Envelope, Event, OperationId, Protocol, State};
 
 impl Sink for State {
     #[inline(always)]
     fn deliver(&mut self, from: Peer, frame: Frame<'_>) -> Flow {
+        let (len, data) = (frame.payload.len(), frame.payload);
         match Packet::eager(frame) {
-            Some(envelope) if let Some(flow) = self.fill_oldest(from, envelope, frame.payload) => flow,
+            Some(envelope)
+                if let Some(flow) = self.fill_oldest(
+                    from,
+                    envelope,
+                    len,
+                    #[inline(always)]
+                    |buffer| buffer.write(0, data),
+                ) =>
+            {
+                flow
+            }
             // The header goes in pieces so that it need not be stored for the call.
             _ => self.on_frame(from, frame.header.kind, frame.header.words[0], frame.header.words[1], frame.payload),
         }
@@ -49,13 +60,19 @@ impl State {
 
     /// The common case, with one look-up: the oldest receive takes a whole message, and no tool is watching.
     #[inline(always)]
-    fn fill_oldest(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Option<Flow> {
+    pub(crate) fn fill_oldest(
+        &mut self,
+        from: Peer,
+        envelope: Envelope,
+        len: usize,
+        write: impl FnOnce(&Buffer),
+    ) -> Option<Flow> {
         let id = self.posted.of(envelope.context).first_if_accepts(&envelope).filter(|_| !self.journal.is_open())?;
         let receive =
-            self.operations.get_mut(id.0).filter(|receive| !receive.detached && data.len() <= receive.buffer.len())?;
-        (receive.peer, receive.envelope, receive.len) = (from, envelope, data.len());
+            self.operations.get_mut(id.0).filter(|receive| !receive.detached && len <= receive.buffer.len())?;
+        (receive.peer, receive.envelope, receive.len) = (from, envelope, len);
         receive.stage = Stage::Ended(Ending::Received);
-        receive.buffer.write(0, data);
+        write(&receive.buffer);
         if receive.watcher != 0 {
             self.wake_watchers(id);
         }
@@ -92,7 +109,8 @@ impl State {
                 self.links.get(from).incoming = Incoming::Unmatched { envelope, len, bytes: Vec::new() };
             }
             Packet::Continuation => return self.on_continuation(from, payload),
-            Packet::Rts(envelope) => self.on_rts(from, envelope, bytemuck::pod_read_unaligned(payload)),
+            Packet::Rts(envelope) => self.on_rts(from, envelope, (bytemuck::pod_read_unaligned(payload), &[])),
+            Packet::Synchronous(envelope) => self.on_rts(from, envelope, Rts::with_data(payload)),
             Packet::Cts { send, receive, len } => self.on_cts(send, receive, len as usize),
             Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
@@ -139,11 +157,15 @@ impl State {
         Flow::Continue
     }
 
-    fn on_rts(&mut self, from: Peer, envelope: Envelope, rts: Rts) {
+    /// `data` is all of the message, or nothing.
+    fn on_rts(&mut self, from: Peer, envelope: Envelope, (rts, data): (Rts, &[u8])) {
         self.journal.note_message(Event::MessageArrived(Protocol::Rendezvous), from, envelope, rts.len as usize);
         match self.match_posted(from, envelope, rts.len as usize) {
-            Some(id) => self.transfers.matched.push_back((id, rts)),
-            None => self.hold(Message { envelope, from, body: Body::Rts(rts) }),
+            Some(id) => {
+                self.operation(id).fill(data);
+                self.transfers.matched.push_back((id, rts));
+            }
+            None => self.hold(Message { envelope, from, body: Body::Rts(rts, data.into()) }),
         }
     }
 }

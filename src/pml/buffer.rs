@@ -144,12 +144,12 @@ impl Buffer {
         }
     }
 
-    /// Like [`Buffer::write`], for data that would only push other data out of the cache.
+    /// Like [`Buffer::write`], for data that may only push other data out of the cache.
     pub(crate) fn write_past_cache(&self, offset: usize, bytes: &[u8]) {
         assert!(offset + bytes.len() <= self.len);
-        match self.start().filter(|_| copy::has_wide_vectors()) {
-            // SAFETY: the range lies within the buffer, and the processor has the vectors.
-            Some(start) => unsafe { copy::past_cache(bytes.as_ptr(), start.add(offset), bytes.len()) },
+        match self.start() {
+            // SAFETY: the range lies within the buffer.
+            Some(start) => unsafe { copy::across_or_past_cache(bytes.as_ptr(), start.add(offset), bytes.len()) },
             None => self.write(offset, bytes),
         }
     }
@@ -218,6 +218,11 @@ impl Payload for Part<'_> {
     #[inline(always)]
     fn whole_size(&self) -> usize {
         self.buffer.len
+    }
+
+    #[inline(always)]
+    fn is_first(&self) -> bool {
+        self.offset == 0
     }
 
     #[inline(always)]

@@ -72,7 +72,7 @@ impl Failures {
         self.to(ANYONE, message.envelope).is_some()
             && match message.body {
                 Body::Data(_) => true,
-                Body::Rts(rts) => self.rts_failure(message.from, rts.send).is_some(),
+                Body::Rts(rts, _) => self.rts_failure(message.from, rts.send).is_some(),
             }
     }
 }
@@ -213,7 +213,7 @@ pub(crate) fn rts_key(from: Peer, send: OperationId) -> u64 {
 
 impl Cancellable for Message {
     fn cancel_key(&self) -> Option<u64> {
-        let Body::Rts(rts) = self.body else { return None };
+        let Body::Rts(rts, _) = self.body else { return None };
         Some(rts_key(self.from, rts.send))
     }
 }
@@ -224,7 +224,7 @@ impl State {
             self.unexpected.queues_mut().flat_map(|queue| queue.take_all(|message| self.failures.is_stale(message)));
         for message in stale.collect::<Vec<_>>() {
             self.release(&message);
-            if let Body::Rts(rts) = message.body {
+            if let Body::Rts(rts, _) = message.body {
                 self.failures.retracted.remove(&(message.from, rts.send));
             }
         }

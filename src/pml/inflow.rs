@@ -1,5 +1,5 @@
 //! Whether the long messages that are arriving fit in the cache. If they do not, fetching each line of their buffers
-//! only to overwrite it is wasted work, so they are stored past the cache.
+//! only to overwrite it is wasted work, so they are stored past the cache where that is faster.
 
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ tunable!(
     CACHE_SHARE,
     "pml_cache_share",
     Kind::Bytes { default: 0, min: 0, max: 1 << 60 },
-    "Long messages are stored past the cache when this much arrives at once. 0 means a quarter of the largest cache."
+    "Long messages may be stored past the cache when this much arrives at once. 0 means a quarter of the largest cache."
 );
 
 #[derive(Default)]

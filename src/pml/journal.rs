@@ -100,6 +100,11 @@ impl Pml {
     }
 
     #[inline(always)]
+    pub fn keeps_journal(&self) -> bool {
+        self.state.journal.is_open()
+    }
+
+    #[inline(always)]
     pub fn has_records(&self) -> bool {
         !self.state.journal.records.is_empty()
     }

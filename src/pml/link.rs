@@ -12,7 +12,7 @@ use crate::{Envelope, OperationId};
 pub(crate) enum Outgoing {
     Eager(OperationId),
     Rts(OperationId),
-    /// A send in standard mode whose protocol depends on a connection that is still being made.
+    /// A send in standard mode whose protocol is chosen in its turn: it may grow, or its connection is still being made.
     Unsized(OperationId),
     /// A receive that has matched an RTS, and answers it once there is a connection.
     Answer(OperationId, Rts),
@@ -48,6 +48,11 @@ impl SendQueue {
     #[inline(always)]
     pub(crate) fn front(&self) -> Option<&Outgoing> {
         self.frames.front()
+    }
+
+    #[inline(always)]
+    pub(crate) fn back(&self) -> Option<&Outgoing> {
+        self.frames.back()
     }
 
     #[inline(always)]

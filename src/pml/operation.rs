@@ -172,6 +172,17 @@ impl Pml {
         self.state.operations.get(id.0)?.completion()
     }
 
+    /// The length of the message that a receive has matched, which is 0 if it has ended without one.
+    #[inline]
+    pub fn matched_len(&self, id: OperationId) -> Option<usize> {
+        let receive = self.state.operations.get(id.0)?;
+        match receive.stage {
+            Stage::Filling | Stage::Ended(Ending::Received) => Some(receive.len),
+            Stage::Ended(_) => Some(0),
+            _ => None,
+        }
+    }
+
     /// Like `peek`, and then forgets an operation that has ended.
     #[inline(always)]
     pub fn collect(&mut self, id: OperationId) -> Option<Completion> {

@@ -6,7 +6,7 @@ use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
 use crate::link::Outgoing;
-use crate::receive::{Body, Message};
+use crate::receive::Message;
 use crate::wire::Packet;
 use crate::{Event, State, Topic};
 
@@ -39,7 +39,7 @@ impl State {
             return;
         }
         let (from, (envelope, len)) = (message.from, message.summary());
-        if let Body::Data(_) = message.body {
+        if let Some(len) = message.held_len() {
             self.pressure.held += cost_of(len);
             let over = self.pressure.held as u64 > UNEXPECTED_LIMIT.get();
             if over && !std::mem::replace(&mut self.links.get(from).throttling, true) {
@@ -56,7 +56,7 @@ impl State {
     pub(crate) fn release(&mut self, message: &Message) {
         let (envelope, len) = message.summary();
         self.journal.note_message(Event::RemovedFromUnexpected, message.from, envelope, len);
-        if let Body::Data(_) = message.body {
+        if let Some(len) = message.held_len() {
             self.pressure.held -= cost_of(len);
         }
         if self.pressure.held as u64 <= UNEXPECTED_LIMIT.get() / 2 {

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 
 use crate::matching::Enveloped;
 use crate::operation::{Operation, Stage};
-use crate::wire::{Packet, Rts};
-use crate::{Buffer, Effort, Ending, Envelope, Event, OperationId, Pml, Run, State};
+use crate::wire::Rts;
+use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, State};
 
 /// A message that no receive has taken yet.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -19,7 +19,8 @@ pub struct Message {
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Body {
     Data(SmallVec<[u8; 32]>),
-    Rts(Rts),
+    /// With all of the data, or none.
+    Rts(Rts, Box<[u8]>),
 }
 
 impl Enveloped for Message {
@@ -29,63 +30,25 @@ impl Enveloped for Message {
 }
 
 impl Message {
+    /// The length of the data that it holds, if it came with that.
+    pub(crate) fn held_len(&self) -> Option<usize> {
+        match &self.body {
+            Body::Data(bytes) => Some(bytes.len()),
+            Body::Rts(_, data) => Some(data.len()).filter(|len| *len > 0),
+        }
+    }
+
     /// Its envelope and length.
     pub fn summary(&self) -> (Envelope, usize) {
         let len = match &self.body {
             Body::Data(bytes) => bytes.len(),
-            Body::Rts(rts) => rts.len as usize,
+            Body::Rts(rts, _) => rts.len as usize,
         };
         (self.envelope, len)
     }
 }
 
 impl Pml {
-    /// Receives straight from the ring of `peer`, with no operation and no queue, if the next frame is a whole message
-    /// that matches and fits, and returns its envelope and length.
-    #[inline(always)]
-    pub fn receive_now(
-        &mut self,
-        peer: Peer,
-        pattern: Envelope,
-        buffer: Run,
-        effort: Effort,
-    ) -> Option<(Envelope, usize)> {
-        let State { posted, unexpected, journal, .. } = &mut self.state;
-        // An earlier receive or message would come first.
-        if posted.of(pattern.context).len() != 0 || unexpected.of(pattern.context).len() != 0 || journal.is_open() {
-            return None;
-        }
-        // The least effort fails every few frames, so it need not be counted.
-        let effort = match effort {
-            Effort::Least => effort,
-            Effort::Spins(spins) => Effort::Spins(self.allow_shortcut(spins)?),
-        };
-        self.router.take_next(
-            peer,
-            effort,
-            #[inline(always)]
-            |frame| {
-                let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope))?;
-                buffer.try_write(frame.payload).then_some((envelope, frame.payload.len()))
-            },
-        )
-    }
-
-    /// Keeps a run of such receives from starving all else of progress. Gives the spins that the next may make.
-    #[inline(always)]
-    fn allow_shortcut(&mut self, spins: u32) -> Option<u32> {
-        const IN_A_ROW: u32 = 256;
-        /// What one counts for while other operations or tasks wait.
-        const WEIGHT: u32 = 8;
-        let state = &mut self.state;
-        let is_alone = state.operations.is_empty();
-        let left = state.shortcuts_left.checked_sub(if is_alone && !state.wakeups.has_topics() { 1 } else { WEIGHT });
-        state.shortcuts_left = left.unwrap_or(IN_A_ROW);
-        // Receives that are only posted lose little by the delay, but a transfer would stand still.
-        let may_spin = state.links.backlog.is_empty() && (is_alone || state.operations.len() == state.count_posted());
-        left.map(|_| if may_spin { spins } else { 0 })
-    }
-
     /// `from` is the process that `pattern` names, or [`ANYONE`](crate::ANYONE). `owner` comes back in the
     /// [`Completion`](crate::Completion). There must be no [failure](Pml::failure_for) that affects it.
     #[inline(always)]
@@ -134,7 +97,8 @@ impl Pml {
                 self.state.operation(id).fill(&bytes);
                 self.state.end(id, Ending::Received);
             }
-            Body::Rts(rts) => {
+            Body::Rts(rts, data) => {
+                self.state.operation(id).fill(&data);
                 self.answer_rts(id, rts);
                 self.flush();
                 self.notify_waiters();

@@ -1,9 +1,10 @@
 //! The protocol for long and synchronous messages.
 //!
-//! Once an RTS is matched, the receiver either *accepts* it with a clear to send (CTS), and the sender pipes the data
-//! through the transport while the receiver copies it out, or it *pulls* the data from the sender's memory. Two cores
-//! copying at once beat one pull, so pulling is for a sender that has no core of its own or has gone off to compute. A
-//! device needs neither: the receiver exposes its buffer, and the sender *puts* the data there.
+//! A synchronous message that fits in one frame travels with its RTS. Otherwise, once an RTS is matched, the receiver
+//! either *accepts* it with a clear to send (CTS), and the sender pipes the data through the transport while the receiver
+//! copies it out, or it *pulls* the data from the sender's memory. Two cores copying at once beat one pull, so pulling is
+//! for a sender that has no core of its own or has gone off to compute. A device needs neither: the receiver exposes its
+//! buffer, and the sender *puts* the data there.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use crate::failure::rts_key;
 use crate::inflow::Inflow;
 use crate::link::Outgoing;
 use crate::operation::Stage;
-use crate::wire::{Packet, Rts};
+use crate::wire::{KEY_LEN, Keyed, Packet, Rts};
 use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
@@ -45,6 +46,14 @@ impl Transfers {
 /// The sender's side.
 impl Pml {
     pub(crate) fn send_rts(&mut self, id: OperationId) -> Result<(), Full> {
+        let (peer, len) = (self.state.operation(id).peer, self.state.operation(id).len);
+        let limits = self.router.limits(peer);
+        if len + KEY_LEN <= limits.largest_piece && len <= limits.eager && !self.state.links.get(peer).throttled {
+            let send = self.state.operation(id);
+            self.router.try_send(peer, Packet::Synchronous(send.envelope).header(), Keyed(id, send.buffer.whole()))?;
+            send.stage = Stage::RtsSent;
+            return Ok(());
+        }
         let (is_logging, send) = (self.router.is_logging(), self.state.operation(id));
         // Data that is to be logged has to travel in frames.
         let address = send.buffer.start().filter(|_| !is_logging).map_or(0, |start| start as u64);
@@ -138,7 +147,7 @@ impl Pml {
     pub(crate) fn answer_rts(&mut self, id: OperationId, rts: Rts) {
         let receive = self.state.operation(id);
         (receive.partner, receive.confirmed) = (rts.send, rts.may_leave != 0);
-        let (peer, len) = (receive.peer, receive.wanted());
+        let (peer, len, has_all) = (receive.peer, receive.wanted(), receive.moved >= receive.wanted());
         if let Some(ending) = self.state.failures.rts_failure(peer, rts.send) {
             return self.state.end(id, ending);
         }
@@ -150,7 +159,7 @@ impl Pml {
         self.state.note(Event::TransferBegan, id);
         let pull_first =
             rts.address != 0 && (self.router.is_oversubscribed() || self.router.transport(peer) == Transport::Loopback);
-        if len == 0 || pull_first && self.pull_rest(id, rts.address) {
+        if has_all || pull_first && self.pull_rest(id, rts.address) {
             return self.state.finish_transfer(id, true);
         }
         let start = self.state.operation(id).buffer.start().filter(|_| rts.address != 0);

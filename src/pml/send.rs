@@ -8,8 +8,8 @@ use ferrule_rte::Peer;
 use crate::link::{Link, Outgoing};
 use crate::operation::{Operation, Stage};
 use crate::pressure::{ALLOWANCE, cost_of};
-use crate::wire::Packet;
-use crate::{Buffer, Context, Ending, Envelope, Event, OperationId, Pml, Protocol};
+use crate::wire::{KEY_LEN, Keyed, Packet};
+use crate::{Buffer, Context, Ending, Envelope, Event, OperationId, Pml, Protocol, State};
 
 #[derive(Clone, Copy, Default)]
 pub struct SendOptions {
@@ -55,6 +55,12 @@ impl Pml {
         let any = Envelope { context: Context(0), source: 0, tag: 0 };
         let header = Header { words: [first, second], ..Packet::Eager(any).header() };
         let envelope = Packet::eager(Frame { header, payload: &[] }).expect("it is an eager message's header");
+        if let Some(bytes) = data.as_slice() {
+            // SAFETY: the buffer is only read, and only here.
+            if self.hand_to_self(peer, envelope, &unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) }) {
+                return true;
+            }
+        }
         let is_awaited = self.router.is_idle_loopback(peer) && self.state.posted.of(envelope.context).len() != 0;
         if is_awaited && data.size() <= LONGEST_DIRECT {
             // A message to this process skips the transport. It is copied all the same, as the buffers may overlap.
@@ -71,6 +77,26 @@ impl Pml {
         }
         self.state.links.get(peer).spend(data.size());
         true
+    }
+
+    /// Like [`Pml::send_now`], for a synchronous send, which then waits for its `Finished`.
+    #[inline]
+    pub fn start_synchronous_now(
+        &mut self,
+        peer: Peer,
+        envelope: Envelope,
+        buffer: &Buffer,
+        owner: u32,
+    ) -> Option<OperationId> {
+        let link = self.state.links.existing(peer).filter(|link| buffer.len() + KEY_LEN < link.quick_below)?;
+        let send = Operation::new(Stage::Queued, peer, envelope, buffer.clone(), owner);
+        let id = OperationId(self.state.operations.insert(Operation { stage: Stage::RtsSent, ..send }));
+        if self.router.try_send(peer, Packet::Synchronous(envelope).header(), Keyed(id, buffer.whole())).is_err() {
+            self.state.operations.discard(id.0);
+            return None;
+        }
+        link.spend(buffer.len());
+        Some(id)
     }
 
     /// Starts any send. `None` means that it has already ended.
@@ -93,7 +119,8 @@ impl Pml {
         };
         let eager_limit = is_connected.then(|| self.router.limits(peer).eager);
         let is_short = eager_limit.is_some_and(|limit| buffer.len() <= limit);
-        let eager = !options.synchronous && is_short && self.may_send_eagerly(peer, buffer.len());
+        // A short synchronous message takes the receiver's memory too, so it also spends the allowance.
+        let eager = is_short && self.may_send_eagerly(peer, buffer.len()) && !options.synchronous;
 
         let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, options.owner);
         operation.confirmed = !options.attended && operation.buffer.start().is_some();
@@ -112,6 +139,40 @@ impl Pml {
         }
         let is_sent = self.peek(id).is_some_and(|completion| completion.ending == Ending::Sent);
         Ok(if is_sent { self.collect(id).and(None) } else { Some(id) })
+    }
+
+    /// Like [`Pml::start_send`] for an unattended standard send, but nothing goes before the next [`Pml::send_queued`],
+    /// other send or round of progress.
+    pub fn queue_send(&mut self, peer: Peer, envelope: Envelope, buffer: Buffer, owner: u32) -> OperationId {
+        if let Some(ending) = self.failure_for(peer, envelope) {
+            return self.refuse_send(peer, envelope, owner, ending);
+        }
+        let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, owner);
+        operation.confirmed = operation.buffer.start().is_some();
+        let id = OperationId(self.state.operations.insert(operation));
+        self.state.note(Event::RequestActivated, id);
+        self.state.links.enqueue(peer, Outgoing::Unsized(id));
+        self.state.links.get(peer).has_sent = true;
+        self.notify_waiters();
+        id
+    }
+
+    /// Gives the last queued send a longer buffer, unless its protocol has been chosen. Says whether it could.
+    #[inline]
+    pub fn lengthen_send(&mut self, id: OperationId, buffer: Buffer) -> bool {
+        let State { operations, links, journal, .. } = &mut self.state;
+        let Some(send) = operations.get_mut(id.0).filter(|_| !journal.is_open()) else { return false };
+        let is_open = matches!(links.get(send.peer).ordered.back(), Some(Outgoing::Unsized(last)) if *last == id);
+        if is_open && send.stage == Stage::Queued {
+            (send.len, send.confirmed, send.buffer) = (buffer.len(), buffer.start().is_some(), buffer);
+        }
+        is_open && send.stage == Stage::Queued
+    }
+
+    pub fn send_queued(&mut self, peer: Peer) {
+        self.may_send_eagerly(peer, 0);
+        self.flush();
+        self.notify_waiters();
     }
 
     fn choose(&mut self, id: OperationId, eager: bool) -> Outgoing {

@@ -39,7 +39,7 @@ impl Pml {
     }
 
     pub fn holds_rts_outside(&self, context: Context) -> bool {
-        let is_rts = |message: &Message| matches!(message.body, Body::Rts(_));
+        let is_rts = |message: &Message| matches!(message.body, Body::Rts(..));
         self.state.unexpected_messages().any(|message| is_rts(message) && message.envelope.context != context)
     }
 

@@ -6,7 +6,7 @@ use ferrule_rte::Peer;
 
 use crate::link::Incoming;
 use crate::operation::{Operation, Stage};
-use crate::wire::{Packet, Rts};
+use crate::wire::{KEY_LEN, Packet, Rts};
 use crate::{OperationId, State};
 
 /// No transport's eager limit can be set higher.
@@ -36,6 +36,7 @@ impl State {
                 (missing.is_some_and(|missing| payload.len() <= missing), "it continues a message past its end")
             }
             Packet::Rts(_) => (payload.len() == size_of::<Rts>(), "its RTS has the wrong size"),
+            Packet::Synchronous(_) => (payload.len() >= KEY_LEN, "its synchronous message names no send"),
             Packet::Cts { send, len, .. } => {
                 (announced(send).is_some_and(|send| has_length(send, len)), "its CTS matches no RTS")
             }
@@ -47,7 +48,7 @@ impl State {
                 let is_expected = |receive: &Operation| {
                     receive.peer == from
                         && receive.partner != OperationId(0)
-                        && payload.len() <= receive.wanted() - receive.moved
+                        && payload.len() <= receive.wanted().saturating_sub(receive.moved)
                 };
                 // Data may still come for a receive that has ended.
                 let receive = operations.get(receive.0).filter(|receive| receive.is_receiving());
@@ -120,7 +121,7 @@ mod tests {
 
         #[test]
         fn noise_is_refused_or_stays_within_the_buffers(
-            frames in prop::collection::vec((1..3u32, 0..14u8, 0..12usize, 0..12usize, 0..12usize, prop_oneof![Just(8), Just(24), 0..40usize]), 0..40),
+            frames in prop::collection::vec((1..3u32, 0..15u8, 0..12usize, 0..12usize, 0..12usize, prop_oneof![Just(8), Just(24), 0..40usize]), 0..40),
         ) {
             let mut memory = Default::default();
             let (mut state, mut words) = busy_state(&mut memory);

@@ -78,8 +78,11 @@ impl Pml {
     }
 
     /// For a topic whose only watcher has no more use for it.
+    #[inline]
     pub fn forget_topic(&mut self, topic: Topic) {
-        self.state.wakeups.by_topic.remove(&topic);
+        if self.state.wakeups.has_topics() {
+            self.state.wakeups.by_topic.remove(&topic);
+        }
     }
 
     /// Also makes waiting threads look again.

@@ -2,7 +2,7 @@
 //! a frame for an operation that has ended finds nothing.
 
 use bytemuck::{Pod, Zeroable};
-use ferrule_btl::{Frame, Header};
+use ferrule_btl::{Frame, Header, Payload};
 
 use crate::{Context, Envelope, OperationId};
 
@@ -18,6 +18,34 @@ pub(crate) struct Rts {
     pub(crate) may_leave: u32,
 }
 
+/// The payload of a `Synchronous` frame.
+#[derive(Clone, Copy)]
+pub(crate) struct Keyed<P>(pub(crate) OperationId, pub(crate) P);
+
+pub(crate) const KEY_LEN: usize = size_of::<OperationId>();
+
+impl<P: Payload> Payload for Keyed<P> {
+    fn size(&self) -> usize {
+        KEY_LEN + self.1.size()
+    }
+
+    unsafe fn write(&self, to: *mut u8) {
+        // SAFETY: the caller gives room for both parts.
+        unsafe {
+            self.1.write(to);
+            to.add(self.1.size()).cast::<OperationId>().write_unaligned(self.0);
+        }
+    }
+}
+
+impl Rts {
+    /// The terms and the data in the payload of a `Synchronous` frame.
+    pub(crate) fn with_data(payload: &[u8]) -> (Self, &[u8]) {
+        let (data, key) = payload.split_at(payload.len() - KEY_LEN);
+        (Self { len: data.len() as u64, address: 0, send: bytemuck::pod_read_unaligned(key), may_leave: 0 }, data)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Packet {
     /// A whole message, in the payload.
@@ -27,6 +55,8 @@ pub(crate) enum Packet {
     Continuation,
     /// A rendezvous, with an [`Rts`] in the payload.
     Rts(Envelope),
+    /// A rendezvous that needs only its `Finished`. The payload is all the data and then the send's key.
+    Synchronous(Envelope),
     /// Clear to send: the receiver wants the first `len` bytes of a rendezvous.
     Cts {
         send: OperationId,
@@ -82,6 +112,7 @@ mod kind {
     pub(super) const PUT: u8 = 10;
     pub(super) const ACTIVE_MESSAGE: u8 = 11;
     pub(super) const RETRACT: u8 = 12;
+    pub(super) const SYNCHRONOUS: u8 = 13;
 }
 
 impl Packet {
@@ -95,6 +126,7 @@ impl Packet {
             Packet::Opening(envelope) => (kind::OPENING, addressed(envelope)),
             Packet::Continuation => (kind::CONTINUATION, [0; 2]),
             Packet::Rts(envelope) => (kind::RTS, addressed(envelope)),
+            Packet::Synchronous(envelope) => (kind::SYNCHRONOUS, addressed(envelope)),
             Packet::Cts { send, receive, len } => (kind::CTS, [u64::from(send.0) | u64::from(receive.0) << 32, len]),
             Packet::Data { receive } => (kind::DATA, [receive.0.into(), 0]),
             Packet::Finished { send } => (kind::FINISHED, [send.0.into(), 0]),
@@ -114,6 +146,20 @@ impl Packet {
         (frame.header.kind == kind::EAGER).then(|| envelope_in(frame.header))
     }
 
+    /// The envelope of a frame that holds a whole message, its data, and its send if that is synchronous.
+    #[inline(always)]
+    pub(crate) fn whole_message(frame: Frame<'_>) -> Option<(Envelope, &[u8], Option<OperationId>)> {
+        let (data, send) = match frame.header.kind {
+            kind::EAGER => (frame.payload, None),
+            kind::SYNCHRONOUS => {
+                let (data, key) = frame.payload.split_last_chunk::<KEY_LEN>()?;
+                (data, Some(bytemuck::cast(*key)))
+            }
+            _ => return None,
+        };
+        Some((envelope_in(frame.header), data, send))
+    }
+
     pub(crate) fn decode(header: Header) -> Option<Self> {
         let [first, second] = header.words;
         let operation = OperationId(first as u32);
@@ -122,6 +168,7 @@ impl Packet {
             kind::OPENING => Packet::Opening(envelope_in(header)),
             kind::CONTINUATION => Packet::Continuation,
             kind::RTS => Packet::Rts(envelope_in(header)),
+            kind::SYNCHRONOUS => Packet::Synchronous(envelope_in(header)),
             kind::CTS => Packet::Cts { send: operation, receive: OperationId((first >> 32) as u32), len: second },
             kind::DATA => Packet::Data { receive: operation },
             kind::FINISHED => Packet::Finished { send: operation },

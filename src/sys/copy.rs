@@ -1,5 +1,7 @@
 //! Memory copies for the cases where a call to `memcpy` is not the fastest way.
 
+use std::cell::Cell;
+
 /// The most that [`short`] copies.
 pub const SHORT: usize = 48;
 
@@ -46,18 +48,69 @@ unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
-    #[inline(never)]
-    unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
-        // On AMD's Zen 3, `memcpy` takes five times as long if the destination is just ahead of the source in its page.
-        let is_just_ahead = (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
-        // SAFETY: passed on from the caller.
-        unsafe { if is_just_ahead { across(from, to, len) } else { from.copy_to_nonoverlapping(to, len) } }
-    }
     // SAFETY: passed on from the caller.
-    unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
+    unsafe { if len <= SHORT { short(from, to, len) } else { plain(from, to, len) } }
 }
 
-/// Like [`bytes`], where the source or the destination is likely to be in another core's cache.
+#[inline(never)]
+unsafe fn plain(from: *const u8, to: *mut u8, len: usize) {
+    // On AMD's Zen 3, `memcpy` takes five times as long if the destination is just ahead of the source in its page.
+    let is_just_ahead = (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
+    // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
+    unsafe {
+        if len >= SHORTEST_WIDE && is_just_ahead && has_wide_vectors() {
+            wide(from, to, len)
+        } else {
+            from.copy_to_nonoverlapping(to, len)
+        }
+    }
+}
+
+/// A way to copy many bytes. Each is the fastest somewhere, so only timing can choose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// The C library's `memcpy`.
+    #[default]
+    Plain,
+    /// A loop of vector moves over several pages at once.
+    Vector,
+    /// Stores that go straight to memory, and so need not first fetch each line, from there or from the cache of the core
+    /// that read it last.
+    Streaming,
+}
+
+impl Method {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Plain, Self::Vector, Self::Streaming];
+
+    /// Copies plainly if the processor lacks this method, or the bytes are few.
+    ///
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`].
+    #[inline]
+    pub unsafe fn copy(self, from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: passed on from the caller; the wide copies are made only where the processor can do them.
+        unsafe {
+            match self {
+                Self::Vector if len >= SHORTEST_WIDE && has_wide_vectors() => wide(from, to, len),
+                Self::Streaming if len >= SHORTEST_WIDE && has_wide_vectors() => past_cache(from, to, len),
+                _ => bytes(from, to, len),
+            }
+        }
+    }
+}
+
+thread_local! {
+    static ACROSS: Cell<Method> = const { Cell::new(Method::Plain) };
+}
+
+/// Chooses the method of this thread's calls of [`across`].
+#[inline]
+pub fn set_method_across(method: Method) {
+    ACROSS.set(method);
+}
+
+/// Like [`bytes`], where the source is likely to be in another core's cache.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
@@ -65,17 +118,25 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
 pub unsafe fn across(from: *const u8, to: *mut u8, len: usize) {
     #[inline(never)]
     unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
-        // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
+        // SAFETY: passed on from the caller.
         unsafe {
-            if len >= SHORTEST_WIDE && has_wide_vectors() {
-                wide(from, to, len)
-            } else {
-                from.copy_to_nonoverlapping(to, len)
+            match len >= SHORTEST_WIDE && ACROSS.get() == Method::Vector {
+                true => Method::Vector.copy(from, to, len),
+                false => plain(from, to, len),
             }
         }
     }
     // SAFETY: passed on from the caller.
     unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
+}
+
+/// Like [`across`], where the destination would not stay in the cache. Only this call streams.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+pub unsafe fn across_or_past_cache(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: passed on from the caller.
+    unsafe { ACROSS.get().copy(from, to, len) }
 }
 
 const LINE: usize = 64;
@@ -111,21 +172,16 @@ unsafe fn wide(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Whether this processor has the vectors with which [`past_cache`] and [`across`] beat a plain copy.
-pub fn has_wide_vectors() -> bool {
+fn has_wide_vectors() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx2");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
 
-/// Copies with stores that go straight to memory, and so need not first fetch each line, from there or from the cache of
-/// the core that read it last. They are complete when this returns.
-///
-/// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`]. [`has_wide_vectors`] must hold.
+/// The stores are complete when this returns.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
-pub unsafe fn past_cache(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn past_cache(from: *const u8, to: *mut u8, len: usize) {
     let start = (to.addr().wrapping_neg() % LINE).min(len);
     let lines = if cfg!(target_arch = "x86_64") { (len - start) / LINE } else { 0 };
     let end = start + lines * LINE;
@@ -161,14 +217,13 @@ mod tests {
     use super::*;
 
     /// Tries every alignment of the destination, with lengths on both sides of each change of method.
-    fn assert_exact(copy: unsafe fn(*const u8, *mut u8, usize)) {
+    fn assert_exact(copy: impl Fn(*const u8, *mut u8, usize)) {
         let edges = [SHORTEST_WIDE, PAGE, 2 * PAGE, 2 * PAGE + LINE, 3 * PAGE, 4 * PAGE, 6 * PAGE + STEP, 50_000];
         let from: Vec<u8> = (0..60_000).map(|index| (index % 251 + 1) as u8).collect();
         for len in (0..200).chain(edges.into_iter().flat_map(|edge| edge - 1..=edge + 1)) {
             for start in 0..LINE {
                 let (source, mut to) = (&from[start % 7..][..len], vec![0; start + len + STEP]);
-                // SAFETY: both are long enough.
-                unsafe { copy(source.as_ptr(), to[start..].as_mut_ptr(), len) };
+                copy(source.as_ptr(), to[start..].as_mut_ptr(), len);
                 assert!(to == [&[0; LINE][..start], source, &[0; STEP]].concat(), "{len} bytes at {start}");
             }
         }
@@ -176,12 +231,12 @@ mod tests {
 
     #[test]
     fn a_copy_changes_exactly_its_bytes() {
-        assert_exact(bytes);
-        assert_exact(across);
-    }
-
-    #[test]
-    fn a_copy_past_the_cache_changes_exactly_its_bytes() {
-        assert_exact(if has_wide_vectors() { past_cache } else { bytes });
+        for method in Method::ALL {
+            set_method_across(method);
+            // SAFETY: both sides are long enough.
+            assert_exact(|from, to, len| unsafe { across(from, to, len) });
+            // SAFETY: as above.
+            assert_exact(|from, to, len| unsafe { across_or_past_cache(from, to, len) });
+        }
     }
 }

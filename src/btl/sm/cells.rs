@@ -1,12 +1,15 @@
 //! Payload buffers that two processes pass back and forth.
 //!
 //! Writing to memory that a peer has read means taking each line out of the peer's cache, which costs as much as the
-//! read did. Memory that this process has just read is in its own cache. So a few cells change owner with every frame
-//! that they carry, and a reply travels in the cell that its request came in. A sender with no cell uses its payload
+//! read did. Memory that this process has just read is in its own cache. So cells change owner with every frame
+//! that they carry, and a reply travels in the cells that its request came in. A sender with too few uses its payload
 //! area.
+//!
+//! A payload takes as many cells in a row as it needs, and a message's pieces follow each other. The reader's prefetcher
+//! then runs on from one piece into the next, which between distant cores doubles its speed.
 
 /// Each of the pair's two inboxes brings this many, which its sender owns at first.
-pub(super) const PER_INBOX: u8 = if cfg!(loom) { 4 } else { 8 };
+pub(super) const PER_INBOX: u8 = if cfg!(loom) { 4 } else { 32 };
 
 /// Names a cell as seen from one side: first those of the inbox that this side sends into, then those of the other.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +19,7 @@ pub(super) struct CellId(pub(super) u8);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Row {
     pub(super) start: usize,
+    /// A power of two.
     pub(super) cell_len: usize,
 }
 
@@ -24,48 +28,135 @@ pub(super) struct Row {
 #[repr(align(64))]
 pub(super) struct Cells {
     rows: [Row; 2],
-    /// The first `count` are owned. The most recently read is last.
-    owned: [CellId; 2 * PER_INBOX as usize],
-    count: usize,
+    /// A bit for each cell.
+    owned: u64,
+    /// The cells that have last been read in a row.
+    read: (u8, u8),
+    /// The cell after those that were last given.
+    next: u8,
 }
 
 impl Cells {
     pub(super) fn add_outbound(&mut self, row: Row) {
         self.rows[0] = row;
-        (0..PER_INBOX).for_each(|id| self.keep(CellId(id)));
-        self.owned[..self.count].rotate_right(PER_INBOX.into());
+        self.owned |= bits(0, PER_INBOX);
     }
 
     pub(super) fn add_inbound(&mut self, row: Row) {
         self.rows[1] = row;
     }
 
-    /// The cell's address, if it holds `len` bytes.
-    #[inline]
-    fn locate(&self, CellId(id): CellId, len: usize) -> Option<*mut u8> {
-        let row = self.rows.get(usize::from(id / PER_INBOX)).filter(|row| len <= row.cell_len)?;
-        Some((row.start + usize::from(id % PER_INBOX) * row.cell_len) as *mut u8)
+    /// The address and the count of the cells from `first` on that hold `len` bytes, if its row has that many.
+    #[inline(always)]
+    fn locate(&self, first: u8, len: usize) -> Option<(*mut u8, u8)> {
+        let (row, index) = (self.rows.get(usize::from(first / PER_INBOX))?, usize::from(first % PER_INBOX));
+        let count = ((len - 1) >> row.cell_len.checked_ilog2()?) + 1;
+        (index + count <= PER_INBOX.into()).then(|| ((row.start + index * row.cell_len) as *mut u8, count as u8))
     }
 
-    /// Gives up a cell for a payload of `len` bytes. Returns its address, and what the peer calls it.
+    /// Gives up cells for a payload of `len` bytes, which is not 0. Returns its address, and what the peer calls the first.
     #[inline]
-    pub(super) fn give(&mut self, len: usize) -> Option<(*mut u8, CellId)> {
-        let last = *self.owned.get(self.count.wrapping_sub(1))?;
-        let address = self.locate(last, len)?;
-        self.count -= 1;
-        Some((address, CellId((last.0 + PER_INBOX) % (2 * PER_INBOX))))
+    pub(super) fn give(&mut self, len: usize, starts_message: bool) -> Option<(*mut u8, CellId)> {
+        let if_owned = |first: u8| {
+            let (address, count) = self.locate(first, len)?;
+            (!self.owned & bits(first, count) == 0).then_some((first, address, count))
+        };
+        let warmest = if starts_message { if_owned(self.read.0) } else { None };
+        let (first, address, count) = warmest.or_else(|| if_owned(self.next)).or_else(|| {
+            // Only the start of each run of owned cells is worth trying.
+            let mut starts = self.owned & !(self.owned << 1 & !(1 << PER_INBOX));
+            let next_start = || {
+                let first = (starts != 0).then(|| starts.trailing_zeros() as u8)?;
+                starts &= starts - 1;
+                Some(first)
+            };
+            std::iter::from_fn(next_start).find_map(if_owned)
+        })?;
+        (self.owned, self.next) = (self.owned & !bits(first, count), first + count);
+        Some((address, CellId((first + PER_INBOX) % (2 * PER_INBOX))))
     }
 
-    /// The address of a payload that has come in a cell.
+    /// The address of a payload that has come in cells, and their count.
     #[inline]
-    pub(super) fn arrived_in(&self, id: CellId, len: usize) -> *mut u8 {
-        self.locate(id, len).expect("a peer wrote a frame that does not fit its cell")
+    pub(super) fn arrived_in(&self, CellId(first): CellId, len: usize) -> (*mut u8, u8) {
+        self.locate(first, len).expect("a peer wrote a frame that does not fit its cells")
     }
 
-    /// Takes over a cell whose payload has been read.
+    /// Takes over the cells of a payload that has been read.
     #[inline]
-    pub(super) fn keep(&mut self, id: CellId) {
-        self.owned[self.count] = id;
-        self.count += 1;
+    pub(super) fn keep(&mut self, CellId(first): CellId, count: u8) {
+        let goes_on = first == self.read.1 && self.owned & bits(self.read.0, 1) != 0;
+        self.read = (if goes_on { self.read.0 } else { first }, first + count);
+        self.owned |= bits(first, count);
+    }
+}
+
+#[inline(always)]
+fn bits(first: u8, count: u8) -> u64 {
+    ((1 << count) - 1) << first
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// The two rows differ, as those of two jobs may.
+    fn pair() -> [Cells; 2] {
+        let rows = [Row { start: 1 << 20, cell_len: 256 }, Row { start: 2 << 20, cell_len: 1024 }];
+        [0, 1].map(|side| {
+            let mut cells = Cells::default();
+            cells.add_outbound(rows[side]);
+            cells.add_inbound(rows[1 - side]);
+            cells
+        })
+    }
+
+    #[test]
+    fn pieces_follow_each_other_and_a_reply_takes_the_same_memory() {
+        let mut sides = pair();
+        for turn in 0..6 {
+            let addresses = [0, 1, 2].map(|piece| {
+                let (address, id) = sides[turn % 2].give(512, piece == 0).expect("there are enough cells");
+                let (_, count) = sides[1 - turn % 2].arrived_in(id, 512);
+                sides[1 - turn % 2].keep(id, count);
+                address.addr() - (1 << 20)
+            });
+            assert_eq!(addresses, [0, 512, 1024]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn payloads_on_their_way_never_overlap_and_no_cell_is_lost(
+            steps in prop::collection::vec((0..2usize, 1..5000usize, any::<bool>(), 0..3), 0..300),
+        ) {
+            let (mut sides, mut sent) = (pair(), [VecDeque::new(), VecDeque::new()]);
+            let take = |cells: &mut Cells, (address, id, len): (*mut u8, CellId, usize)| {
+                let (found, count) = cells.arrived_in(id, len);
+                assert_eq!(found, address);
+                cells.keep(id, count);
+            };
+            for (side, len, starts_message, takes) in steps {
+                if let Some((address, id)) = sides[side].give(len, starts_message) {
+                    let is_apart = |&(other, _, other_len): &(*mut u8, _, usize)| {
+                        address.addr() + len <= other.addr() || other.addr() + other_len <= address.addr()
+                    };
+                    prop_assert!(sent.iter().flatten().all(is_apart));
+                    sent[side].push_back((address, id, len));
+                }
+                (0..takes).filter_map(|_| sent[1 - side].pop_front()).for_each(|frame| take(&mut sides[side], frame));
+            }
+            for side in 0..2 {
+                sent[1 - side].drain(..).for_each(|frame| take(&mut sides[side], frame));
+            }
+            prop_assert_eq!(sides[0].owned, !sides[1].owned.rotate_left(PER_INBOX.into()));
+        }
     }
 }

@@ -136,7 +136,7 @@ fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
                 thread::yield_now();
             }
             assert!(theirs.push_with(&mut reply_out, &mut cells, 2, 100));
-            assert!(cells.give(1).is_none());
+            assert!(cells.give(1, true).is_none());
             drop(keep);
         });
         let mut cells = Cells::default();
@@ -145,7 +145,7 @@ fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
         while !there.pop_with(&mut reply_in, &mut cells, 2, 100) {
             thread::yield_now();
         }
-        assert_eq!(std::iter::from_fn(|| cells.give(128)).count(), 4);
+        assert_eq!(std::iter::from_fn(|| cells.give(128, true)).count(), 4);
         server.join().unwrap();
     });
 }

@@ -6,6 +6,7 @@
 
 mod call;
 mod cells;
+mod copies;
 mod departed;
 mod doorbell;
 mod inbound;
@@ -14,7 +15,6 @@ mod loom;
 mod outbound;
 mod ring;
 mod segment;
-mod stores;
 mod wake;
 
 use std::io;

@@ -11,13 +11,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use ferrule_sys::copy;
 
 use super::cells::{CellId, Cells};
-use super::stores::Stores;
+use super::copies::{self, Judge, Orders, Stamp};
 use crate::{Frame, Full, Header, Payload};
 use ferrule_sys::sync::{AtomicU32, AtomicU64, UnsafeCell, fence, light_fence};
 
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 256 };
 const LINE: usize = 64;
 const INLINE: usize = 40;
+const STAMP: std::ops::Range<usize> = 4..4 + size_of::<Stamp>();
 const IN_AREA: u8 = u8::MAX;
 /// The pieces of a long message keep to the payload area's first half, which leaves more of the cache to the message
 /// itself.
@@ -43,7 +44,8 @@ struct Body {
     /// The payload's length, above the header's kind in the low byte.
     len_and_kind: u32,
     words: [u64; 2],
-    /// A short payload. For a long one, the first byte is its cell, `IN_AREA` or `IN_HALF_AREA`.
+    /// A short payload. For a long one, the first byte is its first cell, `IN_AREA` or `IN_HALF_AREA`, and its stamp is at
+    /// `STAMP`.
     inline: [u8; INLINE],
 }
 
@@ -61,6 +63,8 @@ pub(super) struct Ring {
     watched: Apart<AtomicU32>,
     /// Set while the producer sleeps, or is about to, for want of room.
     starved: Apart<AtomicU32>,
+    /// How the consumer wants long payloads written.
+    orders: Apart<AtomicU32>,
     slots: [Slot; SLOTS as usize],
 }
 
@@ -127,12 +131,11 @@ pub(super) struct Producer {
     next: Position,
     /// What the consumer had consumed when we last looked.
     consumed: Position,
-    stores: Box<Stores>,
 }
 
 impl Producer {
     pub(super) fn new(view: RingView) -> Self {
-        Self { view, next: Position::default(), consumed: Position::default(), stores: Box::default() }
+        Self { view, next: Position::default(), consumed: Position::default() }
     }
 
     #[inline(always)]
@@ -146,7 +149,9 @@ impl Producer {
         if self.next.frames.wrapping_sub(self.consumed.frames) == SLOTS && !self.find_room(self.next.bytes) {
             return Err(Full);
         }
-        let place = if len > INLINE { self.write_long(payload, cells())? } else { 0 };
+        if len > INLINE {
+            self.write_long(payload, cells())?;
+        }
         let slot = self.view.slot(self.next);
         // SAFETY: the consumer has returned this slot, and does not read its body until the sequence number changes.
         slot.body.with_mut(
@@ -154,8 +159,6 @@ impl Producer {
             |body| unsafe {
                 if len <= INLINE {
                     payload.write((&raw mut (*body).inline).cast());
-                } else {
-                    (*body).inline[0] = place;
                 }
                 (*body).len_and_kind = (len as u32) << 8 | u32::from(header.kind);
                 (*body).words[0] = header.words[0];
@@ -171,32 +174,42 @@ impl Producer {
         Ok(())
     }
 
-    /// Says where the payload went.
+    /// Also says in the next slot, which must be free, where the payload went.
     #[inline(never)]
-    fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<u8, Full> {
+    fn write_long(&mut self, payload: impl Payload, cells: &mut Cells) -> Result<(), Full> {
         // The pair's cells are together as long as a payload area, so a longer message would fill the cache with both.
         let outgrows_cells = payload.whole_size() > self.view.area_len as usize;
-        if !outgrows_cells && let Some((to, CellId(id))) = cells.give(payload.size()) {
-            // SAFETY: the cell is long enough, and ours until the frame is published.
-            unsafe { payload.write(to) };
-            return Ok(id);
+        let (to, place) = match if outgrows_cells { None } else { cells.give(payload.size(), payload.is_first()) } {
+            Some((to, CellId(id))) => (to, id),
+            None => self.take_area(payload.size(), outgrows_cells)?,
+        };
+        // SAFETY: the place is long enough, and ours until the frame is published. So is the slot's body.
+        unsafe {
+            let stamp = match payload.as_slice().filter(|bytes| bytes.len() >= copies::SHORTEST) {
+                Some(bytes) => {
+                    copies::write(Orders(self.view.ring().orders.0.load(Relaxed)), bytes, payload.whole_size(), to)
+                }
+                None => (payload.write(to), Stamp::default()).1,
+            };
+            self.view.slot(self.next).body.with_mut(|body| {
+                let inline = &mut (*body).inline;
+                inline[0] = place;
+                inline[STAMP].copy_from_slice(bytemuck::bytes_of(&stamp));
+            });
         }
-        assert!(payload.size() <= self.view.max_payload());
-        let fits_half = payload.size() <= self.view.max_payload() / 2;
-        let part = if outgrows_cells && fits_half { IN_HALF_AREA } else { IN_AREA };
-        let (to, end) = self.view.place(self.next.bytes, payload.size(), part);
+        Ok(())
+    }
+
+    #[inline]
+    fn take_area(&mut self, len: usize, outgrows_cells: bool) -> Result<(*mut u8, u8), Full> {
+        assert!(len <= self.view.max_payload());
+        let part = if outgrows_cells && len <= self.view.max_payload() / 2 { IN_HALF_AREA } else { IN_AREA };
+        let (to, end) = self.view.place(self.next.bytes, len, part);
         if end.wrapping_sub(self.consumed.bytes) > self.view.area_len && !self.find_room(end) {
             return Err(Full);
         }
-        // SAFETY: the range lies in the payload area, and the consumer has returned it.
-        unsafe {
-            match payload.as_slice() {
-                Some(bytes) => self.stores.write(bytes, to),
-                None => payload.write(to),
-            }
-        }
         self.next.bytes = end;
-        Ok(part)
+        Ok((to, part))
     }
 
     /// Reads what the consumer has returned, and says whether there is a slot, and room in the payload area up to
@@ -227,11 +240,12 @@ pub(super) struct Consumer {
     view: RingView,
     next: Position,
     returned: Position,
+    judge: Box<Judge>,
 }
 
 impl Consumer {
     pub(super) fn new(view: RingView) -> Self {
-        Self { view, next: Position::default(), returned: Position::default() }
+        Self { view, next: Position::default(), returned: Position::default(), judge: Box::default() }
     }
 
     #[inline(always)]
@@ -259,13 +273,19 @@ impl Consumer {
             let placed = self.view.place(bytes, len, inline[0]);
             (from, bytes) = (placed.0, placed.1);
         } else if len > INLINE {
-            let (cells, id) = cell.insert((cells(), CellId(inline[0])));
-            from = cells.arrived_in(*id, len);
+            let (cells, id) = (cells(), CellId(inline[0]));
+            let (address, count) = cells.arrived_in(id, len);
+            (from, cell) = (address, Some((cells, id, count)));
         }
         // SAFETY: as above; the length has been checked against the place.
-        let result = take(Frame { header, payload: unsafe { std::slice::from_raw_parts(from, len) } })?;
-        if let Some((cells, id)) = cell {
-            cells.keep(id);
+        let frame = Frame { header, payload: unsafe { std::slice::from_raw_parts(from, len) } };
+        let reading = (len >= copies::SHORTEST).then(|| self.judge.begin(bytemuck::pod_read_unaligned(&inline[STAMP])));
+        let result = take(frame)?;
+        if let Some(orders) = reading.and_then(|reading| self.judge.end(reading, len)) {
+            self.view.ring().orders.0.store(orders.0, Relaxed);
+        }
+        if let Some((cells, id, count)) = cell {
+            cells.keep(id, count);
         }
         self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
         Some(result)
@@ -321,7 +341,8 @@ impl Ring {
     pub(super) fn model() -> Self {
         let body = Body { len_and_kind: 0, words: [0; 2], inline: [0; INLINE] };
         let slots = std::array::from_fn(|_| Slot { sequence: AtomicU32::new(0), body: UnsafeCell::new(body) });
-        Self { consumed: Apart::default(), watched: Apart::default(), starved: Apart::default(), slots }
+        let (consumed, watched, starved, orders) = Default::default();
+        Self { consumed, watched, starved, orders, slots }
     }
 }
 

@@ -134,6 +134,9 @@ impl Engine {
         main.on(route.channel(), |channel| channel.require_way(route.dest(), route.envelope))?;
         let attached = buffers.attached.get_mut(&holder).expect("the holder was chosen for its buffer");
         let Some(offset) = attached.find_gap(data.len(), main) else { return Ok(false) };
+        if main.on(route.channel(), |channel| channel.pml().send_now(route.dest(), route.envelope, data.whole())) {
+            return Ok(true);
+        }
         let mut automatic = Vec::new();
         let start = match attached.space {
             Space::Given { address, .. } => (address + offset) as *mut u8,

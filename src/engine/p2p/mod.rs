@@ -4,12 +4,15 @@ pub mod buffered;
 pub mod partitioned;
 pub mod probe;
 pub mod receive;
+mod repeated;
 pub mod send;
 pub mod sendrecv;
 mod transfer;
 
 use ferrule_pml::Envelope;
 
+pub(crate) use self::repeated::Repeated;
+use self::repeated::Role;
 pub(crate) use self::transfer::receive_probed_vec;
 pub use self::transfer::{Transfer, finish_all, receive_vec};
 use crate::channel::ChannelId;

@@ -28,6 +28,12 @@ impl MessageHandle {
 
 /// Looks for a message, and waits for one if `block` is set.
 pub fn probe(source: Partner, block: bool) -> Result<Option<Status>> {
+    let direct = receive::watch_ring(source, |pml, peer, pattern, spins| {
+        pml.probe_now(peer, pattern, if block { spins } else { 0 })
+    });
+    if direct.is_some() {
+        return Ok(direct);
+    }
     search(source, block, Status::NO_PROCESS, |channel, route| {
         channel.pml().probe(route.envelope).map(|(envelope, len)| Status::of_message(envelope, len))
     })
@@ -46,7 +52,7 @@ fn search<T>(
     source: Partner,
     block: bool,
     of_no_process: T,
-    look: fn(&mut Channel, Route) -> Option<T>,
+    look: impl Fn(&mut Channel, Route) -> Option<T>,
 ) -> Result<Option<T>> {
     let (Some(route), _) = source.route_from(Subcontext::PointToPoint)? else {
         return Ok(Some(of_no_process));
@@ -65,8 +71,8 @@ fn search<T>(
     if block {
         return wait::until_on(route.channel(), Subject::Message(route.envelope), look).map(Some);
     }
-    wait::poll_on(route.channel().into());
-    route.channel().with(look).transpose()
+    let look = || route.channel().with(&look);
+    look().or_else(|| wait::poll_on(route.channel().into()).then(look).flatten()).transpose()
 }
 
 /// `None` for the message of `MPI_PROC_NULL`.

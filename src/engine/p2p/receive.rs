@@ -1,9 +1,9 @@
 //! Receives, in every form.
 
-use ferrule_pml::{ANYONE, Effort, Envelope, OperationId};
+use ferrule_pml::{ANYONE, Envelope, OperationId, Pml};
 
-use super::{Partner, Route};
-use crate::channel::{Channel, ChannelId};
+use super::{Partner, Repeated, Role, Route};
+use crate::channel::Channel;
 use crate::comm::{Comm, Subcontext};
 use crate::failure::unacknowledged;
 use crate::group::Peer;
@@ -21,27 +21,50 @@ pub fn now(buffer: Run, source: Partner) -> Option<Status> {
     let comm = source.comm.find()?;
     comm.lock().with_if_biased(
         #[inline(always)]
-        move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Least),
+        move |channel| {
+            let (peer, pattern) = direct_route(comm, source)?;
+            let (envelope, len) = channel.pml.as_mut()?.receive_short(peer, pattern, buffer)?;
+            Some(Status::of_message(envelope, len))
+        },
     )
 }
 
+/// The sender and the pattern, if the source is one rank and nothing has failed.
 #[inline(always)]
-fn spin_for_message(buffer: Run, source: Partner) -> Option<Status> {
+fn direct_route(comm: &Comm, source: Partner) -> Option<(Peer, Envelope)> {
+    let pattern = Envelope { context: comm.context(Subcontext::PointToPoint), source: source.rank, tag: source.tag };
+    Some((comm.shortcut_peer(source.rank)?, pattern))
+}
+
+/// Has `look` try the ring of the source, which it is given with the pattern and the spins that it may make.
+#[inline(always)]
+pub(super) fn watch_ring(
+    source: Partner,
+    look: impl FnOnce(&mut Pml, Peer, Envelope, u32) -> Option<(Envelope, usize)>,
+) -> Option<Status> {
     let comm = source.comm.find()?;
     let id = comm.channel();
     id.note_use();
     // The spinning is inside the lock, so it is only for a thread that has the channel to itself.
     let spins = if id.lock().is_biased_to_me() && !hooks::windows_are_busy() { SPINS } else { 0 };
-    id.with(
+    let (envelope, len) = id.with(
         #[inline(always)]
-        move |channel| channel.receive_from_ring(buffer, comm, source, Effort::Spins(spins)),
-    )
+        move |channel| {
+            let (peer, pattern) = direct_route(comm, source)?;
+            look(channel.pml.as_mut()?, peer, pattern, spins)
+        },
+    )?;
+    Some(Status::of_message(envelope, len))
 }
 
 /// A truncated message gives both a status and an error.
 #[inline(always)]
 pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
-    match buffer.run().and_then(|run| spin_for_message(run, source)) {
+    match watch_ring(
+        source,
+        #[inline(always)]
+        |pml, peer, pattern, spins| pml.receive_now(peer, pattern, &buffer, spins),
+    ) {
         Some(status) => (status, Ok(())),
         None => post_and_wait(buffer, source),
     }
@@ -87,22 +110,12 @@ pub fn post_now(buffer: Run, source: Partner) -> Option<RequestHandle> {
 
 pub fn nonblocking(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
     let (route, owner) = source.route_from(Subcontext::PointToPoint)?;
-    Ok(start(owner.channel, route, buffer))
+    Ok(owner.channel.with(|channel| channel.start_receive(route, buffer)))
 }
 
 pub fn persistent(buffer: Buffer, source: Partner) -> Result<RequestHandle> {
     let (route, owner) = source.route_from(Subcontext::PointToPoint)?;
-    Ok(request::persistent(owner, move || Ok(start(owner.channel, route, buffer.clone()))))
-}
-
-fn start(id: ChannelId, route: Option<Route>, buffer: Buffer) -> RequestHandle {
-    id.with(|channel| match route {
-        Some(route) => {
-            channel.leave_receive(buffer.len());
-            channel.post(route, buffer).into()
-        }
-        None => channel.requests.add_task(0, Some(Ok(Status::NO_PROCESS))),
-    })
+    Ok(request::persistent(owner, Repeated { buffer, route, channel: owner.channel, role: Role::Receive }))
 }
 
 impl Channel {
@@ -119,20 +132,15 @@ impl Channel {
         Some((Status::of(&completion), self.failure_of(&completion).map_or(Ok(()), Err)))
     }
 
-    #[inline(always)]
-    fn receive_from_ring(&mut self, buffer: Run, comm: &Comm, source: Partner, effort: Effort) -> Option<Status> {
-        let peer = comm.shortcut_peer(source.rank)?;
-        let pattern =
-            Envelope { context: comm.context(Subcontext::PointToPoint), source: source.rank, tag: source.tag };
-        self.receive_now(peer, pattern, buffer, effort)
+    /// Starts a receive that the program gets a request for.
+    #[inline]
+    pub(super) fn start_receive(&mut self, route: Option<Route>, buffer: Buffer) -> RequestHandle {
+        let Some(route) = route else { return self.requests.add_task(0, Some(Ok(Status::NO_PROCESS))) };
+        self.leave_receive(buffer.len());
+        self.post(route, buffer).into()
     }
 
-    #[inline(always)]
-    pub(super) fn receive_now(&mut self, peer: Peer, pattern: Envelope, buffer: Run, effort: Effort) -> Option<Status> {
-        let (envelope, len) = self.pml.as_mut()?.receive_now(peer, pattern, buffer, effort)?;
-        Some(Status::of_message(envelope, len))
-    }
-
+    #[inline]
     pub(super) fn post(&mut self, route: Route, buffer: Buffer) -> OperationId {
         self.pml().start_checked_receive(route.source(), route.envelope, buffer, route.comm.0)
     }

@@ -2,7 +2,7 @@
 
 use ferrule_pml::{Envelope, OperationId, SendOptions};
 
-use super::{Partner, Route, buffered, receive};
+use super::{Partner, Repeated, Role, Route, buffered, receive};
 use crate::channel::Channel;
 use crate::comm::{Comm, Subcontext};
 use crate::handle::RequestHandle;
@@ -45,7 +45,13 @@ pub fn nonblocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestH
 
 pub fn persistent(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
     let (route, owner) = dest.route_to(Subcontext::PointToPoint)?;
-    Ok(request::persistent(owner, move || start_request(mode, buffer.clone(), route)))
+    Ok(match mode {
+        Mode::Buffered => request::persistent(owner, move || start_request(mode, buffer.clone(), route)),
+        _ => {
+            let role = Role::Send { synchronous: mode == Mode::Synchronous };
+            request::persistent(owner, Repeated { buffer, route, channel: owner.channel, role })
+        }
+    })
 }
 
 fn start_request(mode: Mode, buffer: Buffer, route: Option<Route>) -> Result<RequestHandle> {
@@ -81,11 +87,17 @@ impl Channel {
     ) -> Result<Option<OperationId>> {
         self.id.note_use();
         let pml = self.pml();
-        if !synchronous
-            && pml.failure_for(route.dest(), route.envelope).is_none()
-            && pml.send_now(route.dest(), route.envelope, buffer.whole())
-        {
-            return Ok(None);
+        if pml.failure_for(route.dest(), route.envelope).is_none() {
+            if pml.hand_to_self(route.dest(), route.envelope, &buffer)
+                || !synchronous && pml.send_now(route.dest(), route.envelope, buffer.whole())
+            {
+                return Ok(None);
+            }
+            if synchronous
+                && let Some(id) = pml.start_synchronous_now(route.dest(), route.envelope, &buffer, route.comm.0)
+            {
+                return Ok(Some(id));
+            }
         }
         let options = SendOptions { synchronous, attended, owner: route.comm.0 };
         let is_contiguous = buffer.start().is_some();

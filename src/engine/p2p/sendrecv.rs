@@ -1,11 +1,14 @@
 //! A send and a receive as one operation.
 
 use super::send::{self, Mode};
-use super::{Partner, Transfer, receive};
+use super::{Partner, Route, Transfer, receive};
 use crate::comm::Subcontext;
 use crate::handle::RequestHandle;
 use crate::request::Status;
 use crate::{Buffer, Result, wait};
+
+/// Up to this, a second copy costs less than posting a receive.
+const LONGEST_STAGED: usize = 1024;
 
 /// The two halves. With no `outgoing` buffer, the incoming one is sent and then replaced.
 pub struct Exchange {
@@ -35,11 +38,23 @@ impl Exchange {
 
     fn send_then_receive(self) -> Result<(Status, Result<()>)> {
         // The source is checked first, so that nothing is sent by a call that fails.
-        self.source.route_from(Subcontext::PointToPoint)?;
+        let (from, _) = self.source.route_from(Subcontext::PointToPoint)?;
         let (route, _) = self.dest.route_to(Subcontext::PointToPoint)?;
+        if route.is_none() && from.is_none() {
+            return Ok((Status::NO_PROCESS, Ok(())));
+        }
         let (data, _copy) = self.data();
-        let sending = send::start(Mode::Standard, data, route, true)?;
-        let (received, outcome) = receive::blocking(self.incoming, self.source);
+        // A message to this process is copied only once if its receive is there first.
+        let is_own = |from: &Route| {
+            route.is_some_and(|to| self.dest.rank == to.envelope.source && from.peer == to.peer)
+                && data.len() > LONGEST_STAGED
+        };
+        let posted =
+            from.filter(is_own).map(|from| from.channel().with(|channel| channel.post(from, self.incoming.clone())));
+        let sending =
+            send::start(Mode::Standard, data, route, true).inspect_err(|_| drop(posted.map(Transfer::from)))?;
+        let (received, outcome) =
+            posted.map_or_else(|| receive::blocking(self.incoming, self.source), receive::wait_for);
         let sent = sending.map_or(Ok(()), |id| receive::wait_for(id).1);
         Ok((received, outcome.and(sent)))
     }

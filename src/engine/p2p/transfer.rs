@@ -4,7 +4,7 @@ use std::future::Future;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use ferrule_pml::{ANYONE, Effort, Envelope, Message, OperationId, SendOptions, Topic};
+use ferrule_pml::{ANYONE, Envelope, Message, OperationId, SendOptions, Topic};
 
 use crate::channel::ChannelId;
 use crate::group::Peer;
@@ -59,13 +59,11 @@ impl Transfer {
     #[inline]
     pub fn receive(peer: Peer, pattern: Envelope, buffer: Buffer) -> Self {
         ChannelId::of(pattern.context).with(|channel| {
-            match buffer
-                .run()
-                .filter(|_| channel.pml().failure_for(peer, pattern).is_none())
-                .and_then(|run| channel.receive_now(peer, pattern, run, Effort::Spins(0)))
-            {
-                Some(status) => Self(Stage::Ended(Some(Ok(status)))),
-                None => channel.pml().start_checked_receive(peer, pattern, buffer, 0).into(),
+            let pml = channel.pml();
+            let may_be_direct = pml.failure_for(peer, pattern).is_none();
+            match may_be_direct.then(|| pml.receive_now(peer, pattern, &buffer, 0)).flatten() {
+                Some((envelope, len)) => Self(Stage::Ended(Some(Ok(Status::of_message(envelope, len))))),
+                None => pml.start_checked_receive(peer, pattern, buffer, 0).into(),
             }
         })
     }

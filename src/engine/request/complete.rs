@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::Status;
 use super::outcome::{Outcome, Readiness, collect_success, finish};
-use crate::channel::ChannelSet;
+use crate::channel::{ChannelId, ChannelSet};
 use crate::handle::{Handle, RequestHandle};
 use crate::wait::{self, Check, Subject};
 use crate::{Class, Code, Result, failure, with};
@@ -102,10 +102,33 @@ const STALLED: Code = Code::Class(Class::ProcFailedPending);
 /// The index of the first request to report, which is past the end if none is active.
 #[inline(always)]
 fn scan_list(list: &impl RequestList, quorum: Quorum, start: usize) -> Result<Check<usize>> {
-    let mut awaited = ChannelSet::EMPTY;
-    for index in (start..list.count()).chain(0..start) {
+    if list.count() > 1 && ChannelSet::open() == ChannelSet::MAIN {
+        ChannelId::MAIN.with(|channel| {
+            scan_by(
+                list,
+                quorum,
+                start,
+                #[inline(always)]
+                |handle| channel.readiness_of_any(handle),
+            )
+        })
+    } else {
+        scan_by(list, quorum, start, RequestHandle::readiness)
+    }
+}
+
+#[inline(always)]
+fn scan_by(
+    list: &impl RequestList,
+    quorum: Quorum,
+    start: usize,
+    mut readiness_of: impl FnMut(RequestHandle) -> Result<Readiness>,
+) -> Result<Check<usize>> {
+    let (mut awaited, count) = (ChannelSet::EMPTY, list.count());
+    for step in start..start + count {
+        let index = if step < count { step } else { step - count };
         let handle = list.get(index)?;
-        match handle.readiness()? {
+        match readiness_of(handle)? {
             Readiness::Pending if quorum == Quorum::All => return Ok(Err(handle.channel().into())),
             Readiness::Pending => awaited = awaited.with(handle.channel()),
             readiness if readiness.is_reportable() && quorum != Quorum::All => return Ok(Ok(index)),
@@ -136,8 +159,10 @@ fn test_quorum(list: &impl RequestList, quorum: Quorum) -> Result<Check<usize>> 
     if list.count() > LONGEST_SHORT_LIST {
         return scan_long_list(list, quorum, true);
     }
-    wait::poll_on(channels_of(list));
-    scan_list(list, quorum, 0)
+    match scan_list(list, quorum, 0)? {
+        Err(_) if wait::poll_on(channels_of(list)) => scan_list(list, quorum, 0),
+        found => Ok(found),
+    }
 }
 
 #[inline(always)]

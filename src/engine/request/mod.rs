@@ -16,16 +16,22 @@ pub(crate) use self::complete::restart_searches;
 pub use self::complete::{Mode, Quorum, RequestList, complete};
 pub use self::generalized::{Generalized, complete_generalized, start_generalized};
 pub use self::outcome::Outcome;
+pub(crate) use self::outcome::success_of;
 pub use self::status::Status;
 use crate::Result;
 use crate::channel::{Channel, ChannelId};
 use crate::handle::{Handle, Kind, RequestHandle};
+use crate::p2p::Repeated;
 use crate::wait::Owner;
 
 /// What a persistent request does each time it is started.
 pub trait Persistent: Any + Send + Sync {
     /// Starts the operation as a nonblocking one. Runs outside the channel.
     fn start(&self) -> Result<RequestHandle>;
+
+    fn as_message(&self) -> Option<&Repeated> {
+        None
+    }
 }
 
 impl<F: Fn() -> Result<RequestHandle> + Send + Sync + 'static> Persistent for F {
@@ -142,6 +148,23 @@ impl Channel {
         })
     }
 
+    /// Starts an inactive request that is a plain message, unless there is news or a tool to attend to outside the lock.
+    #[inline(always)]
+    fn start_message(&mut self, handle: RequestHandle) -> Option<Result<()>> {
+        self.pml.as_ref().filter(|pml| !pml.has_pending_events() && !pml.keeps_journal())?;
+        let Request { body: Body::Persistent { operation, active: None }, owner, .. } =
+            self.requests.0.get(handle.0)?
+        else {
+            return None;
+        };
+        let (message, owner) = (operation.as_message()?.clone(), *owner);
+        Some(message.start_in(self).map_err(|error| error.on(owner)).map(|started| {
+            if let Some(Request { body: Body::Persistent { active, .. }, .. }) = self.requests.0.get_mut(handle.0) {
+                *active = Some(started);
+            }
+        }))
+    }
+
     /// The PML operation behind a request, if it is of that kind.
     #[inline(always)]
     fn live_operation(&self, handle: RequestHandle) -> Result<Option<OperationId>> {
@@ -162,21 +185,43 @@ pub fn persistent(owner: Owner, operation: impl Persistent) -> RequestHandle {
     owner.channel.with(|channel| channel.requests.add(owner.number, body))
 }
 
-/// A persistent request's operation, its owner, and whether it is active.
-pub(crate) fn persistent_parts(handle: RequestHandle) -> Result<(Arc<dyn Persistent>, u32, bool)> {
-    handle.channel().with(|channel| {
-        let is_plain = handle == RequestHandle::SENT || channel.live_operation(handle)?.is_some();
-        match if is_plain { None } else { Some(channel.requests.get(handle)?) } {
+impl Channel {
+    /// A persistent request's operation, its owner, and whether it is active.
+    #[inline(always)]
+    fn persistent_parts(&mut self, handle: RequestHandle) -> Result<(&Arc<dyn Persistent>, u32, bool)> {
+        let is_plain = handle == RequestHandle::SENT || self.live_operation(handle)?.is_some();
+        match if is_plain { None } else { Some(self.requests.get(handle)?) } {
             Some(Request { body: Body::Persistent { operation, active }, owner, .. }) => {
-                Ok((Arc::clone(operation), *owner, active.is_some()))
+                Ok((operation, *owner, active.is_some()))
             }
             _ => Err(error!(Request, "request is {:#x}, which is not persistent", handle.0)),
         }
+    }
+}
+
+/// Runs `body` inside the channel of a persistent request, with its operation and whether it is active.
+#[inline(always)]
+pub(crate) fn with_persistent<R>(
+    handle: RequestHandle,
+    body: impl FnOnce(&mut Channel, &dyn Persistent, bool) -> Result<R>,
+) -> Result<R> {
+    handle.channel().with(|channel| {
+        let (operation, owner, is_active) = channel.persistent_parts(handle)?;
+        let operation = Arc::as_ptr(operation);
+        // SAFETY: only `free` drops the operation, and that cannot run while we are in the channel.
+        body(channel, unsafe { &*operation }, is_active).map_err(|error| error.on(owner))
     })
 }
 
+#[inline]
 pub fn start(handle: RequestHandle) -> Result<()> {
-    let (operation, owner, active) = persistent_parts(handle)?;
+    handle.channel().with(|channel| channel.start_message(handle)).unwrap_or_else(|| start_any(handle))
+}
+
+fn start_any(handle: RequestHandle) -> Result<()> {
+    let (operation, owner, active) = handle.channel().with(|channel| {
+        channel.persistent_parts(handle).map(|(operation, owner, active)| (Arc::clone(operation), owner, active))
+    })?;
     if active {
         return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferrule_pml::{Completion, Ending};
+use ferrule_pml::{Completion, Ending, OperationId, Pml};
 
 use super::{Body, Generalized, Status};
 use crate::channel::Channel;
@@ -59,14 +59,7 @@ pub(super) fn collect_success(handle: RequestHandle) -> Option<Status> {
     let id = handle.operation()?;
     handle.channel().with(
         #[inline(always)]
-        |channel| {
-            let pml = channel.pml.as_mut()?;
-            let Completion { ending, len, capacity, .. } = pml.peek(id)?;
-            if !matches!(ending, Ending::Sent | Ending::Received) || len > capacity {
-                return None;
-            }
-            pml.collect(id).as_ref().map(Status::of)
-        },
+        |channel| success_of(channel.pml.as_mut()?, id),
     )
 }
 
@@ -79,24 +72,35 @@ pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, b
     if handle == RequestHandle::NULL {
         return Ok((Outcome::INACTIVE, false));
     }
-    if consume && restore_if_done_at_start(handle) {
-        return Ok((Outcome::of(Status::EMPTY, None), false));
+    if consume && let Some(status) = restore_after_success(handle) {
+        return Ok((Outcome::of(status, None), false));
     }
     finish_slowly(handle, consume)
 }
 
-/// Makes a persistent request inactive again if its operation ended as it was started, and says whether it has.
-#[inline(never)]
-fn restore_if_done_at_start(handle: RequestHandle) -> bool {
-    handle.operation().is_none()
-        && handle.channel().with(|channel| {
-            match channel.requests.0.get_mut(handle.0).map(|request| &mut request.body) {
-                Some(Body::Persistent { active, .. }) => {
-                    active.take_if(|inner| *inner == RequestHandle::SENT).is_some()
-                }
-                _ => false,
-            }
-        })
+/// Makes a persistent request inactive again if it is a message that has gone well, or has ended as it was started.
+#[inline(always)]
+fn restore_after_success(handle: RequestHandle) -> Option<Status> {
+    handle.operation().is_none().then_some(())?;
+    handle.channel().with(|channel| {
+        let Body::Persistent { active, .. } = &mut channel.requests.0.get_mut(handle.0)?.body else { return None };
+        let status = match (*active)? {
+            RequestHandle::SENT => Status::EMPTY,
+            inner => success_of(channel.pml.as_mut()?, inner.operation()?)?,
+        };
+        *active = None;
+        Some(status)
+    })
+}
+
+/// Collects an operation if it has gone well.
+#[inline(always)]
+pub(crate) fn success_of(pml: &mut Pml, id: OperationId) -> Option<Status> {
+    let Completion { ending, len, capacity, .. } = pml.peek(id)?;
+    if !matches!(ending, Ending::Sent | Ending::Received) || len > capacity {
+        return None;
+    }
+    pml.collect(id).as_ref().map(Status::of)
 }
 
 #[inline(never)]
@@ -160,6 +164,15 @@ impl Engine {
 }
 
 impl Channel {
+    #[inline(always)]
+    pub(super) fn readiness_of_any(&mut self, handle: RequestHandle) -> Result<Readiness> {
+        match handle {
+            RequestHandle::NULL => Ok(Readiness::Inactive),
+            RequestHandle::SENT => Ok(Readiness::Ended),
+            _ => self.readiness(handle),
+        }
+    }
+
     #[inline(always)]
     fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
         match self.live_operation(handle)? {

@@ -27,7 +27,7 @@ pub(crate) use self::progress::{drain, poll_on};
 pub(crate) use self::progress_thread::{forget as forget_progress_thread, stop as stop_progress_thread};
 use self::sleeper::Sleeper;
 pub use self::task::{Owner, start};
-pub(crate) use self::task::{in_background, start_service, start_unwatched_service};
+pub(crate) use self::task::{in_background, start_for, start_service, start_unwatched_service};
 pub(crate) use self::waiter::{ThreadWaiter, Waiter, when};
 use crate::channel::{Channel, ChannelId, ChannelSet};
 use crate::group::Peer;

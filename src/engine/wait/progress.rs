@@ -114,8 +114,9 @@ pub fn poll() {
     poll_on(ChannelSet::MAIN);
 }
 
-/// One round of progress, for calls that test and return. A program that spins on these yields its core now and then.
-pub(crate) fn poll_on(channels: ChannelSet) {
+/// One round of progress, for calls that test and return. A program that spins on these yields its core now and then,
+/// so look first whether there is anything to wait for. Says whether anything moved.
+pub(crate) fn poll_on(channels: ChannelSet) -> bool {
     let home = channels.first();
     home.note_use();
     // The program may test only once in a long while, so its other channels cannot wait for their turn.
@@ -133,6 +134,7 @@ pub(crate) fn poll_on(channels: ChannelSet) {
     if idle_polls > 1 && (round.oversubscribed || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
         pause_polling(home, idle_polls, round.oversubscribed);
     }
+    round.moved
 }
 
 const POLLS_BETWEEN_LOOKS: u32 = 128;
@@ -140,14 +142,14 @@ const POLLS_BETWEEN_LOOKS: u32 = 128;
 #[cold]
 fn pause_polling(home: ChannelId, idle_polls: u32, oversubscribed: bool) {
     const POLLS_BETWEEN_YIELDS: u32 = 4096;
-    const POLLS_BETWEEN_PAGES: u32 = 32;
+    const POLLS_BETWEEN_SIGNALS: u32 = 32;
     if idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)
         && let Some(polls) = home.with(|channel| channel.waiting.rounds.take_unreported())
     {
         hooks::on_idle_polls(polls);
     }
     if oversubscribed || idle_polls.is_multiple_of(POLLS_BETWEEN_YIELDS) {
-        if idle_polls.is_multiple_of(POLLS_BETWEEN_PAGES) {
+        if idle_polls.is_multiple_of(POLLS_BETWEEN_SIGNALS) {
             home.with(|channel| channel.pml.iter_mut().for_each(|pml| pml.wake_awaited()));
         }
         std::thread::yield_now();

@@ -142,10 +142,10 @@ pub(crate) fn forget() {
 /// Keeps the thread out of the channels, so that the child gets them whole. The wait has a limit, since a signal handler
 /// may fork from inside a channel that the thread waits for.
 extern "C" fn before_fork() {
-    const IDLE_ROUNDS_PER_BUSY: Duration = Duration::from_secs(2);
+    const LONGEST_WAIT: Duration = Duration::from_secs(2);
     FORKS.fetch_add(1, SeqCst);
     let start = Instant::now();
-    while IS_WORKING.load(SeqCst) && start.elapsed() < IDLE_ROUNDS_PER_BUSY {
+    while IS_WORKING.load(SeqCst) && start.elapsed() < LONGEST_WAIT {
         std::thread::yield_now();
     }
 }
@@ -185,7 +185,7 @@ fn serve(progress_signal: &ProgressSignal) {
             IS_WORKING.store(false, SeqCst);
             interval = ABSENCE;
         } else if is_signalled {
-            // The next page must not bring the next look forward.
+            // The next signal must not bring the next look forward.
             std::thread::sleep(ABSENCE);
         }
     }

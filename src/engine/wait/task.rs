@@ -80,6 +80,12 @@ pub(crate) fn start_service(
     start_request(owner, Box::pin(future), true)
 }
 
+/// Starts a future that ends a request which has so far run without one.
+pub(crate) fn start_for(request: RequestHandle, future: impl Future<Output = Result<Status>> + Send + 'static) {
+    let number = request.channel().with(|channel| channel.waiting.tasks.add(false));
+    run(TaskId::new(request.channel(), number), Task { work: Box::pin(future), request: Some(request) }, Turn::Later);
+}
+
 fn start_request(owner: Owner, work: Work, is_service: bool) -> RequestHandle {
     let (number, request) = owner
         .channel
