@@ -46,6 +46,7 @@ impl Kind {
     }
 
     /// The null handle, which begins the kind's range of predefined ones.
+    #[inline]
     pub const fn null(self) -> u32 {
         match self {
             Kind::Op => 0x20,
@@ -63,6 +64,7 @@ impl Kind {
         }
     }
 
+    #[inline]
     const fn predefined_span(self) -> u32 {
         match self {
             Kind::Type => 0x100,

@@ -2,6 +2,8 @@
 //! tries the one named there first, with the same arguments decoded as the shortcut's own kinds. A shortcut either does
 //! the whole call or nothing, and says which; every other case, errors included, is left to the function itself.
 
+pub mod osc;
+
 use ferrule_engine::handle::RequestHandle;
 use ferrule_engine::p2p::{Partner, receive, send};
 

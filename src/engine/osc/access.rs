@@ -1,4 +1,4 @@
-//! Puts, gets and accumulates. What the [short](super::short) and [middle](super::plain) paths leave is checked here,
+//! Puts, gets and accumulates. What the [shortcuts](super::shortcut), the [short](super::short) and [middle](super::plain) paths leave is checked here,
 //! becomes a [`Job`], and is done at once, queued or sent to the target.
 
 use std::future::poll_fn;
@@ -9,7 +9,7 @@ use ferrule_datatype::{Datatype, Operation, Predefined};
 use smallvec::SmallVec;
 
 use super::job::{Action, Job, Place};
-use super::memory::{self, Memory, View};
+use super::memory::{self, Memory};
 use super::queue::{Access, Until};
 use super::{Window, plain, short};
 use crate::handle::{RequestHandle, TypeHandle, WinHandle};
@@ -61,24 +61,16 @@ fn committed(handle: TypeHandle) -> Result<Datatype> {
 
 /// # Safety
 /// The origin's memory must stay valid, and be left alone as MPI requires, until the access is complete.
-#[inline(always)]
 pub unsafe fn put(origin: Items, target: Target) -> Result<()> {
     // SAFETY: passed on from the caller.
-    unsafe { if short::copy(true, &origin, &target) { Ok(()) } else { issue(Action::Put, origin, None, target) } }
+    unsafe { plain_or_checked(Action::Put, origin, None, target) }
 }
 
 /// # Safety
 /// As for [`put`].
-#[inline(always)]
 pub unsafe fn get(origin: Items, target: Target) -> Result<()> {
     // SAFETY: passed on from the caller.
-    unsafe {
-        if short::copy(false, &origin, &target) {
-            Ok(())
-        } else {
-            issue(Action::Get, Items::NONE, Some(origin), target)
-        }
-    }
+    unsafe { plain_or_checked(Action::Get, Items::NONE, Some(origin), target) }
 }
 
 /// # Safety
@@ -209,14 +201,24 @@ unsafe fn issue(action: Action, origin: Items, result: Option<Items>, target: Ta
     std::hint::cold_path();
     let rebuilt = |Items { address, count, datatype }| Items { address, count, datatype };
     // SAFETY: passed on from the caller.
-    unsafe { issue_plain_or_checked(action, rebuilt(origin), result.map(rebuilt), target.rebuilt()) }
+    unsafe { issue_apart(action, rebuilt(origin), result.map(rebuilt), target.rebuilt()) }
 }
 
 #[inline(never)]
-unsafe fn issue_plain_or_checked(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+unsafe fn issue_apart(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe { plain_or_checked(action, origin, result, target) }
+}
+
+#[inline(always)]
+unsafe fn plain_or_checked(action: Action, origin: Items, result: Option<Items>, target: Target) -> Result<()> {
     // SAFETY: passed on from the caller.
     unsafe {
-        plain::access(action, origin, result, target).unwrap_or_else(|| check_and_issue(action, origin, result, target))
+        match plain::access(action, origin, result, target) {
+            Some(outcome) => outcome,
+            None if plain::copy_derived(action, result.unwrap_or(origin), target) => Ok(()),
+            None => check_and_issue(action, origin, result, target),
+        }
     }
 }
 
@@ -310,8 +312,9 @@ impl Window {
         match &member.memory {
             _ if self.control.is_none() => self.send(rank, job),
             Memory::Private(pid, neighbour) => {
-                // SAFETY: the view is neither read nor written.
-                let View { base: address, mut cursor } = unsafe { View::new(member.base, &job.place) };
+                let first = job.place.datatype.dense(job.place.count);
+                let address = member.base.wrapping_add(job.place.offset).wrapping_add_signed(first.unwrap_or(0));
+                let mut cursor = first.is_none().then(|| job.place.cursor());
                 let element = job.kernel().and_then(|kernel| Some((job.place.datatype.element()?, kernel.stride())));
                 let (action, len, operand, result) = (job.action, job.len(), &job.operand, job.result.as_ref());
                 let access =

@@ -118,10 +118,26 @@ impl GuardLock {
 
     #[inline(always)]
     pub(super) fn hold(&self) -> Guard<'_> {
+        self.try_hold().unwrap_or_else(|| self.hold_contended())
+    }
+
+    /// Looks ever less often. A holder that comes straight back then finds the guard and the data still in its cache.
+    #[cold]
+    fn hold_contended(&self) -> Guard<'_> {
+        const FIRST_PAUSE: u32 = 8;
+        const LONGEST_PAUSE: u32 = 256;
+        let mut pause = FIRST_PAUSE;
         loop {
-            match self.try_hold() {
-                Some(guard) => break guard,
-                None => spin_while(|| self.held.load(Relaxed)),
+            if pause <= LONGEST_PAUSE {
+                (0..pause).for_each(|_| std::hint::spin_loop());
+                pause *= 2;
+            } else {
+                std::thread::yield_now();
+            }
+            if !self.held.load(Relaxed)
+                && let Some(guard) = self.try_hold()
+            {
+                return guard;
             }
         }
     }
@@ -217,6 +233,13 @@ impl Control {
         self.guards[rank].compulsory.store(true, Relaxed);
         fences.heavy();
         self.slots.iter().for_each(|slot| spin_while(|| slot.unguarded.0.load(Acquire) == rank + 1));
+    }
+
+    /// The same, if that needs neither waiting nor a fence.
+    #[inline(always)]
+    pub(super) fn try_guard(&self, rank: usize) -> Option<Guard<'_>> {
+        let lock = *self.guards.get(rank)?;
+        lock.try_hold().filter(|_| lock.compulsory.load(Relaxed) || self.fences.is_none())
     }
 
     /// Permits CPU atomics on the memory of `rank`, unless that would mean waiting. It must end inside the engine,

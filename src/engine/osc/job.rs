@@ -1,12 +1,10 @@
-//! A checked access, and how it is carried out on mapped memory. The data passes through
-//! packed chunks, unless both ends allow a straight copy.
+//! A checked access, and how it is carried out on mapped memory.
 
 use std::ops::Range;
 
 use ferrule_datatype::{Cursor, Datatype, Kernel, Operation};
 
 use super::Window;
-use super::memory::View;
 use crate::Buffer;
 
 /// Short enough to stay in the cache, and not to hog a guard.
@@ -74,29 +72,8 @@ impl Job {
         }
     }
 
-    fn copy(&self, mut view: View) {
-        let origin = self.result.as_ref().unwrap_or(&self.operand);
-        let step = if origin.start().is_some() { self.len() } else { CHUNK };
-        let mut scratch = Vec::new();
-        for piece in pieces(self.len(), step) {
-            match (&self.result, origin.start()) {
-                (None, _) => view.write(piece.start, self.operand(&piece, &mut scratch)),
-                (Some(_), Some(start)) => {
-                    // SAFETY: the piece lies within the result, which is one run and ours to write.
-                    let out = unsafe { std::slice::from_raw_parts_mut(start.add(piece.start), piece.len()) };
-                    view.read(piece.start, out);
-                }
-                (Some(result), None) => {
-                    scratch.resize(piece.len(), 0);
-                    view.read(piece.start, &mut scratch);
-                    result.write(piece.start, &scratch);
-                }
-            }
-        }
-    }
-
     /// `guard` shuts out other accumulates for as long as its result lives.
-    fn accumulate<G>(&self, mut view: View, guard: impl Fn() -> G) {
+    fn accumulate<G>(&self, items: Buffer, guard: impl Fn() -> G) {
         let kernel = self.kernel().expect("the origin checked the operation");
         let replaces = self.action == Action::Accumulate(Operation::Replace);
         // SAFETY: each caller below passes as many bytes at `left` as `right` has.
@@ -107,24 +84,24 @@ impl Job {
         for piece in pieces(self.len(), CHUNK - CHUNK % kernel.stride()) {
             let (at, operand) = (piece.start, self.operand(&piece, &mut scratch));
             let _guard = guard();
-            let in_place = view.run(at);
+            let in_place = items.start().map(|start| start.wrapping_add(at));
             if self.result.is_some() || !replaces && in_place.is_none() {
                 old.resize(piece.len(), 0);
-                view.read(at, &mut old);
+                items.read(at, &mut old);
             }
             match in_place {
                 _ if operand.is_empty() => {}
-                _ if replaces => view.write(at, operand),
-                Some(items) => combine(items, operand),
+                _ if replaces => items.write(at, operand),
+                Some(start) => combine(start, operand),
                 None if self.result.is_none() => {
                     combine(old.as_mut_ptr(), operand);
-                    view.write(at, &old);
+                    items.write(at, &old);
                 }
                 None => {
                     new.clear();
                     new.extend_from_slice(&old[..operand.len()]);
                     combine(new.as_mut_ptr(), operand);
-                    view.write(at, &new);
+                    items.write(at, &new);
                 }
             }
             // The result is stored last, in case the program gave the operand's memory for it.
@@ -132,12 +109,12 @@ impl Job {
         }
     }
 
-    fn compare_and_swap<G>(&self, mut view: View, _guard: G) {
+    fn compare_and_swap<G>(&self, items: Buffer, _guard: G) {
         let (operands, mut old) = (self.operand.to_vec(), vec![0; self.place.len()]);
         let (new, expected) = operands.split_at(old.len());
-        view.read(0, &mut old);
+        items.read(0, &mut old);
         if old == expected {
-            view.write(0, new);
+            items.write(0, new);
         }
         self.result.iter().for_each(|result| result.write(0, &old));
     }
@@ -153,13 +130,15 @@ impl Window {
     pub(super) fn perform(&self, rank: usize, job: &Job) {
         let member = &self.members[rank];
         assert!(member.memory.is_mapped());
+        let Place { offset, count, datatype } = &job.place;
         // SAFETY: the place has been checked against the member's memory.
-        let view = unsafe { View::new(member.base, &job.place) };
+        let items = unsafe { Buffer::typed(member.base.wrapping_add(*offset) as *const u8, *count, datatype) };
         let guard = || self.control.as_ref().map(|control| control.guard(rank));
         match job.action {
-            Action::Put | Action::Get => job.copy(view),
-            Action::Accumulate(_) => job.accumulate(view, guard),
-            Action::CompareAndSwap => job.compare_and_swap(view, guard()),
+            Action::Put => items.copy_from(&job.operand),
+            Action::Get => job.result.iter().for_each(|result| result.copy_from(&items)),
+            Action::Accumulate(_) => job.accumulate(items, guard),
+            Action::CompareAndSwap => job.compare_and_swap(items, guard()),
         }
     }
 }

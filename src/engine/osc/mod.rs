@@ -23,6 +23,7 @@ pub mod regions;
 mod segment;
 mod server;
 mod short;
+pub mod shortcut;
 mod signals;
 mod wire;
 

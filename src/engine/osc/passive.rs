@@ -38,7 +38,7 @@ impl Window {
     /// One less than how many calls share a round of progress. The quicker they are, the less they can afford.
     pub(super) fn poll_mask(&self, all_mapped: bool) -> u8 {
         match self.control {
-            Some(_) if all_mapped => 63,
+            Some(_) if all_mapped => 255,
             Some(_) => 31,
             None => 0,
         }
@@ -167,27 +167,7 @@ fn end_epoch(
 }
 
 /// Flushes the accesses to one rank, or to all for `None`.
-#[inline(always)]
 pub fn flush(handle: WinHandle, rank: Option<i32>, completion: Completion) -> Result<()> {
-    let is_done = with(|engine| {
-        let Some(entry) = engine.osc.windows.get_mut(handle.0) else { return false };
-        let is_member = rank.is_none_or(|rank| (rank as u32 as usize) < entry.ports.len());
-        if !entry.is_passive() || !is_member || !entry.all_mapped || entry.is_due_to_poll() {
-            return false;
-        }
-        // Only a plain store can be overtaken by a later load.
-        if completion == Completion::Both && std::mem::take(&mut entry.stored) {
-            fence(SeqCst)
-        } else {
-            fence(AcqRel)
-        }
-        true
-    });
-    if is_done { Ok(()) } else { flush_and_poll(handle, rank, completion) }
-}
-
-#[inline(never)]
-fn flush_and_poll(handle: WinHandle, rank: Option<i32>, completion: Completion) -> Result<()> {
     let (ranks, window, is_due) = with(|engine| {
         let entry = engine.win(handle)?;
         let ranks = match rank {
@@ -197,7 +177,7 @@ fn flush_and_poll(handle: WinHandle, rank: Option<i32>, completion: Completion) 
         let is_allowed = ranks.is_empty() || entry.is_passive();
         require!(is_allowed, RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
         // SAFETY: it is used only during this call.
-        Ok((ranks, unsafe { entry.borrow_window() }, entry.all_mapped || entry.is_due_to_poll()))
+        Ok((ranks, unsafe { entry.borrow_window() }, entry.is_due_to_poll()))
     })?;
     match completion {
         Completion::Origin if window.control.is_none() => window.settle_all(ranks)?,

@@ -1,19 +1,20 @@
-//! The middle path, for one predefined type on both sides and any memory that is reached directly. It needs no datatype
-//! and counts no reference. Like the [short paths](super::short), it leaves every mistake to the general one.
+//! The middle paths, for a predefined type at the origin and memory that is reached directly. They need no job, and count no
+//! reference. Like the [short paths](super::short), they leave every mistake to the general one.
 
-use ferrule_datatype::{Element, Kernel, Operation, Predefined, kernel};
+use ferrule_datatype::{Datatype, Element, Kernel, Operation, Predefined, kernel};
 use ferrule_sys::copy;
 
+use super::Entry;
 use super::access::{Items, Target};
+use super::control::Control;
 use super::job::Action;
 use super::memory::{self, Memory};
 use super::queue::Access;
-use super::{Entry, Window};
 use crate::object::attribute::WinFlavor;
-use crate::{Buffer, Result, with};
+use crate::{Buffer, Result, types, with};
 
 /// An accumulate holds the guard for this many bytes at a time. One that fetches them finds them still in the cache.
-const STEP: usize = 16 << 10;
+pub(super) const STEP: usize = 16 << 10;
 
 impl Entry {
     /// The address of `len` bytes at the target, if they are known to be in the window and may be accessed now.
@@ -81,40 +82,68 @@ pub(super) unsafe fn access(
             (_, None) if action == Action::Get => (result? as *mut u8).copy_from(address as *const u8, len),
             (_, kernel) => {
                 // Programs give the operand's memory for the result, which takes a copy.
-                let overlaps = |other: usize| result.is_some_and(|result| result.abs_diff(other) < len);
-                let kernel = kernel.filter(|_| !overlaps(origin.address) && !overlaps(address))?;
+                if result.is_some_and(|result| result.abs_diff(origin.address) < len || result.abs_diff(address) < len)
+                {
+                    return None;
+                }
                 let operand = (operand_len > 0).then_some(origin.address);
-                window.accumulate_in_place(rank, kernel, [Some(address), operand, result], len);
+                accumulate_in_place(window.control.as_ref()?, rank, kernel?, (address, operand, result), len);
             }
         }
     }
     Some(Ok(()))
 }
 
-impl Window {
-    /// # Safety
-    /// `len` bytes must be mapped at each address, of which the first must be in the memory of `rank`.
-    #[inline(always)]
-    unsafe fn accumulate_in_place(&self, rank: usize, kernel: Kernel, addresses: [Option<usize>; 3], len: usize) {
-        // Every dense type's size is a power of two.
-        let shift = kernel.stride().trailing_zeros();
-        let mut done = 0;
-        while done < len {
-            let step = STEP.min(len - done);
-            let [Some(items), operand, result] = addresses.map(|start| Some((start? + done) as *mut u8)) else {
-                return;
-            };
-            let _guard = self.control.as_ref().map(|control| control.guard(rank));
-            // SAFETY: passed on from the caller.
-            unsafe {
-                if let Some(result) = result {
-                    copy::bytes(items, result, step);
-                }
-                if let Some(operand) = operand {
-                    kernel.apply(items, operand, items, step >> shift);
-                }
+/// Puts or gets as many bytes as the target's type has, if its memory is mapped, and says whether it did.
+///
+/// # Safety
+/// As for [`put`](super::access::put).
+#[inline(always)]
+pub(super) unsafe fn copy_derived(action: Action, origin: Items, target: Target) -> bool {
+    // SAFETY: passed on from the caller.
+    let run = unsafe { types::run(origin.address as *const u8, origin.count, origin.datatype.0) };
+    let is_copy = matches!(action, Action::Put | Action::Get) && types::is_committed(target.datatype);
+    let Some(run) = run.filter(|_| is_copy).map(Buffer::from) else { return false };
+    let copy = |datatype: &Datatype| {
+        datatype.size().checked_mul(target.count).filter(|len| *len == run.len() && *len > 0)?;
+        let (low, span) = datatype.footprint(target.count)?;
+        let end = usize::try_from(low).ok()?.checked_add(span)?;
+        let base =
+            with(|engine| engine.osc.windows.get_mut(target.window.0)?.locate(&target, end, action == Action::Put))?;
+        // SAFETY: the window has all bytes from the base to the end of the items.
+        let items = unsafe { Buffer::typed(base as *const u8, target.count, datatype) };
+        let (from, to) = if action == Action::Put { (&run, &items) } else { (&items, &run) };
+        to.copy_from(from);
+        Some(())
+    };
+    matches!(types::measure(target.datatype, copy), Ok(Some(())))
+}
+
+/// # Safety
+/// `len` bytes must be mapped at each address, of which the first must be in the memory of `rank`.
+#[inline(always)]
+unsafe fn accumulate_in_place(
+    control: &Control,
+    rank: usize,
+    kernel: Kernel,
+    (address, operand, result): (usize, Option<usize>, Option<usize>),
+    len: usize,
+) {
+    // Every dense type's size is a power of two.
+    let shift = kernel.stride().trailing_zeros();
+    let mut done = 0;
+    while done < len {
+        let (items, step) = ((address + done) as *mut u8, STEP.min(len - done));
+        let _guard = control.guard(rank);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if let Some(result) = result {
+                copy::bytes(items, (result + done) as *mut u8, step);
             }
-            done += step;
+            if let Some(operand) = operand {
+                kernel.apply(items, (operand + done) as *const u8, items, step >> shift);
+            }
         }
+        done += step;
     }
 }

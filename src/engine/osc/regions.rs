@@ -23,9 +23,10 @@ use crate::{Error, Result, with};
 /// A log has room for this many more changes than twice the regions, and then starts again with just those.
 const LOG_SLACK: usize = 256;
 const RECENT: u64 = 8;
+const NEWEST: usize = 8;
 
 /// A region has been attached, or detached if it ends where it starts.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Change {
     start: usize,
@@ -63,9 +64,14 @@ impl Region {
     }
 }
 
-/// The end of each region by its start. They do not overlap.
+/// Regions, which do not overlap. Programs attach and detach in their inner loops, so the newest are kept out of the tree.
 #[derive(Default)]
-struct Map(BTreeMap<usize, usize>);
+struct Map {
+    newest: [Change; NEWEST],
+    count: usize,
+    /// The end of each by its start.
+    older: BTreeMap<usize, usize>,
+}
 
 #[derive(Default)]
 struct Own {
@@ -91,25 +97,67 @@ pub(super) struct Regions {
 }
 
 impl Map {
-    fn apply(&mut self, Change { start, end }: Change) {
-        if start == end {
-            self.0.remove(&start);
+    #[inline(always)]
+    fn insert(&mut self, region: Change) {
+        if self.count == NEWEST {
+            self.age();
+        }
+        self.newest[self.count] = region;
+        self.count += 1;
+    }
+
+    #[inline(never)]
+    fn age(&mut self) {
+        self.older.extend(self.newest.iter().map(|region| (region.start, region.end)));
+        self.count = 0;
+    }
+
+    /// Says whether a region started there.
+    #[inline(always)]
+    fn remove(&mut self, start: usize) -> bool {
+        for index in (0..self.count).rev() {
+            if self.newest[index].start == start {
+                self.count -= 1;
+                self.newest[index] = self.newest[self.count];
+                return true;
+            }
+        }
+        self.older.remove(&start).is_some()
+    }
+
+    fn apply(&mut self, change: Change) {
+        if change.start == change.end {
+            self.remove(change.start);
         } else {
-            self.0.insert(start, end);
+            self.insert(change);
         }
     }
 
-    /// The start and the end of the last region that starts at or before `address`.
-    fn last_from(&self, address: usize) -> Option<(usize, usize)> {
-        self.0.range(..=address).next_back().map(|(start, end)| (*start, *end))
+    /// The start and the end of the last region that starts at or before `address`, or zeros.
+    #[inline(always)]
+    fn last_from(&self, address: usize) -> (usize, usize) {
+        let mut last = if self.older.is_empty() { (0, 0) } else { self.last_older_from(address) };
+        for region in &self.newest[..self.count] {
+            if last.0 < region.start && region.start <= address {
+                last = (region.start, region.end);
+            }
+        }
+        last
+    }
+
+    #[inline(never)]
+    fn last_older_from(&self, address: usize) -> (usize, usize) {
+        self.older.range(..=address).next_back().map_or((0, 0), |(start, end)| (*start, *end))
     }
 
     fn covers_run(&self, start: usize, len: usize) -> bool {
         let Some(end) = start.checked_add(len) else { return false };
-        let mut reached = self.last_from(start).map_or(start, |(_, end)| end.max(start));
+        let mut reached = start;
         while reached < end {
-            let Some(next) = self.0.get(&reached) else { return false };
-            reached = *next;
+            match self.last_from(reached) {
+                (_, next) if next > reached => reached = next,
+                _ => return false,
+            }
         }
         true
     }
@@ -125,7 +173,7 @@ impl Map {
 
     /// If the place is covered, a region near it.
     fn find(&self, place: &Place, detached: u64) -> Option<Region> {
-        let (start, end) = self.last_from(place.offset).unwrap_or_default();
+        let (start, end) = self.last_from(place.offset);
         self.covers(place).then_some(Region { start, end, detached })
     }
 }
@@ -220,8 +268,9 @@ impl Window {
     fn restart_log(&self, control: &Control, Own { map, log, .. }: &mut Own) {
         let (_guard, published) = (control.guard(self.rank), &control.own().regions);
         let is_first = log.capacity() == 0;
-        *log = Vec::with_capacity(2 * map.0.len() + LOG_SLACK);
-        log.extend(map.0.iter().map(|(&start, &end)| Change { start, end }));
+        *log = Vec::with_capacity(2 * (map.count + map.older.len()) + LOG_SLACK);
+        log.extend(&map.newest[..map.count]);
+        log.extend(map.older.iter().map(|(&start, &end)| Change { start, end }));
         // The numbers that are skipped make every origin read the whole log. The first has one change, which is recent.
         let first = if is_first { 0 } else { published.logged.load(Relaxed) + RECENT };
         if let ([change], [start, end], true) = (log.as_slice(), &published.recent[0], is_first) {
@@ -254,10 +303,9 @@ pub fn attach(handle: WinHandle, base: usize, size: i64) -> Result<()> {
     }
     let end = base.checked_add(size as usize).filter(|_| base != 0);
     let end = end.ok_or_else(|| error!(RmaAttach, "base is {base:#x}, where there cannot be {size} bytes"))?;
-    if let Some((start, _)) = own.map.last_from(end - 1).filter(|(_, other_end)| *other_end > base) {
-        return Err(error!(RmaAttach, "the {size} bytes at {base:#x} overlap the memory attached at {start:#x}"));
-    }
-    own.map.0.insert(base, end);
+    let (start, other_end) = own.map.last_from(end - 1);
+    require!(other_end <= base, RmaAttach, "the {size} bytes at {base:#x} overlap the memory attached at {start:#x}");
+    own.map.insert(Change { start: base, end });
     window.log_change(&mut own, Change { start: base, end });
     Ok(())
 }
@@ -268,7 +316,7 @@ pub fn detach(handle: WinHandle, base: usize) -> Result<()> {
         Some(1) => {}
         Some(count) => drop(own.empty.insert(base, count - 1)),
         None => {
-            require!(own.map.0.remove(&base).is_some(), Base, "base is {base:#x}, where no memory is attached");
+            require!(own.map.remove(base), Base, "base is {base:#x}, where no memory is attached");
             window.log_change(&mut own, Change { start: base, end: base });
         }
     }

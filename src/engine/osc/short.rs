@@ -1,4 +1,4 @@
-//! The short paths, for predefined types on mapped memory. Each says whether it did the work; any other case, errors
+//! The short paths, for atomics on one word of mapped memory. Each says whether it did the work; any other case, errors
 //! included, is left to the general path, so that these stay small.
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,15 +11,19 @@ use super::access::{Items, Target};
 use crate::with;
 
 impl Entry {
-    /// The address of `len` bytes at the target, if they are mapped and may be accessed now.
+    /// The address of `len` bytes at the target, if they are mapped and may be accessed now. `stores` says that
+    /// plain stores will go there.
     #[inline(always)]
-    fn locate(&mut self, target: &Target, len: usize) -> Option<usize> {
+    pub(super) fn locate(&mut self, target: &Target, len: usize, stores: bool) -> Option<usize> {
         let port = self.ports.get(target.rank as u32 as usize)?;
         let offset = (target.displacement as usize).checked_mul(port.unit)?;
         if offset >= port.reach || len > port.reach - offset || !self.is_open_to(port.claim) {
             return None;
         }
         self.issued = true;
+        if stores {
+            self.stored = true;
+        }
         Some(port.base + offset)
     }
 }
@@ -29,34 +33,6 @@ impl Items {
     pub(super) fn mirror(&self, target: &Target) -> bool {
         self.count == target.count && self.datatype == target.datatype && self.address != 0
     }
-}
-
-/// A put if `is_put`, and else a get.
-///
-/// # Safety
-/// As for [`put`](super::access::put).
-#[inline(always)]
-pub(super) unsafe fn copy(is_put: bool, origin: &Items, target: &Target) -> bool {
-    let size = Predefined::dense_size(target.datatype.0).filter(|_| origin.mirror(target));
-    let Some(len) = size.and_then(|size| size.checked_mul(target.count)) else { return false };
-    let Some(address) = with(|engine| {
-        let entry = engine.osc.windows.get_mut(target.window.0)?;
-        if is_put {
-            entry.stored = true;
-        }
-        entry.locate(target, len)
-    }) else {
-        return false;
-    };
-    let (from, to) = if is_put { (origin.address, address) } else { (address, origin.address) };
-    // SAFETY: the window has these bytes, and the caller vouches for the origin's.
-    unsafe {
-        match len {
-            8 => (to as *mut u64).write_unaligned((from as *const u64).read_unaligned()),
-            _ => (to as *mut u8).copy_from(from as *const u8, len),
-        }
-    }
-    true
 }
 
 /// What an atomic does to its word.
@@ -130,7 +106,7 @@ fn on_word(target: &Target, narrow: impl FnOnce(&AtomicU32), wide: impl FnOnce(&
         #[inline(always)]
         |engine| {
             let entry = engine.osc.windows.get_mut(target.window.0)?;
-            let address = entry.locate(target, size).filter(|address| address & (size - 1) == 0)?;
+            let address = entry.locate(target, size, false).filter(|address| address & (size - 1) == 0)?;
             let _permit = entry.window.control.as_ref()?.permit(target.rank as usize)?;
             // SAFETY: the word is aligned and in the window, and every other accumulate on it now is atomic too.
             unsafe {

@@ -44,7 +44,7 @@ fn derived(handle: &TypeHandle) -> Result<&Derived> {
     unsafe { DIRECTORY.get(handle.0) }.ok_or_else(|| handle.invalid())
 }
 
-fn is_committed(handle: TypeHandle) -> bool {
+pub(crate) fn is_committed(handle: TypeHandle) -> bool {
     // SAFETY: as in `derived`.
     unsafe { DIRECTORY.get(handle.0) }.is_none_or(|derived| derived.committed.load(Acquire))
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use ferrule_datatype::{Element, Kernel, Loop, Operation, Predefined};
-use ferrule_sys::{copy, remote};
+use ferrule_sys::copy;
 
 use super::place::Place;
 
@@ -15,10 +15,6 @@ pub(super) const IN_SLOT: u16 = u16::MAX;
 pub(super) enum Verb {
     Put,
     Get,
-    /// A put whose payload is a [`Loan`].
-    PutFromOrigin,
-    /// A get whose payload is a [`Loan`].
-    GetToOrigin,
     Accumulate,
     GetAccumulate,
     /// The payload is the new item and then the expected one.
@@ -41,15 +37,6 @@ pub(super) struct Command {
     pub line: u16,
     /// In the target.
     pub address: usize,
-}
-
-/// A run of the origin's memory, which is too long to be worth copying through the queue.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Loan {
-    pub address: usize,
-    pub len: usize,
-    pub pid: u32,
 }
 
 /// The process that runs a command.
@@ -93,9 +80,6 @@ impl Command {
             match self.verb {
                 Verb::Put => place.write(data),
                 Verb::Get => place.read(data),
-                Verb::PutFromOrigin | Verb::GetToOrigin => {
-                    payload.cast::<Loan>().read().copy(side, self.verb == Verb::PutFromOrigin, self.address)
-                }
                 Verb::Accumulate | Verb::GetAccumulate => self.accumulate(place, data, scratch),
                 Verb::CompareAndSwap => {
                     let (old, expected) = (room(scratch, len), std::slice::from_raw_parts(payload.add(len), len));
@@ -146,24 +130,6 @@ impl Command {
             unsafe { copy::bytes(old.as_ptr(), data.as_mut_ptr(), len) };
         }
         Ok(())
-    }
-}
-
-impl Loan {
-    /// # Safety
-    /// `address` must be that of as many bytes of a window in the target, and the origin's must still be lent.
-    pub(super) unsafe fn copy(self, side: Side, is_put: bool, address: usize) -> io::Result<()> {
-        let (pid, there, here, reads) = match side {
-            Side::Target => (self.pid, self.address, address, is_put),
-            Side::Origin(target) => (target, address, self.address, !is_put),
-        };
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match reads {
-                true => remote::read(pid, there as u64, here as *mut u8, self.len),
-                false => remote::write(pid, there as u64, here as *const u8, self.len),
-            }
-        }
     }
 }
 

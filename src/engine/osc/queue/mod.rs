@@ -34,6 +34,7 @@ const INLINE: usize = 40;
 enum State {
     Posted = 1,
     Done,
+    /// The origin has run it, and has the error.
     Failed,
 }
 

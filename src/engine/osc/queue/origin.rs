@@ -21,7 +21,9 @@ use crate::{Buffer, with};
 /// In nanoseconds. A target that is in MPI answers sooner than this, even from a far core and after a bell.
 const LEAST_PATIENCE: u64 = 2500;
 /// About what it takes to let the other ranks of an oversubscribed host run once.
-const ROUND_COST: u64 = 4 * CALL_COST;
+const ROUND_COST: u64 = 2 * CALL_COST - 1;
+/// Enough for a few rounds.
+const OVERSUBSCRIBED_PATIENCE: u64 = 30_000;
 /// A target that has held the lock this much longer than its work should take has probably lost its core.
 const LONG_STALL: u64 = 50_000;
 const SPINS_BETWEEN_CLOCKS: u32 = 16;
@@ -84,13 +86,8 @@ struct Pending {
     answer: Answer,
 }
 
-pub(super) enum Answer {
-    None,
-    /// The command uses the origin's memory, and may fail.
-    Outcome,
-    /// The data goes to this offset.
-    Data(Buffer, usize),
-}
+/// The buffer and the offset that a command's result goes to.
+pub(super) type Answer = Option<(Buffer, usize)>;
 
 /// The queue to one target, in the hands of one thread.
 pub(super) struct Origin<'a> {
@@ -232,7 +229,7 @@ impl Origin<'_> {
         memory.slot(number).set(number, State::Posted);
 
         queue.posted_cost += cost;
-        if !matches!(answer, Answer::None) {
+        if answer.is_some() {
             queue.needed = number + 1;
         }
         queue.pending.push_back(Pending { area_end: queue.area_end, cost: queue.posted_cost, answer });
@@ -282,22 +279,13 @@ impl Origin<'_> {
 
     /// Sees to it that the commands before `end` are run, and collects their results.
     pub(super) fn retire(&mut self, end: u64) -> io::Result<()> {
-        self.retire_with(end, true)
-    }
-
-    /// Follows this process's half of a copy. A target that has not begun its own by now is of no help.
-    pub(super) fn take_back_loan(&mut self) -> io::Result<()> {
-        self.retire_with(self.queue.end(), false)
-    }
-
-    fn retire_with(&mut self, end: u64, is_patient: bool) -> io::Result<()> {
         let mut outcome = Ok(());
         while self.queue.first < end {
             let number = self.queue.first;
             // Commands run in order, so one that has no answer need not be looked at.
-            if number + 1 == end || !matches!(self.queue.pending[0].answer, Answer::None) {
+            if number + 1 == end || self.queue.pending[0].answer.is_some() {
                 if !self.queue.is_over(number) {
-                    outcome = outcome.and(self.await_command(number, is_patient));
+                    outcome = outcome.and(self.await_command(number));
                 }
                 self.queue.done_cost = self.queue.pending[0].cost;
             }
@@ -305,17 +293,14 @@ impl Origin<'_> {
             let Pending { area_end, answer, .. } = queue.pending.pop_front().expect("the command is pending");
             (queue.first, queue.area_start) = (number + 1, area_end);
             let slot = queue.memory.slot(number);
-            match answer {
-                Answer::None => {}
-                _ if slot.is(number, State::Failed) => outcome = outcome.and(Err(rustix::io::Errno::FAULT.into())),
-                Answer::Outcome => {}
+            if let Some((result, at)) = answer.filter(|_| slot.is(number, State::Done)) {
                 // SAFETY: the command is done, and its payload holds the result after the loops.
-                Answer::Data(result, at) => unsafe {
+                unsafe {
                     let command = *slot.command.get();
                     let data =
                         queue.memory.payload(number, &command).add(usize::from(command.loops) * size_of::<Loop>());
                     result.write(at, std::slice::from_raw_parts(data, command.len.into()));
-                },
+                }
             }
         }
         outcome
@@ -326,6 +311,7 @@ impl Origin<'_> {
         match self.queue.home {
             Home::Heap(_) => 0,
             _ if self.neighbour.is_oversubscribed && cost <= ROUND_COST => 0,
+            _ if self.neighbour.is_oversubscribed => cost.max(OVERSUBSCRIBED_PATIENCE),
             _ => cost.max(LEAST_PATIENCE),
         }
     }
@@ -341,24 +327,17 @@ impl Origin<'_> {
         *known
     }
 
-    /// Whether work of this cost would be taken back from the target at once.
-    #[inline]
-    pub(super) fn is_target_away(&mut self, cost: u64) -> bool {
-        self.queue.silence.is_some() && {
-            let patience = self.patience(cost);
-            self.silent_for(patience) >= patience
-        }
+    /// Whether the target has let a command wait, and has not been in MPI since.
+    #[inline(always)]
+    pub(super) fn is_target_away(&mut self) -> bool {
+        self.queue.silence.is_some() && self.silent_for(0) > 0
     }
 
-    fn await_command(&mut self, number: u64, is_patient: bool) -> io::Result<()> {
-        let patience = if is_patient { self.patience(self.queue.posted_cost - self.queue.done_cost) } else { 0 };
+    fn await_command(&mut self, number: u64) -> io::Result<()> {
+        let patience = self.patience(self.queue.posted_cost - self.queue.done_cost);
         if self.silent_for(patience) >= patience
             && let Some(outcome) = self.take_back(number)
         {
-            if !is_patient {
-                self.neighbour.wake();
-                self.note_silence(clock::nanoseconds() - LEAST_PATIENCE, LEAST_PATIENCE);
-            }
             return outcome;
         }
         let start = clock::nanoseconds();

@@ -9,7 +9,7 @@ use ferrule_sys::{copy, remote};
 use super::command::Side;
 
 /// Roughly what single copy takes, in nanoseconds: for a call, and for each further run.
-pub(super) const CALL_COST: u64 = 1200;
+pub(super) const CALL_COST: u64 = 2000;
 const RUN_COST: u64 = 250;
 const BYTES_PER_NANOSECOND: u64 = 8;
 /// A gap this short is read sooner than it is skipped. It is less than a page, so it can always be read.
@@ -57,7 +57,7 @@ impl<'a> Place<'a> {
         // SAFETY: the maker vouches for the place, and for the length.
         unsafe {
             match (self.side, self.loops) {
-                (Side::Target, []) => copy::across(base, packed, out.len()),
+                (Side::Target, []) => copy::bytes(base, packed, out.len()),
                 (Side::Target, loops) => {
                     for runs in loops {
                         runs.pack(base, packed);

@@ -184,9 +184,9 @@ impl QueueMemory {
                 guarded = Some(held);
             }
             // SAFETY: the payload is the command's, and both locks are held.
-            let outcome = unsafe { command.run(Side::Target, payload, scratch) };
+            unsafe { command.run(Side::Target, payload, scratch) }.expect("only single copy can fail");
             next.store(number + 1, Release);
-            slot.set(number, if outcome.is_ok() { State::Done } else { State::Failed });
+            slot.set(number, State::Done);
         }
         next.load(Relaxed) != first
     }

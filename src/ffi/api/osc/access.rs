@@ -18,6 +18,7 @@ fn operand(origin: Deferred<SentItems>, op: PredefinedOp) -> Result<Items> {
     if op == Operation::NoOp { Ok(Items::NONE) } else { origin.0 }
 }
 
+/// Shortcut: osc::put.
 #[inline(always)]
 pub fn put(
     origin: SentItems,
@@ -32,6 +33,7 @@ pub fn put(
     unsafe { access::put(origin, target) }
 }
 
+/// Shortcut: osc::rput.
 pub fn rput(
     origin: SentItems,
     target_rank: Dest,
@@ -45,6 +47,7 @@ pub fn rput(
     request.set(access::with_request(win, target_rank.0, issue)?)
 }
 
+/// Shortcut: osc::get.
 #[inline(always)]
 pub fn get(
     origin: FetchedItems,
@@ -59,6 +62,7 @@ pub fn get(
     unsafe { access::get(origin, target) }
 }
 
+/// Shortcut: osc::rget.
 pub fn rget(
     origin: FetchedItems,
     target_rank: Dest,
@@ -72,6 +76,7 @@ pub fn rget(
     request.set(access::with_request(win, target_rank.0, issue)?)
 }
 
+/// Shortcut: osc::accumulate.
 #[inline(always)]
 pub fn accumulate(
     origin: SentItems,
@@ -87,6 +92,7 @@ pub fn accumulate(
     unsafe { access::accumulate(op, origin, None, target) }
 }
 
+/// Shortcut: osc::raccumulate.
 pub fn raccumulate(
     origin: SentItems,
     target_rank: Dest,
@@ -101,6 +107,7 @@ pub fn raccumulate(
     request.set(access::with_request(win, target_rank.0, issue)?)
 }
 
+/// Shortcut: osc::get_accumulate.
 #[inline(always)]
 pub fn get_accumulate(
     origin: Deferred<SentItems>,
@@ -118,6 +125,7 @@ pub fn get_accumulate(
     unsafe { access::accumulate(op, origin, Some(result), target) }
 }
 
+/// Shortcut: osc::rget_accumulate.
 pub fn rget_accumulate(
     origin: Deferred<SentItems>,
     result: FetchedItems,

@@ -51,20 +51,22 @@ pub fn win_unlock_all(win: Win) -> Result<()> {
     passive::unlock_all(win)
 }
 
-#[inline(always)]
+/// Shortcut: osc::flush.
 pub fn win_flush(rank: Dest, win: Win) -> Result<()> {
     passive::flush(win, Some(rank.0), Completion::Both)
 }
 
-#[inline(always)]
+/// Shortcut: osc::flush_local.
 pub fn win_flush_local(rank: Dest, win: Win) -> Result<()> {
     passive::flush(win, Some(rank.0), Completion::Origin)
 }
 
+/// Shortcut: osc::flush_all.
 pub fn win_flush_all(win: Win) -> Result<()> {
     passive::flush(win, None, Completion::Both)
 }
 
+/// Shortcut: osc::flush_local_all.
 pub fn win_flush_local_all(win: Win) -> Result<()> {
     passive::flush(win, None, Completion::Origin)
 }
