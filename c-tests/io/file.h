@@ -12,6 +12,8 @@
 #define PATH "data"
 /* A variant in which ranks share no memory, as on several hosts. */
 #define APART "FERRULE_IO_SHARED_MEMORY=0"
+/* One in which the file is not mapped, as on a network's file system. */
+#define UNMAPPED "FERRULE_IO_MAPPING=0"
 
 enum { INT = sizeof(int), NEW = MPI_MODE_CREATE | MPI_MODE_RDWR };
 
@@ -97,6 +99,17 @@ static inline void settle(MPI_File file)
     MPI_File_sync(file);
     MPI_Barrier(WORLD);
     MPI_File_sync(file);
+}
+
+static inline void expect_hint(MPI_File file, const char *key, const char *wanted)
+{
+    char value[64] = "";
+    int found;
+    MPI_Info info;
+    MPI_File_get_info(file, &info);
+    MPI_Info_get(info, key, sizeof value - 1, value, &found);
+    EXPECT_STR_EQ(value, wanted);
+    MPI_Info_free(&info);
 }
 
 #define DEFINE_QUERY(name, call)                \

@@ -48,6 +48,14 @@ static MPI_File open_for(const struct plan *plan, uint64_t seed)
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "cb_buffer_size", buffers[mix(seed + 5) % LENGTH(buffers)]);
+    MPI_Info_set(info, "ind_rd_buffer_size", buffers[mix(seed + 5) % LENGTH(buffers)]);
+    MPI_Info_set(info, "ind_wr_buffer_size", buffers[mix(seed + 5) % LENGTH(buffers)]);
+    if (mix(seed + 8) % 4 == 0) {
+        MPI_Info_set(info, "striping_unit", "4096");
+        MPI_Info_set(info, "striping_factor", nodes[mix(seed + 9) % LENGTH(nodes)]);
+    }
+    if (on_ferrule && mix(seed + 10) % 4 == 0)
+        MPI_Info_set(info, "romio_no_indep_rw", "true");
     MPI_Info_set(info, "cb_nodes", nodes[mix(seed + 6) % LENGTH(nodes)]);
     MPI_File file = open_with(MPI_MODE_RDWR, info);
     MPI_Info_free(&info);
@@ -106,28 +114,29 @@ static void try_seed(uint64_t seed, bool collective, bool cut_short)
     free(plan.owners), free(contents), free(news), free(memory), free(wanted);
 }
 
-CASE(collective_access_matches_the_model, .ranks = {2, 5}, .variants = {"nocma", "FERRULE_IO_SMALL_PIECE=1m"})
+CASE(collective_access_matches_the_model, .ranks = {2, 5},
+     .variants = {"nocma", "FERRULE_IO_SMALL_PIECE=1m", UNMAPPED})
 {
     for (uint64_t seed = 0; seed < 60; seed++)
         try_seed(seed, true, false);
 }
 
 /* The ranks write each other's holes at the same time. */
-CASE(independent_access_matches_the_model, .ranks = {1, 3})
+CASE(independent_access_matches_the_model, .ranks = {1, 3}, .variants = {UNMAPPED})
 {
     for (uint64_t seed = 100; seed < 140; seed++)
         try_seed(seed, false, false);
 }
 
 /* Both peers count more than they read. */
-CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
+CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .variants = {UNMAPPED}, .wrong_peers = PEER_MPICH | PEER_OPEN_MPI)
 {
     for (uint64_t seed = 200; seed < 260; seed++)
         try_seed(seed, seed % 3 != 0, true);
 }
 
 /* A rank that is outside MPI fills the holes while the others write around them. */
-CASE(writes_leave_the_holes_alone, .ranks = {3}, .ferrule_only = true)
+CASE(writes_leave_the_holes_alone, .ranks = {3}, .variants = {UNMAPPED}, .ferrule_only = true)
 {
     enum { ROWS = 4000 };
     int *column = zeroed(ROWS, INT), *wanted = zeroed(ROWS * size, INT);
@@ -177,7 +186,8 @@ static long calls_made(const char *kind)
 }
 
 /* A network's writes would be counted too. */
-CASE(small_pieces_take_few_system_calls, .ranks = {2}, .env = "FERRULE_BTL=self,sm", .ferrule_only = true)
+CASE(small_pieces_take_few_system_calls, .ranks = {2}, .env = "FERRULE_BTL=self,sm", .variants = {UNMAPPED},
+     .ferrule_only = true)
 {
     enum { ITEMS = 50000, FEW = 20 };
     int *data = zeroed(ITEMS, INT);

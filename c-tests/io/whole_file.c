@@ -53,17 +53,6 @@ CASE(sizes_grow_and_shrink_and_keep_the_data, .ranks = {1, 3})
     expect_contents("abcd\0\0", 6);
 }
 
-static void expect_hint(MPI_File file, const char *key, const char *wanted)
-{
-    char value[64] = "";
-    int found;
-    MPI_Info info;
-    MPI_File_get_info(file, &info);
-    MPI_Info_get(info, key, sizeof value - 1, value, &found);
-    EXPECT_STR_EQ(value, wanted);
-    MPI_Info_free(&info);
-}
-
 CASE(hints_are_taken_and_reported, .ranks = {2}, .ferrule_only = true)
 {
     struct stat facts;

@@ -40,10 +40,23 @@ struct Prepared {
     view: Arc<View>,
     /// The position in the view. An ordered access learns it later.
     start: usize,
+    atomic: bool,
     data: Represented,
 }
 
 impl Prepared {
+    #[inline]
+    fn layout(&self) -> Result<Layout> {
+        self.view.layout(self.start, self.data.buffer.len())
+    }
+
+    #[inline]
+    fn move_alone(self, file: &File, direction: Direction, layout: &Layout) -> Result<Status> {
+        let moved = independent::transfer(file, direction, layout, &self.data.buffer, self.atomic)?;
+        self.finish(direction, moved)
+    }
+
+    #[inline]
     fn finish(self, direction: Direction, moved: usize) -> Result<Status> {
         Ok(Status { bytes: self.data.finish(direction, moved)?, ..Status::EMPTY })
     }
@@ -51,9 +64,17 @@ impl Prepared {
 
 impl Access {
     pub fn blocking(self, handle: FileHandle, items: Items) -> Result<Status> {
-        let file = file(handle)?;
-        let prepared = self.prepare(&file, items);
-        if self.collective { wait::block_on(self.together(file, prepared)) } else { self.alone(&file, prepared?) }
+        self.blocking_on(&*file(handle)?, items)
+    }
+
+    fn blocking_on(self, file: &File, items: Items) -> Result<Status> {
+        let prepared = self.prepare(file, items);
+        if self.collective { self.wait_together(file, prepared) } else { self.alone(file, prepared?) }
+    }
+
+    #[inline(never)]
+    fn wait_together(self, file: &File, prepared: Result<Prepared>) -> Result<Status> {
+        wait::block_on(self.together(file, file.next_tags(2), prepared))
     }
 
     /// An independent access needs no other rank, and is made at once.
@@ -64,7 +85,8 @@ impl Access {
             return Ok(request::ended(handle.0, self.alone(&file, prepared?)));
         }
         let refusal = prepared.as_ref().err().cloned();
-        let request = wait::start(handle.0, self.together(file, prepared));
+        let tag = file.next_tags(2);
+        let request = wait::start(handle.0, async move { self.together(&file, tag, prepared).await });
         refusal.map_or(Ok(request), |error| request::free(request).and(Err(error)))
     }
 
@@ -78,16 +100,17 @@ impl Access {
                 active.split_name()
             ));
         }
-        let status = self.blocking(handle, items)?;
+        let status = self.blocking_on(&file, items)?;
         file.current().split = Some((self, status));
         Ok(())
     }
 
     /// The second half. An explicit offset plays no part.
     pub fn end(self, handle: FileHandle) -> Result<Status> {
-        let (file, name) = (file(handle)?, self.split_name());
-        let ended = file.current().split.take_if(|(active, _)| active.split_name() == name);
-        ended.map(|(_, status)| status).ok_or_else(|| error!(Io, "{name}_begin has not been called on the file"))
+        let form = |access: Self| (access.direction, std::mem::discriminant(&access.position));
+        let ended = file(handle)?.current().split.take_if(|(active, _)| form(*active) == form(self));
+        let missing = || error!(Io, "{}_begin has not been called on the file", self.split_name());
+        ended.map(|(_, status)| status).ok_or_else(missing)
     }
 
     fn split_name(self) -> String {
@@ -104,7 +127,10 @@ impl Access {
         if !matches!(self.position, Position::Shared) {
             file.require_random_access()?;
         }
-        let view = file.view();
+        let (view, atomic) = {
+            let current = file.current();
+            (Arc::clone(&current.view), current.atomic)
+        };
         let data = view.datarep.represent(items, self.direction)?;
         let (len, unit) = (data.buffer.len(), view.unit);
         require!(len.is_multiple_of(unit), Io, "the data has {len} bytes, but must be whole etypes, which have {unit}");
@@ -121,32 +147,51 @@ impl Access {
             Position::Shared if self.collective => 0,
             Position::Shared => file.shared_pointer.for_any_rank()?.update(advance)?,
         };
-        Ok(Prepared { view, start, data })
+        Ok(Prepared { view, start, atomic, data })
     }
 
     fn alone(self, file: &File, prepared: Prepared) -> Result<Status> {
-        let layout = prepared.view.layout(prepared.start, prepared.data.buffer.len())?;
-        let moved = independent::transfer(file, self.direction, &layout, prepared.data.buffer.clone())?;
-        prepared.finish(self.direction, moved)
+        let layout = prepared.layout()?;
+        prepared.move_alone(file, self.direction, &layout)
     }
 
-    fn together(self, file: Arc<File>, mut prepared: Result<Prepared>) -> impl Future<Output = Result<Status>> + Send {
-        let teams = [file.team(), file.team()];
-        async move {
-            let len = prepared.as_ref().map_or(0, |prepared| prepared.data.buffer.len());
-            if let Position::Shared = self.position {
-                let turn = take_turn(&file, &teams[0], len).await;
-                prepared = prepared.and_then(|prepared| Ok(Prepared { start: turn?, ..prepared }));
-            }
-            let placed = prepared.and_then(|prepared| Ok((prepared.view.layout(prepared.start, len)?, prepared)));
-            let nothing = Layout::default();
-            let (layout, data) = match &placed {
-                Ok((layout, prepared)) => (layout, prepared.data.buffer.clone()),
-                Err(_) => (&nothing, Buffer::EMPTY),
-            };
-            let moved = two_phase::transfer(&file, self.direction, &teams, layout, data).await;
-            agree::on_outcome(&teams[0], placed.and_then(|(_, prepared)| prepared.finish(self.direction, moved?))).await
+    /// A rank that has nothing to gain from the others moves its data first. If all do, one vote ends the call. It uses
+    /// `tag` and the next.
+    async fn together(self, file: &File, tag: u32, mut prepared: Result<Prepared>) -> Result<Status> {
+        const DONE: u8 = 0;
+        const FAILED: u8 = 1;
+        const WAITING: u8 = 2;
+        let team = file.team_with(tag);
+        if let Position::Shared = self.position {
+            let turn = take_turn(file, &team, prepared.as_ref().map_or(0, |prepared| prepared.data.buffer.len())).await;
+            prepared = prepared.and_then(|prepared| Ok(Prepared { start: turn?, ..prepared }));
         }
+        let mut waiting = None;
+        let mut outcome = prepared.and_then(|prepared| {
+            let layout = prepared.layout()?;
+            if team.size() == 1 || prepared.atomic || !two_phase::may_pay_off(file, self.direction, &layout) {
+                return prepared.move_alone(file, self.direction, &layout);
+            }
+            waiting = Some((layout, prepared));
+            Ok(Status::EMPTY)
+        });
+        let vote = if waiting.is_some() { WAITING } else { outcome.as_ref().map_or(FAILED, |_| DONE) };
+        let votes = share::allgather(&team, vote).await?;
+        if votes.iter().all(|vote| *vote == DONE) {
+            return outcome;
+        }
+        if votes.contains(&WAITING) {
+            let (teams, nothing) =
+                ([team.clone(), file.team_with(tag.wrapping_add(1))], (Layout::default(), Buffer::EMPTY));
+            let (layout, data) =
+                waiting.as_ref().map_or((&nothing.0, &nothing.1), |(layout, prepared)| (layout, &prepared.data.buffer));
+            let moved = Box::pin(two_phase::transfer(file, self.direction, &teams, layout, data)).await;
+            outcome = match waiting {
+                Some((_, prepared)) => moved.and_then(|moved| prepared.finish(self.direction, moved)),
+                None => outcome.and_then(|status| moved.and(Ok(status))),
+            };
+        }
+        Box::pin(agree::on_outcome(&team, outcome)).await
     }
 }
 

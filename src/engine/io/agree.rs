@@ -1,11 +1,11 @@
-//! Makes a collective call on a file succeed on every rank or fail on every rank. Each function here is a barrier.
+//! Makes a collective call on a file succeed on every rank or fail on every rank.
 
 use std::hash::Hash;
 
 use crate::Result;
 use crate::coll::{Team, outcome, share};
 
-/// Passes `outcome` on, unless it is a success and another rank has failed: then this rank fails in the same way.
+/// A barrier that passes `outcome` on, unless it is a success and another rank has failed: then this rank fails in the same way.
 pub(super) async fn on_outcome<T>(team: &Team, outcome: Result<T>) -> Result<T> {
     on_argument(team, outcome, "", ()).await
 }
@@ -15,8 +15,12 @@ pub(super) async fn on_argument<T>(team: &Team, outcome: Result<T>, argument: &s
     outcome::agree(team, " of the file's group", outcome, argument, value).await
 }
 
-/// Runs `step` on rank 0, and gives every rank its result.
+/// Runs `step` on rank 0, and gives every rank its result, which is an offset. Rank 0 waits for no one unless it fails.
 pub(super) async fn through_leader(team: &Team, step: impl FnOnce() -> Result<usize>) -> Result<usize> {
-    let value = on_outcome(team, if team.rank() == 0 { step() } else { Ok(0) }).await?;
-    share::broadcast(team, value, 0).await
+    const FAILED: usize = usize::MAX;
+    let outcome = if team.rank() == 0 { step() } else { Ok(0) };
+    match share::broadcast(team, *outcome.as_ref().unwrap_or(&FAILED), 0).await? {
+        FAILED => on_outcome(team, outcome).await,
+        value => Ok(value),
+    }
 }

@@ -95,7 +95,15 @@ impl Datarep {
     }
 
     /// The items as the file has them: filled for a write, and ready to be filled for a read.
+    #[inline]
     pub(super) fn represent(&self, items: Items, direction: Direction) -> Result<Represented> {
+        match self {
+            Self::Native | Self::Internal => Ok(Represented { buffer: items.buffer, converter: None }),
+            _ => self.convert(items, direction),
+        }
+    }
+
+    fn convert(&self, items: Items, direction: Direction) -> Result<Represented> {
         let user = match self {
             Self::External32 if !items.buffer.is_empty() => None,
             Self::User(user) if !items.buffer.is_empty() && user.conversion(direction).is_some() => {
@@ -136,6 +144,7 @@ pub(super) struct Represented {
 
 impl Represented {
     /// Ends an access that moved `len` bytes of the file, and says how many bytes of the program's those are.
+    #[inline]
     pub(super) fn finish(self, direction: Direction, len: usize) -> Result<usize> {
         match (self.converter, direction) {
             (None, _) => Ok(len),

@@ -2,16 +2,27 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use ferrule_sys::tunable;
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::OFlags;
 
 use super::Direction;
+use super::file_system::FileSystem;
 use crate::{Class, Error, Result};
+
+tunable!(
+    MAPPING,
+    "io_mapping",
+    tunable::Kind::Flag { default: true },
+    "Whether small pieces of a file on a local file system are read and written through a shared mapping."
+);
 
 /// A byte that holds no data, whose lock tests where locks reach.
 const MARK: Range<usize> = i64::MAX as usize - 1..i64::MAX as usize;
@@ -27,6 +38,16 @@ pub(super) struct Descriptor {
     pub(super) needs_locks: bool,
     /// This rank has changed the file since it last synced.
     is_dirty: AtomicBool,
+    is_regular: bool,
+    file_system: FileSystem,
+    /// A mapping needs the right to read, so a file that is open only for writing is opened again.
+    readable: OnceLock<Option<File>>,
+}
+
+impl AsRawFd for Descriptor {
+    fn as_raw_fd(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
 }
 
 /// The error for a system call that failed to `verb` the file at `path`.
@@ -59,28 +80,66 @@ fn retrying<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 
 impl Descriptor {
     pub(super) fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
-        let opened = options.open(path).and_then(|file| match file.metadata()?.is_dir() {
-            true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-            false => Ok(file),
+        let opened = options.open(path).and_then(|file| match file.metadata()?.file_type() {
+            kind if kind.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+            kind => Ok((file, kind.is_file())),
         });
-        let file = opened.map_err(|cause| failure("open", path, &cause))?;
+        let (file, is_regular) = opened.map_err(|cause| failure("open", path, &cause))?;
         let opened_as = path.into();
         // The program may change its working directory before the file is deleted.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Ok(Self { file, path, opened_as, turn: Mutex::new(()), needs_locks: false, is_dirty: AtomicBool::new(false) })
+        Ok(Self {
+            file,
+            path,
+            opened_as,
+            turn: Mutex::new(()),
+            needs_locks: false,
+            is_dirty: AtomicBool::new(false),
+            is_regular,
+            file_system: FileSystem::Other,
+            readable: OnceLock::new(),
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(super) fn is_on_nfs(&self) -> bool {
-        let mut facts = MaybeUninit::uninit();
-        // SAFETY: a call that succeeds fills `facts`.
-        unsafe {
-            libc::fstatfs(self.file.as_raw_fd(), facts.as_mut_ptr()) == 0
-                && facts.assume_init().f_type == libc::NFS_SUPER_MAGIC
-        }
+    /// Until this is called, nothing is assumed of the file system.
+    pub(super) fn find_file_system(&mut self, is_writable: bool) {
+        self.file_system = match FileSystem::of(self) {
+            FileSystem::Overlay if is_writable => FileSystem::Local,
+            found => found,
+        };
+    }
+
+    pub(super) fn file_system(&self) -> FileSystem {
+        self.file_system
+    }
+
+    pub(super) fn is_mappable(&self) -> bool {
+        self.file_system == FileSystem::Local
+            && self.is_regular
+            && !self.needs_locks
+            && MAPPING.is_on()
+            && !matches!(self.readable.get(), Some(None))
+    }
+
+    /// A shared mapping, which is writable if the file is. It may reach past the end.
+    pub(super) fn map(&self, offset: usize, len: usize) -> Option<MmapRaw> {
+        let mut options = MmapOptions::new();
+        options.offset(offset as u64).len(len);
+        let flags = rustix::fs::fcntl_getfl(&self.file).ok()?;
+        let mapped = if flags.contains(OFlags::WRONLY) {
+            let reopen =
+                || File::options().read(true).write(true).open(format!("/proc/self/fd/{}", self.as_raw_fd())).ok();
+            options.map_raw(self.readable.get_or_init(reopen).as_ref()?)
+        } else if flags.contains(OFlags::RDWR) {
+            options.map_raw(&self.file)
+        } else {
+            options.map_raw_read_only(&self.file)
+        };
+        mapped.ok()
     }
 
     /// What a message calls the file.
@@ -150,6 +209,9 @@ impl Descriptor {
 
     /// Network file systems send their data, and report its errors, when any copy of a descriptor is closed.
     pub(super) fn flush(&self) -> Result<()> {
+        if matches!(self.file_system, FileSystem::Local) {
+            return Ok(());
+        }
         // With no descriptor to spare, the data still goes out when the file is dropped.
         let Ok(copy) = self.file.try_clone() else { return Ok(()) };
         // SAFETY: the copy is ours, and is not used again.
@@ -204,7 +266,7 @@ impl Descriptor {
     /// A file that is open only for writing cannot take a lock for reading.
     fn weakest_lock(&self) -> Result<libc::c_int> {
         let flags = self.attempt("lock", || Ok(rustix::fs::fcntl_getfl(&self.file)?))?;
-        Ok(if flags.contains(rustix::fs::OFlags::WRONLY) { libc::F_WRLCK } else { libc::F_RDLCK })
+        Ok(if flags.contains(OFlags::WRONLY) { libc::F_WRLCK } else { libc::F_RDLCK })
     }
 
     /// Returns the kind of lock that the call leaves in its argument.

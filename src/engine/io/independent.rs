@@ -1,51 +1,99 @@
-//! An access that one rank makes by itself. Reads take close small pieces in one system call and sieve them out.
-//! Writes never do: reading the holes and writing them back would undo what others put there meanwhile.
+//! An access that one rank makes by itself. Close small pieces go through a [mapping](super::mapped) where the file allows
+//! one. Elsewhere reads take them in one system call and sieve them out. Writes never do: reading the holes and writing
+//! them back would undo what others put there meanwhile.
 
 use std::ops::Range;
 
 use super::descriptor::Descriptor;
-use super::hints::SMALL_PIECE;
+use super::hints::{Choice, SMALL_PIECE};
 use super::layout::{self, Layout};
-use super::memory::{Memory, at_least};
-use super::{Direction, File};
+use super::memory::{Memory, Workspace, at_least};
+use super::{Direction, File, mapped};
 use crate::{Buffer, Result};
 
 /// Says how many bytes were moved, which is all of them unless a read meets the end of the file.
-pub(super) fn transfer(file: &File, direction: Direction, layout: &Layout, data: Buffer) -> Result<usize> {
-    let (atomic, limit) = {
-        let current = file.current();
-        (current.atomic, current.hints.buffer_size)
+pub(super) fn transfer(
+    file: &File,
+    direction: Direction,
+    layout: &Layout,
+    data: &Buffer,
+    atomic: bool,
+) -> Result<usize> {
+    let descriptor = &file.descriptor;
+    let body = || match (layout.only_piece(), data.start()) {
+        (Some(piece), Some(_)) => move_piece(descriptor, direction, piece, 0, &mut Memory::new(data, &mut Vec::new())),
+        _ => {
+            let mut workspace = file.take_workspace();
+            let moved = move_pieces(file, direction, layout, data, &mut workspace);
+            file.current().workspace = Some(workspace);
+            moved
+        }
     };
-    let memory = Memory::new(data);
-    let step = memory.step(limit);
-    let pieces = layout::pieces(layout.strips()).flat_map(move |piece| {
-        piece.clone().step_by(step).map(move |start| start..piece.end.min(start.saturating_add(step)))
-    });
-    let body = || match direction {
-        Direction::Read => read(&file.descriptor, pieces, memory, limit),
-        Direction::Write => write(&file.descriptor, pieces, memory),
-    };
-    let must_lock = atomic || file.descriptor.needs_locks;
-    if must_lock { file.descriptor.locked(layout::span(layout.strips()), direction, body) } else { body() }
+    if atomic || descriptor.needs_locks { descriptor.locked(layout.span(), direction, body) } else { body() }
 }
 
-fn write(descriptor: &Descriptor, pieces: impl Iterator<Item = Range<usize>>, mut memory: Memory) -> Result<usize> {
-    let mut done = 0;
-    for piece in pieces {
-        descriptor.write(piece.start, memory.load(done..done + piece.len()))?;
-        done += piece.len();
+fn move_pieces(
+    file: &File,
+    direction: Direction,
+    layout: &Layout,
+    data: &Buffer,
+    Workspace { stage, window, mapping, .. }: &mut Workspace,
+) -> Result<usize> {
+    let (descriptor, hints) = (&file.descriptor, file.current().hints);
+    let mut memory = Memory::new(data, stage);
+    if !layout.overlaps
+        && mapped::pays_off(descriptor, &hints, direction, layout.census())
+        && let Some(moved) = mapping.transfer(descriptor, direction, layout.strips(), &mut memory)?
+    {
+        return Ok(moved);
     }
-    Ok(done)
+    let limit = hints.own_buffer_size[direction as usize];
+    let step = memory.step(limit);
+    let mut pieces = layout::pieces(layout.strips()).flat_map(move |piece| {
+        piece.clone().step_by(step).map(move |start| start..piece.end.min(start.saturating_add(step)))
+    });
+    if direction == Direction::Write {
+        return pieces
+            .try_fold(0, |done, piece| Ok(done + move_piece(descriptor, direction, piece, done, &mut memory)?));
+    }
+    let small = match hints.sieving[direction as usize] {
+        Choice::Automatic => SMALL_PIECE.get() as usize,
+        Choice::Enable => limit,
+        Choice::Disable => 0,
+    };
+    read(descriptor, pieces, memory, Sieve { room: window, small, limit })
+}
+
+/// `position` is that of the piece among the packed bytes.
+#[inline(always)]
+fn move_piece(
+    descriptor: &Descriptor,
+    direction: Direction,
+    piece: Range<usize>,
+    position: usize,
+    memory: &mut Memory<'_>,
+) -> Result<usize> {
+    let data = position..position + piece.len();
+    match direction {
+        Direction::Write => descriptor.write(piece.start, memory.load(data)).map(|()| piece.len()),
+        Direction::Read => descriptor.read(piece.start, memory.room(data)).inspect(|got| memory.store(position, *got)),
+    }
+}
+
+struct Sieve<'a> {
+    room: &'a mut Vec<u8>,
+    /// Pieces are read together if they and the holes between them are shorter than this.
+    small: usize,
+    limit: usize,
 }
 
 fn read(
     descriptor: &Descriptor,
     pieces: impl Iterator<Item = Range<usize>> + Clone,
-    mut memory: Memory,
-    limit: usize,
+    mut memory: Memory<'_>,
+    Sieve { room: sieve, small, limit }: Sieve<'_>,
 ) -> Result<usize> {
-    let (mut pieces, mut sieve, mut done) = (pieces.peekable(), Vec::new(), 0);
-    let small = SMALL_PIECE.get() as usize;
+    let (mut pieces, mut done) = (pieces.peekable(), 0);
     loop {
         let batch = pieces.clone();
         let Some(mut span) = pieces.next() else { return Ok(done) };
@@ -63,8 +111,8 @@ fn read(
         let got = if count == 1 {
             descriptor.read(span.start, room)?
         } else {
-            let present = descriptor.read(span.start, at_least(&mut sieve, span.len()))?;
-            layout::gather(batch.take(count), span.start, &sieve[..present], room)
+            let present = descriptor.read(span.start, at_least(sieve, span.len()))?;
+            sift(batch.take(count), span.start, &sieve[..present], room)
         };
         memory.store(done, got);
         done += got;
@@ -72,4 +120,19 @@ fn read(
             return Ok(done);
         }
     }
+}
+
+/// Copies `pieces`, which may overlap, out of `window`, which holds the file from `origin` on, until one runs past its
+/// end. Says how many bytes that was.
+fn sift(pieces: impl Iterator<Item = Range<usize>>, origin: usize, window: &[u8], out: &mut [u8]) -> usize {
+    let mut done = 0;
+    for piece in pieces {
+        let present = window.get(piece.start - origin..(piece.end - origin).min(window.len())).unwrap_or_default();
+        out[done..done + present.len()].copy_from_slice(present);
+        done += present.len();
+        if present.len() < piece.len() {
+            break;
+        }
+    }
+    done
 }

@@ -3,26 +3,35 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use ferrule_datatype::Loop;
 use smallvec::SmallVec;
 
 /// `count` pieces of `len` bytes, `stride` apart from `offset` on.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Strip {
-    offset: usize,
-    len: usize,
-    stride: usize,
-    count: usize,
+    pub offset: usize,
+    pub len: usize,
+    pub stride: usize,
+    pub count: usize,
 }
 
 impl Strip {
-    fn piece(offset: usize, len: usize) -> Self {
+    pub(super) fn piece(offset: usize, len: usize) -> Self {
         Self { offset, len, stride: len, count: 1 }
     }
 
     /// The offset past the last piece.
-    fn end(&self) -> usize {
+    pub(super) fn end(&self) -> usize {
         self.offset + (self.count - 1) * self.stride + self.len
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.len * self.count
+    }
+
+    fn runs(&self) -> Loop {
+        Loop { offset: self.offset as isize, count: self.count, stride: self.stride as isize, size: self.len }
     }
 }
 
@@ -33,7 +42,7 @@ pub(super) fn pieces(strips: &[Strip]) -> impl Iterator<Item = Range<usize>> + C
 }
 
 pub(super) fn bytes(strips: &[Strip]) -> usize {
-    strips.iter().map(|strip| strip.len * strip.count).sum()
+    strips.iter().map(Strip::bytes).sum()
 }
 
 /// From the lowest byte to past the highest. It is empty if there are no strips.
@@ -41,26 +50,31 @@ pub(super) fn span(strips: &[Strip]) -> Range<usize> {
     strips.iter().map(|strip| strip.offset).min().unwrap_or(0)..strips.iter().map(Strip::end).max().unwrap_or(0)
 }
 
-/// Copies `pieces` out of `window`, which holds the file from `origin` on, until one runs past its end. Says how many
-/// bytes that was.
-pub(super) fn gather(
-    pieces: impl Iterator<Item = Range<usize>>,
-    origin: usize,
-    window: &[u8],
-    out: &mut [u8],
-) -> usize {
-    let mut done = 0;
-    for piece in pieces {
-        let present = window.get(piece.start - origin..(piece.end - origin).min(window.len())).unwrap_or_default();
-        out[done..done + present.len()].copy_from_slice(present);
-        done += present.len();
-        if present.len() < piece.len() {
-            break;
-        }
-    }
-    done
+/// Packs `strips` into `out`, and says how many bytes that was.
+///
+/// # Safety
+/// They must be readable in memory where the file's first byte would be at `file`.
+pub(super) unsafe fn gather(strips: impl Iterator<Item = Strip>, file: *const u8, out: &mut [u8]) -> usize {
+    strips.fold(0, |done, strip| {
+        // SAFETY: the slice has room for the strip, and the caller vouches for the other side.
+        unsafe { strip.runs().pack(file, out[done..done + strip.bytes()].as_mut_ptr()) };
+        done + strip.bytes()
+    })
 }
 
+/// Spreads `packed` over `strips`.
+///
+/// # Safety
+/// As for [`gather`], but they must be writable.
+pub(super) unsafe fn scatter(strips: impl Iterator<Item = Strip>, mut packed: &[u8], file: *mut u8) {
+    for strip in strips {
+        let data = packed.split_off(..strip.bytes()).expect("data for every piece");
+        // SAFETY: as in `gather`.
+        unsafe { strip.runs().unpack(file, data.as_ptr()) };
+    }
+}
+
+/// Within a strip, each piece lies after the one before it.
 #[derive(Default)]
 pub(super) struct Layout {
     strips: SmallVec<[Strip; 1]>,
@@ -68,67 +82,116 @@ pub(super) struct Layout {
     pub overlaps: bool,
 }
 
-impl FromIterator<Range<usize>> for Layout {
-    /// No piece may be empty.
-    fn from_iter<I: IntoIterator<Item = Range<usize>>>(pieces: I) -> Self {
-        let (mut layout, mut pieces) = (Self::default(), pieces.into_iter());
-        let Some(mut last) = pieces.next() else { return layout };
-        let mut strip = Strip::piece(last.start, last.len());
-        for piece in pieces {
-            let (ascends, stride) = (piece.start >= last.end, piece.start.wrapping_sub(last.start));
-            if ascends && piece.len() == strip.len && (strip.count == 1 || stride == strip.stride) {
-                (strip.stride, strip.count) = (stride, strip.count + 1);
-            } else {
-                layout.overlaps |= !ascends;
-                layout.strips.push(std::mem::replace(&mut strip, Strip::piece(piece.start, piece.len())));
-            }
-            last = piece;
-        }
-        layout.strips.push(strip);
-        layout
-    }
-}
-
 impl Layout {
+    /// `len` must not be zero.
+    #[inline]
+    pub(super) fn of_piece(offset: usize, len: usize) -> Self {
+        Self { strips: SmallVec::from_buf([Strip::piece(offset, len)]), overlaps: false }
+    }
+
+    /// Adds runs whose offsets count from `origin`.
+    #[inline]
+    pub(super) fn push(&mut self, origin: usize, runs: Loop) {
+        let (offset, len) = (origin.wrapping_add_signed(runs.offset), runs.size);
+        if runs.count > 1 && runs.stride > len as isize {
+            return self.push_strip(Strip { offset, len, stride: runs.stride as usize, count: runs.count });
+        }
+        for turn in 0..runs.count {
+            self.push_strip(Strip::piece(origin.wrapping_add_signed(runs.offset_of(turn)), len));
+        }
+    }
+
+    #[inline]
+    fn push_strip(&mut self, next: Strip) {
+        let Some(last) = self.strips.last_mut() else { return self.strips.push(next) };
+        let Some(gap) = next.offset.checked_sub(last.end()) else {
+            self.overlaps = true;
+            return self.strips.push(next);
+        };
+        let keeps_pace = |strip: &Strip| strip.count == 1 || strip.stride == gap + strip.len;
+        if gap == 0 && last.count == 1 && next.count == 1 {
+            *last = Strip::piece(last.offset, last.len + next.len);
+        } else if next.len == last.len && keeps_pace(last) && keeps_pace(&next) {
+            (last.stride, last.count) = (gap + last.len, last.count + next.count);
+        } else {
+            self.strips.push(next);
+        }
+    }
+
     pub(super) fn strips(&self) -> &[Strip] {
         &self.strips
     }
 
-    pub(super) fn piece_count(&self) -> usize {
-        self.strips.iter().map(|strip| strip.count).sum()
+    #[inline]
+    pub(super) fn only_piece(&self) -> Option<Range<usize>> {
+        if let [Strip { offset, len, count: 1, .. }] = *self.strips { Some(offset..offset + len) } else { None }
+    }
+
+    pub(super) fn span(&self) -> Range<usize> {
+        match (self.strips.first(), self.strips.last()) {
+            (Some(first), Some(last)) if !self.overlaps => first.offset..last.end(),
+            _ => span(&self.strips),
+        }
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let pieces = self.strips.iter().map(|strip| strip.count).sum();
+        Census { pieces, bytes: bytes(&self.strips), span: self.span().len() }
     }
 }
 
-/// Hands out a layout that does not overlap, from its lowest bytes up.
-pub(super) struct Cutter(Vec<Strip>);
+/// What decides how pieces are best moved.
+#[derive(Clone, Copy)]
+pub(super) struct Census {
+    pub pieces: usize,
+    pub bytes: usize,
+    /// The length from the lowest byte to the highest.
+    pub span: usize,
+}
 
-impl Cutter {
-    pub(super) fn new(layout: &Layout) -> Self {
-        Self(layout.strips.iter().rev().copied().collect())
+/// Hands out strips that do not overlap, from their lowest bytes up.
+#[derive(Clone)]
+pub(super) struct Cutter<'a> {
+    rest: &'a [Strip],
+    /// The bytes of the first that are gone.
+    taken: usize,
+}
+
+impl<'a> Cutter<'a> {
+    pub(super) fn new(strips: &'a [Strip]) -> Self {
+        Self { rest: strips, taken: 0 }
     }
 
     /// The offset of the first byte that is left.
     pub(super) fn next_offset(&self) -> Option<usize> {
-        self.0.last().map(|strip| strip.offset)
+        self.rest.first().map(|strip| strip.offset + self.taken / strip.len * strip.stride + self.taken % strip.len)
     }
 
     /// Takes all that lies before `limit`.
-    pub(super) fn take_before(&mut self, limit: usize) -> Vec<Strip> {
-        let mut taken = Vec::new();
-        while let Some(strip) = self.0.pop_if(|strip| strip.offset < limit) {
-            let whole = (limit - strip.offset).checked_sub(strip.len).map_or(0, |room| room / strip.stride + 1);
-            let count = whole.clamp(1, strip.count);
-            if count < strip.count {
-                self.0.push(Strip { offset: strip.offset + count * strip.stride, count: strip.count - count, ..strip });
+    pub(super) fn before(&mut self, limit: usize) -> impl Iterator<Item = Strip> {
+        std::iter::from_fn(move || match self.rest.split_first()? {
+            (strip, rest) if self.taken == 0 && strip.end() <= limit => {
+                self.rest = rest;
+                Some(*strip)
             }
-            if whole == 0 {
-                self.0.push(Strip::piece(limit, strip.offset + strip.len - limit));
-                taken.push(Strip::piece(strip.offset, limit - strip.offset));
-            } else {
-                taken.push(Strip { count, ..strip });
-            }
+            (strip, _) => self.part_of(*strip, limit),
+        })
+    }
+
+    fn part_of(&mut self, strip: Strip, limit: usize) -> Option<Strip> {
+        let offset = self.next_offset().filter(|offset| *offset < limit)?;
+        let (room, passed) = (limit - offset, self.taken % strip.len);
+        let part = if passed > 0 || room < strip.len {
+            Strip::piece(offset, room.min(strip.len - passed))
+        } else {
+            let left = strip.count - self.taken / strip.len;
+            Strip { offset, count: left.min((room - strip.len) / strip.stride + 1), ..strip }
+        };
+        self.taken += part.bytes();
+        if self.taken == strip.bytes() {
+            (self.rest, self.taken) = (&self.rest[1..], 0);
         }
-        taken
+        Some(part)
     }
 }
 
@@ -139,13 +202,15 @@ mod tests {
     #[test]
     fn cutting_at_any_width_keeps_every_byte_in_its_window() {
         let wanted = [3..7, 10..14, 17..21, 24..28, 30..34, 34..60, 61..62, 63..64, 65..66];
-        let layout: Layout = wanted.iter().cloned().collect();
-        assert!(!layout.overlaps && pieces(layout.strips()).eq(wanted.iter().cloned()));
+        let mut layout = Layout::default();
+        wanted.iter().for_each(|piece| layout.push(piece.start, Strip::piece(0, piece.len()).runs()));
+        assert!(!layout.overlaps && pieces(layout.strips()).flatten().eq(wanted.iter().cloned().flatten()));
         for width in 1..70 {
-            let mut cutter = Cutter::new(&layout);
+            let mut cutter = Cutter::new(layout.strips());
             for start in (0..70).step_by(width) {
                 let inside = wanted.iter().cloned().flatten().filter(|byte| (start..start + width).contains(byte));
-                assert!(pieces(&cutter.take_before(start + width)).flatten().eq(inside), "{width} bytes at {start}");
+                let taken: Vec<_> = cutter.before(start + width).collect();
+                assert!(pieces(&taken).flatten().eq(inside), "{width} bytes at {start}");
             }
             assert_eq!(cutter.next_offset(), None);
         }

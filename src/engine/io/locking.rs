@@ -4,15 +4,11 @@
 //! wrote beside it. Taking a lock drops that cache, holding one stops the widening, and unlocking sends the data. So on
 //! NFS every access locks its range, as in ROMIO and Open MPI.
 
-use std::ffi::CString;
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
 use ferrule_sys::tunable;
 
 use super::agree;
 use super::descriptor::Descriptor;
+use super::file_system::FileSystem;
 use crate::coll::Team;
 use crate::{Result, with};
 
@@ -23,20 +19,10 @@ tunable!(
     "Whether each access to a file locks its range. With auto, it does on NFS and for a name that starts with `nfs:`."
 );
 
-pub(super) fn is_on_nfs(path: &Path) -> bool {
-    let (Ok(path), mut facts) = (CString::new(path.as_os_str().as_bytes()), MaybeUninit::uninit()) else {
-        return false;
-    };
-    // SAFETY: the path is a string, and a call that succeeds fills `facts`.
-    unsafe {
-        libc::statfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && facts.assume_init().f_type == libc::NFS_SUPER_MAGIC
-    }
-}
-
 /// Whether this rank's accesses must lock. Each rank decides for itself, since the server's own cache is coherent.
 pub(super) fn is_needed(descriptor: &Descriptor, is_named_nfs: bool) -> Result<bool> {
     let is_wanted = match LOCKING.get() {
-        0 => is_named_nfs || descriptor.is_on_nfs(),
+        0 => is_named_nfs || descriptor.file_system() == FileSystem::Nfs,
         choice => choice == 1,
     };
     if !is_wanted {

@@ -5,13 +5,17 @@
 
 mod access;
 mod agree;
+mod bus_error;
 mod coverage;
 mod datarep;
 mod descriptor;
+mod file_system;
 mod hints;
 mod independent;
 mod layout;
 mod locking;
+mod lustre;
+mod mapped;
 mod memory;
 mod open;
 mod position;
@@ -21,6 +25,7 @@ mod two_phase;
 mod view;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrule_pml::Context;
@@ -31,6 +36,7 @@ pub use self::datarep::{Batch, Conversion, ExtentFunction, Items, UserDatarep, r
 use self::descriptor::Descriptor;
 pub(crate) use self::descriptor::failure;
 use self::hints::Hints;
+use self::memory::Workspace;
 pub use self::open::{Amode, close, delete, open};
 pub use self::position::Whence;
 use self::shared_pointer::SharedPointer;
@@ -77,8 +83,10 @@ struct Current {
     teams: u32,
     /// Some rank has written data for another since the last sync.
     wrote_for_others: bool,
-    /// An aggregator's buffers, kept so that the next access need not fault them in again.
-    workspace: two_phase::Workspace,
+    /// The stretch that this rank's latest collective writes in pieces have gone over.
+    written: Range<usize>,
+    /// An access takes it for as long as it lasts.
+    workspace: Option<Box<Workspace>>,
 }
 
 pub fn file(handle: FileHandle) -> Result<Arc<File>> {
@@ -105,11 +113,23 @@ impl File {
         Arc::clone(&self.current().view)
     }
 
+    fn take_workspace(&self) -> Box<Workspace> {
+        self.current().workspace.take().unwrap_or_default()
+    }
+
     /// A team for the next collective call. Every member must make the same number of them in each call.
     fn team(&self) -> Team {
-        let mut current = self.current();
-        current.teams = current.teams.wrapping_add(1);
-        Team::new(self.context, (current.teams & i32::MAX as u32) as i32, self.rank, self.group.clone())
+        self.team_with(self.next_tags(1))
+    }
+
+    /// The first of `count` tags.
+    fn next_tags(&self, count: u32) -> u32 {
+        let teams = &mut self.current().teams;
+        std::mem::replace(teams, teams.wrapping_add(count))
+    }
+
+    fn team_with(&self, tag: u32) -> Team {
+        Team::new(self.context, (tag & i32::MAX as u32) as i32, self.rank, self.group.clone())
     }
 
     fn require_mode_for(&self, direction: Direction) -> Result<()> {

@@ -12,10 +12,11 @@ use ferrule_pml::Context;
 use ferrule_sys::tunable;
 
 use super::descriptor::{Descriptor, failure};
-use super::hints::{self, Hints};
+use super::file_system::FileSystem;
+use super::hints::{self, Hints, Stripes};
 use super::shared_pointer::SharedPointer;
 use super::view::View;
-use super::{Current, File, agree, file, locking};
+use super::{Current, File, agree, file, locking, lustre};
 use crate::coll::{Team, share};
 use crate::handle::{CommHandle, FileHandle, Handle, SessionHandle};
 use crate::info::Info;
@@ -129,9 +130,15 @@ async fn open_on(
     options.read(!amode.contains(Amode::WRONLY)).write(!amode.contains(Amode::RDONLY)).mode(hints::permissions(info));
     options.create(creates).create_new(creates && amode.contains(Amode::EXCL));
     let is_named_nfs = filename.as_bytes().get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"nfs:"));
+    let (wanted, first_server) = (Stripes::given(info), hints::first_server(info));
     let descriptor = leader_first(team, || {
-        let mut descriptor =
-            Descriptor::open(path, &options).or_else(|error| open_again(path, &options, amode, error))?;
+        let is_striped = wanted != Stripes::default() || first_server.is_some();
+        let mut descriptor = if creates && is_striped && FileSystem::at(folder_of(path)) == FileSystem::Lustre {
+            lustre::create(path, &options, wanted, first_server)?
+        } else {
+            Descriptor::open(path, &options).or_else(|error| open_again(path, &options, amode, error))?
+        };
+        descriptor.find_file_system(!amode.contains(Amode::RDONLY));
         descriptor.needs_locks = locking::is_needed(&descriptor, is_named_nfs)?;
         Ok(descriptor)
     })
@@ -143,16 +150,20 @@ async fn open_on(
         let to_the_end = || descriptor.size().and_then(|size| shared_pointer.update(|_| Ok(size)).and(Ok(size)));
         pointer = agree::through_leader(team, to_the_end).await?;
     }
-    let context = Context(share::broadcast(team, context.0, 0).await?);
+    let is_asked = team.rank() == 0 && descriptor.file_system() == FileSystem::Lustre;
+    let Stripes { unit, factor } = is_asked.then(|| lustre::stripes_of(&descriptor)).flatten().unwrap_or(wanted);
+    let [context, unit, factor] = share::broadcast(team, [context.0, unit as u64, factor as u64], 0).await?;
+    let (context, stripes) = (Context(context), Stripes { unit: unit as usize, factor: factor as usize });
     let current = Mutex::new(Current {
         view: Arc::new(View::of_bytes()?),
         pointer,
         atomic: false,
-        hints: Hints::new(info, team.size()),
+        hints: Hints::new(info, team.group(), stripes),
         split: None,
         teams: 0,
         wrote_for_others: false,
-        workspace: Default::default(),
+        written: 0..0,
+        workspace: None,
     });
     Ok(File {
         descriptor,
@@ -166,11 +177,15 @@ async fn open_on(
     })
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// An NFS client remembers that a name was missing, also once another host has made it. Opening the folder makes it ask
 /// whether that has changed, and creating always asks the server.
 fn open_again(path: &Path, options: &OpenOptions, amode: Amode, error: Error) -> Result<Descriptor> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if error.code() != Code::Class(Class::NoSuchFile) || !locking::is_on_nfs(folder) {
+    let folder = folder_of(path);
+    if error.code() != Code::Class(Class::NoSuchFile) || FileSystem::at(folder) != FileSystem::Nfs {
         return Err(error);
     }
     drop(std::fs::File::open(folder));

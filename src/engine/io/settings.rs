@@ -42,8 +42,10 @@ impl File {
     }
 
     pub fn take_hints(&self, info: &Info) {
-        let hints = &mut self.current().hints;
-        *hints = hints.updated(info, self.group.size());
+        if info.key_count() > 0 {
+            let old = self.current().hints;
+            self.current().hints = old.updated(info, &self.group);
+        }
     }
 
     pub fn is_atomic(&self) -> bool {

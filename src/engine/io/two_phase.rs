@@ -7,11 +7,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::coverage::Coverage;
-use super::hints::SMALL_PIECE;
-use super::layout::{self, Cutter, Layout, Strip};
-use super::memory::{Memory, at_least};
-use super::{Direction, File, independent};
+use super::hints::{Choice, SMALL_PIECE, Stripes};
+use super::layout::{self, Census, Cutter, Layout, Strip};
+use super::memory::{Memory, Workspace, at_least};
+use super::{Direction, File, independent, mapped};
 use crate::coll::{Team, share};
 use crate::p2p::{Transfer, finish_all};
 use crate::{Buffer, Result};
@@ -23,21 +22,35 @@ struct Summary {
     /// The first byte that has yet to be moved, which is `end` if there is none.
     start: usize,
     end: usize,
-    bytes: usize,
-    pieces: usize,
-    /// Not zero if this access must be made by its own rank.
-    declines: usize,
+    /// Not zero if a hint asks for aggregation.
+    insists: usize,
     buffer_size: usize,
     aggregators: usize,
-    small_piece: usize,
+    stripes: Stripes,
 }
 
-#[derive(Default)]
-pub(super) struct Workspace {
-    window: Vec<u8>,
-    /// One rank's pieces of the window, packed.
-    packed_pieces: Vec<u8>,
-    coverage: Coverage,
+/// Whether this rank should offer its pieces for aggregation, judging by them alone.
+pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) -> bool {
+    /// Below this span, mapping costs less than the messages would.
+    const SHORT: usize = 32 << 10;
+    /// Writes this close together count as one stretch.
+    const NEAR: usize = 64 << 10;
+    let (census, mut current) = (layout.census(), file.current());
+    match current.hints.aggregation[direction as usize] {
+        _ if layout.overlaps || census.pieces == 0 => return false,
+        Choice::Automatic if census.pieces > 1 && census.bytes / census.pieces < SMALL_PIECE.get() as usize => {}
+        choice => return choice == Choice::Enable,
+    }
+    if direction == Direction::Read {
+        // The ranks of a host share its page cache, so an aggregator would only add copies.
+        return !file.descriptor.is_mappable();
+    }
+    // An aggregator makes new pages more cheaply than faults do. But a mapping pays for each page only once.
+    let (span, written) = (layout.span(), current.written.clone());
+    let is_again = written.start <= span.start && span.end <= written.end;
+    let follows = (written.start..written.end + NEAR).contains(&span.start);
+    current.written = if follows { written.start..written.end.max(span.end) } else { span };
+    !((is_again || census.span <= SHORT) && mapped::pays_off(&file.descriptor, &current.hints, direction, census))
 }
 
 /// Says how many of this rank's bytes were moved. Layouts travel on the first team, and data on the second.
@@ -46,50 +59,76 @@ pub(super) async fn transfer(
     direction: Direction,
     teams: &[Team; 2],
     layout: &Layout,
-    data: Buffer,
+    data: &Buffer,
 ) -> Result<usize> {
-    if teams[0].size() > 1 {
-        let summaries = share::allgather(&teams[0], summarize(file, layout)).await?;
-        if pays_off(&summaries) {
-            let workspace = std::mem::take(&mut file.current().workspace);
-            let mut exchange = Exchange { file, teams, summaries, workspace, outcome: Ok(()) };
-            let moved = exchange.run(direction, Cutter::new(layout), Memory::new(data)).await;
-            let mut current = file.current();
-            current.workspace = exchange.workspace;
-            current.wrote_for_others |= direction == Direction::Write;
-            return exchange.outcome.and(moved);
-        }
+    let summaries = share::allgather(&teams[0], summarize(file, direction, layout)).await?;
+    if !pays_off(&summaries) {
+        return independent::transfer(file, direction, layout, data, false);
     }
-    independent::transfer(file, direction, layout, data)
+    let mut workspace = file.take_workspace();
+    let mut stage = std::mem::take(&mut workspace.stage);
+    let mut exchange = Exchange { file, teams, summaries, workspace, outcome: Ok(()) };
+    let moved = exchange.run(direction, Cutter::new(layout.strips()), Memory::new(data, &mut stage)).await;
+    exchange.workspace.stage = stage;
+    let mut current = file.current();
+    current.workspace = Some(exchange.workspace);
+    current.wrote_for_others |= direction == Direction::Write;
+    exchange.outcome.and(moved)
 }
 
-fn summarize(file: &File, layout: &Layout) -> Summary {
-    let Range { start, end } = layout::span(layout.strips());
-    let (bytes, pieces) = (layout::bytes(layout.strips()), layout.piece_count());
-    let current = file.current();
+fn summarize(file: &File, direction: Direction, layout: &Layout) -> Summary {
+    let (Range { start, end }, hints) = (layout.span(), file.current().hints);
     Summary {
         start,
         end,
-        bytes,
-        pieces,
-        // An atomic access needs one lock around all of it.
-        declines: (layout.overlaps || current.atomic || !current.hints.collective_buffering).into(),
-        buffer_size: current.hints.buffer_size,
-        aggregators: current.hints.aggregators,
-        small_piece: SMALL_PIECE.get() as usize,
+        insists: (hints.aggregation[direction as usize] == Choice::Enable).into(),
+        buffer_size: hints.buffer_size,
+        aggregators: hints.aggregators,
+        stripes: hints.stripes,
     }
 }
 
-/// Whether the pieces are small and those of different ranks interleave.
+/// Whether the pieces of different ranks interleave, or a hint says to go on as if they did.
 fn pays_off(summaries: &[Summary]) -> bool {
-    let mut active: Vec<_> = summaries.iter().filter(|summary| summary.bytes > 0).collect();
+    let mut active: Vec<_> = summaries.iter().filter(|summary| summary.start < summary.end).collect();
     active.sort_by_key(|summary| summary.start);
-    let total = |field: fn(&Summary) -> usize| active.iter().map(|summary| field(summary) as u128).sum::<u128>();
-    let (bytes, pieces) = (total(|summary| summary.bytes), total(|summary| summary.pieces));
-    summaries.iter().all(|summary| summary.declines == 0)
-        && pieces > active.len() as u128
-        && bytes < pieces * summaries[0].small_piece as u128
-        && active.windows(2).any(|pair| pair[1].start < pair[0].end)
+    active.iter().any(|summary| summary.insists != 0) || active.windows(2).any(|pair| pair[1].start < pair[0].end)
+}
+
+/// Where the windows of a round that must reach into `wanted` begin, how wide they are and how many.
+fn divide(wanted: Range<usize>, Summary { buffer_size, aggregators, stripes, .. }: Summary) -> (usize, usize, usize) {
+    const BLOCK: usize = 4096;
+    let Stripes { unit, factor } = stripes;
+    let is_striped = (BLOCK..=buffer_size).contains(&unit);
+    if is_striped && factor > 1 {
+        // Each aggregator keeps to the same servers in every round, and so keeps their locks.
+        let count = if aggregators < factor { aggregators } else { aggregators / factor * factor };
+        return (wanted.start / (unit * count) * (unit * count), unit, count);
+    }
+    // Two aggregators that share no block of the file do not contend for it.
+    let alignment = match is_striped {
+        true => unit,
+        false if buffer_size.is_multiple_of(BLOCK) => BLOCK,
+        false => 1,
+    };
+    let origin = wanted.start / alignment * alignment;
+    let width = (wanted.end - origin).div_ceil(aggregators).next_multiple_of(alignment);
+    (origin, width.min(buffer_size / alignment * alignment), aggregators)
+}
+
+/// Packs what `window`, which holds the file from `origin` on, has of `strips`. Says how many bytes that was.
+fn gather(strips: &[Strip], origin: usize, window: &[u8], out: &mut [u8]) -> usize {
+    let mut cutter = Cutter::new(strips);
+    let present = cutter.before(origin + window.len()).inspect(|strip| assert!(strip.offset >= origin));
+    // SAFETY: those strips lie in the window.
+    unsafe { layout::gather(present, window.as_ptr().wrapping_sub(origin), out) }
+}
+
+fn scatter(strips: &[Strip], packed: &[u8], origin: usize, window: &mut [u8]) {
+    let end = origin + window.len();
+    let inside = strips.iter().copied().inspect(|strip| assert!(strip.offset >= origin && strip.end() <= end));
+    // SAFETY: those strips lie in the window.
+    unsafe { layout::scatter(inside, packed, window.as_mut_ptr().wrapping_sub(origin)) }
 }
 
 /// One aggregator's window in one round, and this rank's part of it.
@@ -105,7 +144,7 @@ struct Exchange<'a> {
     file: &'a File,
     teams: &'a [Team; 2],
     summaries: Vec<Summary>,
-    workspace: Workspace,
+    workspace: Box<Workspace>,
     /// The first failure of a system call.
     outcome: Result<()>,
 }
@@ -118,7 +157,7 @@ unsafe fn lend<T>(slice: *const [T]) -> Buffer {
 }
 
 impl Exchange<'_> {
-    async fn run(&mut self, direction: Direction, mut cutter: Cutter, mut memory: Memory) -> Result<usize> {
+    async fn run(&mut self, direction: Direction, mut cutter: Cutter<'_>, mut memory: Memory<'_>) -> Result<usize> {
         let (me, mut passed, mut moved) = (self.teams[0].rank(), 0, 0);
         while let Some(shares) = self.next_round(&mut cutter) {
             let range = passed..passed + shares.last().map_or(0, |share| share.data.end);
@@ -145,19 +184,14 @@ impl Exchange<'_> {
         Ok(moved)
     }
 
-    fn next_round(&self, cutter: &mut Cutter) -> Option<Vec<Share>> {
-        const BLOCK: usize = 4096;
-        let Summary { buffer_size, aggregators, .. } = self.summaries[0];
+    fn next_round(&self, cutter: &mut Cutter<'_>) -> Option<Vec<Share>> {
         let active = || self.summaries.iter().filter(|summary| summary.start < summary.end);
-        // Two aggregators that share no block of the file do not contend for it.
-        let alignment = if buffer_size.is_multiple_of(BLOCK) { BLOCK } else { 1 };
-        let origin = active().map(|summary| summary.start).min()? / alignment * alignment;
-        let end = active().map(|summary| summary.end).max()?;
-        let width = (end - origin).div_ceil(aggregators).next_multiple_of(alignment).min(buffer_size);
+        let (start, end) = (active().map(|summary| summary.start).min()?, active().map(|summary| summary.end).max()?);
+        let (origin, width, aggregators) = divide(start..end, self.summaries[0]);
         let mut cut = 0;
         let share = |(index, start): (usize, usize)| {
             let window = start..end.min(start + width);
-            let strips = cutter.take_before(window.end);
+            let strips: Vec<_> = cutter.before(window.end).collect();
             let data = cut..cut + layout::bytes(&strips);
             cut = data.end;
             Share { aggregator: index * self.summaries.len() / aggregators, window, strips, data }
@@ -213,43 +247,71 @@ impl Exchange<'_> {
         let (reports, sends) = unsafe {
             self.report(shares, |share| self.teams[1].send(share.aggregator, lend(&data[share.data.clone()])))
         };
+        let mut clients = Vec::new();
         if let Some(share) = self.own(shares) {
-            self.assemble(share, &data[share.data.clone()]).await?;
+            clients = self.clients(share).await?;
+            self.assemble(share, &data[share.data.clone()], &clients).await?;
         }
         // The others may need our help to get their data, and cannot have it while we are in the kernel.
         finish_all(reports.into_iter().chain(sends.into_iter().flatten())).await?;
         if let (Some(share), Ok(())) = (self.own(shares), &self.outcome) {
-            let Workspace { window, coverage, .. } = &self.workspace;
-            let descriptor = &self.file.descriptor;
-            self.outcome = descriptor.coherently(share.window.clone(), Direction::Write, || {
-                coverage.runs().try_for_each(|run| descriptor.write(share.window.start + run.start, &window[run]))
-            });
+            let all: Vec<_> = clients.iter().map(|(_, strips)| strips).chain([&share.strips]).collect();
+            self.outcome = self.write_window(share.window.clone(), &all);
         }
         Ok(data.len())
     }
 
     /// Puts every rank's pieces into this rank's window.
-    async fn assemble(&mut self, share: &Share, own_data: &[u8]) -> Result<()> {
-        let clients = self.clients(share).await?;
-        let Workspace { window, packed_pieces, coverage } = &mut self.workspace;
-        let window = at_least(window, share.window.len());
-        coverage.reset(window.len());
-        let mut scatter = |strips: &[Strip], mut data: &[u8]| {
-            layout::pieces(strips).for_each(|piece| {
-                let place = piece.start - share.window.start..piece.end - share.window.start;
-                window[place.clone()].copy_from_slice(data.split_off(..piece.len()).expect("data for every piece"));
-                coverage.mark(place);
-            });
-        };
-        scatter(&share.strips, own_data);
-        for (rank, strips) in clients {
-            let packed_pieces = at_least(packed_pieces, layout::bytes(&strips));
-            // SAFETY: the packed pieces are left alone until the transfer has ended.
-            let receive = self.teams[1].receive(rank, unsafe { lend(&raw mut *packed_pieces) });
-            receive.await?;
-            scatter(&strips, packed_pieces);
+    async fn assemble(&mut self, share: &Share, own_data: &[u8], clients: &[(usize, Vec<Strip>)]) -> Result<()> {
+        let Workspace { window, packed_pieces, .. } = &mut *self.workspace;
+        let (window, origin) = (at_least(window, share.window.len()), share.window.start);
+        scatter(&share.strips, own_data, origin, window);
+        let mut next = 0;
+        while next < clients.len() {
+            // All come at once, unless ranks write the same bytes.
+            let (mut rest, mut arrivals) = (at_least(packed_pieces, window.len()), Vec::new());
+            while let Some((rank, strips)) = clients.get(next)
+                && let len = layout::bytes(strips)
+                && (len <= rest.len() || arrivals.is_empty())
+            {
+                next += 1;
+                let room = rest.split_off_mut(..len).expect("one rank's pieces fit the window");
+                // SAFETY: the room is left alone until the transfer has ended.
+                arrivals.push((self.teams[1].receive(*rank, unsafe { lend(&raw mut *room) }), strips, room));
+            }
+            for (receive, strips, room) in arrivals {
+                receive.await?;
+                scatter(strips, room, origin, window);
+            }
         }
         Ok(())
+    }
+
+    /// Writes what the ranks, which have the strips in `all`, have put into this rank's window.
+    fn write_window(&mut self, range: Range<usize>, all: &[&Vec<Strip>]) -> Result<()> {
+        let (descriptor, hints) = (&self.file.descriptor, self.file.current().hints);
+        let Workspace { window, packed_pieces, coverage, mapping, .. } = &mut *self.workspace;
+        coverage.reset(range.len());
+        all.iter().copied().flatten().for_each(|strip| coverage.mark_strip(*strip, range.start));
+        let (pieces, bytes) = coverage.count();
+        let mut is_mapped =
+            mapped::pays_off(descriptor, &hints, Direction::Write, Census { pieces, bytes, span: range.len() });
+        for strips in all {
+            if is_mapped {
+                let packed = at_least(packed_pieces, layout::bytes(strips));
+                gather(strips, range.start, window, packed);
+                // SAFETY: the packed pieces are left alone while the buffer lives.
+                let (data, mut stage) = (unsafe { lend(packed) }, Vec::new());
+                let mut memory = Memory::new(&data, &mut stage);
+                is_mapped = mapping.transfer(descriptor, Direction::Write, strips, &mut memory)?.is_some();
+            }
+        }
+        if is_mapped || pieces == 0 {
+            return Ok(());
+        }
+        descriptor.coherently(range.clone(), Direction::Write, || {
+            coverage.runs().try_for_each(|run| descriptor.write(range.start + run.start, &window[run]))
+        })
     }
 
     /// Says how many bytes at the start of `room` were filled.
@@ -291,16 +353,14 @@ impl Exchange<'_> {
         let wanted =
             spans.filter(|span| !span.is_empty()).reduce(|all, span| all.start.min(span.start)..all.end.max(span.end));
         let Some(wanted) = wanted else { return Ok(0) };
-        let Workspace { window, packed_pieces, .. } = &mut self.workspace;
+        let Workspace { window, packed_pieces, .. } = &mut *self.workspace;
         let descriptor = &self.file.descriptor;
         let read = || descriptor.read(wanted.start, at_least(window, wanted.len()));
         let present = descriptor.coherently(wanted.clone(), Direction::Read, read).unwrap_or_else(|error| {
             self.outcome = self.outcome.clone().and(Err(error));
             0
         });
-        let gather = |strips: &[Strip], out: &mut [u8]| {
-            layout::gather(layout::pieces(strips), wanted.start, &window[..present], out)
-        };
+        let gather = |strips: &[Strip], out: &mut [u8]| gather(strips, wanted.start, &window[..present], out);
         for (rank, strips) in clients {
             let got = gather(&strips, at_least(packed_pieces, layout::bytes(&strips)));
             self.teams[1].send_slice(rank, &packed_pieces[..got]).await?;

@@ -19,6 +19,8 @@ pub(super) struct View {
     pub unit: usize,
     /// The filetype as it lies in the file.
     tile: Datatype,
+    /// How far position 0 lies from the displacement, if the view has no holes.
+    gapless_from: Option<usize>,
     /// The etype and the filetype as the program gave them.
     given: [HeldType; 2],
 }
@@ -55,7 +57,8 @@ impl View {
             Arg,
             "filetype has {size} bytes, but must be made of etypes, which have {unit}"
         );
-        Ok(Self { displacement, datarep, unit: unit.max(1), tile, given: [etype, filetype] })
+        let gapless_from = tile.dense(2).filter(|_| size > 0).map(|first| first as usize);
+        Ok(Self { displacement, datarep, unit: unit.max(1), tile, gapless_from, given: [etype, filetype] })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -71,7 +74,19 @@ impl View {
     }
 
     /// Refuses `len` bytes at `position` unless all of them have offsets in a file.
+    #[inline]
     pub(super) fn check_reach(&self, position: usize, len: usize) -> Result<()> {
+        if self.gapless_offset(position, len).is_some() { Ok(()) } else { self.check_tiles(position, len) }
+    }
+
+    /// Where `len` bytes at `position` start, if the view has no holes and they lie within a file.
+    #[inline]
+    fn gapless_offset(&self, position: usize, len: usize) -> Option<usize> {
+        let start = self.displacement.checked_add(self.gapless_from?)?.checked_add(position)?;
+        isize::try_from(start.checked_add(len)?).is_ok().then_some(start)
+    }
+
+    fn check_tiles(&self, position: usize, len: usize) -> Result<()> {
         let fits = || {
             let end = isize::try_from(position.checked_add(len)?).ok()?;
             let (low, span) = self.tile.footprint((end as usize).div_ceil(self.tile.size()))?;
@@ -88,23 +103,25 @@ impl View {
     }
 
     /// Where `len` bytes at `position` lie in the file.
+    #[inline]
     pub(super) fn layout(&self, position: usize, len: usize) -> Result<Layout> {
+        match self.gapless_offset(position, len) {
+            Some(start) if len > 0 => Ok(Layout::of_piece(start, len)),
+            _ => self.layout_of_tiles(position, len),
+        }
+    }
+
+    fn layout_of_tiles(&self, position: usize, len: usize) -> Result<Layout> {
         self.check_reach(position, len)?;
-        if len == 0 || self.is_empty() {
-            return Ok(Layout::default());
+        let mut layout = Layout::default();
+        if len > 0 && !self.is_empty() {
+            let mut cursor = Cursor::new(&self.tile, (position + len).div_ceil(self.tile.size()));
+            cursor.seek(position);
+            while let Some(runs) = cursor.next_runs(position + len - cursor.position(), usize::MAX) {
+                layout.push(self.displacement, runs);
+            }
         }
-        let piece = |offset, len| {
-            let start = self.displacement.wrapping_add_signed(offset);
-            start..start + len
-        };
-        let tiles = (position + len).div_ceil(self.tile.size());
-        if let Some(first) = self.tile.dense(tiles) {
-            return Ok(std::iter::once(piece(first + position as isize, len)).collect());
-        }
-        let mut cursor = Cursor::new(&self.tile, tiles);
-        cursor.seek(position);
-        let next = || cursor.next_run(position + len - cursor.position()).map(|(offset, len)| piece(offset, len));
-        Ok(std::iter::from_fn(next).collect())
+        Ok(layout)
     }
 
     /// The offset in the file of the byte at `position`.

@@ -1,0 +1,110 @@
+//! Small pieces of a local file, copied through a shared mapping of its page cache. That takes no system call for each
+//! piece and no lock, and it touches no byte between the pieces, so it cannot undo what anyone else writes there.
+
+use std::ops::Range;
+
+use memmap2::MmapRaw;
+
+use super::descriptor::Descriptor;
+use super::hints::{Choice, Hints, SMALL_PIECE};
+use super::layout::{self, Census, Cutter, Strip};
+use super::memory::Memory;
+use super::{Direction, bus_error};
+use crate::Result;
+
+/// How much of a file is mapped at once. What has been touched of it counts as the rank's resident memory.
+const WINDOW: usize = 32 << 20;
+/// Data with gaps in memory is staged for this much of the file at a time, and so stays in cache.
+const STAGED_SPAN: usize = 256 << 10;
+
+/// The window that was last used, kept with its pages in place for the next access.
+#[derive(Default)]
+pub(super) struct Mapping(Option<(usize, MmapRaw)>);
+
+pub(super) fn pays_off(
+    descriptor: &Descriptor,
+    hints: &Hints,
+    direction: Direction,
+    Census { pieces, bytes, span }: Census,
+) -> bool {
+    // A write faults for each page and a read for sixteen, and a fault costs about as much as a system call.
+    let (widest_pitch, is_brief) = match direction {
+        Direction::Write => (16 << 10, pieces < 4),
+        Direction::Read => (64 << 10, pieces < 64 && span <= 16 << 10),
+    };
+    descriptor.is_mappable()
+        && match hints.sieving[direction as usize] {
+            Choice::Disable => false,
+            _ if pieces < 2 => false,
+            Choice::Enable => true,
+            Choice::Automatic => {
+                !is_brief && bytes / pieces < SMALL_PIECE.get() as usize && span / pieces <= widest_pitch
+            }
+        }
+}
+
+impl Mapping {
+    /// Moves `strips`, which must not overlap, and says how many bytes that was. `None` leaves all of them to system calls,
+    /// which will either succeed or name the cause.
+    pub(super) fn transfer(
+        &mut self,
+        descriptor: &Descriptor,
+        direction: Direction,
+        strips: &[Strip],
+        memory: &mut Memory<'_>,
+    ) -> Result<Option<usize>> {
+        let (Some(last), mut done) = (strips.last(), 0) else { return Ok(Some(0)) };
+        let end = match direction {
+            Direction::Read => last.end().min(descriptor.size()?),
+            // A mapping cannot lengthen the file, and `ftruncate` could cut off what another has just added. This also
+            // sets the file's time, and waits for a write that is clearing the page at the old end.
+            Direction::Write => {
+                let len = layout::bytes(strips);
+                descriptor.write(last.end() - 1, memory.load(len - 1..len))?;
+                last.end()
+            }
+        };
+        let mut cutter = Cutter::new(strips);
+        while let Some(start) = cutter.next_offset().filter(|start| *start < end) {
+            let origin = start / WINDOW * WINDOW;
+            let limit = end.min(origin + WINDOW).min(start.saturating_add(memory.step(STAGED_SPAN)));
+            let data = done..done + cutter.clone().before(limit).map(|strip| strip.bytes()).sum::<usize>();
+            if !self.copy(descriptor, direction, origin, cutter.before(limit), memory, data.clone()) {
+                self.0 = None;
+                let (size, name) = (descriptor.size()?, descriptor.name());
+                require!(size >= end, Io, "{name} was cut to {size} bytes during an access that reaches byte {end}");
+                return Ok(None);
+            }
+            done = data.end;
+        }
+        Ok(Some(done))
+    }
+
+    /// Moves `strips`, which lie in the window at `origin` and have the bytes of `data`. Says whether it could.
+    fn copy(
+        &mut self,
+        descriptor: &Descriptor,
+        direction: Direction,
+        origin: usize,
+        strips: impl Iterator<Item = Strip>,
+        memory: &mut Memory<'_>,
+        data: Range<usize>,
+    ) -> bool {
+        if self.0.as_ref().is_none_or(|(mapped, _)| *mapped != origin) {
+            self.0 = None;
+            self.0 = descriptor.map(origin, WINDOW).map(|window| (origin, window));
+        }
+        let Some((_, window)) = &self.0 else { return false };
+        let file = window.as_mut_ptr().wrapping_sub(origin);
+        if direction == Direction::Write {
+            let packed = memory.load(data);
+            // SAFETY: the strips lie in the window, which is writable since the file is.
+            return bus_error::survive(window, || unsafe { layout::scatter(strips, packed, file) });
+        }
+        let room = memory.room(data.clone());
+        // SAFETY: the strips lie in the window.
+        let is_whole = bus_error::survive(window, || _ = unsafe { layout::gather(strips, file, room) });
+        memory.store(data.start, if is_whole { data.len() } else { 0 });
+        is_whole
+    }
+}
