@@ -228,7 +228,7 @@ static void *write_and_read(void *number)
     return NULL;
 }
 
-CASE(threads_share_a_file, .ranks = {1}, .threads = true, MAPPED)
+CASE(threads_share_a_file, .ranks = {1}, .threads = MPI_THREAD_MULTIPLE, MAPPED)
 {
     pthread_t threads[THREADS];
     struct sigaction before, after;
