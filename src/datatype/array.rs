@@ -1,7 +1,9 @@
-//! Parts of multidimensional arrays. Each dimension is one node whose extent is that of the whole dimension.
+//! Parts of multidimensional arrays. A node stands for one dimension or two, and has the extent of their whole.
+
+use smallvec::SmallVec;
 
 use crate::error::{entries, non_negative};
-use crate::tree::{Piece, Shape, Unit};
+use crate::shape::{Parts, Piece, Shape, Unit};
 use crate::{Datatype, TypeError, TypeErrorKind};
 
 /// Which index of an array varies fastest: the last in C, the first in Fortran.
@@ -27,6 +29,8 @@ struct Dimension {
     period: usize,
 }
 
+type Dimensions = SmallVec<[Dimension; 4]>;
+
 impl Datatype {
     pub fn subarray(
         sizes: &[i64],
@@ -37,14 +41,14 @@ impl Datatype {
     ) -> Result<Self, TypeError> {
         entries("array_of_subsizes", subsizes, sizes.len())?;
         entries("array_of_starts", starts, sizes.len())?;
-        let mut dimensions = Vec::with_capacity(sizes.len());
+        let mut dimensions = Dimensions::new();
         for axis in 0..sizes.len() {
             let size = within("array_of_sizes", axis, sizes[axis], 0, i64::MAX)?;
             let length = within("array_of_subsizes", axis, subsizes[axis], 0, sizes[axis])?;
             let start = within("array_of_starts", axis, starts[axis], 0, sizes[axis] - subsizes[axis])?;
             dimensions.push(Dimension { size, start, length, period: size.max(1) });
         }
-        nest(dimensions, order, old)
+        nest(&mut dimensions, sizes, order, old)
     }
 
     /// The part of an array that `rank` holds in a row-major grid of `size` processes.
@@ -68,7 +72,7 @@ impl Datatype {
                 "array_of_psizes is {psizes:?}, whose product is not size, {size}"
             )));
         }
-        let mut dimensions = Vec::with_capacity(gsizes.len());
+        let mut dimensions = Dimensions::new();
         for axis in 0..gsizes.len() {
             let size = within("array_of_gsizes", axis, gsizes[axis], 0, i64::MAX)?;
             let processes = within("array_of_psizes", axis, psizes[axis], 1, i64::MAX)?;
@@ -83,45 +87,70 @@ impl Datatype {
             let start = (rank as usize / inner_ranks % processes).saturating_mul(length).min(size);
             dimensions.push(Dimension { size, start, length, period: length.saturating_mul(processes) });
         }
-        nest(dimensions, order, old)
+        nest(&mut dimensions, gsizes, order, old)
     }
 }
 
+#[inline]
 fn within(name: &str, axis: usize, value: i64, least: i64, most: i64) -> Result<usize, TypeError> {
-    if (least..=most).contains(&value) {
-        return Ok(value as usize);
-    }
-    let limit = if value < least { format!("at least {least}") } else { format!("at most {most}") };
-    Err(TypeError::argument(format!("{name}[{axis}] is {value}, but must be {limit}")))
+    if (least..=most).contains(&value) { Ok(value as usize) } else { Err(outside(name, axis, value, least, most)) }
 }
 
-fn nest(mut dimensions: Vec<Dimension>, order: Order, old: &Datatype) -> Result<Datatype, TypeError> {
+#[cold]
+fn outside(name: &str, axis: usize, value: i64, least: i64, most: i64) -> TypeError {
+    let limit = if value < least { format!("at least {least}") } else { format!("at most {most}") };
+    TypeError::argument(format!("{name}[{axis}] is {value}, but must be {limit}"))
+}
+
+fn nest(dimensions: &mut [Dimension], sizes: &[i64], order: Order, old: &Datatype) -> Result<Datatype, TypeError> {
     if dimensions.is_empty() {
         return Err(TypeError::argument("ndims is 0, but must be at least 1".into()));
     }
-    let sizes: Vec<_> = dimensions.iter().map(|dimension| dimension.size).collect();
     if order == Order::C {
         dimensions.reverse();
     }
-    dimensions
-        .iter()
-        .try_fold(old.clone(), |inner, dimension| dimension.of(&inner))
-        .ok_or_else(|| TypeError::overflow(format_args!("array sizes {sizes:?} of {old:?}")))
+    let (mut rest, mut datatype) = (&*dimensions, old.clone());
+    while let Some(inner) = rest.split_off_first() {
+        let built = match rest.first() {
+            Some(outer) if inner.is_one_block() && outer.is_one_block() => {
+                rest = &rest[1..];
+                inner.across(outer, datatype)
+            }
+            _ => inner.of(datatype),
+        };
+        datatype = built.ok_or_else(|| TypeError::overflow(format_args!("array sizes {sizes:?} of {old:?}")))?;
+    }
+    Ok(datatype)
 }
 
 impl Dimension {
-    fn of(&self, inner: &Datatype) -> Option<Datatype> {
+    fn is_one_block(&self) -> bool {
+        self.period >= self.size && self.length <= self.size - self.start
+    }
+
+    /// For this dimension and the next slower one, which are one block each.
+    fn across(&self, outer: &Self, child: Datatype) -> Option<Datatype> {
+        let size = isize::try_from(self.size.checked_mul(outer.size)?).ok()?;
+        let displacement = isize::try_from(outer.start * self.size + self.start).ok()?;
+        let piece = Piece { displacement, count: outer.length, stride: self.size as isize, length: self.length, child };
+        Shape { parts: Parts::one(piece), unit: Unit::Extents, resize: Some((0, size)) }.build()
+    }
+
+    fn of(&self, child: Datatype) -> Option<Datatype> {
         let room = self.size - self.start;
         let (periods, rest) = (room / self.period, room % self.period);
-        let whole = Piece {
+        let cut =
+            (1..self.length).contains(&rest).then(|| Piece::block((self.size - rest) as isize, rest, child.clone()));
+        let mut pieces = SmallVec::from_buf([Piece {
+            displacement: self.start as isize,
             count: periods + usize::from(rest >= self.length),
             stride: self.period.min(self.size) as isize,
-            ..Piece::block(self.start as isize, self.length, inner)
-        };
-        let mut pieces = vec![whole];
-        if (1..self.length).contains(&rest) {
-            pieces.push(Piece::block((self.size - rest) as isize, rest, inner));
+            length: self.length,
+            child,
+        }]);
+        if let Some(cut) = cut {
+            pieces.push(cut);
         }
-        Shape { pieces, unit: Unit::Extents, resize: Some((0, self.size as isize)) }.build()
+        Shape { parts: Parts::Pieces(pieces), unit: Unit::Extents, resize: Some((0, self.size as isize)) }.build()
     }
 }

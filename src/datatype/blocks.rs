@@ -1,17 +1,22 @@
-//! The innermost loop of packing: equal blocks at a stride, moved by fixed-size loads and stores where they are short,
+//! The loops of packing, for whole turns of a form. Short runs are moved by loads and stores of a fixed size,
 //! because a call of `memcpy` costs several times as much as the move itself.
 
 use std::ptr;
 
-use crate::normal::{Loop, Step};
+use crate::normal::{Loop, Run, Step, Steps};
 
 /// The most runs in a record that is moved by columns, and how many records make one pass, which stays in cache.
 const COLUMNS: usize = 16;
 const ROWS: usize = 64;
+/// Fewer records than this are not worth moving by columns.
+const MANY_RECORDS: usize = 4;
+
+/// A loop that does its body once, in place.
+const ONCE: Loop = Loop { offset: 0, count: 1, stride: 0, size: 0 };
 
 /// The address `offset` bytes from `base`, which may be null when offsets are addresses (`MPI_BOTTOM`).
 #[inline(always)]
-fn address(base: *const u8, offset: isize) -> *mut u8 {
+pub(crate) fn address(base: *const u8, offset: isize) -> *mut u8 {
     ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset))
 }
 
@@ -20,48 +25,146 @@ impl Loop {
     ///
     /// # Safety
     /// The runs must be readable, and [`Self::bytes`] apart from them writable at `packed`.
+    #[inline]
     pub unsafe fn pack(self, base: *const u8, packed: *mut u8) {
         // SAFETY: passed on from the caller.
-        unsafe { transfer::<true>(base, self, packed, self.size) }
+        unsafe { transfer_runs::<true>(base, self, packed) }
     }
 
     /// # Safety
     /// As for [`Self::pack`], the other way round.
+    #[inline]
     pub unsafe fn unpack(self, base: *mut u8, packed: *const u8) {
         // SAFETY: passed on from the caller; unpacking only reads the packed side.
-        unsafe { transfer::<false>(base, self, packed.cast_mut(), self.size) }
+        unsafe { transfer_runs::<false>(base, self, packed.cast_mut()) }
     }
 }
 
-/// Copies the `blocks` of the buffer at `base` to `packed` if `PACK`, and from it otherwise. There they
-/// lie `pitch` bytes apart.
+/// Copies the `turns` of `body`, in the buffer at `base`, to `packed` if `PACK`, and from it otherwise. It recurses as
+/// deep as bodies nest.
 ///
 /// # Safety
-/// The blocks, in both places, must be valid for that, and the two places must not overlap.
+/// The bytes, in both places, must be valid for that, and the two places must not overlap.
+#[inline]
+pub(crate) unsafe fn transfer<const PACK: bool>(
+    base: *const u8,
+    turns: Loop,
+    body: Option<Steps<'_>>,
+    packed: *mut u8,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match body {
+            None => transfer_runs::<PACK>(base, turns, packed),
+            Some(steps) => transfer_turns::<PACK>(base, turns, steps, packed),
+        }
+    }
+}
+
+unsafe fn transfer_turns<const PACK: bool>(base: *const u8, turns: Loop, body: Steps<'_>, packed: *mut u8) {
+    let places =
+        (0..turns.count).map(|turn| (address(base, turns.offset_of(turn)), packed.wrapping_add(turn * turns.size)));
+    // SAFETY: each arm moves just the bytes that the caller vouches for.
+    unsafe {
+        match body {
+            Steps::Loops([Step { turns: runs, body: None, .. }]) => grid::<PACK>(base, &turns, runs, packed, runs.size),
+            Steps::Loops(steps) if turns.count >= MANY_RECORDS && are_records(steps, turns.stride) => {
+                transfer_columns::<PACK>(base, turns, steps, packed);
+            }
+            Steps::Loops(steps) => places.for_each(|(base, packed)| {
+                steps.iter().for_each(|step| transfer::<PACK>(base, step.turns, step.steps(), packed.add(step.start)));
+            }),
+            Steps::Runs(runs) => places.for_each(|(base, packed)| transfer_list::<PACK>(base, runs, packed)),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`transfer`].
 #[inline(always)]
-pub(crate) unsafe fn transfer<const PACK: bool>(base: *const u8, blocks: Loop, packed: *mut u8, pitch: usize) {
-    let size = blocks.size;
-    // SAFETY: each arm moves exactly `size` bytes a block, which the caller vouches for.
+pub(crate) unsafe fn transfer_runs<const PACK: bool>(base: *const u8, runs: Loop, packed: *mut u8) {
+    // SAFETY: passed on from the caller.
+    unsafe { grid::<PACK>(base, &ONCE, &runs, packed, runs.size) }
+}
+
+/// Moves `runs` in each turn of `rows`. At `packed` they lie `pitch` bytes apart.
+#[inline(never)]
+unsafe fn grid<const PACK: bool>(base: *const u8, rows: &Loop, runs: &Loop, packed: *mut u8, pitch: usize) {
+    let (grid, size) = (Grid::<PACK> { base, rows: *rows, runs: *runs, packed, pitch }, runs.size);
+    // SAFETY: each arm moves exactly `size` bytes a run, which the caller vouches for.
     unsafe {
         match size {
-            1 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<1>(from, to)),
-            2 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<2>(from, to)),
-            4 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<4>(from, to)),
-            8 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<8>(from, to)),
-            16 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<16>(from, to)),
-            3 => each::<PACK>(base, blocks, packed, pitch, |from, to| fixed::<3>(from, to)),
-            5..8 => each::<PACK>(base, blocks, packed, pitch, |from, to| both_ends::<4>(from, to, size)),
-            9..16 => each::<PACK>(base, blocks, packed, pitch, |from, to| both_ends::<8>(from, to, size)),
-            17..=32 => each::<PACK>(base, blocks, packed, pitch, |from, to| both_ends::<16>(from, to, size)),
-            33..=64 => each::<PACK>(base, blocks, packed, pitch, |from, to| both_ends::<32>(from, to, size)),
-            _ => each::<PACK>(base, blocks, packed, pitch, |from, to| ptr::copy_nonoverlapping(from, to, size)),
+            1 => grid.each(|from, to| fixed::<1>(from, to)),
+            2 => grid.each(|from, to| fixed::<2>(from, to)),
+            4 => grid.each(|from, to| fixed::<4>(from, to)),
+            8 => grid.each(|from, to| fixed::<8>(from, to)),
+            16 => grid.each(|from, to| fixed::<16>(from, to)),
+            3 => grid.each(|from, to| fixed::<3>(from, to)),
+            5..8 => grid.each(|from, to| both_ends::<4>(from, to, size)),
+            9..16 => grid.each(|from, to| both_ends::<8>(from, to, size)),
+            17..=32 => grid.each(|from, to| both_ends::<16>(from, to, size)),
+            33..=64 => grid.each(|from, to| both_ends::<32>(from, to, size)),
+            _ => grid.each(|from, to| ptr::copy_nonoverlapping(from, to, size)),
         }
+    }
+}
+
+/// Moves all but the last of `runs`. The first goes at `packed`.
+///
+/// # Safety
+/// As for [`transfer`].
+pub(crate) unsafe fn transfer_list<const PACK: bool>(base: *const u8, runs: &[Run], packed: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512vbmi2") {
+        // SAFETY: passed on from the caller, and that feature came after those that are needed.
+        return unsafe { masked_list::<PACK>(base, runs, packed) };
+    }
+    // SAFETY: each arm moves exactly `size` bytes, which the caller vouches for.
+    each_run::<PACK>(base, runs, packed, |from, to, size| unsafe {
+        match size {
+            16..=32 => both_ends::<16>(from, to, size),
+            8..16 => both_ends::<8>(from, to, size),
+            4..8 => both_ends::<4>(from, to, size),
+            _ => ptr::copy_nonoverlapping(from, to, size),
+        }
+    });
+}
+
+/// The lengths of a list follow no pattern, so a branch on them is often mispredicted. A masked move needs none.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512bw,avx512vl,bmi2")]
+unsafe fn masked_list<const PACK: bool>(base: *const u8, runs: &[Run], packed: *mut u8) {
+    use std::arch::x86_64::{_bzhi_u32, _mm256_mask_storeu_epi8, _mm256_maskz_loadu_epi8};
+    // SAFETY: each arm touches exactly `size` bytes, which the caller vouches for.
+    each_run::<PACK>(base, runs, packed, |from, to, size| unsafe {
+        if size <= 32 {
+            let mask = _bzhi_u32(u32::MAX, size as u32);
+            _mm256_mask_storeu_epi8(to.cast(), mask, _mm256_maskz_loadu_epi8(mask, from.cast()));
+        } else if size <= 64 {
+            both_ends::<32>(from, to, size);
+        } else {
+            ptr::copy_nonoverlapping(from, to, size);
+        }
+    });
+}
+
+#[inline(always)]
+fn each_run<const PACK: bool>(
+    base: *const u8,
+    runs: &[Run],
+    packed: *mut u8,
+    copy: impl Fn(*const u8, *mut u8, usize),
+) {
+    let origin = packed.wrapping_sub(runs[0].start);
+    for [run, next] in runs.array_windows() {
+        let (typed, packed, size) = (address(base, run.offset), origin.wrapping_add(run.start), next.start - run.start);
+        if PACK { copy(typed, packed, size) } else { copy(packed, typed, size) }
     }
 }
 
 /// Whether records of `steps`, `stride` apart, can go through [`transfer_columns`]: they are a few runs each, and do not
 /// reach into one another.
-pub(crate) fn are_records(steps: &[Step], stride: isize) -> bool {
+fn are_records(steps: &[Step], stride: isize) -> bool {
     let (mut columns, mut low, mut high) = (0, isize::MAX, isize::MIN);
     for Step { turns, body, .. } in steps {
         columns += turns.count;
@@ -79,12 +182,7 @@ pub(crate) fn are_records(steps: &[Step], stride: isize) -> bool {
 ///
 /// # Safety
 /// As for [`transfer`], with the records back to back at `packed`. [`are_records`] must hold.
-pub(crate) unsafe fn transfer_columns<const PACK: bool>(
-    base: *const u8,
-    records: Loop,
-    steps: &[Step],
-    packed: *mut u8,
-) {
+unsafe fn transfer_columns<const PACK: bool>(base: *const u8, records: Loop, steps: &[Step], packed: *mut u8) {
     for row in (0..records.count).step_by(ROWS) {
         let mut packed = packed.wrapping_add(row * records.size);
         for Step { turns, .. } in steps {
@@ -92,30 +190,37 @@ pub(crate) unsafe fn transfer_columns<const PACK: bool>(
                 let offset = records.offset_of(row).wrapping_add(turns.offset_of(turn));
                 let column = Loop { offset, count: ROWS.min(records.count - row), size: turns.size, ..records };
                 // SAFETY: the column is part of the records, on both sides.
-                unsafe { transfer::<PACK>(base, column, packed, records.size) };
+                unsafe { grid::<PACK>(base, &ONCE, &column, packed, records.size) };
                 packed = packed.wrapping_add(turns.size);
             }
         }
     }
 }
 
-#[inline(always)]
-fn each<const PACK: bool>(
+struct Grid<const PACK: bool> {
     base: *const u8,
-    blocks: Loop,
-    mut packed: *mut u8,
+    rows: Loop,
+    runs: Loop,
+    packed: *mut u8,
     pitch: usize,
-    copy: impl Fn(*const u8, *mut u8),
-) {
-    let mut typed = address(base, blocks.offset);
-    for _ in 0..blocks.count {
-        if PACK {
-            copy(typed, packed);
-        } else {
-            copy(packed, typed);
+}
+
+impl<const PACK: bool> Grid<PACK> {
+    #[inline(always)]
+    fn each(self, copy: impl Fn(*const u8, *mut u8)) {
+        let Self { base, rows, runs, mut packed, pitch } = self;
+        for row in 0..rows.count {
+            let mut typed = address(base, rows.offset_of(row).wrapping_add(runs.offset));
+            for _ in 0..runs.count {
+                if PACK {
+                    copy(typed, packed);
+                } else {
+                    copy(packed, typed);
+                }
+                typed = typed.wrapping_offset(runs.stride);
+                packed = packed.wrapping_add(pitch);
+            }
         }
-        typed = typed.wrapping_offset(blocks.stride);
-        packed = packed.wrapping_add(pitch);
     }
 }
 

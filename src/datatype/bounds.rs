@@ -15,15 +15,18 @@ impl Span {
     }
 
     /// Covers `count` copies, which is at least one, `stride` apart. `None` on overflow.
+    #[inline]
     pub fn repeated(self, count: usize, stride: isize) -> Option<Self> {
         let reach = isize::try_from(count - 1).ok()?.checked_mul(stride)?;
         self.plus(Self { low: reach.min(0), high: reach.max(0) })
     }
 
+    #[inline]
     fn plus(self, other: Self) -> Option<Self> {
         Some(Self { low: self.low.checked_add(other.low)?, high: self.high.checked_add(other.high)? })
     }
 
+    #[inline]
     fn union(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         match (one, other) {
             (Some(a), Some(b)) => Some(Self { low: a.low.min(b.low), high: a.high.max(b.high) }),
@@ -40,24 +43,30 @@ pub(crate) struct Bounds {
     pub upper: Option<Span>,
     /// The ends of the parts, with their padding.
     pub padded: Option<Span>,
-    /// The strictest alignment of any entry; zero without data.
+    /// The strictest alignment of any entry, which is a power of two; zero without data.
     pub alignment: usize,
 }
 
 impl Bounds {
     /// Adds copies of `child` whose origins cover `origins`. `None` on overflow.
+    #[inline]
     pub fn include(&mut self, child: &Self, origins: Span) -> Option<()> {
-        let spans = [(&mut self.data, child.data), (&mut self.lower, child.lower), (&mut self.upper, child.upper)];
-        for (ours, theirs) in spans.into_iter().chain([(&mut self.padded, child.padded)]) {
+        let widen = |ours: &mut Option<Span>, theirs: Option<Span>| {
             if let Some(theirs) = theirs {
                 *ours = Span::union(*ours, Some(theirs.plus(origins)?));
             }
-        }
+            Some(())
+        };
+        widen(&mut self.data, child.data)?;
+        widen(&mut self.lower, child.lower)?;
+        widen(&mut self.upper, child.upper)?;
+        widen(&mut self.padded, child.padded)?;
         self.alignment = self.alignment.max(child.alignment);
         Some(())
     }
 
     /// The lower bound and the extent. `None` if they or the true extent overflow.
+    #[inline]
     pub fn resolve(&self) -> Option<(isize, isize)> {
         if let Some(data) = self.data {
             data.high.checked_sub(data.low)?;
@@ -69,7 +78,8 @@ impl Bounds {
             None => {
                 let end = self.padded.map_or(entries.high, |padded| padded.high.max(entries.high));
                 let unpadded = end.checked_sub(lb)?.unsigned_abs();
-                isize::try_from(unpadded.checked_next_multiple_of(self.alignment.max(1))?).ok()?
+                let spare = self.alignment.max(1) - 1;
+                isize::try_from(unpadded.checked_add(spare)? & !spare).ok()?
             }
         };
         lb.checked_add(extent).map(|_| (lb, extent))

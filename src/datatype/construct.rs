@@ -1,14 +1,18 @@
 //! The constructors that take counts and displacements: each checks its arguments and describes itself as pieces.
 
+use std::borrow::Borrow;
+
+use smallvec::SmallVec;
+
 use crate::error::{entries, non_negative};
 use crate::predefined::Class;
-use crate::tree::{Piece, Shape, Unit};
+use crate::shape::{Block, Parts, Piece, Shape, Unit};
 use crate::{Datatype, Predefined, TypeError, TypeErrorKind};
 
 impl Datatype {
     pub fn contiguous(count: i64, old: &Self) -> Result<Self, TypeError> {
         let length = non_negative(TypeErrorKind::Count, "count", count)?;
-        Shape::new(Unit::Extents, vec![Piece::block(0, length, old)])
+        Shape::new(Unit::Extents, Parts::one(Piece::block(0, length, old.clone())))
             .build()
             .ok_or_else(|| TypeError::overflow(format_args!("count {count} of {old:?}")))
     }
@@ -22,11 +26,11 @@ impl Datatype {
     }
 
     pub fn indexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> Result<Self, TypeError> {
-        varied_blocks(Unit::Extents, blocklengths, displacements, |_| old)
+        varied_blocks(Unit::Extents, blocklengths, displacements, old)
     }
 
     pub fn hindexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> Result<Self, TypeError> {
-        varied_blocks(Unit::Bytes, blocklengths, displacements, |_| old)
+        varied_blocks(Unit::Bytes, blocklengths, displacements, old)
     }
 
     pub fn indexed_block(blocklength: i64, displacements: &[i64], old: &Self) -> Result<Self, TypeError> {
@@ -38,15 +42,33 @@ impl Datatype {
     }
 
     /// `MPI_Type_create_struct`.
-    pub fn structure(blocklengths: &[i64], displacements: &[i64], types: &[Self]) -> Result<Self, TypeError> {
+    pub fn structure(
+        blocklengths: &[i64],
+        displacements: &[i64],
+        types: &[impl Borrow<Self>],
+    ) -> Result<Self, TypeError> {
         entries("array_of_types", types, displacements.len())?;
-        varied_blocks(Unit::Bytes, blocklengths, displacements, |index| &types[index])
+        check_lengths(blocklengths, displacements)?;
+        if let [first, rest @ ..] = types
+            && rest.iter().all(|other| other.borrow().id() == first.borrow().id())
+        {
+            return varied_blocks(Unit::Bytes, blocklengths, displacements, first.borrow());
+        }
+        let piece = |index: usize| {
+            Piece::block(displacements[index] as isize, blocklengths[index] as usize, types[index].borrow().clone())
+        };
+        let pieces = SmallVec::from_vec((0..types.len()).map(piece).collect());
+        listed(Unit::Bytes, Parts::Pieces(pieces), blocklengths, displacements)
     }
 
     pub fn resized(old: &Self, lb: i64, extent: i64) -> Result<Self, TypeError> {
-        Shape { pieces: vec![Piece::block(0, 1, old)], unit: Unit::Bytes, resize: Some((lb as isize, extent as isize)) }
-            .build()
-            .ok_or_else(|| TypeError::overflow(format_args!("lb {lb} and extent {extent}")))
+        Shape {
+            parts: Parts::one(Piece::block(0, 1, old.clone())),
+            unit: Unit::Bytes,
+            resize: Some((lb as isize, extent as isize)),
+        }
+        .build()
+        .ok_or_else(|| TypeError::overflow(format_args!("lb {lb} and extent {extent}")))
     }
 
     /// The pair type for `MPI_MINLOC` and `MPI_MAXLOC`: the named one where [`Predefined::pair_of`] finds one.
@@ -71,36 +93,45 @@ fn strided(unit: Unit, count: i64, blocklength: i64, stride: i64, old: &Datatype
         length: non_negative(TypeErrorKind::Argument, "blocklength", blocklength)?,
         child: old.clone(),
     };
-    Shape::new(unit, vec![piece]).build().ok_or_else(|| {
+    Shape::new(unit, Parts::one(piece)).build().ok_or_else(|| {
         TypeError::overflow(format_args!("count {count}, blocklength {blocklength} and stride {stride} of {old:?}"))
     })
 }
 
-fn varied_blocks<'a>(
+fn check_lengths(blocklengths: &[i64], displacements: &[i64]) -> Result<(), TypeError> {
+    entries("array_of_blocklengths", blocklengths, displacements.len())?;
+    // The first pass has no branches.
+    if blocklengths.iter().fold(0, |signs, length| signs | length) < 0 {
+        for (index, &length) in blocklengths.iter().enumerate() {
+            non_negative(TypeErrorKind::Argument, format_args!("array_of_blocklengths[{index}]"), length)?;
+        }
+    }
+    Ok(())
+}
+
+fn varied_blocks(
     unit: Unit,
     blocklengths: &[i64],
     displacements: &[i64],
-    child: impl Fn(usize) -> &'a Datatype,
+    old: &Datatype,
 ) -> Result<Datatype, TypeError> {
-    entries("array_of_blocklengths", blocklengths, displacements.len())?;
-    let mut pieces = Vec::with_capacity(displacements.len());
-    for (index, (&length, &displacement)) in blocklengths.iter().zip(displacements).enumerate() {
-        let length = non_negative(TypeErrorKind::Argument, format_args!("array_of_blocklengths[{index}]"), length)?;
-        pieces.push(Piece::block(displacement as isize, length, child(index)));
-    }
-    listed(unit, pieces)
+    check_lengths(blocklengths, displacements)?;
+    let block = |(&length, &at): (&i64, &i64)| Block { displacement: at as isize, length: length as usize };
+    let blocks = blocklengths.iter().zip(displacements).map(block).collect();
+    listed(unit, Parts::List(blocks, old.clone()), blocklengths, displacements)
 }
 
 fn equal_blocks(unit: Unit, blocklength: i64, displacements: &[i64], old: &Datatype) -> Result<Datatype, TypeError> {
     let length = non_negative(TypeErrorKind::Argument, "blocklength", blocklength)?;
-    listed(unit, displacements.iter().map(|&at| Piece::block(at as isize, length, old)).collect())
+    let blocks = displacements.iter().map(|&at| Block { displacement: at as isize, length }).collect();
+    listed(unit, Parts::List(blocks, old.clone()), &[blocklength], displacements)
 }
 
-fn listed(unit: Unit, pieces: Vec<Piece>) -> Result<Datatype, TypeError> {
-    let (longest, lowest, highest) = pieces.iter().fold((0, isize::MAX, isize::MIN), |(length, low, high), piece| {
-        (piece.length.max(length), piece.displacement.min(low), piece.displacement.max(high))
-    });
-    Shape::new(unit, pieces).build().ok_or_else(|| {
+fn listed(unit: Unit, parts: Parts, blocklengths: &[i64], displacements: &[i64]) -> Result<Datatype, TypeError> {
+    Shape::new(unit, parts).build().ok_or_else(|| {
+        let [longest, lowest, highest] =
+            [blocklengths.iter().max(), displacements.iter().min(), displacements.iter().max()]
+                .map(|end| *end.unwrap_or(&0));
         TypeError::overflow(format_args!("block lengths up to {longest} and displacements from {lowest} to {highest}"))
     })
 }

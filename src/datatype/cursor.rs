@@ -1,27 +1,25 @@
 //! A position in the packed bytes of a typed buffer, from which packing, unpacking or listing runs can go on.
 
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use smallvec::SmallVec;
 
 use crate::Datatype;
-use crate::blocks::{are_records, transfer, transfer_columns};
-use crate::normal::{Loop, Step};
-
-/// Fewer turns than this are not worth moving by columns.
-const MANY_RECORDS: usize = 4;
+use crate::blocks::{address, transfer, transfer_list, transfer_runs};
+use crate::normal::{Loop, Steps};
 
 /// A loop that the cursor is inside.
 #[derive(Clone)]
 struct Frame {
     /// Borrowed from the cursor's datatype, and never handed out.
-    body: &'static [Step],
+    body: Steps<'static>,
     /// The step to enter next.
     next: usize,
     /// The offset of this turn.
     origin: isize,
     stride: isize,
+    /// The bytes of a turn.
+    size: usize,
     later_turns: usize,
 }
 
@@ -39,67 +37,120 @@ pub struct Cursor {
 }
 
 impl Frame {
-    /// The step to enter next, in a new turn if need be; `None` when the loop is over.
+    /// Starts a new turn if this one is over, and says whether a step is left.
     #[inline(always)]
-    fn upcoming(&mut self) -> Option<&'static Step> {
+    fn goes_on(&mut self) -> bool {
         if self.next == self.body.len() {
-            self.later_turns = self.later_turns.checked_sub(1)?;
-            self.origin = self.origin.wrapping_add(self.stride);
-            self.next = 0;
+            let Some(later_turns) = self.later_turns.checked_sub(1) else { return false };
+            (self.later_turns, self.origin, self.next) = (later_turns, self.origin.wrapping_add(self.stride), 0);
         }
-        self.body.get(self.next)
+        true
     }
 
-    /// Steps over `step`, the upcoming one, and gives its loop with the offset from the base address.
+    /// Steps over the next step, and gives its loop, with the offset from the base address, and its body.
     #[inline(always)]
-    fn take(&mut self, step: &Step) -> Loop {
+    fn take(&mut self) -> (Loop, Option<Steps<'static>>) {
+        let (turns, body, _) = self.body.get(self.next);
         self.next += 1;
-        Loop { offset: self.origin.wrapping_add(step.turns.offset), ..step.turns }
+        (turns.moved(self.origin), body)
     }
 
-    /// Moves as many whole steps that are runs as `length` bytes hold, and says how many bytes that was. Arrays of
-    /// structs and index lists spend their time here.
-    #[inline(always)]
+    /// Moves as many whole steps and turns as `length` bytes hold, and says how many bytes that was.
     unsafe fn move_steps<const PACK: bool>(&mut self, base: *const u8, packed: *mut u8, length: usize) -> usize {
-        // A copy can stay in registers while bytes are stored.
-        let mut frame = self.clone();
-        let mut moved = 0;
-        let mut may_be_records = frame.later_turns >= MANY_RECORDS;
-        loop {
-            if frame.next == frame.body.len()
-                && std::mem::take(&mut may_be_records)
-                && let Some(records) = frame.take_records(length - moved)
-            {
-                // SAFETY: the caller vouches for the next `length` bytes, which hold these records.
-                unsafe { transfer_columns::<PACK>(base, records, frame.body, packed.add(moved)) };
-                moved += records.bytes();
+        // SAFETY: the caller vouches for the next `length` bytes, and no more than that moves.
+        unsafe {
+            let mut moved = self.move_within_turn::<PACK>(base, packed, length);
+            if self.next == self.body.len() && self.later_turns > 0 {
+                let count = self.later_turns.min((length - moved) / self.size);
+                let turns = Loop { offset: self.origin, count, stride: self.stride, size: self.size };
+                transfer::<PACK>(base, turns.moved(self.stride), Some(self.body), packed.add(moved));
+                (self.origin, self.later_turns) = (turns.offset_of(count), self.later_turns - count);
+                moved += turns.bytes();
             }
-            let fits = |step: &&Step| step.body.is_none() && step.turns.bytes() <= length - moved;
-            let Some(step) = frame.upcoming().filter(fits) else { break };
-            let blocks = frame.take(step);
-            // SAFETY: the caller vouches for the next `length` bytes, which hold these blocks.
-            unsafe { transfer::<PACK>(base, blocks, packed.add(moved), blocks.size) };
-            moved += blocks.bytes();
+            moved
         }
-        *self = frame;
-        moved
     }
 
-    /// At the end of a turn, steps over the whole turns that `length` bytes hold, if they can move by columns.
-    #[inline(always)]
-    fn take_records(&mut self, length: usize) -> Option<Loop> {
-        let last = self.body.last().filter(|_| are_records(self.body, self.stride))?;
-        let size = last.start + last.turns.bytes();
-        let (offset, count) = (self.origin.wrapping_add(self.stride), self.later_turns.min(length / size));
-        self.origin = self.origin.wrapping_add(self.stride.wrapping_mul(count as isize));
-        self.later_turns -= count;
-        Some(Loop { offset, count, stride: self.stride, size })
+    unsafe fn move_within_turn<const PACK: bool>(&mut self, base: *const u8, packed: *mut u8, length: usize) -> usize {
+        let base = address(base, self.origin);
+        match self.body {
+            Steps::Loops(steps) => {
+                let mut moved = 0;
+                while let Some(step) = steps.get(self.next).filter(|step| step.turns.bytes() <= length - moved) {
+                    // SAFETY: the caller vouches for the next `length` bytes, which hold this step.
+                    unsafe { transfer::<PACK>(base, step.turns, step.steps(), packed.add(moved)) };
+                    (self.next, moved) = (self.next + 1, moved + step.turns.bytes());
+                }
+                moved
+            }
+            Steps::Runs(runs) => {
+                let rest = &runs[self.next..];
+                let count = rest.partition_point(|run| run.start - rest[0].start <= length) - 1;
+                // SAFETY: as above.
+                unsafe { transfer_list::<PACK>(base, &rest[..=count], packed) };
+                self.next += count;
+                rest[count].start - rest[0].start
+            }
+        }
+    }
+}
+
+impl Datatype {
+    /// Fills `out` from the items at `base`, which pack into `len` bytes, beginning with packed byte `offset`.
+    ///
+    /// # Safety
+    /// As for [`Cursor::pack`].
+    #[inline]
+    pub unsafe fn pack(&self, base: *const u8, len: usize, offset: usize, out: &mut [u8]) {
+        // SAFETY: the caller vouches for the typed side, and `out` is writable.
+        unsafe { self.move_bytes::<true>(base, len, offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// The reverse of [`Self::pack`].
+    ///
+    /// # Safety
+    /// As for [`Cursor::unpack`].
+    #[inline]
+    pub unsafe fn unpack(&self, base: *mut u8, len: usize, offset: usize, bytes: &[u8]) {
+        // SAFETY: the caller vouches for the typed side, and unpacking only reads the packed one.
+        unsafe { self.move_bytes::<false>(base, len, offset, bytes.as_ptr().cast_mut(), bytes.len()) }
+    }
+
+    /// All the bytes at once need no cursor.
+    #[inline]
+    unsafe fn move_bytes<const PACK: bool>(
+        &self,
+        base: *const u8,
+        len: usize,
+        offset: usize,
+        packed: *mut u8,
+        length: usize,
+    ) {
+        if length == 0 {
+            return;
+        }
+        let count = if len == self.size() { 1 } else { len / self.size() };
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if offset == 0 && length == len && self.is_shallow() {
+                let (turns, body) = self.items(count);
+                transfer::<PACK>(base, turns, body, packed);
+            } else {
+                Cursor::at(self, count, offset).move_bytes::<PACK>(base, packed, length);
+            }
+        }
     }
 }
 
 impl Cursor {
     /// `count` is cut to what `isize::MAX` bytes hold, so `usize::MAX` tiles a file view without end.
+    #[inline]
     pub fn new(datatype: &Datatype, count: usize) -> Self {
+        Self::at(datatype, count, 0)
+    }
+
+    #[inline]
+    fn at(datatype: &Datatype, count: usize, packed_offset: usize) -> Self {
         let count = match datatype.size().checked_mul(count).map(isize::try_from) {
             Some(Ok(_)) => count,
             _ => isize::MAX as usize / datatype.size(),
@@ -107,7 +158,7 @@ impl Cursor {
         let datatype = datatype.clone();
         let mut cursor =
             Self { frames: SmallVec::new(), runs: Loop::default(), passed: 0, position: 0, count, datatype };
-        cursor.seek(0);
+        cursor.seek(packed_offset);
         cursor
     }
 
@@ -134,7 +185,7 @@ impl Cursor {
         }
         let (mut turns, body) = self.datatype.items(self.count);
         // SAFETY: a form is on the heap and never changes or goes before its datatype, which this cursor holds.
-        let mut body = body.map(|body| unsafe { &*ptr::from_ref::<[Step]>(body) });
+        let mut body = unsafe { std::mem::transmute::<Option<Steps<'_>>, Option<Steps<'static>>>(body) };
         let mut skip = self.position;
         loop {
             if skip >= turns.size {
@@ -143,11 +194,9 @@ impl Cursor {
                 turns = Loop { offset: turns.offset_of(turn), count: turns.count - turn, ..turns };
             }
             let Some(steps) = body else { break };
-            let next = steps.partition_point(|step| step.start <= skip) - 1;
-            let step = &steps[next];
-            turns = self.enter(turns, steps, next).take(step);
-            body = step.body.as_deref();
-            skip -= step.start;
+            let next = steps.find(skip);
+            skip -= steps.get(next).2;
+            (turns, body) = self.enter(turns, steps, next).take();
         }
         self.runs = turns;
         self.passed = skip;
@@ -242,7 +291,6 @@ impl Cursor {
         }
     }
 
-    #[inline(always)]
     unsafe fn move_bytes<const PACK: bool>(&mut self, base: *const u8, mut packed: *mut u8, mut length: usize) {
         assert!(length <= self.remaining(), "{length} bytes asked of a cursor that has {}", self.remaining());
         self.position += length;
@@ -255,11 +303,13 @@ impl Cursor {
                 self.whole_runs(count)
             };
             // SAFETY: the blocks are the next bytes of the typed buffer, and no more than `length`.
-            unsafe { transfer::<PACK>(base, blocks, packed, blocks.size) };
+            unsafe { transfer_runs::<PACK>(base, blocks, packed) };
             packed = packed.wrapping_add(blocks.bytes());
             length -= blocks.bytes();
 
-            if let (0, Some(innermost)) = (self.runs.count, self.frames.last_mut()) {
+            if let (0, 1.., Some(innermost)) = (self.runs.count, length, self.frames.last_mut())
+                && self.datatype.is_shallow()
+            {
                 // SAFETY: the frame's next bytes are the typed buffer's, and no more than `length` move.
                 let moved = unsafe { innermost.move_steps::<PACK>(base, packed, length) };
                 packed = packed.wrapping_add(moved);
@@ -273,26 +323,26 @@ impl Cursor {
     fn offset(&mut self) -> isize {
         while self.runs.count == 0 {
             let frame = self.frames.last_mut().expect("bytes remain, so a loop is open");
-            let Some(step) = frame.upcoming() else {
+            if !frame.goes_on() {
                 self.frames.pop();
                 continue;
-            };
-            let turns = frame.take(step);
-            match &step.body {
-                Some(body) => _ = self.enter(turns, body, 0),
-                None => self.runs = turns,
+            }
+            match frame.take() {
+                (turns, Some(body)) => _ = self.enter(turns, body, 0),
+                (runs, None) => self.runs = runs,
             }
         }
         self.runs.offset.wrapping_add_unsigned(self.passed)
     }
 
-    fn enter(&mut self, turns: Loop, body: &'static [Step], next: usize) -> &mut Frame {
+    fn enter(&mut self, turns: Loop, body: Steps<'static>, next: usize) -> &mut Frame {
         let depth = self.frames.len();
         self.frames.push(Frame {
             body,
             next,
             origin: turns.offset,
             stride: turns.stride,
+            size: turns.size,
             later_turns: turns.count - 1,
         });
         &mut self.frames[depth]

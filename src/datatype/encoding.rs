@@ -4,7 +4,8 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::tree::{Element, Piece, Shape, Unit};
+use crate::shape::{Parts, Piece, Shape, Unit};
+use crate::tree::Element;
 use crate::{Datatype, Predefined, TypeError};
 
 /// Predefined types go by their codes.
@@ -53,8 +54,8 @@ impl Datatype {
 
 impl Description {
     fn of(datatype: &Datatype, places: &FxHashMap<usize, usize>) -> Self {
-        let (Shape { pieces, unit, resize }, mut previous) = (&datatype.0.shape, 0);
-        let part = |piece: &Piece| Part {
+        let (shape @ Shape { unit, resize, .. }, mut previous) = (&datatype.0.shape, 0);
+        let part = |piece: Piece<&Datatype>| Part {
             child: places[&piece.child.id()],
             step: piece.displacement.wrapping_sub(std::mem::replace(&mut previous, piece.displacement)),
             length: piece.length,
@@ -63,7 +64,7 @@ impl Description {
         match datatype.0.leaf {
             Some(Element::Named(predefined)) => Self::Named(predefined as u32),
             Some(Element::Pair(value, index)) => Self::Pair(value as u32, index as u32),
-            None => Self::Built { parts: pieces.iter().map(part).collect(), unit: *unit, resize: *resize },
+            None => Self::Built { parts: shape.pieces().map(part).collect(), unit: *unit, resize: *resize },
         }
     }
 
@@ -72,7 +73,7 @@ impl Description {
         let piece = |Part { child, step, length, repeats }| {
             displacement = displacement.wrapping_add(step);
             let (count, stride) = repeats.unwrap_or((1, 0));
-            Some(Piece { displacement, count, stride, length, child: earlier.get(child)?.clone() })
+            Some(Piece { displacement, count, stride, length, child: earlier.get(child)? })
         };
         match self {
             Self::Named(code) => Predefined::from_code(code).map(Predefined::datatype),
@@ -80,7 +81,7 @@ impl Description {
                 Datatype::value_index(Predefined::from_code(value)?, Predefined::from_code(index)?).ok()
             }
             Self::Built { parts, unit, resize } => {
-                Shape { pieces: parts.into_iter().map(piece).collect::<Option<_>>()?, unit, resize }.build()
+                Shape { parts: Parts::of(parts.into_iter().map(piece).collect::<Option<_>>()?), unit, resize }.build()
             }
         }
     }

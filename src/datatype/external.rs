@@ -7,7 +7,8 @@ use rustc_apfloat::{Float, FloatConvert};
 use rustc_hash::FxHashMap;
 
 use crate::scalar::{F80_BITS, Scalar};
-use crate::tree::{Element, Piece, Shape};
+use crate::shape::{Parts, Shape};
+use crate::tree::Element;
 use crate::{Cursor, Datatype, Predefined, TypeError};
 
 /// The size of the stack buffer that data is converted in; it stays in the first-level cache.
@@ -28,7 +29,7 @@ impl Predefined {
 impl Datatype {
     /// The size of one item in external32.
     pub fn external32_size(&self) -> usize {
-        self.0.external_size
+        self.0.facts.external_size
     }
 
     /// Writes `count` items at `base` to the start of `out` in external32. An integer that is narrower there keeps its
@@ -89,15 +90,15 @@ impl Datatype {
             let shape = &datatype.0.shape;
             let replacement = match datatype.0.leaf {
                 Some(Element::Named(Predefined::Lb | Predefined::Ub)) => datatype.clone(),
-                Some(Element::Named(basic)) if shape.pieces.is_empty() => opaque(basic, extent_of(basic)?)?,
+                Some(Element::Named(basic)) if shape.len() == 0 => opaque(basic, extent_of(basic)?)?,
                 leaf => {
-                    let replace = |piece: &Piece| Piece { child: rebuilt[&piece.child.id()].clone(), ..*piece };
-                    let mut pieces: Vec<_> = shape.pieces.iter().map(replace).collect();
+                    let mut pieces: Vec<_> =
+                        shape.pieces().map(|piece| piece.of(&rebuilt[&piece.child.id()])).collect();
                     if let (Some(_), [value, index]) = (leaf, &mut pieces[..]) {
                         index.displacement = value.child.extent();
                     }
                     let overflow = || TypeError::overflow(format_args!("the file's extents for {datatype:?}"));
-                    Shape { pieces, ..*shape }.build().ok_or_else(overflow)?
+                    Shape { parts: Parts::of(pieces), ..*shape }.build().ok_or_else(overflow)?
                 }
             };
             rebuilt.insert(datatype.id(), replacement);

@@ -9,11 +9,13 @@ mod cursor;
 mod encoding;
 mod error;
 mod external;
+mod facts;
 mod fortran;
 mod normal;
 mod predefined;
 mod reduce;
 mod scalar;
+mod shape;
 mod signature;
 #[cfg(test)]
 mod tests;

@@ -1,15 +1,14 @@
-//! The normal form: a type's data as nested strided loops over runs of bytes, with neighbours merged. Each node caches
-//! its form and shares its children's, so committing costs no more than the description that is new.
+//! The normal form: a type's data as nested strided loops over runs of bytes, with neighbours merged. Each node is made
+//! with its form, which shares its children's, and so costs no more than the description that is new.
 //!
 //! Offsets wrap. A partial sum may overflow where the whole, which the bounds vouch for, does not.
 
 use std::sync::Arc;
 
-use crate::Datatype;
-use crate::tree::Piece;
+use smallvec::SmallVec;
 
-/// Steps in packing order. None is empty of data.
-pub(crate) type Form = Arc<[Step]>;
+use crate::Datatype;
+use crate::shape::{Piece, Shape};
 
 /// A child's steps are copied into its parent up to this many, so that they can merge with their neighbours.
 const INLINE_STEPS: usize = 16;
@@ -24,22 +23,56 @@ pub struct Loop {
     pub size: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Step {
     pub turns: Loop,
     /// What one turn does. `None` is a run of bytes.
-    pub body: Option<Form>,
-    /// The bytes that the earlier steps of the form pack.
+    pub body: Option<Body>,
+    /// The bytes that the earlier steps of the body pack.
     pub start: usize,
 }
 
+/// One of a list of runs. It ends, among the packed bytes, where the next starts; the last only marks that end.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub offset: isize,
+    pub start: usize,
+}
+
+/// Steps in packing order. None is empty of data.
+#[derive(Clone)]
+pub(crate) enum Body {
+    Loops(Arc<[Step]>),
+    /// The short form of many steps that are one run each.
+    Runs(Arc<Vec<Run>>),
+}
+
+/// A borrowed [`Body`].
+#[derive(Clone, Copy)]
+pub(crate) enum Steps<'a> {
+    Loops(&'a [Step]),
+    Runs(&'a [Run]),
+}
+
 impl Loop {
+    #[inline]
+    pub(crate) fn once(offset: isize, size: usize) -> Self {
+        Self { offset, count: 1, stride: 0, size }
+    }
+
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.count * self.size
     }
 
+    #[inline]
     pub fn offset_of(&self, turn: usize) -> isize {
         self.offset.wrapping_add(self.stride.wrapping_mul(turn as isize))
+    }
+
+    #[inline]
+    pub(crate) fn moved(self, by: isize) -> Self {
+        Self { offset: self.offset.wrapping_add(by), ..self }
     }
 
     /// `count` copies of this loop, `stride` apart, if they are still one loop.
@@ -58,102 +91,193 @@ impl Loop {
     }
 }
 
-impl Datatype {
-    /// Computes the normal form, unless that has been done.
-    pub fn commit(&self) {
-        self.form();
+impl<'a> Steps<'a> {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        match self {
+            Self::Loops(steps) => steps.len(),
+            Self::Runs(runs) => runs.len() - 1,
+        }
+    }
+
+    /// A step's loop, its body, and the bytes that the earlier steps pack.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> (Loop, Option<Steps<'a>>, usize) {
+        match self {
+            Self::Loops(steps) => (steps[index].turns, steps[index].steps(), steps[index].start),
+            Self::Runs(runs) => {
+                let Run { offset, start } = runs[index];
+                (Loop::once(offset, runs[index + 1].start - start), None, start)
+            }
+        }
+    }
+
+    /// The step that packs this byte.
+    pub fn find(self, position: usize) -> usize {
+        match self {
+            _ if position == 0 => 0,
+            Self::Loops(steps) => steps.partition_point(|step| step.start <= position) - 1,
+            Self::Runs(runs) => runs.partition_point(|run| run.start <= position) - 1,
+        }
+    }
+}
+
+impl Step {
+    #[inline]
+    pub fn of_runs(turns: Loop) -> Self {
+        Self { turns, body: None, start: 0 }
+    }
+
+    #[inline(always)]
+    pub fn steps(&self) -> Option<Steps<'_>> {
+        self.body.as_ref().map(|body| match body {
+            Body::Loops(steps) => Steps::Loops(steps),
+            Body::Runs(runs) => Steps::Runs(runs),
+        })
+    }
+
+    /// The form of a shape that has data.
+    #[inline]
+    pub fn of_shape(shape: &Shape) -> Self {
+        let scale = shape.scale();
+        if shape.len() == 1 {
+            return Self::of_piece(shape.piece(0), scale);
+        }
+        Self::of_sequence(shape.pieces().filter(|piece| piece.items() > 0).map(|piece| Self::of_piece(piece, scale)))
+    }
+
+    /// The form of a list, in which no run starts where the one before it ends.
+    pub fn of_list(runs: Vec<Run>) -> Self {
+        /// Loops of this many turns are quicker than a list.
+        const LONG: usize = 8;
+        let steps = Steps::Runs(&runs);
+        let pace = |from: &Run, to: &Run| (to.offset.wrapping_sub(from.offset), to.start - from.start);
+        let mut changes = runs.array_windows().filter(|[one, two, three]| pace(one, two) != pace(two, three));
+        // The end of a loop changes the pace twice.
+        if steps.len() <= 2 || changes.nth(1 + 2 * steps.len() / LONG).is_none() {
+            return Self::of_sequence((0..steps.len()).map(|index| Self::of_runs(steps.get(index).0)));
+        }
+        Self { turns: Loop::once(0, runs[steps.len()].start), body: Some(Body::Runs(Arc::new(runs))), start: 0 }
     }
 
     #[inline]
-    pub(crate) fn form(&self) -> &Form {
-        self.0.form.get().unwrap_or_else(|| self.normalise_tree())
+    fn of_piece(piece: Piece<&Datatype>, scale: isize) -> Self {
+        let block = piece.child.0.form.clone().repeated(piece.length, piece.child.extent());
+        let mut step = block.repeated(piece.count, piece.stride.wrapping_mul(scale));
+        step.turns = step.turns.moved(piece.displacement.wrapping_mul(scale));
+        step
     }
 
+    #[inline]
+    fn repeated(self, count: usize, stride: isize) -> Self {
+        if let Some(turns) = self.turns.fused(self.body.is_none(), count, stride) {
+            return Self { turns, ..self };
+        }
+        let turns = Loop { offset: 0, count, stride, size: self.turns.bytes() };
+        Self { turns, body: Some(Body::Loops(Arc::new([self]))), start: 0 }
+    }
+
+    fn of_sequence(sequence: impl Iterator<Item = Self>) -> Self {
+        let mut merged = Merged::default();
+        for step in sequence {
+            match &step.body {
+                Some(Body::Loops(body)) if step.turns.count == 1 && body.len() <= INLINE_STEPS => {
+                    let moved = |inner: &Self| Self { turns: inner.turns.moved(step.turns.offset), ..inner.clone() };
+                    body.iter().for_each(|inner| merged.push(moved(inner)));
+                }
+                _ => merged.push(step),
+            }
+        }
+        merged.finish()
+    }
+
+    /// Lengthens this run by `next`, if that is a run that starts where it ends.
+    #[inline]
+    fn join_run(&mut self, next: &Self) -> bool {
+        let is_run = |step: &Self| step.body.is_none() && step.turns.count == 1;
+        let touches = self.turns.offset.wrapping_add_unsigned(self.turns.size) == next.turns.offset;
+        let joins = touches && is_run(self) && is_run(next);
+        if joins {
+            self.turns.size += next.turns.size;
+        }
+        joins
+    }
+
+    /// Adds the turns of `next`, if they do the same and keep this step's pace.
+    #[inline]
+    fn join_turns(&mut self, next: &Self) -> bool {
+        let (ours, theirs) = (self.turns, next.turns);
+        let stride = if ours.count == 1 { theirs.offset.wrapping_sub(ours.offset) } else { ours.stride };
+        let joined = Loop { count: ours.count + theirs.count, stride, ..ours };
+        let does_the_same = match (&self.body, &next.body) {
+            (None, None) => ours.size == theirs.size,
+            (Some(Body::Loops(one)), Some(Body::Loops(other))) => Arc::ptr_eq(one, other),
+            (Some(Body::Runs(one)), Some(Body::Runs(other))) => Arc::ptr_eq(one, other),
+            _ => false,
+        };
+        let joins = does_the_same
+            && joined.offset_of(ours.count) == theirs.offset
+            && (theirs.count == 1 || theirs.stride == stride);
+        if joins {
+            self.turns = joined;
+        }
+        joins
+    }
+}
+
+/// A body in the making. Runs are made as long as they can be before any are taken for turns of one loop.
+#[derive(Default)]
+struct Merged {
+    steps: SmallVec<[Step; 4]>,
+    growing: Option<Step>,
+}
+
+impl Merged {
+    #[inline]
+    fn push(&mut self, next: Step) {
+        if !self.growing.as_mut().is_some_and(|growing| growing.join_run(&next))
+            && let Some(grown) = self.growing.replace(next)
+        {
+            self.settle(grown);
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, step: Step) {
+        if !self.steps.last_mut().is_some_and(|last| last.join_turns(&step)) {
+            self.steps.push(Step { start: self.bytes(), ..step });
+        }
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.steps.last().map_or(0, |last| last.start + last.turns.bytes())
+    }
+
+    fn finish(mut self) -> Step {
+        if let Some(grown) = self.growing.take() {
+            self.settle(grown);
+        }
+        if self.steps.len() <= 1 {
+            return self.steps.pop().unwrap_or_default();
+        }
+        let turns = Loop::once(0, self.bytes());
+        let body = (0..self.steps.len()).map(|index| std::mem::take(&mut self.steps[index])).collect();
+        Step { turns, body: Some(Body::Loops(body)), start: 0 }
+    }
+}
+
+impl Datatype {
     /// The loop over `count` items, which hold data, and its body.
     #[inline]
-    pub(crate) fn items(&self, count: usize) -> (Loop, Option<&Form>) {
-        let form = self.form();
-        if let [only] = &**form
-            && let Some(turns) = only.turns.fused(only.body.is_none(), count, self.extent())
-        {
-            return (turns, only.body.as_ref());
+    pub(crate) fn items(&self, count: usize) -> (Loop, Option<Steps<'_>>) {
+        let form = &self.0.form;
+        match form.turns.fused(form.body.is_none(), count, self.extent()) {
+            Some(turns) => (turns, form.steps()),
+            None => {
+                let turns = Loop { offset: 0, count, stride: self.extent(), size: self.size() };
+                (turns, Some(Steps::Loops(std::slice::from_ref(form))))
+            }
         }
-        (Loop { offset: 0, count, stride: self.extent(), size: self.size() }, Some(form))
     }
-
-    #[cold]
-    fn normalise_tree(&self) -> &Form {
-        for datatype in self.bottom_up(|node| node.single_run || node.form.get().is_some()) {
-            datatype.0.form.get_or_init(|| datatype.normalise());
-        }
-        self.form()
-    }
-
-    /// The children's forms must be ready, unless this type is one run.
-    fn normalise(&self) -> Form {
-        if self.0.single_run && self.size() > 0 {
-            let turns = Loop { offset: self.true_lb(), count: 1, stride: 0, size: self.size() };
-            return Arc::new([Step { turns, body: None, start: 0 }]);
-        }
-        let scale = self.0.shape.scale();
-        let mut steps = Vec::new();
-        for piece in self.0.shape.pieces.iter().filter(|piece| piece.items() > 0) {
-            append(&mut steps, piece, scale);
-        }
-        // Runs are made as long as they can be before any are taken for turns of one loop.
-        steps.dedup_by(|next, last| join_runs(last, next));
-        steps.dedup_by(|next, last| join_turns(last, next));
-        let mut start = 0;
-        for step in &mut steps {
-            step.start = start;
-            start += step.turns.bytes();
-        }
-        steps.into()
-    }
-}
-
-fn append(steps: &mut Vec<Step>, piece: &Piece, scale: isize) {
-    let stride = piece.stride.wrapping_mul(scale);
-    let (block, body) = piece.child.items(piece.length);
-    let (turns, body) = match block.fused(body.is_none(), piece.count, stride) {
-        Some(turns) => (turns, body.cloned()),
-        None => {
-            let inner: Form = Arc::new([Step { turns: block, body: body.cloned(), start: 0 }]);
-            (Loop { offset: 0, count: piece.count, stride, size: block.bytes() }, Some(inner))
-        }
-    };
-    let moved = |turns: Loop, by: isize| Loop { offset: turns.offset.wrapping_add(by), ..turns };
-    let turns = moved(turns, piece.displacement.wrapping_mul(scale));
-    match body {
-        Some(body) if turns.count == 1 && body.len() <= INLINE_STEPS => {
-            steps.extend(body.iter().map(|step| Step { turns: moved(step.turns, turns.offset), ..step.clone() }));
-        }
-        body => steps.push(Step { turns, body, start: 0 }),
-    }
-}
-
-/// Lengthens the run `last` by `next`, if that is a run that starts where it ends.
-fn join_runs(last: &mut Step, next: &Step) -> bool {
-    let is_run = |step: &Step| step.body.is_none() && step.turns.count == 1;
-    let joins =
-        is_run(last) && is_run(next) && last.turns.offset.wrapping_add_unsigned(last.turns.size) == next.turns.offset;
-    if joins {
-        last.turns.size += next.turns.size;
-    }
-    joins
-}
-
-/// Adds the turns of `next` to `last`, if they do the same and keep its pace.
-fn join_turns(last: &mut Step, next: &Step) -> bool {
-    let (ours, theirs) = (last.turns, next.turns);
-    let stride = if ours.count == 1 { theirs.offset.wrapping_sub(ours.offset) } else { ours.stride };
-    let joined = Loop { count: ours.count + theirs.count, stride, ..ours };
-    let joins = ours.size == theirs.size
-        && last.body.as_ref().map(Arc::as_ptr) == next.body.as_ref().map(Arc::as_ptr)
-        && joined.offset_of(ours.count) == theirs.offset
-        && (theirs.count == 1 || theirs.stride == stride);
-    if joins {
-        last.turns = joined;
-    }
-    joins
 }

@@ -23,15 +23,15 @@ impl Iterator for Signature<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let mut visit = self.path.pop()?;
-            if visit.items == 0 || visit.node.size == 0 {
+            if visit.items == 0 || visit.node.facts.size == 0 {
                 continue;
             }
-            if let Some(basic) = visit.node.basic {
-                return Some((basic, visit.items.saturating_mul(visit.node.elements)));
+            if let Some(basic) = visit.node.facts.basic {
+                return Some((basic, visit.items.saturating_mul(visit.node.facts.elements)));
             }
-            let piece = &visit.node.shape.pieces[visit.next_piece];
+            let piece = visit.node.shape.piece(visit.next_piece);
             visit.next_piece += 1;
-            if visit.next_piece == visit.node.shape.pieces.len() {
+            if visit.next_piece == visit.node.shape.len() {
                 visit.next_piece = 0;
                 visit.items -= 1;
             }
@@ -49,12 +49,12 @@ impl Datatype {
 
     /// The basic elements in the first `bytes` packed bytes of any number of items; `None` if they end inside one.
     pub fn elements_in(&self, bytes: usize) -> Option<usize> {
-        self.convert(bytes, |node| node.size, |node| node.elements)
+        self.convert(bytes, |node| node.facts.size, |node| node.facts.elements)
     }
 
     /// The packed bytes of the first `elements` basic elements; `None` on overflow, or if the type has too few: none.
     pub fn bytes_of_elements(&self, elements: usize) -> Option<usize> {
-        self.convert(elements, |node| node.elements, |node| node.size)
+        self.convert(elements, |node| node.facts.elements, |node| node.facts.size)
     }
 
     /// Measures by `to` the prefix that measures `amount` by `from`.
@@ -63,12 +63,12 @@ impl Datatype {
         let mut total = 0usize;
         while amount > 0 {
             // The pieces of a type that is all of one basic type need no search.
-            if let Some(basic) = node.basic {
+            if let Some(basic) = node.facts.basic {
                 node = &basic.as_datatype().0;
             }
             total = total.checked_add(amount.checked_div(from(node))?.checked_mul(to(node))?)?;
             amount %= from(node);
-            let mut pieces = node.shape.pieces.iter();
+            let mut pieces = node.shape.pieces();
             while amount > 0 {
                 let piece = pieces.next()?;
                 node = &piece.child.0;

@@ -1,47 +1,24 @@
-//! The type tree. Every combiner makes the same kind of node, a list of strided pieces, and all that can be asked of a
-//! type in constant time is worked out when its node is made. Nothing here recurses on depth.
+//! The type tree. All that can be asked of a type in constant time is worked out when its node is made. Nothing
+//! recurses on the depth of a tree, unless that is [shallow](Datatype::is_shallow).
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
 use crate::Predefined;
-use crate::bounds::{Bounds, Span};
-use crate::normal::Form;
+use crate::bounds::Span;
+use crate::facts::Facts;
+use crate::normal::{Loop, Step};
 use crate::predefined::Class;
+use crate::shape::{Parts, Piece, Shape, Unit};
+
+/// Any stack has room to recurse over a tree of this depth.
+const SHALLOW: usize = 16;
 
 /// An immutable MPI datatype. Clones share it.
 #[derive(Clone)]
 pub struct Datatype(pub(crate) Arc<Node>);
-
-/// `count` blocks, `stride` apart from `displacement` on, of `length` consecutive items of `child` each.
-#[derive(Clone)]
-pub(crate) struct Piece {
-    pub displacement: isize,
-    pub count: usize,
-    pub stride: isize,
-    pub length: usize,
-    pub child: Datatype,
-}
-
-/// What a node's displacements, strides and new bounds are counted in.
-#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Unit {
-    #[default]
-    Bytes,
-    /// Extents of the child, which all pieces share. Such a node scales with the data representation.
-    Extents,
-}
-
-/// How a node is put together.
-#[derive(Default)]
-pub(crate) struct Shape {
-    pub pieces: Vec<Piece>,
-    pub unit: Unit,
-    /// A lower bound and an extent that replace the pieces' markers.
-    pub resize: Option<(isize, isize)>,
-}
 
 /// What a reduction treats as one operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,161 +28,101 @@ pub enum Element {
     Pair(Predefined, Predefined),
 }
 
-#[derive(Default)]
 pub(crate) struct Node {
+    /// It is dropped before the children, whose own forms keep alive all that it shares: so it unwinds flat.
+    pub form: Step,
     pub shape: Shape,
     /// Set if this node is itself a predefined type or a value-index pair.
     pub leaf: Option<Element>,
-    /// The one element that all the data is made of.
-    pub element: Option<Element>,
-    /// The one basic type in the signature, pairs being taken apart.
-    pub basic: Option<Predefined>,
-    pub size: usize,
-    pub external_size: usize,
-    pub elements: usize,
-    pub form: OnceLock<Form>,
-    bounds: Bounds,
-    lb: isize,
-    extent: isize,
-    /// Whether the data of one item is one run of bytes in order.
-    pub single_run: bool,
-    /// The displacement of the last basic element, if displacements never decrease.
-    last_ascending: Option<isize>,
-    /// Whether some byte of one item lies at or before an earlier one.
-    doubles_back: bool,
-}
-
-impl Piece {
-    pub fn block(displacement: isize, length: usize, child: &Datatype) -> Self {
-        Self { displacement, count: 1, stride: 0, length, child: child.clone() }
-    }
-
-    /// How many items of the child hold data.
-    pub fn items(&self) -> usize {
-        if self.child.size() == 0 { 0 } else { self.count * self.length }
-    }
+    pub facts: Facts,
+    /// The levels of the tree below this node.
+    depth: usize,
 }
 
 impl Shape {
-    pub fn new(unit: Unit, pieces: Vec<Piece>) -> Self {
-        Self { pieces, unit, resize: None }
-    }
-
-    /// The bytes in one [`Unit`].
-    pub fn scale(&self) -> isize {
-        match (self.unit, self.pieces.first()) {
-            (Unit::Extents, Some(piece)) => piece.child.extent(),
-            _ => 1,
-        }
-    }
-
     /// `None` if a size or a bound overflows.
+    #[inline]
     pub fn build(self) -> Option<Datatype> {
-        Node::new(self).map(|node| Datatype(Arc::new(node)))
+        // The node is too large to be moved cheaply, so it is filled in place.
+        let mut node = Arc::new(Node::blank(self));
+        Arc::get_mut(&mut node)?.fill()?;
+        Some(Datatype(node))
     }
 }
 
 impl Node {
-    fn new(shape: Shape) -> Option<Self> {
-        let scale = shape.scale();
-        let mut node = Self::default();
-        node.single_run = true;
-        node.last_ascending = Some(isize::MIN);
-        node.element = shape.pieces.first().and_then(|piece| piece.child.0.element);
-        for piece in shape.pieces.iter().filter(|piece| piece.count > 0 && piece.length > 0) {
-            node.append(piece, scale)?;
-        }
-        if let Some((lb, extent)) = shape.resize {
-            let lb = lb.checked_mul(scale)?;
-            node.bounds.lower = Some(Span::at(lb));
-            node.bounds.upper = Some(Span::at(lb.checked_add(extent.checked_mul(scale)?)?));
-        }
-        (node.lb, node.extent) = node.bounds.resolve()?;
-        node.bounds.padded =
-            node.bounds.upper.is_none().then(|| Span::at(node.lb + node.extent)).filter(|_| node.size > 0);
-        node.shape = shape;
-        Some(node)
+    #[inline]
+    fn blank(shape: Shape) -> Self {
+        Self { form: Step::default(), shape, leaf: None, facts: Facts::default(), depth: 0 }
     }
 
-    fn append(&mut self, piece: &Piece, scale: isize) -> Option<()> {
-        let child = &*piece.child.0;
-        let displacement = piece.displacement.checked_mul(scale)?;
-        let stride = if piece.count > 1 { piece.stride.checked_mul(scale)? } else { 0 };
-        let origins = Span::at(displacement).repeated(piece.count, stride)?.repeated(piece.length, child.extent)?;
-        let earlier = self.bounds.data;
-        self.bounds.include(&child.bounds, origins)?;
-        let Some(data) = child.bounds.data else { return Some(()) };
-
-        let items = piece.count.checked_mul(piece.length)?;
-        self.size = self.size.checked_add(items.checked_mul(child.size)?).filter(|&size| size as isize >= 0)?;
-        self.external_size += items * child.external_size;
-        self.elements += items * child.elements;
-        self.element = child.element.filter(|_| earlier.is_none() || self.element == child.element);
-        self.basic = child.basic.filter(|_| earlier.is_none() || self.basic == child.basic);
-
-        let first = displacement + data.low;
-        self.single_run &= piece.child.dense(piece.length).is_some()
-            && (piece.count == 1 || stride == (piece.length * child.size) as isize)
-            && earlier.is_none_or(|earlier| earlier.high == first);
-        let block = data.repeated(piece.length, child.extent)?;
-        self.doubles_back |= child.doubles_back
-            || earlier.is_some_and(|earlier| first < earlier.high)
-            || (piece.length > 1 && child.extent < data.high.saturating_sub(data.low))
-            || (piece.count > 1 && stride < block.high.saturating_sub(block.low));
-        self.last_ascending = self.last_ascending.filter(|&last| last <= first).and_then(|_| {
-            let mut last = child.last_ascending?;
-            for (count, step) in [(piece.length, child.extent), (piece.count, stride)] {
-                if count > 1 && step < last.checked_sub(data.low)? {
-                    return None;
-                }
-                last = last.checked_add((count - 1) as isize * step)?;
+    fn fill(&mut self) -> Option<()> {
+        let Self { form, shape, facts, depth, .. } = self;
+        let scale = shape.scale();
+        (facts.single_run, facts.last_ascending) = (true, Some(isize::MIN));
+        facts.element = shape.child(0).and_then(|child| child.0.facts.element);
+        *depth = (0..).map_while(|index| shape.child(index)).map(|child| child.0.depth + 1).max().unwrap_or(0);
+        match &shape.parts {
+            Parts::List(blocks, child) if child.size() > 0 && child.dense(2).is_some() => {
+                *form = facts.append_list(blocks, &child.0.facts, scale)?;
             }
-            last.checked_add(displacement)
-        });
+            _ => {
+                for piece in shape.pieces().filter(|piece| piece.count > 0 && piece.length > 0) {
+                    facts.append(piece, scale)?;
+                }
+                if let Some(data) = facts.bounds.data {
+                    let only_run = || Step::of_runs(Loop::once(data.low, facts.size));
+                    *form = if facts.single_run { only_run() } else { Step::of_shape(shape) };
+                }
+            }
+        }
+        let bounds = &mut facts.bounds;
+        if let Some((lb, extent)) = shape.resize {
+            let lb = lb.checked_mul(scale)?;
+            bounds.lower = Some(Span::at(lb));
+            bounds.upper = Some(Span::at(lb.checked_add(extent.checked_mul(scale)?)?));
+        }
+        (facts.lb, facts.extent) = bounds.resolve()?;
+        bounds.padded = bounds.upper.is_none().then(|| Span::at(facts.lb + facts.extent)).filter(|_| facts.size > 0);
         Some(())
     }
 
     fn pair(value: Predefined, index: Predefined, element: Element) -> Self {
         let index_at = value.scalar().pair_layout(index.scalar()).0 as isize;
-        let pieces = vec![Piece::block(0, 1, value.as_datatype()), Piece::block(index_at, 1, index.as_datatype())];
-        let mut node = Self::new(Shape::new(Unit::Bytes, pieces)).expect("a pair is a few bytes long");
+        let pieces = [Piece::block(0, 1, value.datatype()), Piece::block(index_at, 1, index.datatype())];
+        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::Pieces(pieces.into_iter().collect())));
+        node.fill().expect("a pair is a few bytes long");
         node.leaf = Some(element);
-        node.element = Some(element);
+        node.facts.element = Some(element);
         node
     }
 
     fn basic(predefined: Predefined) -> Self {
-        let mut node = Self::default();
+        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::none()));
         node.leaf = Some(Element::Named(predefined));
-        node.single_run = true;
-        node.last_ascending = Some(0);
-        match predefined {
-            Predefined::Lb => node.bounds.lower = Some(Span::at(0)),
-            Predefined::Ub => node.bounds.upper = Some(Span::at(0)),
-            _ => {
-                node.element = node.leaf;
-                node.basic = Some(predefined);
-                node.size = predefined.size();
-                node.external_size = predefined.external32_size();
-                node.elements = 1;
-                node.extent = node.size as isize;
-                node.bounds.data = Some(Span { low: 0, high: node.extent });
-                node.bounds.alignment = predefined.scalar().size();
+        node.form = Step::of_runs(Loop::once(0, predefined.size()));
+        node.facts = Facts::of_basic(predefined);
+        node
+    }
+
+    #[cold]
+    fn dismantle(&mut self) {
+        self.form.body = None;
+        let mut pending = Vec::new();
+        self.shape.parts.surrender(&mut pending);
+        while let Some(child) = pending.pop() {
+            if let Some(mut orphan) = Arc::into_inner(child.0) {
+                orphan.shape.parts.surrender(&mut pending);
             }
         }
-        node
     }
 }
 
 impl Drop for Node {
+    #[inline]
     fn drop(&mut self) {
-        // A form goes before the children, whose own forms keep alive all that it shares: so it too unwinds flat.
-        self.form.take();
-        let mut pending = std::mem::take(&mut self.shape.pieces);
-        while let Some(piece) = pending.pop() {
-            if let Some(mut orphan) = Arc::into_inner(piece.child.0) {
-                pending.append(&mut orphan.shape.pieces);
-            }
+        if self.depth > SHALLOW {
+            self.dismantle();
         }
     }
 }
@@ -224,38 +141,38 @@ impl Datatype {
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.0.size
+        self.0.facts.size
     }
 
     #[inline]
     pub fn lb(&self) -> isize {
-        self.0.lb
+        self.0.facts.lb
     }
 
     #[inline]
     pub fn ub(&self) -> isize {
-        self.0.lb + self.0.extent
+        self.0.facts.lb + self.0.facts.extent
     }
 
     #[inline]
     pub fn extent(&self) -> isize {
-        self.0.extent
+        self.0.facts.extent
     }
 
     #[inline]
     pub fn true_lb(&self) -> isize {
-        self.0.bounds.data.map_or(0, |data| data.low)
+        self.0.facts.bounds.data.map_or(0, |data| data.low)
     }
 
     #[inline]
     pub fn true_extent(&self) -> isize {
-        self.0.bounds.data.map_or(0, |data| data.high - data.low)
+        self.0.facts.bounds.data.map_or(0, |data| data.high - data.low)
     }
 
     /// The offset of the lowest byte that `count` items touch, and the length from there to past the highest: what a
     /// temporary buffer or a window must cover. `None` on overflow.
     pub fn footprint(&self, count: usize) -> Option<(isize, usize)> {
-        let Some(data) = self.0.bounds.data.filter(|_| count > 0) else { return Some((0, 0)) };
+        let Some(data) = self.0.facts.bounds.data.filter(|_| count > 0) else { return Some((0, 0)) };
         let all = data.repeated(count, self.extent())?;
         Some((all.low, all.high.checked_sub(all.low)? as usize))
     }
@@ -263,11 +180,7 @@ impl Datatype {
     /// The offset from the base address at which `count` items lie, if they are one run of bytes in order.
     #[inline]
     pub fn dense(&self, count: usize) -> Option<isize> {
-        let node = &*self.0;
-        if count == 0 || node.size == 0 {
-            return Some(0);
-        }
-        (node.single_run && (count == 1 || node.extent == node.size as isize)).then(|| self.true_lb())
+        if count == 0 || self.size() == 0 { Some(0) } else { self.0.facts.is_one_run(count).then(|| self.true_lb()) }
     }
 
     /// The one kind of operand that all the data is made of.
@@ -278,7 +191,7 @@ impl Datatype {
     /// The one predefined type that all the data is made of.
     #[inline]
     pub fn uniform(&self) -> Option<Predefined> {
-        match self.0.element? {
+        match self.0.facts.element? {
             Element::Named(predefined) => Some(predefined),
             Element::Pair(..) => None,
         }
@@ -286,12 +199,17 @@ impl Datatype {
 
     /// Whether the displacements of one item's data never decrease, as those of a file view must not.
     pub fn is_monotonic(&self) -> bool {
-        self.0.last_ascending.is_some()
+        self.0.facts.last_ascending.is_some()
     }
 
     /// Whether each byte of one item lies after all earlier ones, as in a view that is written through.
     pub fn is_strictly_ascending(&self) -> bool {
-        !self.0.doubles_back
+        !self.0.facts.doubles_back
+    }
+
+    #[inline]
+    pub(crate) fn is_shallow(&self) -> bool {
+        self.0.depth <= SHALLOW
     }
 
     /// Tells nodes apart while they live.
@@ -305,11 +223,11 @@ impl Datatype {
         let mut seen = FxHashSet::default();
         let mut path = vec![(self, 0)];
         while let Some((datatype, next)) = path.pop() {
-            match datatype.0.shape.pieces.get(next).filter(|_| next > 0 || !opaque(&datatype.0)) {
-                Some(piece) => {
+            match datatype.0.shape.child(next).filter(|_| next > 0 || !opaque(&datatype.0)) {
+                Some(child) => {
                     path.push((datatype, next + 1));
-                    if seen.insert(piece.child.id()) {
-                        path.push((&piece.child, 0));
+                    if seen.insert(child.id()) {
+                        path.push((child, 0));
                     }
                 }
                 None => order.push(datatype),

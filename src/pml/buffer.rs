@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use ferrule_btl::Payload;
-use ferrule_datatype::{Cursor, Datatype};
+use ferrule_datatype::Datatype;
 use ferrule_sys::copy;
 
 /// A [`Buffer`] that is one run of bytes. It fits in two registers, which the quickest paths depend on.
@@ -118,14 +118,6 @@ impl Buffer {
         self.part(0, self.len)
     }
 
-    fn cursor(&self, layout: &Datatype, offset: usize) -> Cursor {
-        let mut cursor = Cursor::new(layout, self.len / layout.size());
-        if offset != 0 {
-            cursor.seek(offset);
-        }
-        cursor
-    }
-
     /// Fills `out` with the packed bytes from `offset` on.
     #[inline(always)]
     pub fn read(&self, offset: usize, out: &mut [u8]) {
@@ -156,14 +148,14 @@ impl Buffer {
 
     #[inline(never)]
     fn unpack(&self, layout: &Datatype, offset: usize, bytes: &[u8]) {
-        // SAFETY: the cursor stays within the buffer's type map.
-        unsafe { self.cursor(layout, offset).unpack(self.base, bytes) }
+        // SAFETY: unpacking stays within the buffer's type map.
+        unsafe { layout.unpack(self.base, self.len, offset, bytes) }
     }
 
     #[inline(never)]
     fn pack(&self, layout: &Datatype, offset: usize, out: &mut [u8]) {
         // SAFETY: as in `unpack`.
-        unsafe { self.cursor(layout, offset).pack(self.base, out) }
+        unsafe { layout.pack(self.base, self.len, offset, out) }
     }
 
     pub fn to_vec(&self) -> Vec<u8> {

@@ -14,7 +14,7 @@ fn predefined_types_agree_with_their_tables() {
     for code in [0, 0x200, 0x206, 0x2ff, 0x300, u32::MAX] {
         assert_eq!((Predefined::from_code(code), Predefined::dense_size(code)), (None, None));
     }
-    let layout = |pair: Predefined| (pair.size(), pair.datatype().extent(), pair.datatype().0.elements);
+    let layout = |pair: Predefined| (pair.size(), pair.datatype().extent(), pair.datatype().0.facts.elements);
     assert_eq!(
         [ShortInt, DoubleInt, LongDoubleInt, TwoInt].map(layout),
         [(6, 8, 2), (12, 16, 2), (20, 32, 2), (8, 8, 2)]
@@ -49,7 +49,6 @@ fn a_very_deep_type_is_built_used_and_dropped_on_a_small_stack() {
             // Members of two sizes keep the levels from merging into one loop.
             let member = if level % 2 == 0 { Int } else { Short }.datatype();
             datatype = Datatype::structure(&[1, 1], &[0, 8 * level], &[datatype, member]).unwrap();
-            datatype.commit();
         }
         let expected: Vec<_> = (0..=DEPTH as isize).map(|level| (8 * level, 4 - level as usize % 2 * 2)).collect();
         let mut bytes = vec![];
@@ -136,7 +135,7 @@ fn a_refusal_names_the_argument_and_its_value() {
         (Datatype::hvector(i64::MAX, i64::MAX, 0, int), Argument, "do not fit"),
         (Datatype::indexed(&[1, -3], &[0, 0], int), Argument, "array_of_blocklengths[1] is -3"),
         (Datatype::hindexed(&[1, 1], &[i64::MIN, 0], int), Argument, "displacements from -9223372036854775808 to 0"),
-        (Datatype::structure(&[1], &[0], &[]), Argument, "array_of_types has 0 entries"),
+        (Datatype::structure(&[1], &[0], &[int; 0]), Argument, "array_of_types has 0 entries"),
         (Datatype::resized(int, i64::MAX, 1), Argument, "and extent 1"),
         (
             Datatype::subarray(&[4], &[3], &[2], Order::C, int),

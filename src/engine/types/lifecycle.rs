@@ -8,7 +8,6 @@ use ferrule_sys::tunable;
 use super::{Combiner, Derived, HeldType, Recipe};
 use crate::handle::TypeHandle;
 use crate::object::attribute;
-use crate::object::errhandler::Handler;
 use crate::{Engine, Result, with};
 
 // mpi4py 4.1 fails on such types, which no other MPI gives.
@@ -26,9 +25,7 @@ impl Engine {
     }
 
     fn add_type(&mut self, held: HeldType, committed: bool) -> TypeHandle {
-        let handle = TypeHandle(self.types.derived.insert(Derived { held, committed: committed.into() }));
-        self.objects.register(handle, "", Handler::Fatal);
-        handle
+        TypeHandle(self.types.derived.insert(Derived { held, committed: committed.into() }))
     }
 
     fn remove_type(&mut self, handle: TypeHandle) -> Option<Box<Derived>> {
@@ -37,8 +34,12 @@ impl Engine {
     }
 }
 
+#[inline(always)]
 pub fn create(datatype: Datatype, recipe: Recipe) -> TypeHandle {
-    let held = HeldType::new(datatype, recipe);
+    publish(HeldType::new(datatype, recipe))
+}
+
+fn publish(held: HeldType) -> TypeHandle {
     with(|engine| engine.add_type(held, false))
 }
 
@@ -62,7 +63,7 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
     let basic = |part: &HeldType| part.permanent_handle().and(part.datatype().uniform());
     let (value_basic, index_basic) = (basic(&value)?, basic(&index)?);
     let datatype = Datatype::value_index(value_basic, index_basic).ok()?;
-    let recipe = Recipe::new(Combiner::ValueIndex, false, vec![value, index]);
+    let recipe = Recipe::new(Combiner::ValueIndex, false, [value, index]);
     match Predefined::pair_of(value_basic, index_basic) {
         Some(named) => Some(TypeHandle(named as u32)),
         None => UNNAMED_PAIRS.is_on().then(|| permanent(datatype, recipe)),
@@ -72,7 +73,7 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     let new = with(|engine| {
         let held = super::hold(old)?;
-        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, vec![held]));
+        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, [held]));
         Result::Ok(engine.add_type(held, super::is_committed(old)))
     })?;
     if let Err(refusal) = attribute::copy_all(old, new) {
@@ -84,8 +85,8 @@ pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     Ok(new)
 }
 
+/// A type is made with its normal form, so this only permits its use.
 pub fn commit(handle: TypeHandle) -> Result<()> {
-    super::datatype(handle)?.commit();
     if Predefined::from_code(handle.0).is_none() {
         super::derived(&handle)?.committed.store(true, Release);
     }
@@ -93,13 +94,16 @@ pub fn commit(handle: TypeHandle) -> Result<()> {
 }
 
 pub fn free(handle: TypeHandle) -> Result<()> {
-    let held = super::hold(handle)?;
-    if held.permanent_handle().is_some() {
+    if Predefined::from_code(handle.0).is_some() || super::derived(&handle)?.held.permanent_handle().is_some() {
         let name = Predefined::from_code(handle.0).map_or("a Fortran kind or a value-index pair", Predefined::name);
         return Err(error!(Type, "datatype is {name}, which is predefined and cannot be freed"));
     }
-    attribute::delete_all(handle)?;
-    with(|engine| engine.remove_type(handle));
+    // Few types have a name or attributes.
+    let plain = with(|engine| (!engine.objects.is_registered(handle)).then(|| engine.types.derived.remove(handle.0)));
+    if plain.is_none() {
+        attribute::delete_all(handle)?;
+        with(|engine| engine.remove_type(handle));
+    }
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::lifecycle::with_live_handle;
 pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
-pub use self::recipe::{Combiner, HeldType, Recipe};
+pub use self::recipe::{Combiner, HeldType, Numbers, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};
 use crate::{Buffer, Result, Run};
 
@@ -56,16 +56,26 @@ pub fn datatype(handle: TypeHandle) -> Result<Datatype> {
 
 /// The type that `handle` names, which must be fit for communication.
 pub fn committed_datatype(handle: TypeHandle) -> Result<Datatype> {
+    committed(&handle).cloned()
+}
+
+#[inline(always)]
+fn committed(handle: &TypeHandle) -> Result<&Datatype> {
+    if let Some(predefined) = Predefined::from_code(handle.0) {
+        return Ok(predefined.as_datatype());
+    }
+    let Derived { held, committed } = derived(handle)?;
     require!(
-        is_committed(handle),
+        committed.load(Acquire),
         Type,
         "datatype is {:#x}, which has not been committed with MPI_Type_commit",
         handle.0
     );
-    datatype(handle)
+    Ok(held.datatype())
 }
 
 /// The type that `handle` names, committed or not, with its recipe.
+#[inline]
 pub fn hold(handle: TypeHandle) -> Result<HeldType> {
     match Predefined::from_code(handle.0) {
         Some(predefined) => Ok(predefined.into()),
@@ -118,14 +128,15 @@ unsafe fn looked_up_buffer(address: *const u8, count: usize, handle: TypeHandle,
         // SAFETY: it has no bytes.
         return Ok(unsafe { Buffer::contiguous(std::ptr::dangling(), 0) });
     }
-    let datatype = committed_datatype(handle)?;
-    check_extent(address, count, &datatype, name)?;
+    let datatype = committed(&handle)?;
+    check_extent(address, count, datatype, name)?;
     // SAFETY: passed on from the caller.
-    Ok(unsafe { Buffer::typed(address, count, &datatype) })
+    Ok(unsafe { Buffer::typed(address, count, datatype) })
 }
 
 /// Refuses `count` items at `address` if they could not be in memory. A null address is `MPI_BOTTOM`, and is right
 /// only for a type whose displacements are addresses.
+#[inline]
 pub fn check_extent(address: *const u8, count: usize, datatype: &Datatype, name: &str) -> Result<()> {
     const FIRST_PAGE: usize = 4096;
     let len = count.checked_mul(datatype.size()).filter(|len| isize::try_from(*len).is_ok());

@@ -1,10 +1,11 @@
 //! Packing into the program's own buffers. The native form is the bytes of a message, with no header.
 
 use ferrule_datatype::Datatype;
+use ferrule_sys::copy;
 
 use super::check_extent;
-use crate::handle::TypeHandle;
-use crate::{Buffer, Result, types};
+use crate::Result;
+use crate::handle::{Handle, TypeHandle};
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -14,6 +15,7 @@ pub enum Direction {
 
 impl Direction {
     /// The arguments that are the typed buffer, the packed buffer and its size.
+    #[inline(always)]
     fn names(self) -> [&'static str; 3] {
         match self {
             Direction::Pack => ["inbuf", "outbuf", "outsize"],
@@ -38,6 +40,7 @@ pub struct Packed {
 
 impl Packed {
     /// The address of the next `len` bytes, which must lie within the buffer.
+    #[inline(always)]
     fn claim(&self, len: usize, direction: Direction) -> Result<*mut u8> {
         let (&Self { start, size, position }, [_, buffer_name, size_name]) = (self, direction.names());
         require!(position <= size, Arg, "position is {position}, but {size_name} is only {size}");
@@ -55,17 +58,26 @@ impl Packed {
 ///
 /// # Safety
 /// Both buffers must be as large as they are said to be, the target must be writable, and they must not overlap.
-pub unsafe fn native(direction: Direction, items: Items, packed: Packed) -> Result<usize> {
-    // SAFETY: passed on from the caller.
-    let typed = unsafe { types::buffer(items.address, items.count, items.datatype, direction.names()[0]) }?;
-    let start = packed.claim(typed.len(), direction)?;
-    // SAFETY: `claim` has kept the bytes within the caller's buffer.
-    let bytes = unsafe { Buffer::contiguous(start, typed.len()) };
-    match direction {
-        Direction::Pack => bytes.copy_from(&typed),
-        Direction::Unpack => typed.copy_from(&bytes),
+#[inline(always)]
+pub unsafe fn native(direction: Direction, Items { address, count, datatype }: Items, packed: Packed) -> Result<usize> {
+    // As in a message, nothing needs no type.
+    if count == 0 && datatype == TypeHandle::NULL {
+        return packed.claim(0, direction).and(Ok(packed.position));
     }
-    Ok(packed.position + typed.len())
+    let datatype = super::committed(&datatype)?;
+    check_extent(address, count, datatype, direction.names()[0])?;
+    let len = count * datatype.size();
+    let start = packed.claim(len, direction)?;
+    // SAFETY: `claim` has kept the bytes within the caller's buffer, who vouches for the rest.
+    unsafe {
+        match (direction, datatype.dense(count).map(|offset| address.wrapping_offset(offset))) {
+            (Direction::Pack, Some(run)) => copy::bytes(run, start, len),
+            (Direction::Unpack, Some(run)) => copy::bytes(start, run, len),
+            (Direction::Pack, None) => datatype.pack(address, len, 0, std::slice::from_raw_parts_mut(start, len)),
+            (Direction::Unpack, None) => datatype.unpack(address, len, 0, std::slice::from_raw_parts(start, len)),
+        }
+    }
+    Ok(packed.position + len)
 }
 
 /// The same in external32.
@@ -93,6 +105,5 @@ pub unsafe fn external(direction: Direction, items: Items, packed: Packed) -> Re
 
 /// The bytes that `count` items take, if one takes `size_of` its type. `None` on overflow.
 pub fn size(count: usize, handle: TypeHandle, size_of: fn(&Datatype) -> usize) -> Result<Option<usize>> {
-    let datatype = super::datatype(handle)?;
-    Ok(count.checked_mul(size_of(&datatype)).filter(|size| isize::try_from(*size).is_ok()))
+    Ok(count.checked_mul(super::measure(handle, size_of)?).filter(|size| isize::try_from(*size).is_ok()))
 }

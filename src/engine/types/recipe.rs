@@ -1,8 +1,10 @@
 //! A type together with the arguments that it was made from, which `MPI_Type_get_contents` gives back.
 
-use std::sync::{Arc, OnceLock};
+use std::borrow::Borrow;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use ferrule_datatype::{Datatype, Predefined};
+use smallvec::SmallVec;
 
 use crate::handle::TypeHandle;
 
@@ -28,39 +30,64 @@ pub enum Combiner {
     ValueIndex,
 }
 
+/// It holds those of a subarray of three dimensions with no allocation.
+pub type Numbers = SmallVec<[i64; 11]>;
+
 /// A constructor's arguments, in the four arrays of `MPI_Type_get_contents_c`. Named constants among the integers keep
 /// the values that the program passed.
 pub struct Recipe {
     pub combiner: Combiner,
-    pub integers: Vec<i64>,
-    pub addresses: Vec<i64>,
-    pub large_counts: Vec<i64>,
-    pub types: Vec<HeldType>,
+    pub integers: Numbers,
+    /// The large counts if `large`, and else the addresses.
+    wide: Numbers,
+    pub types: SmallVec<[HeldType; 3]>,
     /// Whether the `_c` constructor was called, all of whose counts and displacements are large counts.
     large: bool,
 }
 
 impl Recipe {
-    pub const fn new(combiner: Combiner, large: bool, types: Vec<HeldType>) -> Self {
-        Self { combiner, integers: Vec::new(), addresses: Vec::new(), large_counts: Vec::new(), types, large }
+    #[inline(always)]
+    pub fn new(combiner: Combiner, large: bool, types: impl IntoIterator<Item = HeldType>) -> Self {
+        let mut recipe =
+            Self { combiner, integers: Numbers::new(), wide: Numbers::new(), types: SmallVec::new(), large };
+        types.into_iter().for_each(|held| recipe.types.push(held));
+        recipe
     }
 
-    /// Appends arguments that are `int` in both forms of the constructor.
-    pub fn integers(mut self, values: &[i64]) -> Self {
-        self.integers.extend(values);
-        self
+    pub fn addresses(&self) -> &[i64] {
+        if self.large { &[] } else { &self.wide }
     }
 
-    /// Appends arguments that are `int` or `MPI_Count`.
-    pub fn counts(mut self, values: &[i64]) -> Self {
-        if self.large { &mut self.large_counts } else { &mut self.integers }.extend(values);
-        self
+    pub fn large_counts(&self) -> &[i64] {
+        if self.large { &self.wide } else { &[] }
     }
 
-    /// Appends arguments that are `MPI_Aint` or `MPI_Count`.
-    pub fn bytes(mut self, values: &[i64]) -> Self {
-        if self.large { &mut self.large_counts } else { &mut self.addresses }.extend(values);
-        self
+    /// Where arguments go that are `int` or `MPI_Count`.
+    #[inline(always)]
+    pub fn counts_mut(&mut self) -> &mut Numbers {
+        if self.large { &mut self.wide } else { &mut self.integers }
+    }
+
+    #[inline(always)]
+    pub fn counts(&self) -> &[i64] {
+        if self.large { &self.wide } else { &self.integers }
+    }
+
+    /// Where arguments go that are `MPI_Aint` or `MPI_Count`.
+    #[inline(always)]
+    pub fn bytes_mut(&mut self) -> &mut Numbers {
+        &mut self.wide
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[i64] {
+        &self.wide
+    }
+
+    /// The type that all constructors but that of structs start from.
+    #[inline(always)]
+    pub fn old(&self) -> &Datatype {
+        self.types[0].datatype()
     }
 }
 
@@ -74,6 +101,9 @@ struct Definition {
 impl Drop for Definition {
     /// Takes the chain of recipes apart in a loop, since it may be deeper than the stack.
     fn drop(&mut self) {
+        if self.recipe.types.iter().all(|held| matches!(held.0, Held::Named(_))) {
+            return;
+        }
         let mut pending = std::mem::take(&mut self.recipe.types);
         while let Some(HeldType(held)) = pending.pop() {
             if let Held::Derived(definition) = held
@@ -101,11 +131,20 @@ impl From<Predefined> for HeldType {
     }
 }
 
+impl Borrow<Datatype> for HeldType {
+    #[inline]
+    fn borrow(&self) -> &Datatype {
+        self.datatype()
+    }
+}
+
 impl HeldType {
+    #[inline(always)]
     pub(super) fn new(datatype: Datatype, recipe: Recipe) -> Self {
         Self(Held::Derived(Arc::new(Definition { datatype, recipe, permanent: OnceLock::new() })))
     }
 
+    #[inline]
     pub fn datatype(&self) -> &Datatype {
         match &self.0 {
             Held::Named(predefined) => predefined.as_datatype(),
@@ -114,7 +153,7 @@ impl HeldType {
     }
 
     pub fn recipe(&self) -> &Recipe {
-        static NAMED: Recipe = Recipe::new(Combiner::Named, false, Vec::new());
+        static NAMED: LazyLock<Recipe> = LazyLock::new(|| Recipe::new(Combiner::Named, false, []));
         match &self.0 {
             Held::Named(_) => &NAMED,
             Held::Derived(definition) => &definition.recipe,

@@ -2,8 +2,10 @@
 //! generic. In a function that is inlined into its export, that call is resolved at compile time.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use ferrule_engine::{Error, Result, error};
+use smallvec::SmallVec;
 
 use super::{FromC, Name, ToC};
 
@@ -118,6 +120,26 @@ impl<T> Array<T> {
         }
         // SAFETY: the program's array has `len` entries.
         (0..len).map(|index| unsafe { (self.load)(self.start, index, self.name) }).collect()
+    }
+
+    /// Like [`Self::read`], but appends the entries to `list`, and says where they are in it.
+    #[inline(always)]
+    pub fn append_to<L: smallvec::Array<Item = T>>(&self, len: usize, list: &mut SmallVec<L>) -> Result<Range<usize>> {
+        if len > 0 && self.start.is_null() {
+            return Err(null_pointer(self.name));
+        }
+        let first = list.len();
+        list.reserve_exact(len);
+        let room = list.as_mut_ptr();
+        // SAFETY: the program's array has `len` entries, and the list counts only those that have been stored.
+        unsafe {
+            for index in 0..len {
+                room.add(first + index)
+                    .write((self.load)(self.start, index, self.name).inspect_err(|_| list.set_len(first + index))?);
+            }
+            list.set_len(first + len);
+        }
+        Ok(first..first + len)
     }
 }
 

@@ -7,6 +7,7 @@ use ferrule_engine::types::{self, Recipe};
 use crate::arg::datatype::*;
 use crate::arg::*;
 
+#[inline(always)]
 pub fn type_create_subarray(
     ndims: Natural,
     array_of_sizes: WithWidth<Array<Signed>>,
@@ -16,13 +17,14 @@ pub fn type_create_subarray(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let sizes = array_of_sizes.value.read(ndims)?;
-    let (subsizes, starts) = (array_of_subsizes.read(ndims)?, array_of_starts.read(ndims)?);
-    let datatype = Datatype::subarray(&sizes, &subsizes, &starts, order.value, oldtype.datatype())?;
-    let recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, vec![oldtype])
-        .integers(&[ndims as i64])
-        .counts(&[sizes, subsizes, starts].concat())
-        .integers(&[order.number]);
+    let mut recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, [oldtype]);
+    recipe.integers.push(ndims as i64);
+    let sizes = array_of_sizes.value.append_to(ndims, recipe.counts_mut())?;
+    let subsizes = array_of_subsizes.append_to(ndims, recipe.counts_mut())?;
+    let starts = array_of_starts.append_to(ndims, recipe.counts_mut())?;
+    recipe.integers.push(order.number);
+    let counts = recipe.counts();
+    let datatype = Datatype::subarray(&counts[sizes], &counts[subsizes], &counts[starts], order.value, recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
@@ -47,10 +49,10 @@ pub fn type_create_darray(
     };
     let distributions: Vec<_> = distribs.iter().zip(&dargs).map(distribution).collect();
     let datatype = Datatype::darray(size, rank, &gsizes, &distributions, &psizes, order.value, oldtype.datatype())?;
-    let recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, vec![oldtype])
-        .integers(&[size, rank, ndims as i64])
-        .counts(&gsizes)
-        .integers(&[numbers(&distribs), numbers(&dargs), psizes, vec![order.number]].concat());
+    let mut recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, [oldtype]);
+    recipe.integers.extend([size, rank, ndims as i64]);
+    recipe.counts_mut().extend(gsizes);
+    recipe.integers.extend([numbers(&distribs), numbers(&dargs), psizes, vec![order.number]].concat());
     newtype.set(types::create(datatype, recipe))
 }
 

@@ -1,4 +1,5 @@
-//! The constructors that take counts and displacements, and a handle's life after them.
+//! The constructors that take counts and displacements, and a handle's life after them. Arrays are read
+//! straight into the recipe. Those that take one are inlined, so that its C type is known and the loop is vectorised.
 
 use ferrule_datatype::Datatype;
 use ferrule_engine::Result;
@@ -13,19 +14,20 @@ impl WithWidth<Count> {
         self.value.0 as i64
     }
 
-    fn read<T>(&self, array: Array<T>) -> Result<Vec<T>> {
-        array.read(self.value.0)
-    }
-
-    /// A recipe that starts with this count.
-    fn recipe(&self, combiner: Combiner, types: Vec<KnownType>) -> Recipe {
-        Recipe::new(combiner, self.large, types).counts(&[self.number()])
+    /// A recipe that starts with this count, and goes on with `more`.
+    #[inline(always)]
+    fn recipe(&self, combiner: Combiner, oldtype: Option<KnownType>, more: &[i64]) -> Recipe {
+        let mut recipe = Recipe::new(combiner, self.large, oldtype);
+        recipe.counts_mut().push(self.number());
+        more.iter().for_each(|number| recipe.counts_mut().push(*number));
+        recipe
     }
 }
 
 pub fn type_contiguous(count: WithWidth<Count>, oldtype: KnownType, newtype: Out<Type>) -> Result<()> {
-    let datatype = Datatype::contiguous(count.number(), oldtype.datatype())?;
-    newtype.set(types::create(datatype, count.recipe(Combiner::Contiguous, vec![oldtype])))
+    let recipe = count.recipe(Combiner::Contiguous, Some(oldtype), &[]);
+    let datatype = Datatype::contiguous(count.number(), recipe.old())?;
+    newtype.set(types::create(datatype, recipe))
 }
 
 pub fn type_vector(
@@ -35,8 +37,9 @@ pub fn type_vector(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let datatype = Datatype::vector(count.number(), blocklength, stride, oldtype.datatype())?;
-    newtype.set(types::create(datatype, count.recipe(Combiner::Vector, vec![oldtype]).counts(&[blocklength, stride])))
+    let recipe = count.recipe(Combiner::Vector, Some(oldtype), &[blocklength, stride]);
+    let datatype = Datatype::vector(count.number(), blocklength, stride, recipe.old())?;
+    newtype.set(types::create(datatype, recipe))
 }
 
 /// Also: MPI_Type_hvector.
@@ -47,11 +50,13 @@ pub fn type_create_hvector(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let datatype = Datatype::hvector(count.number(), blocklength, stride, oldtype.datatype())?;
-    let recipe = count.recipe(Combiner::Hvector, vec![oldtype]).counts(&[blocklength]).bytes(&[stride]);
+    let mut recipe = count.recipe(Combiner::Hvector, Some(oldtype), &[blocklength]);
+    recipe.bytes_mut().push(stride);
+    let datatype = Datatype::hvector(count.number(), blocklength, stride, recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
+#[inline(always)]
 pub fn type_indexed(
     count: WithWidth<Count>,
     array_of_blocklengths: Array<Signed>,
@@ -59,13 +64,15 @@ pub fn type_indexed(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let (lengths, displacements) = (count.read(array_of_blocklengths)?, count.read(array_of_displacements)?);
-    let datatype = Datatype::indexed(&lengths, &displacements, oldtype.datatype())?;
-    let recipe = count.recipe(Combiner::Indexed, vec![oldtype]).counts(&lengths).counts(&displacements);
+    let mut recipe = count.recipe(Combiner::Indexed, Some(oldtype), &[]);
+    let lengths = array_of_blocklengths.append_to(count.value.0, recipe.counts_mut())?;
+    let displacements = array_of_displacements.append_to(count.value.0, recipe.counts_mut())?;
+    let datatype = Datatype::indexed(&recipe.counts()[lengths], &recipe.counts()[displacements], recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
 /// Also: MPI_Type_hindexed.
+#[inline(always)]
 pub fn type_create_hindexed(
     count: WithWidth<Count>,
     array_of_blocklengths: Array<Signed>,
@@ -73,12 +80,14 @@ pub fn type_create_hindexed(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let (lengths, displacements) = (count.read(array_of_blocklengths)?, count.read(array_of_displacements)?);
-    let datatype = Datatype::hindexed(&lengths, &displacements, oldtype.datatype())?;
-    let recipe = count.recipe(Combiner::Hindexed, vec![oldtype]).counts(&lengths).bytes(&displacements);
+    let mut recipe = count.recipe(Combiner::Hindexed, Some(oldtype), &[]);
+    let lengths = array_of_blocklengths.append_to(count.value.0, recipe.counts_mut())?;
+    let displacements = array_of_displacements.append_to(count.value.0, recipe.bytes_mut())?;
+    let datatype = Datatype::hindexed(&recipe.counts()[lengths], &recipe.bytes()[displacements], recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
+#[inline(always)]
 pub fn type_create_indexed_block(
     count: WithWidth<Count>,
     blocklength: Signed,
@@ -86,12 +95,13 @@ pub fn type_create_indexed_block(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let displacements = count.read(array_of_displacements)?;
-    let datatype = Datatype::indexed_block(blocklength, &displacements, oldtype.datatype())?;
-    let recipe = count.recipe(Combiner::IndexedBlock, vec![oldtype]).counts(&[blocklength]).counts(&displacements);
+    let mut recipe = count.recipe(Combiner::IndexedBlock, Some(oldtype), &[blocklength]);
+    let displacements = array_of_displacements.append_to(count.value.0, recipe.counts_mut())?;
+    let datatype = Datatype::indexed_block(blocklength, &recipe.counts()[displacements], recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
+#[inline(always)]
 pub fn type_create_hindexed_block(
     count: WithWidth<Count>,
     blocklength: Signed,
@@ -99,13 +109,14 @@ pub fn type_create_hindexed_block(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let displacements = count.read(array_of_displacements)?;
-    let datatype = Datatype::hindexed_block(blocklength, &displacements, oldtype.datatype())?;
-    let recipe = count.recipe(Combiner::HindexedBlock, vec![oldtype]).counts(&[blocklength]).bytes(&displacements);
+    let mut recipe = count.recipe(Combiner::HindexedBlock, Some(oldtype), &[blocklength]);
+    let displacements = array_of_displacements.append_to(count.value.0, recipe.bytes_mut())?;
+    let datatype = Datatype::hindexed_block(blocklength, &recipe.bytes()[displacements], recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
 /// Also: MPI_Type_struct.
+#[inline(always)]
 pub fn type_create_struct(
     count: WithWidth<Count>,
     array_of_blocklengths: Array<Signed>,
@@ -113,11 +124,12 @@ pub fn type_create_struct(
     array_of_types: Array<KnownType>,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let (lengths, displacements) = (count.read(array_of_blocklengths)?, count.read(array_of_displacements)?);
-    let members = count.read(array_of_types)?;
-    let trees: Vec<_> = members.iter().map(|member| member.datatype().clone()).collect();
-    let datatype = Datatype::structure(&lengths, &displacements, &trees)?;
-    newtype.set(types::create(datatype, count.recipe(Combiner::Struct, members).counts(&lengths).bytes(&displacements)))
+    let mut recipe = count.recipe(Combiner::Struct, None, &[]);
+    let lengths = array_of_blocklengths.append_to(count.value.0, recipe.counts_mut())?;
+    let displacements = array_of_displacements.append_to(count.value.0, recipe.bytes_mut())?;
+    array_of_types.append_to(count.value.0, &mut recipe.types)?;
+    let datatype = Datatype::structure(&recipe.counts()[lengths], &recipe.bytes()[displacements], &recipe.types)?;
+    newtype.set(types::create(datatype, recipe))
 }
 
 pub fn type_create_resized(
@@ -126,8 +138,9 @@ pub fn type_create_resized(
     extent: Extent,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let datatype = Datatype::resized(oldtype.datatype(), lb.value, extent)?;
-    let recipe = Recipe::new(Combiner::Resized, lb.large, vec![oldtype]).bytes(&[lb.value, extent]);
+    let mut recipe = Recipe::new(Combiner::Resized, lb.large, [oldtype]);
+    recipe.bytes_mut().extend_from_slice(&[lb.value, extent]);
+    let datatype = Datatype::resized(recipe.old(), lb.value, extent)?;
     newtype.set(types::create(datatype, recipe))
 }
 

@@ -9,7 +9,7 @@ use crate::arg::*;
 /// The recipe, for a call that has no array of large counts.
 fn small_recipe(datatype: &KnownType) -> Result<&Recipe> {
     let recipe = datatype.recipe();
-    require!(recipe.large_counts.is_empty(), Type, "datatype was made by a _c call, so only a _c call can decode it");
+    require!(recipe.large_counts().is_empty(), Type, "datatype was made by a _c call, so only a _c call can decode it");
     Ok(recipe)
 }
 
@@ -31,13 +31,13 @@ pub fn type_get_envelope_c(
     num_datatypes: Out<LargeCount>,
     combiner: Out<Combiner>,
 ) -> Result<()> {
-    num_large_counts.set(Count(datatype.recipe().large_counts.len()))?;
+    num_large_counts.set(Count(datatype.recipe().large_counts().len()))?;
     envelope(datatype.recipe(), [num_integers, num_addresses, num_datatypes], combiner)
 }
 
 fn envelope(recipe: &Recipe, [integers, addresses, types]: [Out<Count>; 3], combiner: Out<Combiner>) -> Result<()> {
     integers.set(Count(recipe.integers.len()))?;
-    addresses.set(Count(recipe.addresses.len()))?;
+    addresses.set(Count(recipe.addresses().len()))?;
     types.set(Count(recipe.types.len()))?;
     combiner.set(recipe.combiner)
 }
@@ -67,7 +67,7 @@ pub fn type_get_contents_c(
     array_of_datatypes: OutArray<KnownType>,
 ) -> Result<()> {
     let (recipe, room) = (datatype.recipe(), [max_integers.0, max_addresses.0, max_datatypes.0]);
-    fill(array_of_large_counts, "max_large_counts", max_large_counts.0, &recipe.large_counts)?;
+    fill(array_of_large_counts, "max_large_counts", max_large_counts.0, recipe.large_counts())?;
     contents(recipe, room, array_of_integers, array_of_addresses, array_of_datatypes)
 }
 
@@ -80,7 +80,7 @@ fn contents(
 ) -> Result<()> {
     require!(recipe.combiner != Combiner::Named, Type, "datatype is a named predefined type, which has no contents");
     fill(integers, "max_integers", room[0], &recipe.integers)?;
-    fill(addresses, "max_addresses", room[1], &recipe.addresses)?;
+    fill(addresses, "max_addresses", room[1], recipe.addresses())?;
     // The types go last, so that a call that fails has made no handles.
     fill(types, "max_datatypes", room[2], &recipe.types)
 }

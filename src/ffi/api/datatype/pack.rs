@@ -2,7 +2,7 @@
 
 use ferrule_datatype::Datatype;
 use ferrule_engine::types::pack::{self, Direction, Items, Packed};
-use ferrule_engine::{Result, error, with};
+use ferrule_engine::{Result, error};
 
 use crate::arg::coll::{Choice, ConstChoice};
 use crate::arg::datatype::*;
@@ -10,6 +10,7 @@ use crate::arg::*;
 
 type Representation = unsafe fn(Direction, Items, Packed) -> Result<usize>;
 
+#[inline(always)]
 fn transfer(
     representation: Representation,
     direction: Direction,
@@ -23,8 +24,9 @@ fn transfer(
 }
 
 /// Every process has the same representation, so the communicator need only exist.
+#[inline(always)]
 fn check(comm: Comm) -> Result<()> {
-    with(|engine| engine.comm(comm).map(drop))
+    comm.get().map(drop)
 }
 
 pub fn pack(

@@ -9,7 +9,9 @@ use crate::arg::datatype::*;
 use crate::arg::*;
 
 fn kind(datatype: Datatype, combiner: Combiner, arguments: &[i64]) -> Type {
-    types::permanent(datatype, Recipe::new(combiner, false, Vec::new()).integers(arguments))
+    let mut recipe = Recipe::new(combiner, false, []);
+    recipe.integers.extend_from_slice(arguments);
+    types::permanent(datatype, recipe)
 }
 
 pub fn type_create_f90_integer(r: RecipeInt, newtype: Out<Type>) -> Result<()> {
