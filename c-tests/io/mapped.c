@@ -52,7 +52,7 @@ static MPI_File open_every_other(int amode)
     return file;
 }
 
-static void expect_usable(MPI_File file)
+static void check_and_close(MPI_File file)
 {
     mishap = NOTHING;
     fill(data, sizeof data, 2);
@@ -74,7 +74,7 @@ CASE(a_file_that_is_cut_short_gives_an_error, .ranks = {1}, MAPPED)
     EXPECT_OK(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE));
     mishap = CUT;
     EXPECT_ERROR(MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_IO, PATH, "was cut");
-    expect_usable(file);
+    check_and_close(file);
 }
 
 CASE(a_full_disk_gives_its_error, .ranks = {1}, MAPPED)
@@ -82,7 +82,7 @@ CASE(a_full_disk_gives_its_error, .ranks = {1}, MAPPED)
     MPI_File file = open_every_other(NEW);
     mishap = FILL_DISK;
     EXPECT_ERROR(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_NO_SPACE, PATH, "No space");
-    expect_usable(file);
+    check_and_close(file);
 }
 
 CASE(a_blocked_signal_stays_blocked_and_does_no_harm, .ranks = {1}, MAPPED)
@@ -96,7 +96,7 @@ CASE(a_blocked_signal_stays_blocked_and_does_no_harm, .ranks = {1}, MAPPED)
     EXPECT_CLASS(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_IO);
     pthread_sigmask(SIG_BLOCK, NULL, &set);
     EXPECT(sigismember(&set, SIGBUS));
-    expect_usable(file);
+    check_and_close(file);
 }
 
 static int own_file;
@@ -124,7 +124,7 @@ CASE(the_program_keeps_its_handler_and_its_own_faults, .ranks = {1}, MAPPED)
     EXPECT_CLASS(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_IO);
     sigaction(SIGBUS, NULL, &found);
     EXPECT(own_faults == 1 && found.sa_sigaction == lengthen_own_file);
-    expect_usable(file);
+    check_and_close(file);
 }
 
 /* Whatever the outcome of each call, the rank lives. */
@@ -145,7 +145,7 @@ CASE(another_process_cuts_the_file_again_and_again, .ranks = {2}, MAPPED)
     if (rank == 1)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, IGNORE);
     MPI_Barrier(WORLD);
-    expect_usable(file);
+    check_and_close(file);
 }
 
 /* Each rank in turn also lengthens the file, while the others are still in its last page. */
@@ -240,5 +240,5 @@ CASE(threads_share_a_file, .ranks = {1}, .threads = MPI_THREAD_MULTIPLE, MAPPED)
         pthread_join(threads[i], NULL);
     sigaction(SIGBUS, NULL, &after);
     EXPECT(before.sa_handler == after.sa_handler);
-    expect_usable(common);
+    check_and_close(common);
 }
