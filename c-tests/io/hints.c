@@ -178,7 +178,7 @@ CASE(aggregation_can_be_forced_and_forbidden, .ranks = {3}, .ferrule_only = true
     EXPECT(writes == (rank == 0) && reads == 1);
 }
 
-CASE(sieving_can_be_forced_forbidden_and_limited, .ranks = {2}, .env = "FERRULE_IO_MAPPING=1", .ferrule_only = true)
+CASE(sieving_can_be_forced_forbidden_and_limited, .ranks = {2}, .ferrule_only = true)
 {
     go_through(OPEN_HINTED(NEW, "romio_ds_read", "disable", "romio_ds_write", "disable"), 100, 1, false);
     EXPECT(writes == 100 && reads == 100);

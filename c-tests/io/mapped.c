@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 
 #define IGNORE MPI_STATUS_IGNORE
-#define MAPPED .env = "FERRULE_IO_MAPPING=1", .ferrule_only = true
 
 enum { ITEMS = 20000, SPAN = (2 * ITEMS - 1) * INT };
 
@@ -66,7 +65,7 @@ static void check_and_close(MPI_File file)
     EXPECT_OK(MPI_File_close(&file));
 }
 
-CASE(a_file_that_is_cut_short_gives_an_error, .ranks = {1}, MAPPED)
+CASE(a_file_that_is_cut_short_gives_an_error, .ranks = {1}, .ferrule_only = true)
 {
     MPI_File file = open_every_other(NEW);
     mishap = CUT;
@@ -77,7 +76,7 @@ CASE(a_file_that_is_cut_short_gives_an_error, .ranks = {1}, MAPPED)
     check_and_close(file);
 }
 
-CASE(a_full_disk_gives_its_error, .ranks = {1}, MAPPED)
+CASE(a_full_disk_gives_its_error, .ranks = {1}, .ferrule_only = true)
 {
     MPI_File file = open_every_other(NEW);
     mishap = FILL_DISK;
@@ -85,7 +84,7 @@ CASE(a_full_disk_gives_its_error, .ranks = {1}, MAPPED)
     check_and_close(file);
 }
 
-CASE(a_blocked_signal_stays_blocked_and_does_no_harm, .ranks = {1}, MAPPED)
+CASE(a_blocked_signal_stays_blocked_and_does_no_harm, .ranks = {1}, .ferrule_only = true)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -109,7 +108,7 @@ static void lengthen_own_file(int signal, siginfo_t *details, void *context)
 }
 
 /* Here the program's buffer is what faults, in the middle of the library's copy. */
-CASE(the_program_keeps_its_handler_and_its_own_faults, .ranks = {1}, MAPPED)
+CASE(the_program_keeps_its_handler_and_its_own_faults, .ranks = {1}, .ferrule_only = true)
 {
     struct sigaction action = {.sa_sigaction = lengthen_own_file, .sa_flags = SA_SIGINFO}, found;
     sigaction(SIGBUS, &action, NULL);
@@ -128,7 +127,7 @@ CASE(the_program_keeps_its_handler_and_its_own_faults, .ranks = {1}, MAPPED)
 }
 
 /* Whatever the outcome of each call, the rank lives. */
-CASE(another_process_cuts_the_file_again_and_again, .ranks = {2}, MAPPED)
+CASE(another_process_cuts_the_file_again_and_again, .ranks = {2}, .ferrule_only = true)
 {
     MPI_File file = open_every_other(NEW);
     int is_over = 0;
@@ -149,7 +148,7 @@ CASE(another_process_cuts_the_file_again_and_again, .ranks = {2}, MAPPED)
 }
 
 /* Each rank in turn also lengthens the file, while the others are still in its last page. */
-CASE(interleaved_writes_take_few_calls_and_keep_each_other, .ranks = {2, 5}, MAPPED)
+CASE(interleaved_writes_take_few_calls_and_keep_each_other, .ranks = {2, 5}, .ferrule_only = true)
 {
     enum { CALLS = 100, EACH = ITEMS / CALLS };
     int *wanted = zeroed(ITEMS * size, INT);
@@ -168,8 +167,45 @@ CASE(interleaved_writes_take_few_calls_and_keep_each_other, .ranks = {2, 5}, MAP
     free(wanted);
 }
 
+/* Rank 0 is outside MPI, and fills its turns in an empty file, or in one that has holes and old data on the disk. */
+CASE(long_writes_keep_a_neighbours_and_older_data, .ranks = {3}, .ferrule_only = true)
+{
+    enum { TURNS = 4, BYTES = 6 * MIB, OLD_EVERY = 37 };
+    const int pieces[] = {256, 3000, 20000};
+    unsigned char *wanted = zeroed(BYTES, 1), *mine = zeroed(BYTES / TURNS, 1);
+    for (int round = 0; round < 2 * LENGTH(pieces); round++) {
+        const int piece = pieces[round / 2], rows = BYTES / TURNS / piece, rows_a_call = rows / 8;
+        const int used = 8 * rows_a_call, has_old_data = round % 2;
+        fill(wanted, BYTES, round);
+        put_contents(wanted, 0);
+        const int plain = open(PATH, O_WRONLY);
+        for (int row = 0; row < used; row++) {
+            const int nobodys = (row * TURNS + size) * piece;
+            memcpy(mine + row * piece, wanted + (row * TURNS + rank) * piece, piece);
+            if (!has_old_data || row % OLD_EVERY != 0 || row == used - 1)
+                memset(wanted + nobodys, 0, piece);
+            else if (rank == 0)
+                EXPECT_EQ(pwrite(plain, wanted + nobodys, piece, nobodys), piece);
+        }
+        if (rank == 0 && has_old_data)
+            EXPECT(fsync(plain) == 0 && posix_fadvise(plain, 0, 0, POSIX_FADV_DONTNEED) == 0);
+        MPI_File file = open_file(MPI_MODE_WRONLY);
+        set_stripes(file, rank * piece, MPI_BYTE, piece, TURNS * piece, "native");
+        for (int row = 0; rank == 0 && row < used; row++)
+            EXPECT_EQ(pwrite(plain, mine + row * piece, piece, row * TURNS * piece), piece);
+        for (int row = 0; rank != 0 && row < used; row += rows_a_call)
+            MPI_File_write(file, mine + row * piece, rows_a_call * piece, MPI_BYTE, IGNORE);
+        MPI_File_close(&file);
+        /* What is then read comes from the disk. */
+        EXPECT(fsync(plain) == 0 && posix_fadvise(plain, 0, 0, POSIX_FADV_DONTNEED) == 0);
+        close(plain);
+        expect_contents(wanted, (used * TURNS - 1) * piece);
+    }
+    free(wanted), free(mine);
+}
+
 /* The first call is aggregated, and the later ones find their pages in place. */
-CASE(collective_writes_around_holes_take_few_calls, .ranks = {2, 3}, MAPPED)
+CASE(collective_writes_around_holes_take_few_calls, .ranks = {2, 3}, .ferrule_only = true)
 {
     const int period = size + 1, length = ITEMS * period * INT;
     int *wanted = zeroed(length, 1);
@@ -193,7 +229,7 @@ CASE(collective_writes_around_holes_take_few_calls, .ranks = {2, 3}, MAPPED)
 }
 
 /* No window of the library is longer than 1 GiB, so one ends here: within a piece, or between two. */
-CASE(pieces_cross_from_one_window_to_the_next, .ranks = {1}, MAPPED)
+CASE(pieces_cross_from_one_window_to_the_next, .ranks = {1}, .ferrule_only = true)
 {
     MPI_File file = open_file(NEW | MPI_MODE_DELETE_ON_CLOSE);
     const int plain = open(PATH, O_RDONLY);
@@ -228,7 +264,7 @@ static void *write_and_read(void *number)
     return NULL;
 }
 
-CASE(threads_share_a_file, .ranks = {1}, .threads = MPI_THREAD_MULTIPLE, MAPPED)
+CASE(threads_share_a_file, .ranks = {1}, .threads = MPI_THREAD_MULTIPLE, .ferrule_only = true)
 {
     pthread_t threads[THREADS];
     struct sigaction before, after;

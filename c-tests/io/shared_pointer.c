@@ -62,6 +62,42 @@ CASE(a_file_in_a_read_only_folder_has_a_shared_pointer, .ranks = {2}, .variants 
     MPI_File_close(&file);
 }
 
+/* Files come and go in turn, with either rank as the first, and so take over each other's memory. */
+CASE(each_open_file_has_its_own_pointer_from_0, .ranks = {3}, .variants = {APART})
+{
+    MPI_File files[3];
+    MPI_Comm reversed;
+    MPI_Comm_split(WORLD, 0, -rank, &reversed);
+    put_contents((char[100]){0}, 100);
+    for (int turn = 0; turn < 30; turn++) {
+        MPI_File *file = &files[turn % 3];
+        if (turn >= 3) {
+            EXPECT_EQ(shared_position_of(*file), turn - 2);
+            MPI_File_close(file);
+        }
+        EXPECT_OK(MPI_File_open(turn % 5 < 3 ? WORLD : reversed, PATH, MPI_MODE_RDONLY, MPI_INFO_NULL, file));
+        EXPECT_EQ(shared_position_of(*file), 0);
+        MPI_Barrier(WORLD);
+        MPI_File_seek_shared(*file, turn + 1, MPI_SEEK_SET);
+    }
+    for (int i = 0; i < 3; i++)
+        MPI_File_close(&files[i]);
+    MPI_Comm_free(&reversed);
+}
+
+CASE(a_view_puts_back_the_pointer_whoever_has_moved_it, .ranks = {3}, .variants = {APART})
+{
+    MPI_File file = open_file(NEW);
+    for (int mover = 0; mover < size + 2; mover++) {
+        if (rank == mover)
+            MPI_File_write_shared(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
+        view_ints(file);
+        EXPECT_EQ(shared_position_of(file), 0);
+        MPI_Barrier(WORLD);
+    }
+    MPI_File_close(&file);
+}
+
 CASE(ordered_access_takes_any_counts, .ranks = {4})
 {
     const int mine[] = {rank, rank, rank};

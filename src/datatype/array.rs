@@ -133,7 +133,7 @@ impl Dimension {
         let size = isize::try_from(self.size.checked_mul(outer.size)?).ok()?;
         let displacement = isize::try_from(outer.start * self.size + self.start).ok()?;
         let piece = Piece { displacement, count: outer.length, stride: self.size as isize, length: self.length, child };
-        Shape { parts: Parts::one(piece), unit: Unit::Extents, resize: Some((0, size)) }.build()
+        Shape { parts: Parts::One(piece), unit: Unit::Extents, resize: Some((0, size)) }.build()
     }
 
     fn of(&self, child: Datatype) -> Option<Datatype> {
@@ -141,16 +141,17 @@ impl Dimension {
         let (periods, rest) = (room / self.period, room % self.period);
         let cut =
             (1..self.length).contains(&rest).then(|| Piece::block((self.size - rest) as isize, rest, child.clone()));
-        let mut pieces = SmallVec::from_buf([Piece {
+        let whole = Piece {
             displacement: self.start as isize,
             count: periods + usize::from(rest >= self.length),
             stride: self.period.min(self.size) as isize,
             length: self.length,
             child,
-        }]);
-        if let Some(cut) = cut {
-            pieces.push(cut);
-        }
-        Shape { parts: Parts::Pieces(pieces), unit: Unit::Extents, resize: Some((0, self.size as isize)) }.build()
+        };
+        let parts = match cut {
+            Some(cut) => Parts::Pieces(vec![whole, cut]),
+            None => Parts::One(whole),
+        };
+        Shape { parts, unit: Unit::Extents, resize: Some((0, self.size as isize)) }.build()
     }
 }

@@ -1,6 +1,7 @@
 //! The loops of packing, for whole turns of a form. Short runs are moved by loads and stores of a fixed size,
 //! because a call of `memcpy` costs several times as much as the move itself.
 
+use std::num::NonZeroUsize;
 use std::ptr;
 
 use crate::normal::{Loop, Run, Step, Steps};
@@ -10,6 +11,9 @@ const COLUMNS: usize = 16;
 const ROWS: usize = 64;
 /// Fewer records than this are not worth moving by columns.
 const MANY_RECORDS: usize = 4;
+
+/// So many runs are moved between two branches.
+const UNROLLED: usize = 4;
 
 /// A loop that does its body once, in place.
 const ONCE: Loop = Loop { offset: 0, count: 1, stride: 0, size: 0 };
@@ -74,7 +78,9 @@ unsafe fn transfer_turns<const PACK: bool>(base: *const u8, turns: Loop, body: S
             Steps::Loops(steps) => places.for_each(|(base, packed)| {
                 steps.iter().for_each(|step| transfer::<PACK>(base, step.turns, step.steps(), packed.add(step.start)));
             }),
-            Steps::Runs(runs) => places.for_each(|(base, packed)| transfer_list::<PACK>(base, runs, packed)),
+            Steps::Runs(runs, size) => {
+                places.for_each(|(base, packed)| transfer_list::<PACK>(base, runs, size, packed))
+            }
         }
     }
 }
@@ -90,21 +96,31 @@ pub(crate) unsafe fn transfer_runs<const PACK: bool>(base: *const u8, runs: Loop
 /// Moves `runs` in each turn of `rows`. At `packed` they lie `pitch` bytes apart.
 #[inline(never)]
 unsafe fn grid<const PACK: bool>(base: *const u8, rows: &Loop, runs: &Loop, packed: *mut u8, pitch: usize) {
-    let (grid, size) = (Grid::<PACK> { base, rows: *rows, runs: *runs, packed, pitch }, runs.size);
+    // SAFETY: passed on from the caller.
+    unsafe { by_size(Grid::<PACK> { base, rows: *rows, runs: *runs, packed, pitch }, runs.size) }
+}
+
+/// Runs of one size, with a place for each in the buffer and among the packed bytes.
+trait Places {
+    fn each(self, copy: impl Fn(*const u8, *mut u8));
+}
+
+#[inline(always)]
+unsafe fn by_size(places: impl Places, size: usize) {
     // SAFETY: each arm moves exactly `size` bytes a run, which the caller vouches for.
     unsafe {
         match size {
-            1 => grid.each(|from, to| fixed::<1>(from, to)),
-            2 => grid.each(|from, to| fixed::<2>(from, to)),
-            4 => grid.each(|from, to| fixed::<4>(from, to)),
-            8 => grid.each(|from, to| fixed::<8>(from, to)),
-            16 => grid.each(|from, to| fixed::<16>(from, to)),
-            3 => grid.each(|from, to| fixed::<3>(from, to)),
-            5..8 => grid.each(|from, to| both_ends::<4>(from, to, size)),
-            9..16 => grid.each(|from, to| both_ends::<8>(from, to, size)),
-            17..=32 => grid.each(|from, to| both_ends::<16>(from, to, size)),
-            33..=64 => grid.each(|from, to| both_ends::<32>(from, to, size)),
-            _ => grid.each(|from, to| ptr::copy_nonoverlapping(from, to, size)),
+            1 => places.each(|from, to| fixed::<1>(from, to)),
+            2 => places.each(|from, to| fixed::<2>(from, to)),
+            4 => places.each(|from, to| fixed::<4>(from, to)),
+            8 => places.each(|from, to| fixed::<8>(from, to)),
+            16 => places.each(|from, to| fixed::<16>(from, to)),
+            3 => places.each(|from, to| fixed::<3>(from, to)),
+            5..8 => places.each(|from, to| both_ends::<4>(from, to, size)),
+            9..16 => places.each(|from, to| both_ends::<8>(from, to, size)),
+            17..=32 => places.each(|from, to| both_ends::<16>(from, to, size)),
+            33..=64 => places.each(|from, to| both_ends::<32>(from, to, size)),
+            _ => places.each(|from, to| ptr::copy_nonoverlapping(from, to, size)),
         }
     }
 }
@@ -113,7 +129,16 @@ unsafe fn grid<const PACK: bool>(base: *const u8, rows: &Loop, runs: &Loop, pack
 ///
 /// # Safety
 /// As for [`transfer`].
-pub(crate) unsafe fn transfer_list<const PACK: bool>(base: *const u8, runs: &[Run], packed: *mut u8) {
+pub(crate) unsafe fn transfer_list<const PACK: bool>(
+    base: *const u8,
+    runs: &[Run],
+    common_size: Option<NonZeroUsize>,
+    packed: *mut u8,
+) {
+    if let Some(size) = common_size.map(NonZeroUsize::get) {
+        // SAFETY: passed on from the caller.
+        return unsafe { by_size(EvenList::<PACK> { base, runs: &runs[..runs.len() - 1], packed, size }, size) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512vbmi2") {
         // SAFETY: passed on from the caller, and that feature came after those that are needed.
@@ -205,21 +230,52 @@ struct Grid<const PACK: bool> {
     pitch: usize,
 }
 
-impl<const PACK: bool> Grid<PACK> {
+impl<const PACK: bool> Places for Grid<PACK> {
     #[inline(always)]
     fn each(self, copy: impl Fn(*const u8, *mut u8)) {
         let Self { base, rows, runs, mut packed, pitch } = self;
         for row in 0..rows.count {
             let mut typed = address(base, rows.offset_of(row).wrapping_add(runs.offset));
-            for _ in 0..runs.count {
+            let mut next = || {
                 if PACK {
-                    copy(typed, packed);
+                    copy(typed, packed)
                 } else {
-                    copy(packed, typed);
+                    copy(packed, typed)
                 }
                 typed = typed.wrapping_offset(runs.stride);
                 packed = packed.wrapping_add(pitch);
+            };
+            for _ in 0..runs.count / UNROLLED {
+                for _ in 0..UNROLLED {
+                    next();
+                }
             }
+            for _ in 0..runs.count % UNROLLED {
+                next();
+            }
+        }
+    }
+}
+
+struct EvenList<'a, const PACK: bool> {
+    base: *const u8,
+    runs: &'a [Run],
+    packed: *mut u8,
+    size: usize,
+}
+
+impl<const PACK: bool> Places for EvenList<'_, PACK> {
+    #[inline(always)]
+    fn each(self, copy: impl Fn(*const u8, *mut u8)) {
+        let mut packed = self.packed;
+        for run in self.runs {
+            let typed = address(self.base, run.offset);
+            if PACK {
+                copy(typed, packed)
+            } else {
+                copy(packed, typed)
+            }
+            packed = packed.wrapping_add(self.size);
         }
     }
 }

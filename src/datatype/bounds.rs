@@ -15,18 +15,21 @@ impl Span {
     }
 
     /// Covers `count` copies, which is at least one, `stride` apart. `None` on overflow.
-    #[inline]
+    #[inline(always)]
     pub fn repeated(self, count: usize, stride: isize) -> Option<Self> {
+        if count == 1 {
+            return Some(self);
+        }
         let reach = isize::try_from(count - 1).ok()?.checked_mul(stride)?;
         self.plus(Self { low: reach.min(0), high: reach.max(0) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn plus(self, other: Self) -> Option<Self> {
         Some(Self { low: self.low.checked_add(other.low)?, high: self.high.checked_add(other.high)? })
     }
 
-    #[inline]
+    #[inline(always)]
     fn union(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         match (one, other) {
             (Some(a), Some(b)) => Some(Self { low: a.low.min(b.low), high: a.high.max(b.high) }),
@@ -49,24 +52,25 @@ pub(crate) struct Bounds {
 
 impl Bounds {
     /// Adds copies of `child` whose origins cover `origins`. `None` on overflow.
-    #[inline]
+    #[inline(always)]
     pub fn include(&mut self, child: &Self, origins: Span) -> Option<()> {
-        let widen = |ours: &mut Option<Span>, theirs: Option<Span>| {
+        #[inline(always)]
+        fn widen(ours: &mut Option<Span>, theirs: Option<Span>, origins: Span) -> Option<()> {
             if let Some(theirs) = theirs {
                 *ours = Span::union(*ours, Some(theirs.plus(origins)?));
             }
             Some(())
-        };
-        widen(&mut self.data, child.data)?;
-        widen(&mut self.lower, child.lower)?;
-        widen(&mut self.upper, child.upper)?;
-        widen(&mut self.padded, child.padded)?;
+        }
+        widen(&mut self.data, child.data, origins)?;
+        widen(&mut self.lower, child.lower, origins)?;
+        widen(&mut self.upper, child.upper, origins)?;
+        widen(&mut self.padded, child.padded, origins)?;
         self.alignment = self.alignment.max(child.alignment);
         Some(())
     }
 
     /// The lower bound and the extent. `None` if they or the true extent overflow.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self) -> Option<(isize, isize)> {
         if let Some(data) = self.data {
             data.high.checked_sub(data.low)?;

@@ -2,17 +2,15 @@
 
 use std::borrow::Borrow;
 
-use smallvec::SmallVec;
-
 use crate::error::{entries, non_negative};
 use crate::predefined::Class;
-use crate::shape::{Block, Parts, Piece, Shape, Unit};
+use crate::shape::{List, Parts, Piece, Shape, Unit};
 use crate::{Datatype, Predefined, TypeError, TypeErrorKind};
 
 impl Datatype {
     pub fn contiguous(count: i64, old: &Self) -> Result<Self, TypeError> {
         let length = non_negative(TypeErrorKind::Count, "count", count)?;
-        Shape::new(Unit::Extents, Parts::one(Piece::block(0, length, old.clone())))
+        Shape::new(Unit::Extents, Parts::One(Piece::block(0, length, old.clone())))
             .build()
             .ok_or_else(|| TypeError::overflow(format_args!("count {count} of {old:?}")))
     }
@@ -57,13 +55,13 @@ impl Datatype {
         let piece = |index: usize| {
             Piece::block(displacements[index] as isize, blocklengths[index] as usize, types[index].borrow().clone())
         };
-        let pieces = SmallVec::from_vec((0..types.len()).map(piece).collect());
+        let pieces = (0..types.len()).map(piece).collect();
         listed(Unit::Bytes, Parts::Pieces(pieces), blocklengths, displacements)
     }
 
     pub fn resized(old: &Self, lb: i64, extent: i64) -> Result<Self, TypeError> {
         Shape {
-            parts: Parts::one(Piece::block(0, 1, old.clone())),
+            parts: Parts::One(Piece::block(0, 1, old.clone())),
             unit: Unit::Bytes,
             resize: Some((lb as isize, extent as isize)),
         }
@@ -93,7 +91,7 @@ fn strided(unit: Unit, count: i64, blocklength: i64, stride: i64, old: &Datatype
         length: non_negative(TypeErrorKind::Argument, "blocklength", blocklength)?,
         child: old.clone(),
     };
-    Shape::new(unit, Parts::one(piece)).build().ok_or_else(|| {
+    Shape::new(unit, Parts::One(piece)).build().ok_or_else(|| {
         TypeError::overflow(format_args!("count {count}, blocklength {blocklength} and stride {stride} of {old:?}"))
     })
 }
@@ -116,18 +114,17 @@ fn varied_blocks(
     old: &Datatype,
 ) -> Result<Datatype, TypeError> {
     check_lengths(blocklengths, displacements)?;
-    let block = |(&length, &at): (&i64, &i64)| Block { displacement: at as isize, length: length as usize };
-    let blocks = blocklengths.iter().zip(displacements).map(block).collect();
-    listed(unit, Parts::List(blocks, old.clone()), blocklengths, displacements)
+    listed(unit, Parts::List(List::new(old, displacements, blocklengths)), blocklengths, displacements)
 }
 
 fn equal_blocks(unit: Unit, blocklength: i64, displacements: &[i64], old: &Datatype) -> Result<Datatype, TypeError> {
-    let length = non_negative(TypeErrorKind::Argument, "blocklength", blocklength)?;
-    let blocks = displacements.iter().map(|&at| Block { displacement: at as isize, length }).collect();
-    listed(unit, Parts::List(blocks, old.clone()), &[blocklength], displacements)
+    non_negative(TypeErrorKind::Argument, "blocklength", blocklength)?;
+    listed(unit, Parts::List(List::new(old, displacements, &[blocklength])), &[blocklength], displacements)
 }
 
+#[inline(always)]
 fn listed(unit: Unit, parts: Parts, blocklengths: &[i64], displacements: &[i64]) -> Result<Datatype, TypeError> {
+    let parts = if displacements.is_empty() { Parts::Pieces(Vec::new()) } else { parts };
     Shape::new(unit, parts).build().ok_or_else(|| {
         let [longest, lowest, highest] =
             [blocklengths.iter().max(), displacements.iter().min(), displacements.iter().max()]

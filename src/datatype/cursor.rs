@@ -83,11 +83,11 @@ impl Frame {
                 }
                 moved
             }
-            Steps::Runs(runs) => {
+            Steps::Runs(runs, size) => {
                 let rest = &runs[self.next..];
                 let count = rest.partition_point(|run| run.start - rest[0].start <= length) - 1;
                 // SAFETY: as above.
-                unsafe { transfer_list::<PACK>(base, &rest[..=count], packed) };
+                unsafe { transfer_list::<PACK>(base, &rest[..=count], size, packed) };
                 self.next += count;
                 rest[count].start - rest[0].start
             }

@@ -33,12 +33,14 @@ impl TypeError {
     }
 }
 
+#[inline(always)]
 pub(crate) fn non_negative(kind: TypeErrorKind, name: impl Display, value: i64) -> Result<usize, TypeError> {
     usize::try_from(value)
         .map_err(|_| TypeError { kind, message: format!("{name} is {value}, but must not be negative") })
 }
 
 /// Checks that the array called `name` has as many entries as its companions.
+#[inline(always)]
 pub(crate) fn entries<T>(name: &str, array: &[T], expected: usize) -> Result<(), TypeError> {
     if array.len() == expected {
         return Ok(());

@@ -1,8 +1,10 @@
 //! What is known of a type without looking inside it, and how that follows from what is known of its children.
 
+use std::sync::Arc;
+
 use crate::bounds::{Bounds, Span};
-use crate::normal::{Run, Step};
-use crate::shape::{Block, Piece};
+use crate::normal::{Loop, Run, Step};
+use crate::shape::{List, Piece};
 use crate::tree::Element;
 use crate::{Datatype, Predefined};
 
@@ -51,9 +53,18 @@ impl Facts {
         self.single_run && (count == 1 || self.extent == self.size as isize)
     }
 
-    /// Takes in a piece that has blocks and items. `None` on overflow.
-    #[inline]
+    /// The normal form, if the data is one run or none.
+    #[inline(always)]
+    pub fn plain_form(&self) -> Option<Step> {
+        self.single_run.then(|| Step::of_runs(Loop::once(self.bounds.data.map_or(0, |data| data.low), self.size)))
+    }
+
+    /// `None` on overflow.
+    #[inline(always)]
     pub fn append(&mut self, piece: Piece<&Datatype>, scale: isize) -> Option<()> {
+        if piece.count == 0 || piece.length == 0 {
+            return Some(());
+        }
         let child = &piece.child.0.facts;
         let displacement = piece.displacement.checked_mul(scale)?;
         let stride = if piece.count > 1 { piece.stride.checked_mul(scale)? } else { 0 };
@@ -74,52 +85,50 @@ impl Facts {
             || earlier.is_some_and(|earlier| first < earlier.high)
             || (piece.length > 1 && child.extent < data.high.saturating_sub(data.low))
             || (piece.count > 1 && stride < block.high.saturating_sub(block.low));
-        self.last_ascending = self.last_ascending.filter(|&last| last <= first).and_then(|_| {
-            let mut last = child.last_ascending?;
-            for (count, step) in [(piece.length, child.extent), (piece.count, stride)] {
-                if count > 1 && step < last.checked_sub(data.low)? {
-                    return None;
-                }
-                last = last.checked_add((count - 1) as isize * step)?;
-            }
-            last.checked_add(displacement)
-        });
+        self.last_ascending = match (self.last_ascending, child.last_ascending) {
+            (Some(earlier), Some(last)) if earlier <= first => last_of(last, data.low, piece.length, child.extent)
+                .and_then(|last| last_of(last, data.low, piece.count, stride)?.checked_add(displacement)),
+            _ => None,
+        };
         Some(())
     }
 
     /// Does the work of [`Self::append`] for a whole list whose blocks are one run each, and gives its form too.
-    pub fn append_list(&mut self, blocks: &[Block], child: &Self, scale: isize) -> Option<Step> {
+    #[inline(never)]
+    pub fn append_list(&mut self, list: &List, scale: isize) -> Option<Step> {
+        let (child, (displacements, lengths)) = (&list.child.0.facts, list.displacements_and_lengths());
         let (item, data) = (child.extent, child.bounds.data?);
+        let bytes = |length: i64| (length as isize).checked_mul(item);
+        let (runs, is_ordered, common_size) = match *lengths {
+            [length] => {
+                let size = bytes(length)?;
+                let (runs, is_ordered) = merge(displacements, scale, data.low, |_| Some(size))?;
+                let is_unmerged = runs.len() > displacements.len();
+                (runs, is_ordered, is_unmerged.then_some(size as usize))
+            }
+            _ => merge(displacements, scale, data.low, |index| bytes(lengths[index]))
+                .map(|(runs, is_ordered)| (runs, is_ordered, None))?,
+        };
+        let [first, .., end] = *runs else { return Some(Step::default()) };
         // How far the last basic element starts before the end of a run.
         let tail = data.high - child.last_ascending?;
-        let mut runs = Vec::with_capacity(blocks.len() + 1);
-        let (mut low, mut high, mut end, mut size) = (isize::MAX, isize::MIN, isize::MIN, 0isize);
-        let (mut doubles_back, mut descends) = (false, false);
-        for &Block { displacement, length } in blocks.iter().filter(|block| block.length > 0) {
-            let offset = displacement.checked_mul(scale)?.checked_add(data.low)?;
-            let bytes = isize::try_from(length).ok()?.checked_mul(item)?;
-            if offset < high {
-                doubles_back = true;
-                descends |= offset < end - tail;
+        let (mut low, mut high, mut descends) = (first.offset, end.offset, false);
+        if !is_ordered {
+            let mut last = isize::MIN;
+            for [run, next] in runs.array_windows() {
+                let end = run.offset + (next.start - run.start) as isize;
+                descends |= run.offset < std::mem::replace(&mut last, end - tail);
+                (low, high) = (low.min(run.offset), high.max(end));
             }
-            if offset != end || size == 0 {
-                runs.push(Run { offset, start: size as usize });
-            }
-            (end, size) = (offset.checked_add(bytes)?, size.checked_add(bytes)?);
-            (low, high) = (low.min(offset), high.max(end));
-        }
-        if size == 0 {
-            return Some(Step::default());
         }
         self.bounds.include(&child.bounds, Span { low: low - data.low, high: high.checked_sub(data.high)? })?;
-        self.add_items((size / item) as usize, child, true)?;
-        (self.single_run, self.doubles_back) = (runs.len() == 1, doubles_back);
-        self.last_ascending = (!descends).then_some(end - tail);
-        runs.push(Run { offset: end, start: size as usize });
-        Some(Step::of_list(runs))
+        self.add_items(end.start / item as usize, child, true)?;
+        (self.single_run, self.doubles_back) = (runs.len() == 2, !is_ordered);
+        self.last_ascending = (!descends).then_some(end.offset - tail);
+        Some(Step::of_list(runs, common_size))
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_items(&mut self, items: usize, child: &Self, is_first: bool) -> Option<()> {
         self.size = self.size.checked_add(items.checked_mul(child.size)?).filter(|&size| size as isize >= 0)?;
         self.external_size += items * child.external_size;
@@ -128,4 +137,48 @@ impl Facts {
         self.basic = child.basic.filter(|_| is_first || self.basic == child.basic);
         Some(())
     }
+}
+
+/// Where the last element starts in `count` copies, `step` apart, of data from `low` whose own last starts at `last`. `None`
+/// if the copies do not ascend.
+#[inline(always)]
+fn last_of(last: isize, low: isize, count: usize, step: isize) -> Option<isize> {
+    if count == 1 {
+        return Some(last);
+    }
+    if step < last.checked_sub(low)? { None } else { last.checked_add((count - 1) as isize * step) }
+}
+
+/// The runs of a list whose blocks have `size_of` their index, and whether each lies after the one before it.
+#[inline(always)]
+fn merge(
+    displacements: &[i64],
+    scale: isize,
+    shift: isize,
+    size_of: impl Fn(usize) -> Option<isize>,
+) -> Option<(Arc<[Run]>, bool)> {
+    let mut runs = Arc::<[Run]>::new_uninit_slice(displacements.len() + 1);
+    let room = Arc::get_mut(&mut runs)?;
+    let (mut count, mut end, mut start, mut is_ordered) = (0, isize::MIN, 0isize, true);
+    for (index, &displacement) in displacements.iter().enumerate() {
+        let size = size_of(index)?;
+        if size == 0 {
+            continue;
+        }
+        let offset = (displacement as isize).checked_mul(scale)?.checked_add(shift)?;
+        // SAFETY: there are no more runs than blocks.
+        unsafe { room.get_unchecked_mut(count) }.write(Run { offset, start: start as usize });
+        if offset > end {
+            count += 1;
+        } else if offset < end || count == 0 {
+            (is_ordered, count) = (is_ordered && count == 0, count + 1);
+        }
+        (end, start) = (offset.checked_add(size)?, start.checked_add(size)?);
+    }
+    room[count].write(Run { offset: end, start: start as usize });
+    // SAFETY: the runs up to `count` have been written.
+    let runs = unsafe {
+        if count == displacements.len() { runs.assume_init() } else { runs[..=count].assume_init_ref().into() }
+    };
+    Some((runs, is_ordered))
 }

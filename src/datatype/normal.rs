@@ -3,6 +3,7 @@
 //!
 //! Offsets wrap. A partial sum may overflow where the whole, which the bounds vouch for, does not.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -43,15 +44,15 @@ pub(crate) struct Run {
 #[derive(Clone)]
 pub(crate) enum Body {
     Loops(Arc<[Step]>),
-    /// The short form of many steps that are one run each.
-    Runs(Arc<Vec<Run>>),
+    /// The short form of steps that are one run each, with their size if it is known to be the same for all.
+    Runs(Arc<[Run]>, Option<NonZeroUsize>),
 }
 
 /// A borrowed [`Body`].
 #[derive(Clone, Copy)]
 pub(crate) enum Steps<'a> {
     Loops(&'a [Step]),
-    Runs(&'a [Run]),
+    Runs(&'a [Run], Option<NonZeroUsize>),
 }
 
 impl Loop {
@@ -76,7 +77,7 @@ impl Loop {
     }
 
     /// `count` copies of this loop, `stride` apart, if they are still one loop.
-    #[inline]
+    #[inline(always)]
     fn fused(self, is_run: bool, count: usize, stride: isize) -> Option<Self> {
         if count == 1 {
             Some(self)
@@ -96,7 +97,7 @@ impl<'a> Steps<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Loops(steps) => steps.len(),
-            Self::Runs(runs) => runs.len() - 1,
+            Self::Runs(runs, _) => runs.len() - 1,
         }
     }
 
@@ -105,7 +106,7 @@ impl<'a> Steps<'a> {
     pub fn get(self, index: usize) -> (Loop, Option<Steps<'a>>, usize) {
         match self {
             Self::Loops(steps) => (steps[index].turns, steps[index].steps(), steps[index].start),
-            Self::Runs(runs) => {
+            Self::Runs(runs, _) => {
                 let Run { offset, start } = runs[index];
                 (Loop::once(offset, runs[index + 1].start - start), None, start)
             }
@@ -117,7 +118,7 @@ impl<'a> Steps<'a> {
         match self {
             _ if position == 0 => 0,
             Self::Loops(steps) => steps.partition_point(|step| step.start <= position) - 1,
-            Self::Runs(runs) => runs.partition_point(|run| run.start <= position) - 1,
+            Self::Runs(runs, _) => runs.partition_point(|run| run.start <= position) - 1,
         }
     }
 }
@@ -132,63 +133,63 @@ impl Step {
     pub fn steps(&self) -> Option<Steps<'_>> {
         self.body.as_ref().map(|body| match body {
             Body::Loops(steps) => Steps::Loops(steps),
-            Body::Runs(runs) => Steps::Runs(runs),
+            Body::Runs(runs, size) => Steps::Runs(runs, *size),
         })
     }
 
-    /// The form of a shape that has data.
-    #[inline]
-    pub fn of_shape(shape: &Shape) -> Self {
-        let scale = shape.scale();
-        if shape.len() == 1 {
-            return Self::of_piece(shape.piece(0), scale);
+    #[inline(never)]
+    pub fn of_pieces(shape: &Shape, scale: isize) -> Self {
+        let mut merged = Merged::default();
+        for index in 0..shape.len() {
+            let piece = shape.piece(index);
+            if piece.items() > 0 {
+                merged.add(Self::of_piece(piece, scale));
+            }
         }
-        Self::of_sequence(shape.pieces().filter(|piece| piece.items() > 0).map(|piece| Self::of_piece(piece, scale)))
+        merged.finish()
     }
 
     /// The form of a list, in which no run starts where the one before it ends.
-    pub fn of_list(runs: Vec<Run>) -> Self {
+    pub fn of_list(runs: Arc<[Run]>, common_size: Option<usize>) -> Self {
         /// Loops of this many turns are quicker than a list.
         const LONG: usize = 8;
-        let steps = Steps::Runs(&runs);
+        /// A list is judged by its first runs.
+        const SAMPLE: usize = 48;
+        let (count, mut changes) = (runs.len() - 1, 0);
         let pace = |from: &Run, to: &Run| (to.offset.wrapping_sub(from.offset), to.start - from.start);
-        let mut changes = runs.array_windows().filter(|[one, two, three]| pace(one, two) != pace(two, three));
-        // The end of a loop changes the pace twice.
-        if steps.len() <= 2 || changes.nth(1 + 2 * steps.len() / LONG).is_none() {
-            return Self::of_sequence((0..steps.len()).map(|index| Self::of_runs(steps.get(index).0)));
+        for [one, two, three] in runs[..count.min(SAMPLE)].array_windows() {
+            changes += usize::from(pace(one, two) != pace(two, three));
         }
-        Self { turns: Loop::once(0, runs[steps.len()].start), body: Some(Body::Runs(Arc::new(runs))), start: 0 }
+        // The end of a loop changes the pace twice.
+        if changes * LONG <= 2 * count.min(SAMPLE) {
+            let mut merged = Merged::default();
+            for [run, next] in runs.array_windows() {
+                merged.settle(Self::of_runs(Loop::once(run.offset, next.start - run.start)));
+            }
+            if merged.steps.len() <= 1.max(2 * count / LONG) {
+                return merged.finish();
+            }
+        }
+        let turns = Loop::once(0, runs[count].start);
+        Self { turns, body: Some(Body::Runs(runs, common_size.and_then(NonZeroUsize::new))), start: 0 }
     }
 
-    #[inline]
-    fn of_piece(piece: Piece<&Datatype>, scale: isize) -> Self {
+    /// The piece must have data.
+    #[inline(always)]
+    pub fn of_piece(piece: Piece<&Datatype>, scale: isize) -> Self {
         let block = piece.child.0.form.clone().repeated(piece.length, piece.child.extent());
         let mut step = block.repeated(piece.count, piece.stride.wrapping_mul(scale));
         step.turns = step.turns.moved(piece.displacement.wrapping_mul(scale));
         step
     }
 
-    #[inline]
+    #[inline(always)]
     fn repeated(self, count: usize, stride: isize) -> Self {
         if let Some(turns) = self.turns.fused(self.body.is_none(), count, stride) {
             return Self { turns, ..self };
         }
         let turns = Loop { offset: 0, count, stride, size: self.turns.bytes() };
         Self { turns, body: Some(Body::Loops(Arc::new([self]))), start: 0 }
-    }
-
-    fn of_sequence(sequence: impl Iterator<Item = Self>) -> Self {
-        let mut merged = Merged::default();
-        for step in sequence {
-            match &step.body {
-                Some(Body::Loops(body)) if step.turns.count == 1 && body.len() <= INLINE_STEPS => {
-                    let moved = |inner: &Self| Self { turns: inner.turns.moved(step.turns.offset), ..inner.clone() };
-                    body.iter().for_each(|inner| merged.push(moved(inner)));
-                }
-                _ => merged.push(step),
-            }
-        }
-        merged.finish()
     }
 
     /// Lengthens this run by `next`, if that is a run that starts where it ends.
@@ -212,7 +213,7 @@ impl Step {
         let does_the_same = match (&self.body, &next.body) {
             (None, None) => ours.size == theirs.size,
             (Some(Body::Loops(one)), Some(Body::Loops(other))) => Arc::ptr_eq(one, other),
-            (Some(Body::Runs(one)), Some(Body::Runs(other))) => Arc::ptr_eq(one, other),
+            (Some(Body::Runs(one, _)), Some(Body::Runs(other, _))) => Arc::ptr_eq(one, other),
             _ => false,
         };
         let joins = does_the_same
@@ -233,7 +234,24 @@ struct Merged {
 }
 
 impl Merged {
-    #[inline]
+    #[inline(always)]
+    fn add(&mut self, step: Step) {
+        match step.steps() {
+            Some(body) if step.turns.count == 1 && body.len() <= INLINE_STEPS => {
+                self.add_copies(body, step.turns.offset)
+            }
+            _ => self.push(step),
+        }
+    }
+
+    fn add_copies(&mut self, body: Steps<'_>, origin: isize) {
+        for index in 0..body.len() {
+            let inner = if let Steps::Loops(steps) = body { steps[index].body.clone() } else { None };
+            self.push(Step { turns: body.get(index).0.moved(origin), body: inner, start: 0 });
+        }
+    }
+
+    #[inline(always)]
     fn push(&mut self, next: Step) {
         if !self.growing.as_mut().is_some_and(|growing| growing.join_run(&next))
             && let Some(grown) = self.growing.replace(next)
@@ -242,7 +260,7 @@ impl Merged {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, step: Step) {
         if !self.steps.last_mut().is_some_and(|last| last.join_turns(&step)) {
             self.steps.push(Step { start: self.bytes(), ..step });
@@ -254,7 +272,7 @@ impl Merged {
         self.steps.last().map_or(0, |last| last.start + last.turns.bytes())
     }
 
-    fn finish(mut self) -> Step {
+    fn finish(&mut self) -> Step {
         if let Some(grown) = self.growing.take() {
             self.settle(grown);
         }
@@ -262,7 +280,7 @@ impl Merged {
             return self.steps.pop().unwrap_or_default();
         }
         let turns = Loop::once(0, self.bytes());
-        let body = (0..self.steps.len()).map(|index| std::mem::take(&mut self.steps[index])).collect();
+        let body = self.steps.iter_mut().map(std::mem::take).collect();
         Step { turns, body: Some(Body::Loops(body)), start: 0 }
     }
 }

@@ -1,7 +1,5 @@
 //! How a node of the type tree is put together. Every combiner gives a sequence of strided pieces.
 
-use smallvec::SmallVec;
-
 use crate::Datatype;
 
 /// `count` blocks, `stride` apart from `displacement` on, of `length` consecutive items of `child` each.
@@ -14,17 +12,34 @@ pub(crate) struct Piece<Child = Datatype> {
     pub child: Child,
 }
 
-/// A piece of a [list](Parts::List).
-#[derive(Clone, Copy)]
-pub(crate) struct Block {
-    pub displacement: isize,
-    pub length: usize,
+pub(crate) enum Parts {
+    One(Piece),
+    Pieces(Vec<Piece>),
+    List(List),
 }
 
-pub(crate) enum Parts {
-    Pieces(SmallVec<[Piece; 1]>),
-    /// The short form of single blocks of one child, of which there may be millions.
-    List(Vec<Block>, Datatype),
+/// The short form of single blocks of one child, of which there is at least one and may be millions.
+pub(crate) struct List {
+    pub child: Datatype,
+    blocks: usize,
+    /// The displacements, and then a length for each or one for all.
+    numbers: Vec<i64>,
+}
+
+impl List {
+    /// No length may be negative.
+    #[inline]
+    pub fn new(child: &Datatype, displacements: &[i64], lengths: &[i64]) -> Self {
+        let mut numbers = Vec::with_capacity(displacements.len() + lengths.len());
+        numbers.extend_from_slice(displacements);
+        numbers.extend_from_slice(lengths);
+        Self { child: child.clone(), blocks: displacements.len(), numbers }
+    }
+
+    #[inline]
+    pub fn displacements_and_lengths(&self) -> (&[i64], &[i64]) {
+        self.numbers.split_at(self.blocks)
+    }
 }
 
 /// What a node's displacements, strides and new bounds are counted in.
@@ -54,6 +69,13 @@ impl<Child> Piece<Child> {
     }
 }
 
+impl Piece {
+    #[inline(always)]
+    pub fn borrowed(&self) -> Piece<&Datatype> {
+        self.of(&self.child)
+    }
+}
+
 impl Piece<&Datatype> {
     /// How many items of the child hold data.
     #[inline]
@@ -63,22 +85,14 @@ impl Piece<&Datatype> {
 }
 
 impl Parts {
-    pub fn none() -> Self {
-        Self::Pieces(SmallVec::new())
-    }
-
-    #[inline]
-    pub fn one(piece: Piece) -> Self {
-        Self::Pieces(SmallVec::from_buf([piece]))
-    }
-
     /// A list, if the pieces can be one.
     pub fn of(pieces: Vec<Piece<&Datatype>>) -> Self {
+        let is_block = |piece: &Piece<_>| piece.count == 1 && i64::try_from(piece.length).is_ok();
         match &pieces[..] {
-            [first, _, ..] if pieces.iter().all(|piece| piece.count == 1 && piece.child.id() == first.child.id()) => {
-                let blocks =
-                    pieces.iter().map(|piece| Block { displacement: piece.displacement, length: piece.length });
-                Self::List(blocks.collect(), first.child.clone())
+            [first, _, ..] if pieces.iter().all(|piece| is_block(piece) && piece.child.id() == first.child.id()) => {
+                let (displacements, lengths): (Vec<_>, Vec<_>) =
+                    pieces.iter().map(|piece| (piece.displacement as i64, piece.length as i64)).unzip();
+                Self::List(List::new(first.child, &displacements, &lengths))
             }
             _ => Self::Pieces(pieces.iter().map(|piece| piece.of(piece.child.clone())).collect()),
         }
@@ -86,9 +100,10 @@ impl Parts {
 
     /// Moves the children to `out`.
     pub fn surrender(&mut self, out: &mut Vec<Datatype>) {
-        match std::mem::replace(self, Self::none()) {
+        match std::mem::replace(self, Self::Pieces(Vec::new())) {
+            Self::One(piece) => out.push(piece.child),
             Self::Pieces(pieces) => out.extend(pieces.into_iter().map(|piece| piece.child)),
-            Self::List(_, child) => out.push(child),
+            Self::List(list) => out.push(list.child),
         }
     }
 }
@@ -103,16 +118,21 @@ impl Shape {
     #[inline]
     pub fn len(&self) -> usize {
         match &self.parts {
+            Parts::One(_) => 1,
             Parts::Pieces(pieces) => pieces.len(),
-            Parts::List(blocks, _) => blocks.len(),
+            Parts::List(list) => list.blocks,
         }
     }
 
     #[inline]
     pub fn piece(&self, index: usize) -> Piece<&Datatype> {
         match &self.parts {
-            Parts::Pieces(pieces) => pieces[index].of(&pieces[index].child),
-            Parts::List(blocks, child) => Piece::block(blocks[index].displacement, blocks[index].length, child),
+            Parts::Pieces(pieces) => pieces[index].borrowed(),
+            Parts::One(piece) => piece.borrowed(),
+            Parts::List(list) => {
+                let (displacements, lengths) = list.displacements_and_lengths();
+                Piece::block(displacements[index] as isize, lengths[index.min(lengths.len() - 1)] as usize, &list.child)
+            }
         }
     }
 
@@ -126,13 +146,8 @@ impl Shape {
     pub fn child(&self, index: usize) -> Option<&Datatype> {
         match &self.parts {
             Parts::Pieces(pieces) => pieces.get(index).map(|piece| &piece.child),
-            Parts::List(blocks, child) => (index == 0 && !blocks.is_empty()).then_some(child),
+            Parts::One(piece) => (index == 0).then_some(&piece.child),
+            Parts::List(list) => (index == 0).then_some(&list.child),
         }
-    }
-
-    /// The bytes in one [`Unit`].
-    #[inline]
-    pub fn scale(&self) -> isize {
-        self.child(0).filter(|_| self.unit == Unit::Extents).map_or(1, Datatype::extent)
     }
 }

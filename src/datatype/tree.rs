@@ -41,39 +41,48 @@ pub(crate) struct Node {
 
 impl Shape {
     /// `None` if a size or a bound overflows.
-    #[inline]
+    #[inline(always)]
     pub fn build(self) -> Option<Datatype> {
         // The node is too large to be moved cheaply, so it is filled in place.
-        let mut node = Arc::new(Node::blank(self));
-        Arc::get_mut(&mut node)?.fill()?;
+        let node = Arc::<Node>::new_uninit();
+        // SAFETY: no one else has the node yet, and it is whole once it has been written.
+        let node = unsafe {
+            let outcome = (*Arc::as_ptr(&node).cast_mut()).write(Node::blank(self)).fill();
+            outcome.and(Some(node.assume_init()))?
+        };
         Some(Datatype(node))
     }
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     fn blank(shape: Shape) -> Self {
         Self { form: Step::default(), shape, leaf: None, facts: Facts::default(), depth: 0 }
     }
 
     fn fill(&mut self) -> Option<()> {
         let Self { form, shape, facts, depth, .. } = self;
-        let scale = shape.scale();
         (facts.single_run, facts.last_ascending) = (true, Some(isize::MIN));
-        facts.element = shape.child(0).and_then(|child| child.0.facts.element);
-        *depth = (0..).map_while(|index| shape.child(index)).map(|child| child.0.depth + 1).max().unwrap_or(0);
+        let mut scale = 1;
+        if let Some(first) = shape.child(0) {
+            (facts.element, *depth) = (first.0.facts.element, first.0.depth + 1);
+            scale = if shape.unit == Unit::Extents { first.extent() } else { 1 };
+        }
         match &shape.parts {
-            Parts::List(blocks, child) if child.size() > 0 && child.dense(2).is_some() => {
-                *form = facts.append_list(blocks, &child.0.facts, scale)?;
+            Parts::One(piece) => {
+                facts.append(piece.borrowed(), scale)?;
+                *form = facts.plain_form().unwrap_or_else(|| Step::of_piece(piece.borrowed(), scale));
+            }
+            Parts::List(list) if list.child.size() > 0 && list.child.dense(2).is_some() => {
+                *form = facts.append_list(list, scale)?;
             }
             _ => {
-                for piece in shape.pieces().filter(|piece| piece.count > 0 && piece.length > 0) {
+                for index in 0..shape.len() {
+                    let piece = shape.piece(index);
+                    *depth = (*depth).max(piece.child.0.depth + 1);
                     facts.append(piece, scale)?;
                 }
-                if let Some(data) = facts.bounds.data {
-                    let only_run = || Step::of_runs(Loop::once(data.low, facts.size));
-                    *form = if facts.single_run { only_run() } else { Step::of_shape(shape) };
-                }
+                *form = facts.plain_form().unwrap_or_else(|| Step::of_pieces(shape, scale));
             }
         }
         let bounds = &mut facts.bounds;
@@ -90,7 +99,7 @@ impl Node {
     fn pair(value: Predefined, index: Predefined, element: Element) -> Self {
         let index_at = value.scalar().pair_layout(index.scalar()).0 as isize;
         let pieces = [Piece::block(0, 1, value.datatype()), Piece::block(index_at, 1, index.datatype())];
-        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::Pieces(pieces.into_iter().collect())));
+        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::Pieces(pieces.into())));
         node.fill().expect("a pair is a few bytes long");
         node.leaf = Some(element);
         node.facts.element = Some(element);
@@ -98,7 +107,7 @@ impl Node {
     }
 
     fn basic(predefined: Predefined) -> Self {
-        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::none()));
+        let mut node = Self::blank(Shape::new(Unit::Bytes, Parts::Pieces(Vec::new())));
         node.leaf = Some(Element::Named(predefined));
         node.form = Step::of_runs(Loop::once(0, predefined.size()));
         node.facts = Facts::of_basic(predefined);
@@ -185,7 +194,7 @@ impl Datatype {
 
     /// The one kind of operand that all the data is made of.
     pub fn element(&self) -> Option<Element> {
-        self.0.element
+        self.0.facts.element
     }
 
     /// The one predefined type that all the data is made of.

@@ -106,7 +106,7 @@ fn kernel_for(isa: Isa, operation: Operation, predefined: Predefined) -> Option<
 impl Datatype {
     /// The kernel for the one predefined type or value-index pair that this type is made of, if the pairing is legal.
     pub fn kernel(&self, operation: Operation) -> Option<Kernel> {
-        self.0.element?.kernel(operation)
+        self.0.facts.element?.kernel(operation)
     }
 }
 

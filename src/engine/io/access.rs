@@ -122,6 +122,7 @@ impl Access {
         }
     }
 
+    #[inline(always)]
     fn prepare(self, file: &File, items: Items) -> Result<Prepared> {
         file.require_mode_for(self.direction)?;
         if !matches!(self.position, Position::Shared) {
@@ -150,6 +151,7 @@ impl Access {
         Ok(Prepared { view, start, atomic, data })
     }
 
+    #[inline(always)]
     fn alone(self, file: &File, prepared: Prepared) -> Result<Status> {
         let layout = prepared.layout()?;
         prepared.move_alone(file, self.direction, &layout)
@@ -196,6 +198,7 @@ impl Access {
 }
 
 /// The position after `len` bytes at `start`.
+#[inline]
 fn advance(view: &View, start: usize, len: usize) -> Result<usize> {
     view.check_reach(start, len).map(|()| if view.is_empty() { start } else { start + len })
 }

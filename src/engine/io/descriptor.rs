@@ -3,7 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -44,6 +44,12 @@ pub(super) struct Descriptor {
     readable: OnceLock<Option<File>>,
 }
 
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
 impl AsRawFd for Descriptor {
     fn as_raw_fd(&self) -> RawFd {
         self.file.as_raw_fd()
@@ -51,6 +57,7 @@ impl AsRawFd for Descriptor {
 }
 
 /// The error for a system call that failed to `verb` the file at `path`.
+#[cold]
 pub(crate) fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
     let class = match cause.raw_os_error().unwrap_or(0) {
         libc::ENOENT => Class::NoSuchFile,
@@ -69,6 +76,7 @@ pub(crate) fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
     Error::new(class, format_args!("cannot {verb} {path:?}: {cause}"))
 }
 
+#[inline]
 fn retrying<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
@@ -118,7 +126,7 @@ impl Descriptor {
     }
 
     pub(super) fn is_mappable(&self) -> bool {
-        self.file_system == FileSystem::Local
+        self.file_system.is_local()
             && self.is_regular
             && !self.needs_locks
             && MAPPING.is_on()
@@ -147,11 +155,13 @@ impl Descriptor {
         std::fmt::from_fn(|formatter| write!(formatter, "{:?}", self.path))
     }
 
+    #[inline]
     fn attempt<T>(&self, verb: &str, call: impl FnMut() -> io::Result<T>) -> Result<T> {
         retrying(call).map_err(|cause| failure(verb, &self.path, &cause))
     }
 
     /// Fills `out` unless the file ends first, and says how many bytes it got.
+    #[inline]
     pub(super) fn read(&self, offset: usize, out: &mut [u8]) -> Result<usize> {
         let mut done = 0;
         while done < out.len() {
@@ -209,7 +219,7 @@ impl Descriptor {
 
     /// Network file systems send their data, and report its errors, when any copy of a descriptor is closed.
     pub(super) fn flush(&self) -> Result<()> {
-        if matches!(self.file_system, FileSystem::Local) {
+        if self.file_system.is_local() {
             return Ok(());
         }
         // With no descriptor to spare, the data still goes out when the file is dropped.

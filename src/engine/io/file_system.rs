@@ -10,6 +10,8 @@ use std::path::Path;
 pub(super) enum FileSystem {
     /// Reads, writes and mappings all use the one page cache of this host.
     Local,
+    /// One of those.
+    Ext4,
     /// The same once a file is open for writing. Until then a mapping may be of a lower layer's copy.
     Overlay,
     Nfs,
@@ -18,6 +20,10 @@ pub(super) enum FileSystem {
 }
 
 impl FileSystem {
+    pub(super) fn is_local(self) -> bool {
+        matches!(self, Self::Local | Self::Ext4)
+    }
+
     pub(super) fn of(file: &impl AsRawFd) -> Self {
         // SAFETY: the call is given room for its facts.
         Self::found_by(|facts| unsafe { libc::fstatfs(file.as_raw_fd(), facts) })
@@ -38,7 +44,8 @@ impl FileSystem {
         }
         // SAFETY: a call that succeeds fills `facts`.
         match unsafe { facts.assume_init() }.f_type {
-            libc::EXT4_SUPER_MAGIC | XFS | libc::BTRFS_SUPER_MAGIC | libc::TMPFS_MAGIC => Self::Local,
+            libc::EXT4_SUPER_MAGIC => Self::Ext4,
+            XFS | libc::BTRFS_SUPER_MAGIC | libc::TMPFS_MAGIC => Self::Local,
             libc::OVERLAYFS_SUPER_MAGIC => Self::Overlay,
             libc::NFS_SUPER_MAGIC => Self::Nfs,
             LUSTRE => Self::Lustre,

@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use super::descriptor::Descriptor;
 use super::hints::{Choice, SMALL_PIECE};
-use super::layout::{self, Layout};
+use super::layout::{self, Census, Layout};
 use super::memory::{Memory, Workspace, at_least};
-use super::{Direction, File, mapped};
+use super::{Direction, File, folios, mapped};
 use crate::{Buffer, Result};
 
 /// Says how many bytes were moved, which is all of them unless a read meets the end of the file.
+#[inline]
 pub(super) fn transfer(
     file: &File,
     direction: Direction,
@@ -32,6 +33,7 @@ pub(super) fn transfer(
     if atomic || descriptor.needs_locks { descriptor.locked(layout.span(), direction, body) } else { body() }
 }
 
+#[inline(never)]
 fn move_pieces(
     file: &File,
     direction: Direction,
@@ -41,8 +43,9 @@ fn move_pieces(
 ) -> Result<usize> {
     let (descriptor, hints) = (&file.descriptor, file.current().hints);
     let mut memory = Memory::new(data, stage);
+    let census = layout.census();
     if !layout.overlaps
-        && mapped::pays_off(descriptor, &hints, direction, layout.census())
+        && mapped::pays_off(descriptor, &hints, direction, census)
         && let Some(moved) = mapping.transfer(descriptor, direction, layout.strips(), &mut memory)?
     {
         return Ok(moved);
@@ -53,6 +56,14 @@ fn move_pieces(
         piece.clone().step_by(step).map(move |start| start..piece.end.min(start.saturating_add(step)))
     });
     if direction == Direction::Write {
+        if !layout.overlaps
+            && is_dense(census)
+            && hints.sieving[direction as usize] != Choice::Disable
+            && descriptor.is_mappable()
+            && let hole @ Some(_) = folios::first_hole(descriptor, &layout.span())
+        {
+            mapped::make_room(descriptor, layout.strips(), &mut memory, hole)?;
+        }
         return pieces
             .try_fold(0, |done, piece| Ok(done + move_piece(descriptor, direction, piece, done, &mut memory)?));
     }
@@ -62,6 +73,11 @@ fn move_pieces(
         Choice::Disable => 0,
     };
     read(descriptor, pieces, memory, Sieve { room: window, small, limit })
+}
+
+/// Whether these pieces, too long to map, are still too short to get large folios, and fill enough of them.
+fn is_dense(Census { pieces, bytes, span }: Census) -> bool {
+    pieces >= 4 && bytes / pieces <= 64 << 10 && span / 4 <= bytes
 }
 
 /// `position` is that of the piece among the packed bytes.

@@ -9,7 +9,7 @@ use super::descriptor::Descriptor;
 use super::hints::{Choice, Hints, SMALL_PIECE};
 use super::layout::{self, Census, Cutter, Strip};
 use super::memory::Memory;
-use super::{Direction, bus_error};
+use super::{Direction, bus_error, folios};
 use crate::Result;
 
 /// How much of a file is mapped at once. What has been touched of it counts as the rank's resident memory.
@@ -43,6 +43,23 @@ pub(super) fn pays_off(
         }
 }
 
+/// Writes the last byte of `strips`, and prepares the file from `hole` to there. A mapping cannot lengthen a file, and
+/// `ftruncate` could cut off what another has just added. The write also sets the file's time, and waits for another that
+/// is clearing the page at the old end.
+pub(super) fn make_room(
+    descriptor: &Descriptor,
+    strips: &[Strip],
+    memory: &mut Memory<'_>,
+    hole: Option<usize>,
+) -> Result<()> {
+    let (end, len) = (strips[strips.len() - 1].end(), layout::bytes(strips));
+    descriptor.write(end - 1, memory.load(len - 1..len))?;
+    if let Some(hole) = hole {
+        folios::prepare(descriptor, hole..end);
+    }
+    Ok(())
+}
+
 impl Mapping {
     /// Moves `strips`, which must not overlap, and says how many bytes that was. `None` leaves all of them to system calls,
     /// which will either succeed or name the cause.
@@ -56,12 +73,10 @@ impl Mapping {
         let (Some(last), mut done) = (strips.last(), 0) else { return Ok(Some(0)) };
         let end = match direction {
             Direction::Read => last.end().min(descriptor.size()?),
-            // A mapping cannot lengthen the file, and `ftruncate` could cut off what another has just added. This also
-            // sets the file's time, and waits for a write that is clearing the page at the old end.
             Direction::Write => {
-                let len = layout::bytes(strips);
-                descriptor.write(last.end() - 1, memory.load(len - 1..len))?;
-                last.end()
+                let span = strips[0].offset..last.end();
+                make_room(descriptor, strips, memory, folios::first_hole(descriptor, &span))?;
+                span.end
             }
         };
         let mut cutter = Cutter::new(strips);

@@ -10,6 +10,7 @@ mod coverage;
 mod datarep;
 mod descriptor;
 mod file_system;
+mod folios;
 mod hints;
 mod independent;
 mod layout;
@@ -51,11 +52,13 @@ use crate::{Result, with};
 pub(crate) struct State {
     files: Table<Arc<File>>,
     datareps: BTreeMap<String, Arc<UserDatarep>>,
+    /// That of the file that was last closed, which the next is likely to share with the same ranks.
+    spare_page: Option<Arc<shared_pointer::Page>>,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { files: Kind::File.table(), datareps: BTreeMap::new() }
+        Self { files: Kind::File.table(), datareps: BTreeMap::new(), spare_page: None }
     }
 }
 

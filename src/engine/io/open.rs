@@ -131,7 +131,7 @@ async fn open_on(
     options.create(creates).create_new(creates && amode.contains(Amode::EXCL));
     let is_named_nfs = filename.as_bytes().get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"nfs:"));
     let (wanted, first_server) = (Stripes::given(info), hints::first_server(info));
-    let descriptor = leader_first(team, || {
+    let open = || {
         let is_striped = wanted != Stripes::default() || first_server.is_some();
         let mut descriptor = if creates && is_striped && FileSystem::at(folder_of(path)) == FileSystem::Lustre {
             lustre::create(path, &options, wanted, first_server)?
@@ -141,8 +141,11 @@ async fn open_on(
         descriptor.find_file_system(!amode.contains(Amode::RDONLY));
         descriptor.needs_locks = locking::is_needed(&descriptor, is_named_nfs)?;
         Ok(descriptor)
-    })
-    .await?;
+    };
+    let descriptor = match amode.contains(Amode::CREATE) {
+        true => leader_first(team, open).await?,
+        false => agree::on_outcome(team, open()).await?,
+    };
 
     let shared_pointer = SharedPointer::create(team, descriptor.path()).await;
     let mut pointer = 0;
@@ -216,6 +219,9 @@ pub fn close(handle: FileHandle) -> Result<()> {
         let handler = engine.object(handle)?.handler.clone();
         engine.objects.unregister(handle);
         engine.io.files.remove(handle.0);
+        if let (Ok(()), page @ Some(_)) = (&outcome, file.shared_pointer.page()) {
+            engine.io.spare_page = page;
+        }
         outcome.map_err(|error| error.handled_by(handler))
     })
 }

@@ -4,7 +4,9 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use ferrule_sys::shared::{Locator, SharedFile};
 use ferrule_sys::{host, tunable};
@@ -22,8 +24,29 @@ tunable!(
     "Whether ranks on one host keep a shared file pointer in shared memory, and not in a locked file."
 );
 
-pub(super) enum SharedPointer {
-    Memory(MmapRaw),
+pub(super) struct SharedPointer {
+    place: Place,
+    /// This rank has moved it since it was last put back to 0.
+    has_moved: AtomicBool,
+}
+
+/// Shared memory that holds one pointer.
+pub(super) struct Page {
+    locator: Locator,
+    mapping: MmapRaw,
+    /// In the rank that has made it.
+    file: Option<SharedFile>,
+}
+
+impl Page {
+    fn word(&self) -> &AtomicUsize {
+        // SAFETY: the mapping is aligned, lives as long as `self`, and is only ever used as this atomic.
+        unsafe { AtomicUsize::from_ptr(self.mapping.as_mut_ptr().cast()) }
+    }
+}
+
+enum Place {
+    Memory(Arc<Page>),
     File(Descriptor),
     /// For a group of one, or with the reason that a larger group can share nothing. Collective calls work all the same,
     /// since they use only the pointer of rank 0.
@@ -33,6 +56,36 @@ pub(super) enum SharedPointer {
 impl SharedPointer {
     /// A pointer at 0 for the file at `path`. Collective.
     pub(super) async fn create(team: &Team, path: &Path) -> Self {
+        Self { place: Place::create(team, path).await, has_moved: AtomicBool::new(false) }
+    }
+
+    /// For a call that is not collective.
+    pub(super) fn for_any_rank(&self) -> Result<&Self> {
+        if let Place::Private(_, Some(error)) = &self.place { Err(error.clone()) } else { Ok(self) }
+    }
+
+    /// Replaces the position in one step, and returns the old one. `change` may run more than once.
+    pub(super) fn update(&self, change: impl Fn(usize) -> Result<usize>) -> Result<usize> {
+        self.has_moved.store(true, Relaxed);
+        self.place.update(change)
+    }
+
+    pub(super) fn has_moved(&self) -> bool {
+        self.has_moved.load(Relaxed)
+    }
+
+    pub(super) fn forget_moves(&self) {
+        self.has_moved.store(false, Relaxed);
+    }
+
+    /// What another file may use, once every rank has closed this one.
+    pub(super) fn page(&self) -> Option<Arc<Page>> {
+        if let Place::Memory(page) = &self.place { Some(Arc::clone(page)) } else { None }
+    }
+}
+
+impl Place {
+    async fn create(team: &Team, path: &Path) -> Self {
         if team.size() == 1 {
             return Self::Private(AtomicUsize::new(0), None);
         }
@@ -53,16 +106,9 @@ impl SharedPointer {
         })
     }
 
-    /// For a call that is not collective.
-    pub(super) fn for_any_rank(&self) -> Result<&Self> {
-        if let Self::Private(_, Some(error)) = self { Err(error.clone()) } else { Ok(self) }
-    }
-
-    /// Replaces the position in one step, and returns the old one. `change` may run more than once.
-    pub(super) fn update(&self, change: impl Fn(usize) -> Result<usize>) -> Result<usize> {
+    fn update(&self, change: impl Fn(usize) -> Result<usize>) -> Result<usize> {
         let word = match self {
-            // SAFETY: the mapping is aligned, lives as long as `self`, and is only ever used as this atomic.
-            Self::Memory(mapping) => unsafe { AtomicUsize::from_ptr(mapping.as_mut_ptr().cast()) },
+            Self::Memory(page) => page.word(),
             Self::Private(word, _) => word,
             Self::File(file) => {
                 let mut bytes = [0; size_of::<usize>()];
@@ -82,27 +128,30 @@ impl SharedPointer {
     }
 }
 
-async fn in_memory(team: &Team) -> Result<SharedPointer> {
+async fn in_memory(team: &Team) -> Result<Place> {
     const LEN: usize = size_of::<usize>();
-    let refused = |cause: std::io::Error| error!(Other, "{cause}");
     let create = || {
-        let memory = SharedFile::create("ferrule-file-pointer", LEN as u64)?;
-        memory.commit(0, LEN as u64)?;
-        memory.locator().map(|locator| (locator, memory))
+        let file = SharedFile::create("ferrule-file-pointer", LEN as u64)?;
+        file.commit(0, LEN as u64)?;
+        std::io::Result::Ok(Arc::new(Page { locator: file.locator()?, mapping: file.map(0, LEN)?, file: Some(file) }))
     };
     let leader = team.group().peers()[0];
-    let is_near = with(|engine| engine.pml().router.sharing_test(&[leader]))();
-    let created = (team.rank() == 0 && IN_MEMORY.is_on()).then(create).and_then(std::io::Result::ok);
-    let locator =
-        share::broadcast(team, created.as_ref().map_or(Locator::default(), |(locator, _)| *locator), 0).await?;
-    let mapped = match &created {
-        Some((_, memory)) => memory.map(0, LEN).map_err(refused),
-        None if is_near && locator != Locator::default() => {
-            SharedFile::open(locator).and_then(|memory| memory.map(0, LEN)).map_err(refused)
-        }
+    let (is_near, spare) = with(|engine| (engine.pml().router.sharing_test(&[leader]), engine.io.spare_page.take()));
+    let is_near = is_near();
+    let mut own = None;
+    if team.rank() == 0 && IN_MEMORY.is_on() {
+        own = spare.clone().filter(|page| page.file.is_some()).or_else(|| create().ok());
+        own.iter().for_each(|page| page.word().store(0, SeqCst));
+    }
+    let locator = share::broadcast(team, own.as_ref().map_or(Locator::default(), |page| page.locator), 0).await?;
+    let page = match own.or(spare.filter(|page| page.locator == locator)) {
+        Some(page) => Ok(page),
+        None if is_near && locator != Locator::default() => SharedFile::open(locator)
+            .and_then(|file| Ok(Arc::new(Page { locator, mapping: file.map(0, LEN)?, file: None })))
+            .map_err(|cause| error!(Other, "{cause}")),
         None => Err(error!(Other, "rank 0 shares no memory with this rank")),
     };
-    agree::on_outcome(team, mapped).await.map(SharedPointer::Memory)
+    agree::on_outcome(team, page).await.map(Place::Memory)
 }
 
 /// Fails unless every rank finds the file that rank 0 has made, and sees its locks.

@@ -31,8 +31,6 @@ struct Summary {
 
 /// Whether this rank should offer its pieces for aggregation, judging by them alone.
 pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) -> bool {
-    /// Below this span, mapping costs less than the messages would.
-    const SHORT: usize = 32 << 10;
     /// Writes this close together count as one stretch.
     const NEAR: usize = 64 << 10;
     let (census, mut current) = (layout.census(), file.current());
@@ -50,7 +48,7 @@ pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) ->
     let is_again = written.start <= span.start && span.end <= written.end;
     let follows = (written.start..written.end + NEAR).contains(&span.start);
     current.written = if follows { written.start..written.end.max(span.end) } else { span };
-    !((is_again || census.span <= SHORT) && mapped::pays_off(&file.descriptor, &current.hints, direction, census))
+    !(is_again && mapped::pays_off(&file.descriptor, &current.hints, direction, census))
 }
 
 /// Says how many of this rank's bytes were moved. Layouts travel on the first team, and data on the second.

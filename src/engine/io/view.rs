@@ -66,6 +66,7 @@ impl View {
     }
 
     /// The position that lies `offset` etypes after `origin`.
+    #[inline]
     pub(super) fn position(&self, origin: usize, offset: i64) -> Result<usize> {
         let position = origin as i128 + i128::from(offset) * self.unit as i128;
         require!(position >= 0, Arg, "offset is {offset}, which lies before the start of the view");
@@ -173,8 +174,14 @@ impl File {
             .check_displacement(displacement)
             .and_then(|start| View::new(start, etype, filetype, datarep, writable));
         let view = wait::block_on(async {
+            // Most views need no more than one vote.
+            let is_plain = view.is_ok() && displacement.is_some() && !self.shared_pointer.has_moved();
+            if agree::is_unanimous(&team, is_plain.then_some(datarep)).await? {
+                return view.map(Arc::new);
+            }
             let mut view = agree::on_argument(&team, view, "datarep", datarep).await?;
             let reached = agree::through_leader(&team, || self.shared_pointer.update(|_| Ok(0))).await?;
+            self.shared_pointer.forget_moves();
             if displacement.is_none() {
                 view.displacement = self.view().byte_offset(reached)?;
             }

@@ -63,7 +63,8 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
     let basic = |part: &HeldType| part.permanent_handle().and(part.datatype().uniform());
     let (value_basic, index_basic) = (basic(&value)?, basic(&index)?);
     let datatype = Datatype::value_index(value_basic, index_basic).ok()?;
-    let recipe = Recipe::new(Combiner::ValueIndex, false, [value, index]);
+    let mut recipe = Recipe::new(Combiner::ValueIndex, false, Some(value));
+    recipe.types.push(index);
     match Predefined::pair_of(value_basic, index_basic) {
         Some(named) => Some(TypeHandle(named as u32)),
         None => UNNAMED_PAIRS.is_on().then(|| permanent(datatype, recipe)),
@@ -73,7 +74,7 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     let new = with(|engine| {
         let held = super::hold(old)?;
-        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, [held]));
+        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, Some(held)));
         Result::Ok(engine.add_type(held, super::is_committed(old)))
     })?;
     if let Err(refusal) = attribute::copy_all(old, new) {

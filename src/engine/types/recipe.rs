@@ -47,11 +47,12 @@ pub struct Recipe {
 
 impl Recipe {
     #[inline(always)]
-    pub fn new(combiner: Combiner, large: bool, types: impl IntoIterator<Item = HeldType>) -> Self {
-        let mut recipe =
-            Self { combiner, integers: Numbers::new(), wide: Numbers::new(), types: SmallVec::new(), large };
-        types.into_iter().for_each(|held| recipe.types.push(held));
-        recipe
+    pub fn new(combiner: Combiner, large: bool, old: Option<HeldType>) -> Self {
+        let mut types = SmallVec::new();
+        if let Some(old) = old {
+            types.push(old);
+        }
+        Self { combiner, integers: Numbers::new(), wide: Numbers::new(), types, large }
     }
 
     pub fn addresses(&self) -> &[i64] {
@@ -87,23 +88,33 @@ impl Recipe {
     /// The type that all constructors but that of structs start from.
     #[inline(always)]
     pub fn old(&self) -> &Datatype {
-        self.types[0].datatype()
+        self.types.as_slice()[0].datatype()
     }
 }
 
 struct Definition {
     datatype: Datatype,
     recipe: Recipe,
+    /// The length of the longest chain of recipes below.
+    depth: usize,
     /// The only handle of a predefined type that has no name.
     permanent: OnceLock<TypeHandle>,
 }
 
 impl Drop for Definition {
-    /// Takes the chain of recipes apart in a loop, since it may be deeper than the stack.
+    #[inline]
     fn drop(&mut self) {
-        if self.recipe.types.iter().all(|held| matches!(held.0, Held::Named(_))) {
-            return;
+        /// Any stack has room to recurse over such a chain.
+        const SHALLOW: usize = 16;
+        if self.depth > SHALLOW {
+            self.dismantle();
         }
+    }
+}
+
+impl Definition {
+    #[cold]
+    fn dismantle(&mut self) {
         let mut pending = std::mem::take(&mut self.recipe.types);
         while let Some(HeldType(held)) = pending.pop() {
             if let Held::Derived(definition) = held
@@ -141,7 +152,13 @@ impl Borrow<Datatype> for HeldType {
 impl HeldType {
     #[inline(always)]
     pub(super) fn new(datatype: Datatype, recipe: Recipe) -> Self {
-        Self(Held::Derived(Arc::new(Definition { datatype, recipe, permanent: OnceLock::new() })))
+        let mut depth = 0;
+        for held in &recipe.types {
+            if let Held::Derived(definition) = &held.0 {
+                depth = depth.max(definition.depth + 1);
+            }
+        }
+        Self(Held::Derived(Arc::new(Definition { datatype, recipe, depth, permanent: OnceLock::new() })))
     }
 
     #[inline]
@@ -153,7 +170,7 @@ impl HeldType {
     }
 
     pub fn recipe(&self) -> &Recipe {
-        static NAMED: LazyLock<Recipe> = LazyLock::new(|| Recipe::new(Combiner::Named, false, []));
+        static NAMED: LazyLock<Recipe> = LazyLock::new(|| Recipe::new(Combiner::Named, false, None));
         match &self.0 {
             Held::Named(_) => &NAMED,
             Held::Derived(definition) => &definition.recipe,
@@ -161,6 +178,7 @@ impl HeldType {
     }
 
     /// The handle of a predefined type, with or without a name.
+    #[inline]
     pub(crate) fn permanent_handle(&self) -> Option<TypeHandle> {
         match &self.0 {
             Held::Named(predefined) => Some(TypeHandle(*predefined as u32)),

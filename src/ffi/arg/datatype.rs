@@ -14,6 +14,7 @@ use crate::Abi;
 pub type KnownType = HeldType;
 
 impl<A: Abi> FromC<A, A::Handle> for KnownType {
+    #[inline(always)]
     unsafe fn from_c(raw: A::Handle, name: Name) -> Result<Self> {
         // SAFETY: decoding a handle reads no memory.
         let handle = unsafe { <Type as FromC<A, _>>::from_c(raw, name) }?;

@@ -17,7 +17,7 @@ pub fn type_create_subarray(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let mut recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, [oldtype]);
+    let mut recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, Some(oldtype));
     recipe.integers.push(ndims as i64);
     let sizes = array_of_sizes.value.append_to(ndims, recipe.counts_mut())?;
     let subsizes = array_of_subsizes.append_to(ndims, recipe.counts_mut())?;
@@ -49,7 +49,7 @@ pub fn type_create_darray(
     };
     let distributions: Vec<_> = distribs.iter().zip(&dargs).map(distribution).collect();
     let datatype = Datatype::darray(size, rank, &gsizes, &distributions, &psizes, order.value, oldtype.datatype())?;
-    let mut recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, [oldtype]);
+    let mut recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, Some(oldtype));
     recipe.integers.extend([size, rank, ndims as i64]);
     recipe.counts_mut().extend(gsizes);
     recipe.integers.extend([numbers(&distribs), numbers(&dargs), psizes, vec![order.number]].concat());

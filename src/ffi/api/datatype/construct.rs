@@ -1,10 +1,10 @@
 //! The constructors that take counts and displacements, and a handle's life after them. Arrays are read
-//! straight into the recipe. Those that take one are inlined, so that its C type is known and the loop is vectorised.
+//! straight into the recipe. Each is inlined into its exports, where the C types are known and those loops vectorised.
 
 use ferrule_datatype::Datatype;
 use ferrule_engine::Result;
 use ferrule_engine::handle::Handle;
-use ferrule_engine::types::{self, Recipe};
+use ferrule_engine::types::{self, Numbers, Recipe};
 
 use crate::arg::datatype::*;
 use crate::arg::*;
@@ -18,18 +18,24 @@ impl WithWidth<Count> {
     #[inline(always)]
     fn recipe(&self, combiner: Combiner, oldtype: Option<KnownType>, more: &[i64]) -> Recipe {
         let mut recipe = Recipe::new(combiner, self.large, oldtype);
-        recipe.counts_mut().push(self.number());
-        more.iter().for_each(|number| recipe.counts_mut().push(*number));
+        let mut counts = Numbers::new();
+        counts.push(self.number());
+        for number in more {
+            counts.push(*number);
+        }
+        *recipe.counts_mut() = counts;
         recipe
     }
 }
 
+#[inline(always)]
 pub fn type_contiguous(count: WithWidth<Count>, oldtype: KnownType, newtype: Out<Type>) -> Result<()> {
     let recipe = count.recipe(Combiner::Contiguous, Some(oldtype), &[]);
     let datatype = Datatype::contiguous(count.number(), recipe.old())?;
     newtype.set(types::create(datatype, recipe))
 }
 
+#[inline(always)]
 pub fn type_vector(
     count: WithWidth<Count>,
     blocklength: Signed,
@@ -43,6 +49,7 @@ pub fn type_vector(
 }
 
 /// Also: MPI_Type_hvector.
+#[inline(always)]
 pub fn type_create_hvector(
     count: WithWidth<Count>,
     blocklength: Signed,
@@ -132,14 +139,16 @@ pub fn type_create_struct(
     newtype.set(types::create(datatype, recipe))
 }
 
+#[inline(always)]
 pub fn type_create_resized(
     oldtype: KnownType,
     lb: WithWidth<Extent>,
     extent: Extent,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let mut recipe = Recipe::new(Combiner::Resized, lb.large, [oldtype]);
-    recipe.bytes_mut().extend_from_slice(&[lb.value, extent]);
+    let mut recipe = Recipe::new(Combiner::Resized, lb.large, Some(oldtype));
+    recipe.bytes_mut().push(lb.value);
+    recipe.bytes_mut().push(extent);
     let datatype = Datatype::resized(recipe.old(), lb.value, extent)?;
     newtype.set(types::create(datatype, recipe))
 }
@@ -150,10 +159,12 @@ pub fn type_dup(oldtype: Type, newtype: Out<Type>) -> Result<()> {
     duplicate.map(drop)
 }
 
+#[inline]
 pub fn type_commit(datatype: InOut<Type>) -> Result<()> {
     types::commit(datatype.value)
 }
 
+#[inline]
 pub fn type_free(datatype: InOut<Type>) -> Result<()> {
     types::free(datatype.value)?;
     datatype.set(Type::NULL)

@@ -29,6 +29,7 @@ fn check(comm: Comm) -> Result<()> {
     comm.get().map(drop)
 }
 
+#[inline(always)]
 pub fn pack(
     inbuf: ConstChoice,
     incount: Count,
@@ -42,6 +43,7 @@ pub fn pack(
     transfer(pack::native, Direction::Pack, (inbuf, incount, datatype), (outbuf, outsize.0, position))
 }
 
+#[inline(always)]
 pub fn unpack(
     inbuf: ConstChoice,
     insize: Count,

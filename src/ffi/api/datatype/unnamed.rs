@@ -9,7 +9,7 @@ use crate::arg::datatype::*;
 use crate::arg::*;
 
 fn kind(datatype: Datatype, combiner: Combiner, arguments: &[i64]) -> Type {
-    let mut recipe = Recipe::new(combiner, false, []);
+    let mut recipe = Recipe::new(combiner, false, None);
     recipe.integers.extend_from_slice(arguments);
     types::permanent(datatype, recipe)
 }
