@@ -43,9 +43,11 @@ impl Group {
     }
 
     /// The rank of `peer`, if it is where the distance between the first two members predicts, as in most groups.
+    #[inline]
     fn rank_by_stride(&self, peer: Peer) -> Option<usize> {
         let [first, second] = self.peers.first_chunk()?.map(|member| i64::from(member.0));
-        let rank = (i64::from(peer.0) - first).checked_div(second - first)? as usize;
+        let distance = i64::from(peer.0) - first;
+        let rank = if second - first == 1 { distance } else { distance.checked_div(second - first)? } as usize;
         (self.peers.get(rank) == Some(&peer)).then_some(rank)
     }
 
@@ -103,6 +105,7 @@ impl Group {
         Ok(set)
     }
 
+    #[inline]
     fn check_rank(&self, rank: i64, argument: &str) -> Result<()> {
         let size = self.size();
         require!((0..size as i64).contains(&rank), Rank, "{argument} holds {rank}, but the group's size is {size}");
@@ -180,6 +183,7 @@ impl Default for Groups {
 }
 
 impl Engine {
+    #[inline]
     fn group_entry(&self, handle: GroupHandle) -> Result<&Entry> {
         match handle {
             GroupHandle::EMPTY => Ok(&self.groups.empty),
@@ -197,19 +201,20 @@ impl Engine {
         Ok(self.main.pml.as_ref().and_then(|pml| entry.rank_of(pml.me())))
     }
 
-    /// The ranks in `to` of the members of `from` with `ranks`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.
-    pub fn translate_ranks(&self, from: GroupHandle, ranks: &[i32], to: GroupHandle) -> Result<Vec<Option<i32>>> {
+    /// Gives the rank in `to` of a member of `from`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.
+    #[inline]
+    pub fn translation(&self, from: GroupHandle, to: GroupHandle) -> Result<impl Fn(i32) -> Result<Option<i32>>> {
         let (from, to) = (&self.group_entry(from)?.group, self.group_entry(to)?);
-        let translate = |&rank: &i32| {
+        Ok(move |rank: i32| {
             if rank == crate::PROC_NULL {
                 return Ok(Some(rank));
             }
             from.check_rank(rank.into(), "ranks1")?;
             Ok(to.rank_of(from.peers[rank as usize]).map(|rank| rank as i32))
-        };
-        ranks.iter().map(translate).collect()
+        })
     }
 
+    #[inline]
     pub fn add_group(&mut self, group: Group) -> GroupHandle {
         match group.size() {
             0 => GroupHandle::EMPTY,
@@ -217,9 +222,9 @@ impl Engine {
         }
     }
 
+    #[inline]
     pub fn free_group(&mut self, handle: GroupHandle) -> Result<()> {
-        self.group_entry(handle)?;
-        self.groups.table.remove(handle.0);
-        Ok(())
+        let is_known = handle == GroupHandle::EMPTY || self.groups.table.remove(handle.0).is_some();
+        if is_known { Ok(()) } else { Err(handle.invalid()) }
     }
 }

@@ -20,7 +20,11 @@ impl Info {
     }
 
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        self.0.insert(key.to_owned(), value.to_string());
+        self.insert(key.to_owned(), value.to_string());
+    }
+
+    pub fn insert(&mut self, key: String, value: String) {
+        self.0.insert(key, value);
     }
 
     /// Says whether the key was set.

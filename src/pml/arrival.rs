@@ -5,7 +5,7 @@ use ferrule_btl::{Flow, Frame, Header, Sink};
 use ferrule_rte::Peer;
 use smallvec::SmallVec;
 
-use crate::link::Incoming;
+use crate::link::{Head, Incoming};
 use crate::operation::Stage;
 use crate::receive::{Body, Message};
 use crate::wire::{Packet, Rts};
@@ -82,7 +82,7 @@ impl State {
     fn on_eager(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Flow {
         self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, data.len());
         let Some(id) = self.match_posted(from, envelope, data.len()) else {
-            self.hold(Message { envelope, from, body: Body::Data(SmallVec::from_slice(data)) });
+            self.hold(Message { envelope, from, body: Body::of(data) });
             return Flow::Continue;
         };
         self.operation(id).fill(data);
@@ -109,9 +109,22 @@ impl State {
                 self.links.get(from).incoming = Incoming::Unmatched { envelope, len, bytes: Vec::new() };
             }
             Packet::Continuation => return self.on_continuation(from, payload),
-            Packet::Rts(envelope) => self.on_rts(from, envelope, (bytemuck::pod_read_unaligned(payload), &[])),
+            Packet::Rts(envelope) => {
+                let rts: Rts = bytemuck::pod_read_unaligned(payload);
+                self.links.get(from).head = Head::Of(rts.send);
+                self.on_rts(from, envelope, (rts, &[]));
+                // The answer goes first, so that the sender can go on while the head is copied.
+                if self.transfers.matched.len() == 1 {
+                    return Flow::Pause;
+                }
+            }
             Packet::Synchronous(envelope) => self.on_rts(from, envelope, Rts::with_data(payload)),
-            Packet::Cts { send, receive, len } => self.on_cts(send, receive, len as usize),
+            Packet::Head => {
+                if let Head::For(receive) = std::mem::take(&mut self.links.get(from).head) {
+                    return self.on_data(receive, payload);
+                }
+            }
+            Packet::Cts { send, receive, len, takes_head } => self.on_cts(send, receive, len as usize, takes_head),
             Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
             Packet::Finished { send } => self.finish_sending(send),

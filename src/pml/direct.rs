@@ -5,6 +5,7 @@ use ferrule_btl::Effort;
 use ferrule_rte::Peer;
 
 use crate::link::Outgoing;
+use crate::receive::{Body, Message};
 use crate::wire::Packet;
 use crate::{Buffer, Context, Envelope, OperationId, Pml, Run, State};
 
@@ -74,6 +75,16 @@ impl Pml {
         if self.router.try_send(peer, finished.header(), &[][..]).is_err() {
             self.state.links.enqueue(peer, Outgoing::Control(finished));
         }
+    }
+
+    /// Like [`Pml::take_message`], for a message in standard mode that is next in the ring.
+    #[inline]
+    pub fn take_now(&mut self, peer: Peer, pattern: Envelope, spins: u32) -> Option<Message> {
+        let effort = self.state.allow_direct(pattern.context, spins)?;
+        self.router.take_next(peer, effort, |frame| {
+            let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope))?;
+            Some(Message { envelope, from: peer, body: Body::of(frame.payload) })
+        })
     }
 
     /// The envelope and length of the message that [`Pml::receive_now`] would take. It stays in the ring, which saves a copy.

@@ -117,6 +117,16 @@ pub(crate) enum Incoming {
     },
 }
 
+/// What becomes of a `Head` frame, if that is the next to arrive.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Head {
+    #[default]
+    Dropped,
+    /// It belongs to this send of the peer's, which has not been accepted.
+    Of(OperationId),
+    For(OperationId),
+}
+
 /// It is aligned so that two channels share no cache line.
 #[derive(Default)]
 #[repr(align(64))]
@@ -134,6 +144,9 @@ pub(crate) struct Link {
     /// Sends whose RTS was accepted. Their data yields to `ordered`, so a long message delays no other.
     pub(crate) bulk: VecDeque<OperationId>,
     pub(crate) incoming: Incoming,
+    pub(crate) head: Head,
+    /// Our last send whose RTS has gone.
+    pub(crate) last_rts: Option<OperationId>,
     pub(crate) failure: Option<String>,
     /// A message has been sent since the last checkpoint.
     pub(crate) has_sent: bool,

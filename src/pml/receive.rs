@@ -18,9 +18,16 @@ pub struct Message {
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Body {
-    Data(SmallVec<[u8; 32]>),
+    Data(SmallVec<[u8; 40]>),
     /// With all of the data, or none.
     Rts(Rts, Box<[u8]>),
+}
+
+impl Body {
+    #[inline]
+    pub(crate) fn of(data: &[u8]) -> Self {
+        Self::Data(SmallVec::from_slice(data))
+    }
 }
 
 impl Enveloped for Message {
@@ -80,6 +87,14 @@ impl Pml {
             self.flush();
         }
         Some(message)
+    }
+
+    /// Receives a message with no operation, if it has all its data and fits. Says whether it did.
+    #[inline]
+    pub fn receive_message_now(&mut self, message: &Message, buffer: &Buffer) -> bool {
+        let Body::Data(bytes) = &message.body else { return false };
+        let is_plain = bytes.len() <= buffer.len() && !self.keeps_journal();
+        is_plain.then(|| buffer.write(0, bytes)).is_some()
     }
 
     pub fn receive_message(&mut self, message: Message, buffer: Buffer, owner: u32) -> OperationId {

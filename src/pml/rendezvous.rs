@@ -14,8 +14,8 @@ use ferrule_rte::Peer;
 
 use crate::failure::rts_key;
 use crate::inflow::Inflow;
-use crate::link::Outgoing;
-use crate::operation::Stage;
+use crate::link::{Head, Outgoing};
+use crate::operation::{Operation, Stage};
 use crate::wire::{KEY_LEN, Keyed, Packet, Rts};
 use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
@@ -61,7 +61,24 @@ impl Pml {
         let rts = Rts { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
         self.router.try_send(send.peer, Packet::Rts(send.envelope).header(), bytemuck::bytes_of(&rts))?;
         send.stage = Stage::RtsSent;
+        self.send_head(peer, id, limits.largest_piece);
         Ok(())
+    }
+
+    /// Uses the wait for a CTS to send a first piece, unless an earlier send is filling the pipe or shows that the receiver is late.
+    fn send_head(&mut self, peer: Peer, id: OperationId, len: usize) {
+        let State { links, operations, .. } = &mut self.state;
+        let link = links.get(peer);
+        let earlier = link.last_rts.replace(id).and_then(|earlier| operations.get(earlier.0));
+        let is_worthwhile =
+            !earlier.is_some_and(Operation::is_sending) && !link.throttled && !self.router.is_oversubscribed();
+        let send = self.state.operation(id);
+        if is_worthwhile
+            && send.len > len
+            && self.router.try_send_in_ring(peer, Packet::Head.header(), send.buffer.part(0, len)).is_ok()
+        {
+            send.moved = len;
+        }
     }
 
     /// Pipes some data of the accepted rendezvous, and says whether any went.
@@ -92,8 +109,9 @@ impl Pml {
 }
 
 impl State {
-    pub(crate) fn on_cts(&mut self, id: OperationId, receive: OperationId, len: usize) {
+    pub(crate) fn on_cts(&mut self, id: OperationId, receive: OperationId, len: usize, takes_head: bool) {
         let send = self.operation(id);
+        send.moved = if takes_head { send.moved.min(len) } else { 0 };
         (send.stage, send.partner, send.len) = (Stage::Accepted, receive, len);
         let peer = send.peer;
         self.links.enqueue_bulk(peer, id);
@@ -173,7 +191,12 @@ impl Pml {
                 .links
                 .enqueue(peer, Outgoing::Control(Packet::Put { send: rts.send, key, len: len as u64 }));
         }
-        let cts = Packet::Cts { send: rts.send, receive: id, len: len as u64 };
+        let head = &mut self.state.links.get(peer).head;
+        let takes_head = *head == Head::Of(rts.send) && len as u64 == rts.len;
+        if takes_head {
+            *head = Head::For(id);
+        }
+        let cts = Packet::Cts { send: rts.send, receive: id, len: len as u64, takes_head };
         self.state.links.enqueue(peer, Outgoing::Control(cts));
         self.state.await_data(id);
         self.state.transfers.inflow.add(id, &self.state.operations);

@@ -37,6 +37,7 @@ impl State {
             }
             Packet::Rts(_) => (payload.len() == size_of::<Rts>(), "its RTS has the wrong size"),
             Packet::Synchronous(_) => (payload.len() >= KEY_LEN, "its synchronous message names no send"),
+            Packet::Head => (true, ""),
             Packet::Cts { send, len, .. } => {
                 (announced(send).is_some_and(|send| has_length(send, len)), "its CTS matches no RTS")
             }
@@ -121,7 +122,7 @@ mod tests {
 
         #[test]
         fn noise_is_refused_or_stays_within_the_buffers(
-            frames in prop::collection::vec((1..3u32, 0..15u8, 0..12usize, 0..12usize, 0..12usize, prop_oneof![Just(8), Just(24), 0..40usize]), 0..40),
+            frames in prop::collection::vec((1..3u32, 0..16u8, 0..12usize, 0..12usize, 0..12usize, prop_oneof![Just(8), Just(24), 0..40usize]), 0..40),
         ) {
             let mut memory = Default::default();
             let (mut state, mut words) = busy_state(&mut memory);

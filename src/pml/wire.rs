@@ -57,11 +57,14 @@ pub(crate) enum Packet {
     Rts(Envelope),
     /// A rendezvous that needs only its `Finished`. The payload is all the data and then the send's key.
     Synchronous(Envelope),
+    /// The first piece of the rendezvous whose RTS was the frame before. It is dropped unless that has been accepted.
+    Head,
     /// Clear to send: the receiver wants the first `len` bytes of a rendezvous.
     Cts {
         send: OperationId,
         receive: OperationId,
         len: u64,
+        takes_head: bool,
     },
     /// The receiver wants them put straight into its buffer, under the transport's `key`.
     Put {
@@ -113,6 +116,7 @@ mod kind {
     pub(super) const ACTIVE_MESSAGE: u8 = 11;
     pub(super) const RETRACT: u8 = 12;
     pub(super) const SYNCHRONOUS: u8 = 13;
+    pub(super) const HEAD: u8 = 14;
 }
 
 impl Packet {
@@ -127,7 +131,10 @@ impl Packet {
             Packet::Continuation => (kind::CONTINUATION, [0; 2]),
             Packet::Rts(envelope) => (kind::RTS, addressed(envelope)),
             Packet::Synchronous(envelope) => (kind::SYNCHRONOUS, addressed(envelope)),
-            Packet::Cts { send, receive, len } => (kind::CTS, [u64::from(send.0) | u64::from(receive.0) << 32, len]),
+            Packet::Head => (kind::HEAD, [0; 2]),
+            Packet::Cts { send, receive, len, takes_head } => {
+                (kind::CTS, [u64::from(send.0) | u64::from(receive.0) << 32, len | u64::from(takes_head) << 63])
+            }
             Packet::Data { receive } => (kind::DATA, [receive.0.into(), 0]),
             Packet::Finished { send } => (kind::FINISHED, [send.0.into(), 0]),
             Packet::Cancel { send } => (kind::CANCEL, [send.0.into(), 0]),
@@ -169,7 +176,13 @@ impl Packet {
             kind::CONTINUATION => Packet::Continuation,
             kind::RTS => Packet::Rts(envelope_in(header)),
             kind::SYNCHRONOUS => Packet::Synchronous(envelope_in(header)),
-            kind::CTS => Packet::Cts { send: operation, receive: OperationId((first >> 32) as u32), len: second },
+            kind::HEAD => Packet::Head,
+            kind::CTS => Packet::Cts {
+                send: operation,
+                receive: OperationId((first >> 32) as u32),
+                len: second << 1 >> 1,
+                takes_head: second >> 63 != 0,
+            },
             kind::DATA => Packet::Data { receive: operation },
             kind::FINISHED => Packet::Finished { send: operation },
             kind::CANCEL => Packet::Cancel { send: operation },

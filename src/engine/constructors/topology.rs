@@ -32,7 +32,7 @@ pub fn cartesian(old: CommHandle, grid: Grid) -> Result<CommHandle> {
 
 /// The slice through this process along the axes that `remain`. Each member works out its own.
 pub fn slice(old: CommHandle, remain: &[bool]) -> Result<CommHandle> {
-    let (grid, rank) = with(|engine| engine.grid(old))?;
+    let (grid, rank) = (old.get()?.grid()?, old.get()?.rank);
     let mut ranks = vec![0];
     for ((axis, here), &remains) in grid.axes.iter().zip(grid.coordinates(rank)?).zip(remain) {
         let positions = if remains { 0..axis.len } else { here..here + 1 };
@@ -40,7 +40,7 @@ pub fn slice(old: CommHandle, remain: &[bool]) -> Result<CommHandle> {
     }
     let axes = grid.axes.iter().zip(remain).filter(|(_, remains)| **remains).map(|(axis, _)| *axis).collect();
     let participants = with(|engine| Participants::next(engine, old))?;
-    create(&participants, participants.group().pick(ranks), |rank| Grid { axes }.into_topology(rank))
+    create(&participants, participants.group().pick(ranks), |rank| Grid::of_axes(axes).into_topology(rank))
 }
 
 pub fn graph(old: CommHandle, graph: Graph) -> Result<CommHandle> {

@@ -1,6 +1,6 @@
 //! Probes, and the receives of messages that a matched probe has taken.
 
-use ferrule_pml::{CHANNELS, OperationId};
+use ferrule_pml::{CHANNELS, Message, OperationId};
 use ferrule_sys::table::{self, Table};
 
 use super::{Partner, Route, receive};
@@ -28,11 +28,11 @@ impl MessageHandle {
 
 /// Looks for a message, and waits for one if `block` is set.
 pub fn probe(source: Partner, block: bool) -> Result<Option<Status>> {
-    let direct = receive::watch_ring(source, |pml, peer, pattern, spins| {
-        pml.probe_now(peer, pattern, if block { spins } else { 0 })
+    let direct = receive::watch_ring(source, |channel, peer, pattern, spins| {
+        channel.pml.as_mut()?.probe_now(peer, pattern, if block { spins } else { 0 })
     });
-    if direct.is_some() {
-        return Ok(direct);
+    if let Some((envelope, len)) = direct {
+        return Ok(Some(Status::of_message(envelope, len)));
     }
     search(source, block, Status::NO_PROCESS, |channel, route| {
         channel.pml().probe(route.envelope).map(|(envelope, len)| Status::of_message(envelope, len))
@@ -41,10 +41,19 @@ pub fn probe(source: Partner, block: bool) -> Result<Option<Status>> {
 
 /// Like [`probe`], and keeps the message from every other receive.
 pub fn take(source: Partner, block: bool) -> Result<Option<(MessageHandle, Status)>> {
-    search(source, block, (MessageHandle::NO_PROC, Status::NO_PROCESS), |channel, route| {
-        let message = channel.pml().take_message(route.envelope)?;
+    let keep = |channel: &mut Channel, message: Message| {
         let (envelope, len) = message.summary();
-        Some((MessageHandle(channel.probed.insert((message, route.comm))), Status::of_message(envelope, len)))
+        (MessageHandle(channel.probed.insert((message, source.comm))), Status::of_message(envelope, len))
+    };
+    let direct = receive::watch_ring(source, |channel, peer, pattern, spins| {
+        let message = channel.pml.as_mut()?.take_now(peer, pattern, if block { spins } else { 0 })?;
+        Some(keep(channel, message))
+    });
+    if direct.is_some() {
+        return Ok(direct);
+    }
+    search(source, block, (MessageHandle::NO_PROC, Status::NO_PROCESS), |channel, route| {
+        channel.pml().take_message(route.envelope).map(|message| keep(channel, message))
     })
 }
 
@@ -91,6 +100,15 @@ fn start_receive(handle: MessageHandle, buffer: Buffer, attended: bool) -> Resul
 
 /// The outer error leaves the message as it was; the inner one, of a truncated message, comes with a status.
 pub fn receive_blocking(handle: MessageHandle, buffer: Buffer) -> Result<(Status, Result<()>)> {
+    let direct = handle.channel().with(|channel| {
+        let (message, _) = channel.probed.get(handle.0)?;
+        let (envelope, len) = channel.pml.as_mut()?.receive_message_now(message, &buffer).then(|| message.summary())?;
+        channel.probed.remove(handle.0);
+        Some(Status::of_message(envelope, len))
+    });
+    if let Some(status) = direct {
+        return Ok((status, Ok(())));
+    }
     Ok(start_receive(handle, buffer, true)?.map_or((Status::NO_PROCESS, Ok(())), receive::wait_for))
 }
 

@@ -1,6 +1,6 @@
 //! Receives, in every form.
 
-use ferrule_pml::{ANYONE, Envelope, OperationId, Pml};
+use ferrule_pml::{ANYONE, Envelope, OperationId};
 
 use super::{Partner, Repeated, Role, Route};
 use crate::channel::Channel;
@@ -38,23 +38,22 @@ fn direct_route(comm: &Comm, source: Partner) -> Option<(Peer, Envelope)> {
 
 /// Has `look` try the ring of the source, which it is given with the pattern and the spins that it may make.
 #[inline(always)]
-pub(super) fn watch_ring(
+pub(super) fn watch_ring<T>(
     source: Partner,
-    look: impl FnOnce(&mut Pml, Peer, Envelope, u32) -> Option<(Envelope, usize)>,
-) -> Option<Status> {
+    look: impl FnOnce(&mut Channel, Peer, Envelope, u32) -> Option<T>,
+) -> Option<T> {
     let comm = source.comm.find()?;
     let id = comm.channel();
     id.note_use();
     // The spinning is inside the lock, so it is only for a thread that has the channel to itself.
     let spins = if id.lock().is_biased_to_me() && !hooks::windows_are_busy() { SPINS } else { 0 };
-    let (envelope, len) = id.with(
+    id.with(
         #[inline(always)]
         move |channel| {
             let (peer, pattern) = direct_route(comm, source)?;
-            look(channel.pml.as_mut()?, peer, pattern, spins)
+            look(channel, peer, pattern, spins)
         },
-    )?;
-    Some(Status::of_message(envelope, len))
+    )
 }
 
 /// A truncated message gives both a status and an error.
@@ -63,9 +62,9 @@ pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
     match watch_ring(
         source,
         #[inline(always)]
-        |pml, peer, pattern, spins| pml.receive_now(peer, pattern, &buffer, spins),
+        |channel, peer, pattern, spins| channel.pml.as_mut()?.receive_now(peer, pattern, &buffer, spins),
     ) {
-        Some(status) => (status, Ok(())),
+        Some((envelope, len)) => (Status::of_message(envelope, len), Ok(())),
         None => post_and_wait(buffer, source),
     }
 }

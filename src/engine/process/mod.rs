@@ -62,6 +62,7 @@ impl Engine {
         self.process.phase
     }
 
+    #[inline]
     pub fn thread_level(&self) -> Result<ThreadLevel> {
         self.require_session()?;
         Ok(if self.process.phase == Phase::Running { self.process.thread_level } else { ThreadLevel::Multiple })

@@ -115,11 +115,17 @@ impl<T> Array<T> {
 
     /// `len` must be the length that MPI gives the argument.
     pub fn read(&self, len: usize) -> Result<Vec<T>> {
+        self.iter(len)?.collect()
+    }
+
+    /// Like [`Array::read`], one at a time.
+    #[inline(always)]
+    pub fn iter(&self, len: usize) -> Result<impl Iterator<Item = Result<T>>> {
         if len > 0 && self.start.is_null() {
             return Err(null_pointer(self.name));
         }
         // SAFETY: the program's array has `len` entries.
-        (0..len).map(|index| unsafe { (self.load)(self.start, index, self.name) }).collect()
+        Ok((0..len).map(|index| unsafe { (self.load)(self.start, index, self.name) }))
     }
 
     /// Like [`Self::read`], but appends the entries to `list`, and says where they are in it.
@@ -179,6 +185,7 @@ impl<T> OutArray<T> {
     }
 
     /// Stores `values` from the start.
+    #[inline]
     pub fn write(&self, values: impl IntoIterator<Item = T>) -> Result<()> {
         values.into_iter().enumerate().try_for_each(|(index, value)| self.set(index, value))
     }

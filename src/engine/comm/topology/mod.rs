@@ -27,7 +27,7 @@ pub struct Topology {
 }
 
 pub(crate) enum Shape {
-    Cartesian(Arc<Grid>),
+    Cartesian(Grid),
     Graph(Arc<Graph>),
     Distributed(Option<Weights>),
 }

@@ -19,14 +19,17 @@ fn read_ranks(ranks: Array<Rank>, n: usize) -> Result<Vec<usize>> {
     Ok(ranks.read(n)?.into_iter().map(|rank| rank.0 as usize).collect())
 }
 
+#[inline]
 pub fn group_size(group: Group, size: Out<Natural>) -> Result<()> {
     size.set(members(group)?.size())
 }
 
+#[inline]
 pub fn group_rank(group: Group, rank: Out<MaybeNatural>) -> Result<()> {
     rank.set(with(|engine| engine.group_rank(group))?)
 }
 
+#[inline]
 pub fn group_translate_ranks(
     group1: Group,
     n: Natural,
@@ -34,9 +37,13 @@ pub fn group_translate_ranks(
     group2: Group,
     ranks2: OutArray<OrUndefined<Dest>>,
 ) -> Result<()> {
-    let ranks: Vec<_> = ranks1.read(n)?.into_iter().map(|rank| rank.0).collect();
-    let translated = with(|engine| engine.translate_ranks(group1, &ranks, group2))?;
-    ranks2.write(translated.into_iter().map(|rank| OrUndefined(rank.map(Dest))))
+    with(|engine| {
+        let translate = engine.translation(group1, group2)?;
+        for (index, rank) in ranks1.iter(n)?.enumerate() {
+            ranks2.set(index, OrUndefined(translate(rank?.0)?.map(Dest)))?;
+        }
+        Ok(())
+    })
 }
 
 pub fn group_compare(group1: Group, group2: Group, result: Out<Comparison>) -> Result<()> {
@@ -73,6 +80,7 @@ pub fn group_range_excl(group: Group, n: Natural, ranges: Ranges, newgroup: Out<
     give(newgroup, group.exclude(&group.expand(&ranges.0.read(n)?)?, "ranges")?)
 }
 
+#[inline]
 pub fn group_free(group: InOut<Group>) -> Result<()> {
     with(|engine| engine.free_group(group.value))?;
     group.set(Group::NULL)

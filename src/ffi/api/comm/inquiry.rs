@@ -7,18 +7,23 @@ use ferrule_engine::{Result, with};
 use crate::arg::comm::*;
 use crate::arg::*;
 
+#[inline]
 pub fn comm_rank(comm: Comm, rank: Out<Natural>) -> Result<()> {
     rank.set(comm.get()?.rank)
 }
 
+#[inline]
 pub fn comm_size(comm: Comm, size: Out<Natural>) -> Result<()> {
     size.set(comm.get()?.group().size())
 }
 
+#[inline]
 pub fn comm_group(comm: Comm, group: Out<Group>) -> Result<()> {
-    group.set(with(|engine| engine.comm(comm).map(|comm| comm.group().clone()).map(|found| engine.add_group(found)))?)
+    let found = comm.get()?.group().clone();
+    group.set(with(|engine| engine.add_group(found)))
 }
 
+#[inline]
 pub fn comm_test_inter(comm: Comm, flag: Out<Flag>) -> Result<()> {
     flag.set(comm.get()?.remote_group().is_some())
 }

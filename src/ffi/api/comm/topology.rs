@@ -52,14 +52,14 @@ pub fn cart_map(
 }
 
 pub fn cart_sub(comm: Comm, remain_dims: Array<Flag>, newcomm: Out<Comm>) -> Result<()> {
-    let (grid, _) = with(|engine| engine.grid(comm))?;
-    newcomm.set(topology::slice(comm, &remain_dims.read(grid.axes.len())?)?)
+    newcomm.set(topology::slice(comm, &remain_dims.read(comm.get()?.grid()?.axes.len())?)?)
 }
 
 pub fn cartdim_get(comm: Comm, ndims: Out<Natural>) -> Result<()> {
-    ndims.set(with(|engine| engine.grid(comm))?.0.axes.len())
+    ndims.set(comm.get()?.grid()?.axes.len())
 }
 
+#[inline]
 fn write_coordinates(grid: &Grid, rank: usize, maxdims: usize, coords: OutArray<Natural>) -> Result<()> {
     let count = grid.axes.len();
     require!(maxdims >= count, Arg, "maxdims is {maxdims}, but the grid has {count} dimensions");
@@ -73,21 +73,24 @@ pub fn cart_get(
     periods: OutArray<Flag>,
     coords: OutArray<Natural>,
 ) -> Result<()> {
-    let (grid, rank) = with(|engine| engine.grid(comm))?;
-    write_coordinates(&grid, rank, maxdims, coords)?;
+    let (grid, rank) = (comm.get()?.grid()?, comm.get()?.rank);
+    write_coordinates(grid, rank, maxdims, coords)?;
     dims.write(grid.axes.iter().map(|axis| axis.len))?;
     periods.write(grid.axes.iter().map(|axis| axis.periodic))
 }
 
+#[inline]
 pub fn cart_coords(comm: Comm, rank: Rank, maxdims: Natural, coords: OutArray<Natural>) -> Result<()> {
-    write_coordinates(&with(|engine| engine.grid(comm))?.0, rank.0 as usize, maxdims, coords)
+    write_coordinates(comm.get()?.grid()?, rank.0 as usize, maxdims, coords)
 }
 
+#[inline]
 pub fn cart_rank(comm: Comm, coords: Array<Int>, rank: Out<Natural>) -> Result<()> {
-    let (grid, _) = with(|engine| engine.grid(comm))?;
-    rank.set(grid.rank_at(&coords.read(grid.axes.len())?)?)
+    let grid = comm.get()?.grid()?;
+    rank.set(grid.rank_at(coords.iter(grid.axes.len())?)?)
 }
 
+#[inline]
 pub fn cart_shift(
     comm: Comm,
     direction: Natural,
@@ -95,7 +98,7 @@ pub fn cart_shift(
     rank_source: Out<Dest>,
     rank_dest: Out<Dest>,
 ) -> Result<()> {
-    let (grid, rank) = with(|engine| engine.grid(comm))?;
+    let (grid, rank) = (comm.get()?.grid()?, comm.get()?.rank);
     let [source, dest] = grid.shift(rank, direction, disp)?;
     rank_source.set(source.into()).and(rank_dest.set(dest.into()))
 }

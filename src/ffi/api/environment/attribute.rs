@@ -33,6 +33,7 @@ pub fn set_attr<H: Handle>(handle: H, keyval: Keyval, attribute_val: Address) ->
 
 /// For: Comm, Type, Win.
 /// Also: MPI_Attr_get.
+#[inline]
 pub fn get_attr<A: Abi, H: Handle>(
     handle: H,
     keyval: Keyval,
@@ -49,7 +50,8 @@ pub fn get_attr<A: Abi, H: Handle>(
 /// C is given the address of a predefined attribute's value, except for a window's base.
 pub(crate) fn predefined<A: Abi>(handle: impl Handle, key: PredefinedKey) -> Result<Option<usize>> {
     with(|engine| {
-        let last_class = engine.last_error_class(A::MPI_ERR_LASTCODE);
+        let last_class =
+            if key == PredefinedKey::LastUsedCode { engine.last_error_class(A::MPI_ERR_LASTCODE) } else { 0 };
         let Some((preset, cell)) = engine.preset(handle, key)? else { return Ok(None) };
         let int = match preset {
             Preset::Pointer(address) => return Ok(Some(address)),

@@ -39,7 +39,7 @@ pub fn info_set(limits: Limits, info: Info, key: Text, value: Text) -> Result<()
     check_key(&key, limits)?;
     let (len, longest) = (c_bytes(&value).len(), limits.info_value);
     require!(len <= longest, InfoValue, "value has {len} characters, but must have at most {longest}");
-    with(|engine| engine.info(info).map(|info| info.set(&key, value)))
+    with(|engine| engine.info(info).map(|info| info.insert(key, value)))
 }
 
 pub fn info_delete(limits: Limits, info: Info, key: Text) -> Result<()> {

@@ -27,6 +27,7 @@ pub fn wtick() -> Seconds {
     replay::time_resolution()
 }
 
+#[inline]
 pub fn alloc_mem(size: Size, info: Hints, baseptr: OutAddress) -> Result<()> {
     let alignment = match info.get("mpi_minimum_memory_alignment") {
         None => 1,
@@ -38,6 +39,7 @@ pub fn alloc_mem(size: Size, info: Hints, baseptr: OutAddress) -> Result<()> {
     Ok(())
 }
 
+#[inline]
 pub fn free_mem(base: Address) -> Result<()> {
     with(|engine| engine.free_allocation(base.0))
 }

@@ -20,14 +20,17 @@ pub fn finalize() -> Result<()> {
     world::finalize()
 }
 
+#[inline]
 pub fn initialized(flag: Out<Flag>) -> Result<()> {
     flag.set(with(|engine| engine.phase()) != Phase::NotStarted)
 }
 
+#[inline]
 pub fn finalized(flag: Out<Flag>) -> Result<()> {
     flag.set(with(|engine| engine.phase()) == Phase::Finalized)
 }
 
+#[inline]
 pub fn query_thread(provided: Out<ThreadLevel>) -> Result<()> {
     provided.set(with(|engine| engine.thread_level())?)
 }
