@@ -131,6 +131,42 @@ CASE(pairs_combine_without_their_padding, .ranks = {3}, EVERY_PATH)
     on_every_flavor_locked(2 * PAIRS * sizeof(struct pair), locate_maxima);
 }
 
+enum { SPREAD = 9000 };
+
+/* Blocks of several lengths, forward and backward, in more items than are combined at a time. */
+static void add_to_blocks(const struct window *w)
+{
+    static int data[SPREAD], old[SPREAD];
+    const int lengths[] = {1, 3, 15, 16, 100, SPREAD / 2}, to = next_rank();
+    int *own = w->base;
+    for (int i = 0; i < SPREAD; i++)
+        data[i] = i + 1;
+    for (int round = 0; round < 2 * LENGTH(lengths); round++) {
+        const int length = lengths[round / 2], blocks = SPREAD / length, count = blocks * length;
+        const int stride = (round % 2 ? -2 : 2) * length, first = round % 2 ? -stride * (blocks - 1) : 0;
+        MPI_Datatype forward = strided(blocks, length, stride, MPI_INT), type;
+        MPI_Type_create_hindexed_block(1, 1, &(MPI_Aint){first * (MPI_Aint)sizeof(int)}, forward, &type);
+        MPI_Type_commit(&type);
+        context("flavour %d, blocks of %d at stride %d", w->flavor, length, stride);
+        memset(own, 0, 2 * sizeof data);
+        meet(w);
+        MPI_Accumulate(data, count, MPI_INT, to, w->at[to], 1, type, MPI_SUM, w->win);
+        MPI_Get_accumulate(data, count, MPI_INT, old, count, MPI_INT, to, w->at[to], 1, type, MPI_SUM, w->win);
+        meet(w);
+        for (int i = 0; i < count; i++) {
+            const int at = first + i / length * stride + i % length;
+            EXPECT(old[i] == i + 1 && own[at] == 2 * (i + 1) && own[at + length] == 0);
+        }
+        MPI_Type_free(&forward);
+        MPI_Type_free(&type);
+    }
+}
+
+CASE(accumulates_follow_the_targets_blocks, .ranks = {2}, EVERY_PATH)
+{
+    on_every_flavor_locked(2 * SPREAD * sizeof(int), add_to_blocks);
+}
+
 enum { TURNS = 300, CELLS = 200 };
 
 /* Adds 1 to cell 0 of rank 0 on each turn, in another way each time. The first turns use only single words. */

@@ -213,7 +213,7 @@ static void copy_long_runs(const struct window *w)
     free(data);
 }
 
-CASE(a_waiting_target_shares_long_copies, .ranks = {2})
+CASE(long_runs_pass_through_a_waiting_target, .ranks = {2})
 {
     on_private_flavors(LONGEST + 2, true, copy_long_runs);
 }

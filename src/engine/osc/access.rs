@@ -1,5 +1,5 @@
-//! Puts, gets and accumulates. What the [shortcuts](super::shortcut), the [short](super::short) and [middle](super::plain) paths leave is checked here,
-//! becomes a [`Job`], and is done at once, queued or sent to the target.
+//! Puts, gets and accumulates. Common ones take a [shortcut](super::shortcut), or the [short], [plain] or [derived] path.
+//! The rest is checked here, becomes a [`Job`], and is done at once, queued or sent to the target.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::job::{Action, Job, Place};
 use super::memory::{self, Memory};
 use super::queue::{Access, Until};
-use super::{Window, plain, short};
+use super::{Window, derived, plain, short};
 use crate::handle::{RequestHandle, TypeHandle, WinHandle};
 use crate::object::attribute::WinFlavor;
 use crate::request::Status;
@@ -216,7 +216,7 @@ unsafe fn plain_or_checked(action: Action, origin: Items, result: Option<Items>,
     unsafe {
         match plain::access(action, origin, result, target) {
             Some(outcome) => outcome,
-            None if plain::copy_derived(action, result.unwrap_or(origin), target) => Ok(()),
+            None if derived::access(action, origin, result, target).is_some() => Ok(()),
             None => check_and_issue(action, origin, result, target),
         }
     }

@@ -8,6 +8,7 @@ pub mod access;
 mod arena;
 mod control;
 pub mod create;
+mod derived;
 pub mod epoch;
 mod hints;
 mod job;

@@ -1,7 +1,7 @@
-//! The middle paths, for a predefined type at the origin and memory that is reached directly. They need no job, and count no
-//! reference. Like the [short paths](super::short), they leave every mistake to the general one.
+//! The middle path for one predefined type on both sides, and any memory that is reached directly. It needs no datatype
+//! and counts no reference. Like the [short paths](super::short), it leaves every mistake to the general one.
 
-use ferrule_datatype::{Datatype, Element, Kernel, Operation, Predefined, kernel};
+use ferrule_datatype::{Element, Kernel, Operation, Predefined, kernel};
 use ferrule_sys::copy;
 
 use super::Entry;
@@ -11,7 +11,7 @@ use super::job::Action;
 use super::memory::{self, Memory};
 use super::queue::Access;
 use crate::object::attribute::WinFlavor;
-use crate::{Buffer, Result, types, with};
+use crate::{Buffer, Result, with};
 
 /// An accumulate holds the guard for this many bytes at a time. One that fetches them finds them still in the cache.
 pub(super) const STEP: usize = 16 << 10;
@@ -92,31 +92,6 @@ pub(super) unsafe fn access(
         }
     }
     Some(Ok(()))
-}
-
-/// Puts or gets as many bytes as the target's type has, if its memory is mapped, and says whether it did.
-///
-/// # Safety
-/// As for [`put`](super::access::put).
-#[inline(always)]
-pub(super) unsafe fn copy_derived(action: Action, origin: Items, target: Target) -> bool {
-    // SAFETY: passed on from the caller.
-    let run = unsafe { types::run(origin.address as *const u8, origin.count, origin.datatype.0) };
-    let is_copy = matches!(action, Action::Put | Action::Get) && types::is_committed(target.datatype);
-    let Some(run) = run.filter(|_| is_copy).map(Buffer::from) else { return false };
-    let copy = |datatype: &Datatype| {
-        datatype.size().checked_mul(target.count).filter(|len| *len == run.len() && *len > 0)?;
-        let (low, span) = datatype.footprint(target.count)?;
-        let end = usize::try_from(low).ok()?.checked_add(span)?;
-        let base =
-            with(|engine| engine.osc.windows.get_mut(target.window.0)?.locate(&target, end, action == Action::Put))?;
-        // SAFETY: the window has all bytes from the base to the end of the items.
-        let items = unsafe { Buffer::typed(base as *const u8, target.count, datatype) };
-        let (from, to) = if action == Action::Put { (&run, &items) } else { (&items, &run) };
-        to.copy_from(from);
-        Some(())
-    };
-    matches!(types::measure(target.datatype, copy), Ok(Some(())))
 }
 
 /// # Safety
