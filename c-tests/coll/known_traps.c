@@ -139,3 +139,37 @@ CASE(every_pair_exchanges_a_mebibyte_at_once, .ranks = {2, 6}, .variants = {"noc
             EXPECT_FILLED(in[other], MIB, (round * size + other) * size + rank);
     }
 }
+
+/* Short vectors of these pairs are packed apart from long ones. */
+CASE(maxloc_leaves_the_padding_of_its_pairs_alone, .ranks = {2, 3}, .ferrule_only = true,
+     .variants = {"FERRULE_COLL_SM_THRESHOLD=0"})
+{
+    enum { LONGEST = 9000 };
+    static struct { double value; int index, padding; } mine[LONGEST + 1], greatest[LONGEST + 1];
+    const int counts[] = {0, 1, 10, 128, 129, 171, LONGEST};
+
+    for (int trial = 0; trial < 4 * LENGTH(counts); trial++) {
+        const int count = counts[trial / 4], is_rooted = trial % 2, receives = !is_rooted || rank == 1;
+        const bool in_place = trial / 2 % 2 && receives;
+
+        context("count %d, rooted %d, in place %d", count, is_rooted, in_place);
+        for (int i = 0; i <= count; i++) {
+            mine[i].value = i + (rank == i % size);
+            mine[i].index = rank;
+            mine[i].padding = -rank;
+            greatest[i] = mine[i];
+            greatest[i].padding = GAP;
+        }
+        if (is_rooted)
+            MPI_Reduce(in_place ? MPI_IN_PLACE : mine, greatest, count, MPI_DOUBLE_INT, MPI_MAXLOC, 1, WORLD);
+        else
+            MPI_Allreduce(in_place ? MPI_IN_PLACE : mine, greatest, count, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD);
+        for (int i = 0; i <= count; i++) {
+            const bool is_result = receives && i < count;
+            EXPECT_REAL_EQ(greatest[i].value, is_result ? i + 1 : mine[i].value);
+            EXPECT_EQ(greatest[i].index, is_result ? i % size : rank);
+            EXPECT_EQ(greatest[i].padding, GAP);
+            EXPECT_EQ(mine[i].index, rank);
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The protocol of shared-memory collectives. The members of a group go through numbered steps. In each, a member fills a
 //! slot of its own, *posts* the step, and reads the slots of those it waits for. Posting also says that it has finished
-//! reading all earlier steps, which is how a writer knows that a slot may be used again.
+//! reading all earlier steps, which is how a writer knows that a slot may be used again. Data that is too long for the slot
+//! goes in one of the member's buffers, under the same rule.
 //!
 //! A member that stops polling *registers* what it waits for. The post that completes that wait claims the registration,
 //! and its poster must then wake the member.
@@ -11,7 +12,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU64, fence};
 
 /// A member's slots are used in rotation.
-pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 16 };
+pub const SLOTS: u64 = if cfg!(loom) { 3 } else { 64 };
+/// How many buffers it has, and their length.
+pub const BUFFERS: usize = if cfg!(loom) { 2 } else { 4 };
+pub const BUFFER: usize = if cfg!(loom) { 2 * SPACING } else { 128 << 10 };
+/// What is written at different times, or by different members, lies this far apart.
+pub const SPACING: usize = 128;
 pub const MOST_MEMBERS: usize = u16::MAX as usize;
 /// A stamp is a step, and below it the number of the call that it belongs to.
 const CALL_BITS: u32 = u16::BITS;
@@ -43,12 +49,17 @@ pub struct Stepper<W> {
     step: u64,
     /// A step that every member is known to have posted.
     floor: u64,
+    /// For each buffer, the step that all must have posted before it is written from its start again.
+    free_at: [u64; BUFFERS],
+    /// The buffer that was written last, and how much of it.
+    last_buffer: usize,
+    used: usize,
 }
 
 impl<W: Words> Stepper<W> {
     pub fn new(words: W, me: usize, size: usize, step: u64) -> Self {
         assert!(me < size && size <= MOST_MEMBERS);
-        Self { words, call: 0, me, size, step, floor: step }
+        Self { words, call: 0, me, size, step, floor: step, free_at: [0; _], last_buffer: 0, used: 0 }
     }
 
     #[inline(always)]
@@ -66,13 +77,50 @@ impl<W: Words> Stepper<W> {
         self.step
     }
 
-    /// What to wait for before writing, for the next step, to a place that is used every `period` steps.
+    /// What to wait for before writing for the next step, which needs `len` bytes of a buffer.
     #[inline(always)]
-    pub fn readers(&self, period: u64) -> Option<Awaited> {
+    pub fn readers(&self, len: usize) -> Option<Awaited> {
         // Waiting for a later step than is needed makes the next few steps free.
-        let spare = if period == SLOTS { (SLOTS / 2).saturating_sub(1) } else { 0 };
-        (self.floor + period <= self.step + 1)
-            .then(|| Awaited { step: self.step + 2 + spare - period, members: 0..self.size })
+        const SPARE: u64 = SLOTS / 2 - 1;
+        let mut step = if self.floor + SLOTS <= self.step + 1 { self.step + 2 + SPARE - SLOTS } else { 0 };
+        if len > 0 && self.used + len > BUFFER {
+            step = step.max(self.free_at.into_iter().fold(u64::MAX, u64::min));
+        }
+        (step > self.floor).then_some(Awaited { step, members: 0..self.size })
+    }
+
+    /// The buffer for those bytes and their offset in it, once there are no such readers. The first free buffer is the
+    /// likeliest to be in a cache. A member that is so far ahead that it has none fills up the last. So does one whose data
+    /// `goes_on` from the last, so that the readers' prefetchers run on from one piece into the next.
+    #[inline(always)]
+    pub fn take_room(&mut self, len: usize, goes_on: bool) -> (usize, usize) {
+        if !(goes_on && self.used + len <= BUFFER)
+            && let Some(free) = self.free_at.iter().position(|step| *step <= self.floor)
+        {
+            (self.last_buffer, self.used) = (free, 0);
+        }
+        let (buffer, offset) = (self.last_buffer % BUFFERS, self.used);
+        assert!(offset + len <= BUFFER);
+        (self.free_at[buffer], self.used) = (self.step + 2, offset + len.next_multiple_of(SPACING));
+        (buffer, offset)
+    }
+
+    /// The buffer that was last written for the current step.
+    #[inline(always)]
+    pub fn posted_buffer(&self) -> Option<usize> {
+        self.free_at.iter().position(|step| *step == self.step + 1)
+    }
+
+    /// For the end of a call, which may have taken room for a step that it never posted.
+    #[inline(always)]
+    pub fn cancel_room(&mut self) {
+        let free_at = &mut self.free_at[self.last_buffer % BUFFERS];
+        *free_at = (*free_at).min(self.step + 1);
+    }
+
+    /// Leaves the rest of the last buffer unused.
+    pub fn close_buffer(&mut self) {
+        self.used = BUFFER;
     }
 
     /// For a step that every member is known to have posted.
@@ -96,13 +144,12 @@ impl<W: Words> Stepper<W> {
     /// Drops the members that have posted from the front, and says whether that was all.
     #[inline(always)]
     pub fn have_posted(&self, Awaited { step, members }: &mut Awaited) -> bool {
-        let has_posted = |member| match self.words.stamp(member, *step).load(Acquire) {
-            stamp if *step == self.step => stamp == self.own_stamp(),
-            stamp => stamp >> CALL_BITS >= *step,
-        };
         while members.start < members.end {
-            if members.start != self.me && !has_posted(members.start) {
-                return false;
+            if members.start != self.me {
+                let stamp = self.words.stamp(members.start, *step).load(Acquire);
+                if if *step == self.step { stamp != self.own_stamp() } else { stamp >> CALL_BITS < *step } {
+                    return false;
+                }
             }
             members.start += 1;
         }
@@ -164,11 +211,15 @@ mod tests {
     use super::*;
     use crate::sync::UnsafeCell;
 
+    const PLACES: usize = BUFFER / SPACING;
+
     #[derive(Default)]
     struct Memory {
         stamps: [[AtomicU64; SLOTS as usize]; 3],
         /// `loom` fails if a read and a write of one of these are not in order.
-        data: [[UnsafeCell<u64>; SLOTS as usize]; 3],
+        data: [UnsafeCell<u64>; 3 * BUFFERS * PLACES],
+        /// What each slot holds: an index in `data`.
+        places: [[UnsafeCell<usize>; SLOTS as usize]; 3],
         registrations: [AtomicU64; 3],
         sleepers: AtomicU64,
     }
@@ -190,6 +241,8 @@ mod tests {
     /// It never polls, and sleeps with no limit, so a lost wake-up is a deadlock. `loom` also fails if one is left over.
     struct Member {
         stepper: Stepper<Arc<Memory>>,
+        /// Where each of its buffers begins in the data.
+        buffers: [usize; BUFFERS],
         inbox: Receiver<()>,
         others: Vec<Sender<()>>,
     }
@@ -207,24 +260,35 @@ mod tests {
             }
         }
 
-        /// Posts a value that names the step and the member, and checks those of `members`.
-        fn step(&mut self, members: Range<usize>) {
-            if let Some(readers) = self.stepper.readers(SLOTS) {
+        /// Posts a value that names the step and the member in `len` bytes of a buffer, and checks those of `members`. Two
+        /// members that take whole buffers and wait for each other trade them.
+        fn step(&mut self, len: usize, members: Range<usize>) {
+            if let Some(readers) = self.stepper.readers(len) {
                 self.wait(readers.clone());
                 self.stepper.raise_floor(readers.step);
             }
             let (step, memory) = (self.stepper.step() + 1, Arc::clone(&self.stepper.words));
             let (slot, me) = ((step % SLOTS) as usize, self.stepper.me());
-            // SAFETY: `loom` checks the access.
-            memory.data[me][slot].with_mut(|data| unsafe { *data = 10 * step + me as u64 });
+            let (buffer, offset) = self.stepper.take_room(len, step == 2);
+            let place = self.buffers[buffer] + offset / SPACING;
+            // SAFETY: `loom` checks the accesses.
+            unsafe {
+                memory.places[me][slot].with_mut(|cell| *cell = place);
+                memory.data[place].with_mut(|data| *data = 10 * step + me as u64);
+            }
             self.stepper.post();
             if self.stepper.has_sleepers() {
                 self.stepper.wake(|sleeper| self.others[sleeper].send(()).unwrap());
             }
             self.wait(Awaited { step, members: members.clone() });
+            // SAFETY: as above.
+            let place_of = |member: usize| memory.places[member][slot].with(|cell| unsafe { *cell });
+            if members.len() == 2 && len == BUFFER {
+                self.buffers[self.stepper.posted_buffer().unwrap()] = place_of(1 - me);
+            }
             for member in members {
                 // SAFETY: as above.
-                assert_eq!(memory.data[member][slot].with(|data| unsafe { *data }), 10 * step + member as u64);
+                assert_eq!(memory.data[place_of(member)].with(|data| unsafe { *data }), 10 * step + member as u64);
             }
         }
     }
@@ -237,6 +301,7 @@ mod tests {
             let (others, inboxes): (Vec<_>, Vec<_>) = (0..size).map(|_| channel()).unzip();
             let mut members = inboxes.into_iter().enumerate().map(|(me, inbox)| Member {
                 stepper: Stepper::new(Arc::clone(&memory), me, size, 0),
+                buffers: std::array::from_fn(|buffer| (me * BUFFERS + buffer) * PLACES),
                 inbox,
                 others: others.clone(),
             });
@@ -249,16 +314,21 @@ mod tests {
 
     #[test]
     fn loom_a_root_that_runs_ahead_reuses_only_slots_that_have_been_read() {
-        check(2, 2, |member| (0..=SLOTS).for_each(|_| member.step(0..1)));
+        check(2, 2, |member| (0..=SLOTS).for_each(|_| member.step(SPACING, 0..1)));
+    }
+
+    #[test]
+    fn loom_a_root_that_runs_ahead_reuses_only_buffers_that_have_been_read() {
+        check(2, 2, |member| (0..=BUFFERS).for_each(|_| member.step(BUFFER, 0..1)));
     }
 
     #[test]
     fn loom_members_that_exchange_see_each_step_whole() {
-        check(2, 2, |member| (0..=SLOTS).for_each(|_| member.step(0..2)));
+        check(2, 2, |member| (0..=SLOTS).for_each(|_| member.step(BUFFER, 0..2)));
     }
 
     #[test]
     fn loom_the_last_of_two_arrivals_wakes_a_sleeper_once() {
-        check(3, 2, |member| member.step(if member.stepper.me() == 0 { 0..3 } else { 0..0 }));
+        check(3, 2, |member| member.step(SPACING, if member.stepper.me() == 0 { 0..3 } else { 0..0 }));
     }
 }

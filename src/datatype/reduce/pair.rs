@@ -1,6 +1,7 @@
 //! Operations on value-index pairs. Each picks one of its two operands whole.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 use std::ptr;
 
 use super::Operation;
@@ -15,6 +16,9 @@ pub(super) struct Pairs {
     index_at: u8,
     stride: u8,
 }
+
+#[repr(C, packed)]
+struct Pair<V>(V, i32);
 
 impl Pairs {
     pub fn new(operation: Operation, value: Scalar, index: Scalar) -> Option<Self> {
@@ -34,19 +38,47 @@ impl Pairs {
     /// Has the contract of `Kernel::apply`.
     pub unsafe fn apply(self, left: *const u8, right: *const u8, out: *mut u8, count: usize) {
         use Scalar::{F32, F64, I32, I64};
-        // SAFETY: the contract is the same. The arms differ only in what the compiler knows of the types.
+        // SAFETY: the contract is the same, and each arm names the pair's types.
         unsafe {
-            match (self.value, self.index) {
-                (F64, I32) => Self { value: F64, index: I32, ..self }.sweep(left, right, out, count),
-                (F32, I32) => Self { value: F32, index: I32, ..self }.sweep(left, right, out, count),
-                (I64, I32) => Self { value: I64, index: I32, ..self }.sweep(left, right, out, count),
-                (I32, I32) => Self { value: I32, index: I32, ..self }.sweep(left, right, out, count),
+            match (self.operation, self.value, self.index) {
+                (Operation::MaxLoc, F64, I32) => self.pick::<f64, true>(left, right, out, count),
+                (Operation::MinLoc, F64, I32) => self.pick::<f64, false>(left, right, out, count),
+                (Operation::MaxLoc, F32, I32) => self.pick::<f32, true>(left, right, out, count),
+                (Operation::MinLoc, F32, I32) => self.pick::<f32, false>(left, right, out, count),
+                (Operation::MaxLoc, I64, I32) => self.pick::<i64, true>(left, right, out, count),
+                (Operation::MinLoc, I64, I32) => self.pick::<i64, false>(left, right, out, count),
+                (Operation::MaxLoc, I32, I32) => self.pick::<i32, true>(left, right, out, count),
+                (Operation::MinLoc, I32, I32) => self.pick::<i32, false>(left, right, out, count),
                 _ => self.sweep(left, right, out, count),
             }
         }
     }
 
-    #[inline(always)]
+    /// [`Self::sweep`] for the common pairs, with no branch on which operand wins, since that follows no pattern.
+    unsafe fn pick<V: Copy + PartialOrd, const IS_MAX: bool>(
+        self,
+        left: *const u8,
+        right: *const u8,
+        out: *mut u8,
+        count: usize,
+    ) {
+        // SAFETY: the caller gives `count` pairs at each pointer, in which the index follows the value with no gap.
+        let load = |pair: *const u8| unsafe { pair.cast::<Pair<V>>().read_unaligned() };
+        for at in (0..count).map(|item| item * self.stride()) {
+            let (left, right) = (left.wrapping_add(at), right.wrapping_add(at));
+            let (Pair(one, one_index), Pair(other, other_index)) = (load(left), load(right));
+            let [one_is_nan, other_is_nan] = [one, other].map(|value| value.partial_cmp(&value).is_none());
+            let right_wins = if one_is_nan | other_is_nan {
+                other_is_nan && (!one_is_nan || other_index < one_index)
+            } else {
+                (if IS_MAX { other > one } else { other < one }) | ((one == other) & (other_index < one_index))
+            };
+            let winner = load(select_unpredictable(right_wins, right, left));
+            // SAFETY: as above.
+            unsafe { out.add(at).cast::<Pair<V>>().write_unaligned(winner) };
+        }
+    }
+
     unsafe fn sweep(self, left: *const u8, right: *const u8, out: *mut u8, count: usize) {
         let index_at = usize::from(self.index_at);
         for at in (0..count).map(|item| item * self.stride()) {

@@ -16,6 +16,7 @@ pub struct Allgather {
 }
 
 impl Collective for Allgather {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Allgather
     }

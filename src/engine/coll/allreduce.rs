@@ -21,6 +21,7 @@ const THINNEST_SHARE: usize = 16 << 10;
 pub struct Allreduce(pub Reduction);
 
 impl Collective for Allreduce {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Allreduce
     }
@@ -30,7 +31,7 @@ impl Collective for Allreduce {
     }
 
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
-        let (side, packed, reducer) = (team.own_side(), self.0.pack(), &self.0.reducer);
+        let (side, packed, reducer) = (team.own_side(), self.0.pack(), &*self.0.reducer);
         let (input, output) = (packed.input, packed.output);
         let mut steps = Steps::new(team).with_ring(ring);
         if let Some(side) = &side {

@@ -18,6 +18,7 @@ pub struct Alltoall {
 }
 
 impl Collective for Alltoall {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Alltoall
     }

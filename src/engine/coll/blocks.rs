@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use ferrule_datatype::{Datatype, Predefined};
 
+use super::Lifetime;
 use super::scratch::Span;
 use crate::handle::TypeHandle;
-use crate::{Buffer, Result, types};
+use crate::{Buffer, Result, Run, types};
 
 pub struct Blocks(Layout);
 
@@ -23,16 +24,53 @@ enum Layout {
         datatype: Datatype,
     },
     Listed(Vec<Buffer>),
+    Borrowed(Runs),
     /// Every block is this buffer.
     Same(Buffer),
 }
 
+/// A list on the stack of a call.
+struct Runs(*const [Run]);
+
+// SAFETY: it serves only an attempt, which stays in the thread of that call.
+unsafe impl Send for Runs {}
+// SAFETY: as above.
+unsafe impl Sync for Runs {}
+
+impl Runs {
+    #[inline(always)]
+    fn get(&self, index: usize) -> Buffer {
+        // SAFETY: the list outlives the attempt.
+        unsafe { (*self.0)[index].into() }
+    }
+}
+
 impl Blocks {
+    /// `blocks` blocks like `first`, back to back.
+    ///
+    /// # Safety
+    /// As for [`Buffer::contiguous`], for all of them.
+    #[inline(always)]
+    pub unsafe fn repeated(first: Run, blocks: usize) -> Self {
+        let first = Span::of(&first.into()).expect("it is a run");
+        // SAFETY: passed on from the caller.
+        Self(Layout::Dense { all: unsafe { Span::new(first.start(), first.len() * blocks) }, len: first.len() })
+    }
+
+    /// # Safety
+    /// For an attempt, the result must not outlive `runs`.
+    #[inline(always)]
+    pub unsafe fn of_runs(runs: &[Run], lifetime: Lifetime) -> Self {
+        match lifetime {
+            Lifetime::Attempt => Self(Layout::Borrowed(Runs(runs))),
+            Lifetime::Operation => Self::listed(runs.iter().map(|run| (*run).into()).collect()),
+        }
+    }
+
     /// `blocks` blocks of `count` items each at `base`, which is the argument called `name`.
     ///
     /// # Safety
     /// As for [`Buffer::typed`].
-    #[inline]
     pub unsafe fn even(
         base: *const u8,
         count: usize,
@@ -60,8 +98,7 @@ impl Blocks {
     /// As for [`Buffer::typed`].
     pub unsafe fn varying(
         base: *const u8,
-        counts: &[usize],
-        displacements: &[i64],
+        blocks: impl ExactSizeIterator<Item = Result<(usize, i64)>>,
         datatype: TypeHandle,
         name: &'static str,
     ) -> Result<Self> {
@@ -69,14 +106,16 @@ impl Blocks {
             Some(size) => size as i64,
             None => crate::types::committed_datatype(datatype)?.extent() as i64,
         };
-        let block = |(&count, &displacement): (&usize, &i64)| {
+        let mut list = Vec::with_capacity(blocks.len());
+        for block in blocks {
+            let (count, displacement) = block?;
             let offset = displacement.checked_mul(extent).or((count == 0).then_some(0));
             let offset =
                 offset.ok_or_else(|| error!(Arg, "a displacement in {name} is {displacement}, beyond memory"))?;
             // SAFETY: passed on from the caller.
-            unsafe { block_at(base, offset, count, datatype, name) }
-        };
-        counts.iter().zip(displacements).map(block).collect::<Result<_>>().map(Self::listed)
+            list.push(unsafe { block_at(base, offset, count, datatype, name) }?);
+        }
+        Ok(Self::listed(list))
     }
 
     /// Blocks of any counts and types, at displacements in bytes. The type of an empty block is not looked at.
@@ -85,19 +124,21 @@ impl Blocks {
     /// As for [`Buffer::typed`].
     pub unsafe fn mixed(
         base: *const u8,
-        counts: &[usize],
-        offsets: &[i64],
-        datatypes: Vec<Result<TypeHandle>>,
+        blocks: impl ExactSizeIterator<Item = Result<(usize, i64, Result<TypeHandle>)>>,
         name: &'static str,
     ) -> Result<Self> {
-        let block = |((&count, &offset), datatype): ((&usize, &i64), Result<TypeHandle>)| match count {
-            0 => Ok(Buffer::EMPTY),
-            // SAFETY: passed on from the caller.
-            _ => unsafe { block_at(base, offset, count, datatype?, name) },
-        };
-        counts.iter().zip(offsets).zip(datatypes).map(block).collect::<Result<_>>().map(Self::listed)
+        let mut list = Vec::with_capacity(blocks.len());
+        for block in blocks {
+            list.push(match block? {
+                (0, ..) => Buffer::EMPTY,
+                // SAFETY: passed on from the caller.
+                (count, offset, datatype) => unsafe { block_at(base, offset, count, datatype?, name) }?,
+            });
+        }
+        Ok(Self::listed(list))
     }
 
+    #[inline(always)]
     pub fn same(buffer: Buffer) -> Self {
         Self(Layout::Same(buffer))
     }
@@ -116,32 +157,50 @@ impl Blocks {
         Self::listed(lens.map(block).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Buffer {
         match &self.0 {
+            Layout::Dense { all, len } => all.part(index * len..(index + 1) * len).buffer(),
             Layout::Listed(blocks) => blocks[index].clone(),
+            Layout::Borrowed(runs) => runs.get(index),
             Layout::Same(buffer) => buffer.clone(),
-            _ => self.run(index..index + 1).expect("even blocks are adjacent"),
+            Layout::Typed { .. } => self.run(index..index + 1).expect("even blocks are adjacent"),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn len_of(&self, index: usize) -> usize {
-        self.even_len().unwrap_or_else(|| self.get(index).len())
+        match &self.0 {
+            Layout::Dense { len, .. } => *len,
+            Layout::Listed(blocks) => blocks[index].len(),
+            Layout::Borrowed(runs) => runs.get(index).len(),
+            Layout::Same(buffer) => buffer.len(),
+            Layout::Typed { count, datatype, .. } => count * datatype.size(),
+        }
+    }
+
+    /// All blocks, if they have one length and lie back to back.
+    #[inline(always)]
+    pub(super) fn dense(&self) -> Option<Span> {
+        if let Layout::Dense { all, .. } = self.0 { Some(all) } else { None }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_same(&self) -> bool {
+        matches!(self.0, Layout::Same(_))
     }
 
     /// The length of every block, if the call itself makes them equal.
-    #[inline]
+    #[inline(always)]
     pub(super) fn even_len(&self) -> Option<usize> {
         match &self.0 {
             Layout::Dense { len, .. } => Some(*len),
             Layout::Typed { count, datatype, .. } => Some(count * datatype.size()),
-            Layout::Listed(_) | Layout::Same(_) => None,
+            Layout::Listed(_) | Layout::Borrowed(_) | Layout::Same(_) => None,
         }
     }
 
     /// Several blocks as one buffer, if they are adjacent.
-    #[inline]
     pub(super) fn run(&self, range: Range<usize>) -> Option<Buffer> {
         match &self.0 {
             Layout::Dense { all, len } => Some(all.part(range.start * len..range.end * len).buffer()),
@@ -151,7 +210,7 @@ impl Blocks {
                 Some(unsafe { Buffer::typed(std::ptr::with_exposed_provenance(start), range.len() * count, datatype) })
             }
             Layout::Listed(blocks) => joined(&blocks[range]),
-            Layout::Same(_) => None,
+            Layout::Borrowed(_) | Layout::Same(_) => None,
         }
     }
 }
@@ -166,6 +225,7 @@ fn joined(blocks: &[Buffer]) -> Option<Buffer> {
     Some(unsafe { Buffer::contiguous(start, len) })
 }
 
+#[inline(always)]
 unsafe fn block_at(
     base: *const u8,
     offset: i64,

@@ -1,13 +1,14 @@
 //! Barrier and broadcast.
 
 use super::sm::Ring;
-use super::steps::{Batch, Steps, Subteam, doublings};
+use super::steps::{Steps, Subteam, doublings};
 use super::{Collective, Family, Role, Team, hosts};
 use crate::{Buffer, Result};
 
 pub struct Barrier;
 
 impl Collective for Barrier {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Barrier
     }
@@ -16,7 +17,7 @@ impl Collective for Barrier {
         let side = team.own_side();
         let mut steps = Steps::new(side.as_ref().unwrap_or(team)).with_ring(ring);
         match (team.layout(), steps.everyone()) {
-            (Some(layout), _) => hosts::barrier(&mut steps, layout).await,
+            (Some(layout), _) => Box::pin(hosts::barrier(&mut steps, layout)).await,
             (None, everyone) => dissemination_barrier(&mut steps, everyone).await,
         }
         if let Some(side) = &side {
@@ -60,6 +61,7 @@ pub struct Broadcast {
 }
 
 impl Collective for Broadcast {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Broadcast
     }
@@ -92,7 +94,7 @@ pub async fn broadcast(team: &Team, buffer: &Buffer, root: usize) -> Result<()> 
 
 async fn in_one_group(mut steps: Steps<'_>, buffer: &Buffer, root: usize) -> Result<()> {
     match (steps.team.layout(), steps.everyone()) {
-        (Some(layout), _) => hosts::broadcast(&mut steps, layout, buffer, root).await,
+        (Some(layout), _) => Box::pin(hosts::broadcast(&mut steps, layout, buffer, root)).await,
         (None, everyone) => binomial_broadcast(&mut steps, everyone, buffer, root).await,
     }
     steps.outcome()
@@ -111,7 +113,12 @@ pub(super) async fn binomial_broadcast(
     if relative != 0 {
         steps.receive(subteam.behind(reach), buffer.clone()).await;
     }
-    let children = doublings(reach.min(size - relative)).rev();
-    let mut batch: Batch = children.map(|distance| steps.start_send(subteam.ahead(distance), buffer.clone())).collect();
-    steps.finish_all(&mut batch).await;
+    // Most sends end at once, and an empty vector costs nothing.
+    let mut unfinished = Vec::new();
+    for distance in doublings(reach.min(size - relative)).rev() {
+        unfinished.extend(steps.finish_now(steps.start_send(subteam.ahead(distance), buffer.clone())));
+    }
+    for send in unfinished {
+        steps.finish(send).await;
+    }
 }

@@ -1,13 +1,14 @@
-//! Runs one description of a collective in any of the three forms. Each form first tries the one step on a ring that most
+//! Runs one description of a collective as a blocking or a nonblocking call. Each form first tries the one step on a ring that most
 //! calls need, and makes a team and a future only if that is not enough.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::mem::ManuallyDrop;
 
-use super::sm::{self, Algorithm, Member, Ring, RingUse, Stage, Ticket, Turn};
-use super::{Family, Team};
-use crate::channel::{Channel, ChannelId};
+use super::sm::{self, Algorithm, Ring, Stage, Ticket, Turn};
+use super::{Family, Lifetime, Team};
+use crate::channel::{Channel, ChannelId, ChannelSet};
+use crate::comm::Comm;
 use crate::handle::{CommHandle, RequestHandle};
-use crate::request::{self, Persistent, Status};
+use crate::request::{self, Status};
 use crate::wait::{self, Owner};
 use crate::{Result, hooks};
 
@@ -27,10 +28,9 @@ pub trait Collective: Algorithm + Send + 'static {
     }
 }
 
-/// The progress thread cannot finish a collective with the program's code, which would hold up those behind it on a ring.
 #[inline(always)]
-fn may_use_ring<C: Collective>(collective: &C, is_blocking: bool) -> bool {
-    C::RING_USE != RingUse::Never && (is_blocking || !collective.calls_program())
+pub(super) fn may_use_ring<C: Collective>(comm: &Comm) -> bool {
+    C::SERVES_TWO_GROUPS || comm.local.is_none()
 }
 
 enum Attempt {
@@ -41,29 +41,37 @@ enum Attempt {
 }
 
 #[inline(always)]
-fn attempt(handle: CommHandle, collective: &impl Collective, is_blocking: bool) -> Result<Attempt> {
-    let comm = handle.get()?;
-    let (channel, may_use_ring) = (comm.channel(), may_use_ring(collective, is_blocking));
-    let turn = if may_use_ring { Turn::take_idle(comm, collective.family(), is_blocking) } else { None };
-    let Some((mut turn, tag)) = turn else { return Ok(Attempt::NotBegun) };
-    let ring = turn.begin_call(tag, is_blocking).expect("an idle turn has a ring");
-    Ok(match sm::begin(collective, ring) {
+fn attempt<C: Collective>(
+    handle: CommHandle,
+    family: Family,
+    is_blocking: bool,
+    begin: impl FnOnce(&mut Ring) -> std::result::Result<Result<()>, Stage>,
+) -> Attempt {
+    let Some(comm) = handle.find().filter(|comm| may_use_ring::<C>(comm)) else { return Attempt::NotBegun };
+    let (channel, lock) = (comm.channel(), comm.lock());
+    let Some((mut turn, tag)) = Turn::take_idle(comm, family, is_blocking) else { return Attempt::NotBegun };
+    let ring = turn.known_ring();
+    ring.begin_call(tag, is_blocking);
+    match begin(ring) {
         Ok(outcome) => {
-            turn.end(handle, channel);
+            turn.end(handle, lock);
             poll_now_and_then(channel, tag as u32 >> Family::BITS);
             Attempt::Ended(outcome)
         }
         Err(stage) => Attempt::Begun(turn, tag, stage),
-    })
+    }
 }
 
 #[inline(always)]
-fn poll_now_and_then(channel: ChannelId, call: u32) {
+pub(super) fn poll_now_and_then(channel: ChannelId, call: u32) {
     #[cold]
     fn poll(channel: ChannelId) {
         // Steps on a ring are no messages, but must not pass for idleness.
         channel.with(Channel::notify_waiters);
-        wait::poll_on(channel.into());
+        channel.note_use();
+        // A test would give the core away, which a member that is running ahead must not do.
+        let own = ChannelSet::open().iter().filter(|id| id.lock().was_mine_last());
+        wait::drain(own.fold(channel.into(), ChannelSet::with), 1);
     }
     if call.is_multiple_of(CALLS_BETWEEN_POLLS) {
         poll(channel);
@@ -77,32 +85,80 @@ struct Call {
 }
 
 impl Call {
-    fn new(comm: CommHandle, collective: &impl Collective, is_blocking: bool) -> Result<Self> {
-        let ticket = if may_use_ring(collective, is_blocking) { Ticket::take(comm, is_blocking)? } else { None };
+    fn new<C: Collective>(comm: CommHandle, collective: &C, is_blocking: bool) -> Result<Self> {
+        let ticket = if may_use_ring::<C>(comm.get()?) { Ticket::take(comm, is_blocking)? } else { None };
         Ok(Self { team: Team::next_of(comm, false)?.of(collective.family()), ticket })
     }
 
-    async fn run(self, collective: &impl Collective, is_blocking: bool) -> Result<()> {
+    async fn block(self, collective: &impl Collective) -> Result<()> {
         let turn = match self.ticket {
             Some(ticket) => Some(ticket.turn().await),
             None => None,
         };
-        sm::run(collective, &self.team, turn, Stage::New, is_blocking).await
+        sm::run(collective, &self.team, turn, Stage::New, true).await
+    }
+
+    /// Thousands may wait for their turns, so the large future is made only then, and only if one step is not enough.
+    async fn run_as_task(self, collective: &impl Collective) -> Result<()> {
+        let (mut turn, tag) = (None, self.team.tag());
+        if let Some(ticket) = self.ticket {
+            let mut due = ticket.turn().await;
+            self.team.require_unrevoked()?;
+            match due.begin_call(tag, false).map(|ring| sm::begin_apart(collective, ring)) {
+                Some(Ok(outcome)) => return outcome,
+                Some(Err(stage)) => return sm::go_on(collective, due, tag, stage).await,
+                None => turn = Some(due),
+            }
+        }
+        Box::pin(sm::run(collective, &self.team, turn, Stage::New, false)).await
     }
 }
 
-#[inline(always)]
-pub fn blocking(comm: CommHandle, collective: &impl Collective) -> Result<()> {
-    match attempt(comm, collective, true)? {
-        Attempt::Ended(outcome) => outcome,
-        attempt => block(comm, collective, attempt),
+/// Runs a blocking collective, whose request means nothing, or starts a nonblocking one.
+#[inline(never)]
+pub fn start<C: Collective>(comm: CommHandle, collective: C, is_blocking: bool) -> Result<RequestHandle> {
+    match attempt::<C>(comm, collective.family(), is_blocking, |ring| sm::begin_apart(&collective, ring)) {
+        Attempt::Ended(Ok(())) if is_blocking => Ok(RequestHandle::SENT),
+        attempt => go_on(comm, collective, attempt, is_blocking),
+    }
+}
+
+/// The same for one whose buffers are plain runs of bytes. The first step has a description of its own, which the compiler
+/// can take apart and keep in registers because nothing else refers to it.
+#[inline(never)]
+pub fn start_plain<C: Collective>(
+    comm: CommHandle,
+    is_blocking: bool,
+    describe: impl Fn(Lifetime) -> C,
+) -> Result<RequestHandle> {
+    let collective = ManuallyDrop::new(describe(Lifetime::Attempt));
+    let attempt = attempt::<C>(
+        comm,
+        collective.family(),
+        is_blocking,
+        #[inline(always)]
+        |ring| sm::begin(&*collective, ring),
+    );
+    match attempt {
+        Attempt::Ended(Ok(())) if is_blocking || !hooks::calls_are_observed() => Ok(RequestHandle::SENT),
+        attempt => go_on(comm, describe(Lifetime::Operation), attempt, is_blocking),
+    }
+}
+
+#[inline(never)]
+fn go_on(comm: CommHandle, collective: impl Collective, attempt: Attempt, is_blocking: bool) -> Result<RequestHandle> {
+    match attempt {
+        Attempt::Ended(outcome) if is_blocking => outcome.map(|()| RequestHandle::SENT),
+        Attempt::Ended(outcome) => ended(|| Ok(comm.get()?.owner(comm)), outcome),
+        attempt if is_blocking => block(comm, &collective, attempt).map(|()| RequestHandle::SENT),
+        attempt => start_task(comm, collective, attempt),
     }
 }
 
 #[inline(never)]
 fn block(comm: CommHandle, collective: &impl Collective, attempt: Attempt) -> Result<()> {
     let Attempt::Begun(turn, tag, stage) = attempt else {
-        return wait::block_on(Call::new(comm, collective, true)?.run(collective, true));
+        return wait::block_on(Call::new(comm, collective, true)?.block(collective));
     };
     let channel = turn.channel();
     let outcome = wait::block_on(sm::go_on(collective, turn, tag, stage));
@@ -111,7 +167,7 @@ fn block(comm: CommHandle, collective: &impl Collective, attempt: Attempt) -> Re
 }
 
 /// The progress thread may run a collective that has none of the program's code in it.
-fn start(
+pub(super) fn spawn(
     owner: Owner,
     calls_program: bool,
     run: impl Future<Output = Result<Status>> + Send + 'static,
@@ -121,94 +177,23 @@ fn start(
 
 /// The request of a collective that ended as it began. A tool tells requests apart by their handles.
 #[inline(always)]
-fn ended(owner: impl FnOnce() -> Result<Owner>, outcome: Result<()>) -> Result<RequestHandle> {
+pub(super) fn ended(owner: impl FnOnce() -> Result<Owner>, outcome: Result<()>) -> Result<RequestHandle> {
     match outcome {
         Ok(()) if !hooks::calls_are_observed() => Ok(RequestHandle::SENT),
         _ => Ok(request::ended(owner()?, outcome.map(|()| Status::EMPTY))),
     }
 }
 
-#[inline(always)]
-pub fn nonblocking(comm: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    match attempt(comm, &collective, false)? {
-        Attempt::Ended(outcome) => ended(|| Ok(comm.get()?.owner(comm)), outcome),
-        attempt => start_task(comm, collective, attempt),
-    }
-}
-
 #[inline(never)]
 fn start_task(comm: CommHandle, collective: impl Collective, attempt: Attempt) -> Result<RequestHandle> {
-    let owner = comm.get()?.owner(comm);
+    let (owner, calls_program) = (comm.get()?.owner(comm), collective.calls_program());
     if let Attempt::Begun(turn, tag, stage) = attempt {
         let run = async move { sm::go_on(&collective, turn, tag, stage).await.map(|()| Status::EMPTY) };
-        return Ok(wait::start_service(owner, run));
+        return Ok(spawn(owner, calls_program, run));
     }
     let call = match Call::new(comm, &collective, false) {
         Err(error) if error.is_from_failure() => return Ok(request::ended(owner, Err(error))),
         call => call?,
     };
-    let calls_program = collective.calls_program();
-    Ok(start(owner, calls_program, async move { call.run(&collective, false).await.map(|()| Status::EMPTY) }))
-}
-
-/// Members may start persistent collectives in different orders, so each has a ring of its own.
-struct Runs<C> {
-    collective: C,
-    team: Team,
-    owner: Owner,
-    /// `None` if it can have no ring, and while a task has it. The number counts the runs.
-    member: Mutex<(Option<Box<Member>>, u32)>,
-}
-
-impl<C> Runs<C> {
-    #[inline(always)]
-    fn member(&self) -> MutexGuard<'_, (Option<Box<Member>>, u32)> {
-        self.member.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-struct Request<C>(Arc<Runs<C>>);
-
-impl<C: Collective> Persistent for Request<C> {
-    fn start(&self) -> Result<RequestHandle> {
-        let Runs { collective, team, owner, .. } = &*self.0;
-        let (mut guard, mut stage) = (self.0.member(), None);
-        let (member, runs) = &mut *guard;
-        // A forked child goes on to the messages, which refuse it.
-        member.take_if(|_| crate::process::fork::is_cut_off());
-        if let Some(member) = member.as_mut().filter(|_| team.require_unrevoked().is_ok())
-            && let Some(ring) = member.begin_call(team.tag(), false)
-        {
-            match sm::begin(collective, ring) {
-                Ok(outcome) => {
-                    member.end_call();
-                    *runs = runs.wrapping_add(1);
-                    let runs = *runs;
-                    drop(guard);
-                    poll_now_and_then(owner.channel, runs);
-                    return ended(|| Ok(*owner), outcome);
-                }
-                Err(reached) => stage = Some(reached),
-            }
-        }
-        let (mut member, runs) = (member.take(), Arc::clone(&self.0));
-        drop(guard);
-        Ok(start(*owner, collective.calls_program(), async move {
-            let Runs { collective, team, .. } = &*runs;
-            let outcome = match (member.as_deref_mut(), stage) {
-                (Some(member), Some(stage)) => sm::go_on(collective, member, team.tag(), stage).await,
-                (member, _) => Box::pin(sm::run(collective, team, member, Stage::New, false)).await,
-            };
-            member.iter_mut().for_each(|member| member.end_call());
-            runs.member().0 = member;
-            outcome.map(|()| Status::EMPTY)
-        }))
-    }
-}
-
-pub fn persistent(handle: CommHandle, collective: impl Collective) -> Result<RequestHandle> {
-    let (comm, team) = (handle.get()?, Team::next_of(handle, true)?.of(collective.family()));
-    let member = (may_use_ring(&collective, false) && sm::is_possible_on(comm)).then(Box::default);
-    let owner = comm.owner(handle);
-    Ok(request::persistent(owner, Request(Arc::new(Runs { collective, team, owner, member: Mutex::new((member, 0)) }))))
+    Ok(spawn(owner, calls_program, async move { call.run_as_task(&collective).await.map(|()| Status::EMPTY) }))
 }

@@ -34,6 +34,7 @@ pub struct Rooted {
 }
 
 impl Collective for Rooted {
+    #[inline(always)]
     fn family(&self) -> Family {
         if self.direction == Direction::Gather { Family::Gather } else { Family::Scatter }
     }

@@ -12,10 +12,12 @@ mod broadcast;
 mod family;
 mod form;
 mod gather;
+mod held;
 mod hosts;
 mod neighbours;
 pub mod op;
 pub(crate) mod outcome;
+mod persistent;
 mod place;
 mod reduce;
 mod reduce_scatter;
@@ -34,9 +36,11 @@ pub use self::alltoall::Alltoall;
 pub use self::blocks::{Blocks, refuse_alias};
 pub use self::broadcast::{Barrier, Broadcast, barrier, broadcast};
 pub use self::family::Family;
-pub use self::form::{Collective, blocking, nonblocking, persistent};
+pub use self::form::{Collective, start, start_plain};
 pub use self::gather::{Direction, Rooted};
+pub use self::held::{Held, Lifetime};
 pub use self::neighbours::{NeighbourExchange, topology_of};
+pub use self::persistent::persistent;
 pub use self::place::{Place, Role};
 pub use self::reduce::{Reduce, Reduction};
 pub use self::reduce_scatter::ReduceScatter;
@@ -61,7 +65,7 @@ pub(crate) struct PerComm {
     persistent: u32,
     sm: sm::State,
     /// Worked out for its first collective.
-    layout: Option<Option<std::sync::Arc<hosts::Layout>>>,
+    layout: Option<Option<std::sync::Arc<hosts::LazyLayout>>>,
 }
 
 impl PerComm {

@@ -33,6 +33,23 @@ impl Place {
         Ok(Self { comm: handle, rank: comm.rank, size, partners, is_inter: comm.local.is_some() })
     }
 
+    /// `None` unless the handle is that of an intracommunicator.
+    #[inline(always)]
+    pub fn within(handle: CommHandle) -> Option<Self> {
+        let comm = handle.find()?;
+        let size = comm.targets.size();
+        comm.local.is_none().then_some(Self { comm: handle, rank: comm.rank, size, partners: size, is_inter: false })
+    }
+
+    /// For a place [within](Self::within) one group. `None` for a wrong root.
+    #[inline(always)]
+    pub fn plain_role(&self, root: i32) -> Option<Role> {
+        match root as usize {
+            root if root == self.rank => Some(Role::Root),
+            root => (root < self.size).then_some(Role::Member { root }),
+        }
+    }
+
     #[inline(always)]
     pub fn role(&self, root: i32) -> Result<Role> {
         match root {
@@ -58,7 +75,7 @@ impl Place {
 
 impl Role {
     /// The root's rank within one group, in which this process has `rank`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn root(self, rank: usize) -> usize {
         match self {
             Role::Member { root } => root,

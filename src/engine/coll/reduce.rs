@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::scratch::{Scratch, Span};
+use super::scratch::{Scratch, ShortScratch, Span};
 use super::sm::Ring;
 use super::steps::Steps;
 use super::tree::Tree;
-use super::{Collective, Family, Reducer, Role, Team};
+use super::{Collective, Family, Held, Reducer, Role, Team};
 use crate::{Buffer, Result};
 
 /// A buffer that this process does not have is empty. In place, both begin at the same address.
 pub struct Reduction {
-    pub reducer: Reducer,
+    pub reducer: Held<Reducer>,
     pub input: Buffer,
     pub output: Buffer,
 }
@@ -46,14 +46,21 @@ impl Reduction {
     /// Gives `body` the packed input and output, for it to fill the second.
     #[inline(always)]
     pub(super) fn with_spans(&self, body: impl Fn(Span, Span)) {
-        match Span::of(&self.input).zip(Span::of(&self.output)) {
-            Some((input, output)) => body(input, output),
-            None => self.with_copies(&body),
+        match (Span::of(&self.input), Span::of(&self.output)) {
+            (Some(input), Some(output)) => body(input, output),
+            _ => self.with_copies(&body),
         }
     }
 
     #[inline(never)]
     fn with_copies(&self, body: &dyn Fn(Span, Span)) {
+        if self.input.len() <= size_of::<ShortScratch>() {
+            let (mut input, mut output) = (ShortScratch::new(), ShortScratch::new());
+            let (input, output) = (input.span().first(self.input.len()), output.span().first(self.output.len()));
+            input.pack(&self.input, 0);
+            body(input, output);
+            return output.unpack(&self.output, 0);
+        }
         let packed = self.pack();
         body(packed.input, packed.output);
         self.deliver(&packed);
@@ -65,10 +72,10 @@ impl Reduction {
         }
     }
 
-    /// Stands for all that decides how the operands are cut up.
+    /// Stands for all that decides how the operands are cut up. Its highest bit is 0.
     #[inline(always)]
     pub(super) fn signature(&self) -> u64 {
-        (self.input.len() as u64) ^ (self.reducer.unit() as u64).rotate_right(20)
+        ((self.input.len() as u64) ^ (self.reducer.unit() as u64).rotate_right(20)) & (u64::MAX >> 1)
     }
 }
 
@@ -78,6 +85,7 @@ pub struct Reduce {
 }
 
 impl Collective for Reduce {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Reduce
     }

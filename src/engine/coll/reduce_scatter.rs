@@ -22,31 +22,59 @@ const THINNEST_PIECE: usize = 16 << 10;
 
 pub struct ReduceScatter {
     pub(super) reduction: Reduction,
-    /// Where each block of this group begins in the packed input, and then where the last ends.
+    /// Where each block of this group begins in the packed input, and then where the last ends. It is empty if all blocks
+    /// have one length.
     bounds: Vec<usize>,
+    /// The least and the greatest length of a block.
+    lens: [usize; 2],
 }
 
 impl ReduceScatter {
-    /// `counts` has an entry for each process of this group, and they add up to the input's count.
-    pub fn new(reduction: Reduction, counts: &[usize]) -> Self {
-        let item = reduction.input.len() / counts.iter().sum::<usize>().max(1);
-        let ends = counts.iter().scan(0, |end, count| {
-            *end += count * item;
-            Some(*end)
-        });
-        Self { reduction, bounds: std::iter::once(0).chain(ends).collect() }
+    /// The input is a block like the output for each process of this group.
+    #[inline(always)]
+    pub fn even(reduction: Reduction) -> Self {
+        Self { lens: [reduction.output.len(); 2], reduction, bounds: Vec::new() }
     }
 
+    /// `bounds` is 0, and then for each process of this group the count of the input's items up to the end of its block.
+    #[inline(always)]
+    pub fn uneven(reduction: Reduction, mut bounds: Vec<usize>) -> Self {
+        let item = bounds.last().and_then(|total| reduction.input.len().checked_div(*total)).unwrap_or(0);
+        bounds.iter_mut().for_each(|bound| *bound *= item);
+        let lens = bounds.windows(2).map(|pair| pair[1] - pair[0]);
+        let lens = lens.fold([usize::MAX, 0], |[least, greatest], len| [least.min(len), greatest.max(len)]);
+        Self { reduction, bounds, lens }
+    }
+
+    #[inline(always)]
     pub(super) fn block(&self, rank: usize) -> Range<usize> {
-        self.bounds[rank]..self.bounds[rank + 1]
+        self.blocks()(rank)
     }
 
+    #[inline(always)]
+    pub(super) fn blocks(&self) -> impl Fn(usize) -> Range<usize> {
+        let ([least, greatest], bounds) = (self.lens, self.bounds.as_slice());
+        #[inline(always)]
+        move |rank| if least == greatest { rank * least..(rank + 1) * least } else { bounds[rank]..bounds[rank + 1] }
+    }
+
+    #[inline(always)]
     pub(super) fn signature(&self) -> u64 {
-        FxBuildHasher.hash_one((self.reduction.signature(), &self.bounds))
+        let signature = self.reduction.signature();
+        if self.lens[0] == self.lens[1] {
+            signature
+        } else {
+            FxBuildHasher.hash_one((signature, self.bounds.as_slice()))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn shortest_block(&self) -> usize {
+        self.lens[0]
     }
 
     pub(super) fn longest_block(&self) -> usize {
-        self.bounds.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0)
+        self.lens[1]
     }
 
     /// The part of a block that lies within `piece`, counted from the block's start.
@@ -116,6 +144,7 @@ impl ReduceScatter {
 }
 
 impl Collective for ReduceScatter {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::ReduceScatter
     }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use ferrule_datatype::{Datatype, Kernel, Operation, Predefined, kernel};
+use ferrule_datatype::{Datatype, Kernel, Operation, Predefined};
+use once_cell::race::OnceBox;
 
+use super::Held;
 use super::op::{self, UserFunction};
 use super::scratch::{LINE, Scratch, Span, pieces};
 use crate::handle::{OpHandle, TypeHandle};
@@ -19,6 +21,12 @@ pub struct Reducer {
     method: Method,
 }
 
+/// The codes of predefined operations, and of types, differ in their remainders by these.
+const OPERATIONS: usize = 32;
+const TYPES: usize = 256;
+/// Each pair of them that has been used, with its two codes.
+static KNOWN: [OnceBox<([u32; 2], Reducer)>; OPERATIONS * TYPES] = [const { OnceBox::new() }; _];
+
 enum Method {
     Kernel(Kernel),
     User(User),
@@ -28,39 +36,41 @@ struct User {
     function: Arc<UserFunction>,
     handle: TypeHandle,
     held: HeldType,
+    /// Whether packed items are already in its layout.
+    is_dense: bool,
 }
 
 impl Reducer {
     #[inline(always)]
-    pub fn new(op: OpHandle, handle: TypeHandle) -> Result<Self> {
-        if let Some(operation) = Operation::from_code(op.0).filter(|&operation| is_reduction(operation))
-            && let Some(kernel) = Predefined::from_code(handle.0).and_then(|predefined| kernel(operation, predefined))
-        {
-            return Ok(Self::of_kernel(kernel));
+    pub fn new(op: OpHandle, handle: TypeHandle) -> Result<Held<Self>> {
+        match Self::place_of(op, handle).get() {
+            Some((codes, reducer)) if *codes == [op.0, handle.0] => Ok(Held::Borrowed(reducer)),
+            _ => Self::looked_up(op, handle).map(Held::Shared),
         }
-        Self::looked_up(op, handle)
     }
 
     #[inline(always)]
-    fn of_kernel(kernel: Kernel) -> Self {
-        let kernel = kernel.packed();
-        Self { unit: kernel.stride(), method: Method::Kernel(kernel) }
+    fn place_of(op: OpHandle, handle: TypeHandle) -> &'static OnceBox<([u32; 2], Reducer)> {
+        &KNOWN[op.0 as usize % OPERATIONS * TYPES + handle.0 as usize % TYPES]
     }
 
     #[inline(never)]
-    fn looked_up(op: OpHandle, handle: TypeHandle) -> Result<Self> {
-        let datatype = crate::types::committed_datatype(handle)?;
-        match Operation::from_code(op.0) {
-            Some(operation) => {
-                let kernel = datatype.kernel(operation).filter(|_| is_reduction(operation));
-                kernel.map(Self::of_kernel).ok_or_else(|| unfit(operation, &datatype))
-            }
-            None => {
-                let unit = datatype.size().max(1);
-                let (function, held) = (op::function(op)?, crate::types::hold(handle)?);
-                Ok(Self { unit, method: Method::User(User { function, handle, held }) })
-            }
+    fn looked_up(op: OpHandle, handle: TypeHandle) -> Result<Arc<Self>> {
+        let predefined = Predefined::from_code(handle.0);
+        let derived = predefined.is_none().then(|| types::committed_datatype(handle)).transpose()?;
+        let datatype = derived.as_ref().or(predefined.map(Predefined::as_datatype)).expect("it is one of the two");
+        let Some(operation) = Operation::from_code(op.0) else {
+            let (function, held) = (op::function(op)?, types::hold(handle)?);
+            let method = Method::User(User { function, handle, held, is_dense: datatype.dense(2) == Some(0) });
+            return Ok(Arc::new(Self { unit: datatype.size().max(1), method }));
+        };
+        let kernel = datatype.kernel(operation).filter(|_| is_reduction(operation));
+        let kernel = kernel.ok_or_else(|| unfit(operation, datatype))?.packed();
+        let bind = || Reducer { unit: kernel.stride(), method: Method::Kernel(kernel) };
+        if predefined.is_some() {
+            Self::place_of(op, handle).get_or_init(|| Box::new(([op.0, handle.0], bind())));
         }
+        Ok(Arc::new(bind()))
     }
 
     #[inline(always)]
@@ -68,6 +78,7 @@ impl Reducer {
         self.unit
     }
 
+    #[inline(always)]
     pub(super) fn is_programs(&self) -> bool {
         matches!(self.method, Method::User(_))
     }
@@ -75,7 +86,7 @@ impl Reducer {
     /// The most whole units that fit in `len` bytes, but at least one, in bytes.
     #[inline]
     pub(super) fn whole_units(&self, len: usize) -> usize {
-        (len - len % self.unit).max(self.unit)
+        (len - len % self.unit()).max(self.unit())
     }
 
     /// Sets `out` to `left op right`. It may be exactly one of them, and must not overlap them otherwise.
@@ -84,10 +95,10 @@ impl Reducer {
         assert!(left.len() == out.len() && right.len() == out.len());
         match &self.method {
             Method::Kernel(kernel) => {
-                let count = if self.unit.is_power_of_two() {
-                    out.len() >> self.unit.trailing_zeros()
+                let count = if self.unit().is_power_of_two() {
+                    out.len() >> self.unit().trailing_zeros()
                 } else {
-                    out.len() / self.unit
+                    out.len() / self.unit()
                 };
                 // SAFETY: the three spans hold that many packed items.
                 unsafe { kernel.apply(left.start(), right.start(), out.start(), count) }
@@ -98,17 +109,16 @@ impl Reducer {
 
     #[inline(never)]
     fn apply_user(&self, user: &User, left: Span, right: Span, out: Span) {
-        let is_plain = user.held.datatype().dense(2) == Some(0);
-        if is_plain && out.start() != left.start() {
+        if user.is_dense && out.start() != left.start() {
             out.copy_from(right);
-            return user.call(left.start(), out.start(), out.len() / self.unit);
+            return user.call(left.start(), out.start(), out.len() / self.unit());
         }
         // Sparse types spread out, so the piece is measured by the wider of its two forms.
-        let items = (LAID_OUT / self.unit.max(user.held.datatype().extent().unsigned_abs())).max(1);
-        for piece in pieces(out.len(), items * self.unit) {
+        let items = (LAID_OUT / self.unit().max(user.held.datatype().extent().unsigned_abs())).max(1);
+        for piece in pieces(out.len(), items * self.unit()) {
             let [first, second] =
                 [left, right].map(|operand| LaidOut::new(user.held.datatype(), operand.part(piece.clone())));
-            user.call(first.base, second.base, piece.len() / self.unit);
+            user.call(first.base, second.base, piece.len() / self.unit());
             out.part(piece).pack(&second.buffer, 0);
         }
     }
@@ -131,6 +141,9 @@ fn unfit(operation: Operation, datatype: &Datatype) -> Error {
 
 impl User {
     fn call(&self, left: *const u8, right: *mut u8, count: usize) {
+        if (1..=self.function.max_count).contains(&count) && Predefined::from_code(self.handle.0).is_some() {
+            return (self.function.call)(left, right, count, self.handle);
+        }
         types::with_live_handle(self.handle, &self.held, |handle| {
             for items in pieces(count, self.function.max_count) {
                 let offset = (items.start as isize).wrapping_mul(self.held.datatype().extent());

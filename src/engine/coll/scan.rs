@@ -13,6 +13,7 @@ pub struct Scan {
 }
 
 impl Collective for Scan {
+    #[inline(always)]
     fn family(&self) -> Family {
         Family::Scan
     }

@@ -37,7 +37,7 @@ impl Span {
     /// The buffer's bytes, if they are one run.
     #[inline(always)]
     pub(super) fn of(buffer: &Buffer) -> Option<Self> {
-        buffer.start().map(|start| Self { start, len: buffer.len() })
+        Some(Self { start: buffer.start()?, len: buffer.len() })
     }
 
     #[inline(always)]
@@ -78,9 +78,14 @@ impl Span {
     }
 
     /// The same for a span that may overlap this one in any way.
+    #[inline(always)]
     pub(super) fn move_from(self, source: Span) {
-        if source.start != self.start {
-            self.buffer().copy_from(&source.buffer());
+        assert!(source.len == self.len);
+        if source.start.addr().abs_diff(self.start.addr()) >= self.len {
+            self.copy_from(source);
+        } else if source.start != self.start {
+            // SAFETY: both are valid for that length.
+            unsafe { self.start.copy_from(source.start, self.len) }
         }
     }
 
@@ -106,6 +111,21 @@ pub(super) fn pieces(len: usize, step: usize) -> impl Iterator<Item = Range<usiz
 
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "reached through spans")] MaybeUninit<[u8; LINE]>);
+
+/// Like a [`Scratch`], on the stack. It must not move while its span is used.
+pub(super) struct ShortScratch(MaybeUninit<[Line; 32]>);
+
+impl ShortScratch {
+    #[inline(always)]
+    pub(super) fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    pub(super) fn span(&mut self) -> Span {
+        Span { start: self.0.as_mut_ptr().cast(), len: size_of::<Self>() }
+    }
+}
 
 thread_local! {
     /// Memory for this thread's next collectives. Only the capacity of each vector is used.

@@ -121,6 +121,14 @@ impl<'a> Steps<'a> {
         self.note(outcome);
     }
 
+    /// Gives a send back unless it has ended.
+    #[inline]
+    pub(super) fn finish_now(&mut self, mut send: Pending) -> Option<Pending> {
+        let Some(outcome) = send.transfer.outcome() else { return Some(send) };
+        self.note(outcome.map(drop));
+        None
+    }
+
     pub(super) async fn finish_all(&mut self, batch: &mut Batch) {
         for pending in batch.drain(..) {
             self.finish(pending).await;
@@ -153,9 +161,14 @@ impl<'a> Steps<'a> {
 }
 
 /// Copies the block that `rank` gives to itself.
-#[inline]
+#[inline(always)]
 pub(super) fn copy_own(rank: usize, from: &Buffer, to: &Buffer) -> Result<()> {
-    check_length(rank, from.len(), to.len()).map(|()| to.copy_from(from))
+    check_length(rank, from.len(), to.len())?;
+    match (Span::of(from), Span::of(to)) {
+        (Some(from), Some(to)) => to.move_from(from),
+        _ => to.copy_from(from),
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -1,12 +1,13 @@
 //! The processes of one collective operation, and the private envelope that their messages use.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferrule_pml::{ANYONE, Context, Envelope};
 use ferrule_rte::Policy;
 
 use super::Family;
-use super::hosts::Layout;
+use super::hosts::{Layout, LazyLayout};
 use crate::channel::{Channel, ChannelId};
 use crate::comm::{Comm, Subcontext};
 use crate::group::Group;
@@ -31,7 +32,7 @@ pub struct Team {
     targets: Group,
     /// This process's own group, if the targets are another.
     local: Option<Group>,
-    layout: Option<Arc<Layout>>,
+    layout: Option<Arc<LazyLayout>>,
 }
 
 impl Team {
@@ -57,7 +58,7 @@ impl Team {
         if has_layout { Ok(team) } else { with(|engine| team.with_layout(engine, handle)) }
     }
 
-    /// Also says whether the communicator's layout is known.
+    /// Also says whether the communicator's layout has been made.
     #[inline]
     fn numbered(comm: &Comm, channel: &mut Channel, is_persistent: bool) -> Result<(Self, bool)> {
         require_usable(comm, channel)?;
@@ -77,8 +78,8 @@ impl Team {
 
     #[cold]
     fn with_layout(mut self, engine: &mut Engine, handle: CommHandle) -> Result<Self> {
-        let runtime = &mut engine.main.pml().router.runtime;
-        self.layout = engine.coll.placement.layout(runtime, &self.targets, self.rank())?;
+        let runtime = &engine.main.pml().router.runtime;
+        self.layout = engine.coll.placement.layout(runtime, &self.targets, self.rank());
         engine.in_channel_of(handle, |comm, channel| comm.state(channel).layout = Some(self.layout.clone()))?;
         Ok(self)
     }
@@ -95,6 +96,24 @@ impl Team {
             None => (self.rank(), self.targets.clone()),
         };
         Self::new(self.context(), family.retag(self.tag()), rank, members)
+    }
+
+    pub(super) fn has_two_groups(&self) -> bool {
+        self.local.is_some()
+    }
+
+    /// The two groups as one, in an order on which they agree if they are of one job, and the remote group's ranks in it.
+    pub(super) fn both_groups(&self) -> (Self, Range<usize>) {
+        let (local, remote) = (self.local.as_ref().map_or(&[][..], Group::peers), self.targets.peers());
+        let (first, second, own_start, remote_start) = match local.first().map(|peer| peer.0) < Some(remote[0].0) {
+            true => (local, remote, 0, local.len()),
+            false => (remote, local, remote.len(), 0),
+        };
+        let both = self.targets.sibling(first.iter().chain(second).copied());
+        (
+            Self::new(self.context(), self.tag(), own_start + self.rank(), both),
+            remote_start..remote_start + remote.len(),
+        )
     }
 
     /// Any member may send it, so all of them name the first as its source.
@@ -133,7 +152,7 @@ impl Team {
     /// How the members lie on hosts, if the algorithms are to use that.
     #[inline]
     pub(super) fn layout(&self) -> Option<&Layout> {
-        self.layout.as_deref()
+        self.layout.as_deref()?.get()
     }
 
     /// For a team from `next` or `next_of`, which is otherwise of [`Family::Creation`].

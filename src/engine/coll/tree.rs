@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Reducer;
-use super::scratch::{LINE, Scratch, Span, pieces};
+use super::scratch::{LINE, Scratch, ShortScratch, Span, pieces};
 
 /// How many bytes of each operand are combined at a time, so that partial results stay in the nearest cache.
 const TILE: usize = 4 << 10;
@@ -57,7 +57,7 @@ pub(super) fn fold(reducer: &Reducer, size: usize, operand: impl Fn(usize) -> Sp
         2 => reducer.apply(operand(0), operand(1), out),
         _ => {
             let tree = Tree::new(size);
-            fold_in_tiles(reducer, size, |ranks| tree.split(ranks), &operand, out);
+            fold_in_tiles(reducer, size, move |ranks| tree.split(ranks), operand, out);
         }
     }
 }
@@ -72,20 +72,27 @@ pub(super) fn fold_prefix(reducer: &Reducer, count: usize, operand: impl Fn(usiz
     match count {
         0 => {}
         1 | 2 => fold(reducer, count, operand, out),
-        _ => fold_in_tiles(reducer, count, split, &operand, out),
+        _ => fold_in_tiles(reducer, count, split, operand, out),
     }
 }
 
+#[inline(never)]
 fn fold_in_tiles(
     reducer: &Reducer,
     size: usize,
     split: impl Fn(Range<usize>) -> [Range<usize>; 2],
-    operand: &impl Fn(usize) -> Span,
+    operand: impl Fn(usize) -> Span,
     out: Span,
 ) {
+    let partials = 2 * (size.ilog2() as usize + 1);
+    let stride = out.len().next_multiple_of(LINE);
+    if stride * partials <= size_of::<ShortScratch>() {
+        let mut spare = ShortScratch::new();
+        return Folding { reducer, split: &split, stride, operand }.node(0..size, out, spare.span());
+    }
     let tile = reducer.whole_units(TILE);
     let stride = tile.min(out.len()).next_multiple_of(LINE);
-    let spare = Scratch::new(2 * stride * (size.ilog2() as usize + 1));
+    let spare = Scratch::new(stride * partials);
     for piece in pieces(out.len(), tile) {
         let operand = |rank| operand(rank).part(piece.clone());
         Folding { reducer, split: &split, stride, operand }.node(0..size, out.part(piece.clone()), spare.span());

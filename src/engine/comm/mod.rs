@@ -175,6 +175,7 @@ impl Comm {
     }
 
     /// The group that holds this process.
+    #[inline(always)]
     pub fn group(&self) -> &Group {
         self.local.as_ref().unwrap_or(&self.targets)
     }

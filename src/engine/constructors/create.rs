@@ -11,33 +11,22 @@ use crate::object::attribute;
 use crate::object::errhandler::Handler;
 use crate::p2p::buffered::{self, Holder};
 use crate::request::Status;
-use crate::{Result, hooks, wait, with};
+use crate::{Engine, Result, hooks, wait, with};
 
-/// Makes the duplicate at once, with a context that only this process knows, and returns what will agree on the real
-/// one. So the duplicate shows the original as it is at the call.
-fn begin_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, impl Future<Output = Result<()>> + use<>)> {
-    let owner = old.get()?.owner(old);
-    let (participants, new) = with(|engine| {
-        let participants = Participants::next(engine, old)?;
-        let (context, original) = (Context(participants.proposed_context), engine.comm(old)?);
-        let (local, remote) = (original.group().clone(), original.remote_group().cloned());
-        let mut comm = Comm::new(context, original.rank, local, remote, original.session);
-        comm.topology = original.topology.clone();
-        hints::apply(&comm, info);
-        let new = engine.add_comm(comm, participants.handler.clone());
-        Result::Ok((participants, new))
-    })?;
-    let agreement = async move {
-        let context = participants.context().await?;
-        with(|engine| engine.complete_comm(new, |comm| comm.set_context(context)))
-    };
-    if let Err(error) = attribute::copy_all(old, new) {
-        // The other members' callbacks may have succeeded, and they count on this process's messages.
-        wait::in_background(owner.channel, async move { agreement.await.or(Ok(())) });
-        discard(new);
-        return Err(error);
-    }
-    Ok((new, agreement))
+/// A duplicate of `old`, as that is now.
+fn add_duplicate(
+    engine: &mut Engine,
+    old: CommHandle,
+    context: Context,
+    handler: Handler,
+    info: &Info,
+) -> Result<CommHandle> {
+    let original = engine.comm(old)?;
+    let (local, remote) = (original.group().clone(), original.remote_group().cloned());
+    let mut comm = Comm::new(context, original.rank, local, remote, original.session);
+    comm.topology = original.topology.clone();
+    hints::apply(&comm, info);
+    Ok(engine.add_comm(comm, handler))
 }
 
 /// Frees a duplicate that the program will not get.
@@ -48,13 +37,32 @@ fn discard(new: CommHandle) {
 }
 
 pub fn duplicate(old: CommHandle, info: &Info) -> Result<CommHandle> {
-    let (new, agreement) = begin_duplicate(old, info)?;
-    wait::block_on(agreement).map(|()| new).inspect_err(|_| discard(new))
+    let participants = with(|engine| Participants::next(engine, old))?;
+    let context = wait::block_on(participants.context())?;
+    let new = with(|engine| add_duplicate(engine, old, context, participants.handler, info))?;
+    attribute::copy_all(old, new).map(|()| new).inspect_err(|_| discard(new))
 }
 
+/// Makes the duplicate at once, so that it shows the original as it is at the call. Until the members have agreed on its
+/// context, it has one that only this process knows.
 pub fn start_duplicate(old: CommHandle, info: &Info) -> Result<(CommHandle, RequestHandle)> {
-    let (owner, (new, agreement)) = (old.get()?.owner(old), begin_duplicate(old, info)?);
-    Ok((new, wait::start_service(owner, async move { agreement.await.map(|()| Status::EMPTY) })))
+    let owner = old.get()?.owner(old);
+    let (new, participants) = with(|engine| {
+        let participants = Participants::next(engine, old)?;
+        let (context, handler) = (Context(participants.proposed_context), participants.handler.clone());
+        add_duplicate(engine, old, context, handler, info).map(|new| (new, participants))
+    })?;
+    let agreement = async move {
+        let context = participants.context().await?;
+        with(|engine| engine.complete_comm(new, |comm| comm.set_context(context))).map(|()| Status::EMPTY)
+    };
+    if let Err(error) = attribute::copy_all(old, new) {
+        // The other members' callbacks may have succeeded, and they count on this process's messages.
+        wait::in_background(owner.channel, async move { agreement.await.map(drop).or(Ok(())) });
+        discard(new);
+        return Err(error);
+    }
+    Ok((new, wait::start_service(owner, agreement)))
 }
 
 /// The ranks that the members of `group` have in `whole`.

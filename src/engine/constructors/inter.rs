@@ -1,6 +1,7 @@
 //! Making intercommunicators and merging them. Two leaders talk over a *bridge*, and each tells its own group.
 
 use ferrule_pml::Context;
+use ferrule_rte::ProcessName;
 
 use super::participants::{Participants, swap};
 use crate::coll::outcome::announce;
@@ -24,24 +25,27 @@ impl Bridge {
         Self { team: Team::new(context, 0, 0, [partner].into_iter().collect()), partner: 0 }
     }
 
-    /// Returns the new context, followed by the other group's member list.
+    /// Returns the new context, whether the other group is of this one's job, and then its ranks in that or its member list.
     async fn exchange_groups(&self, participants: &Participants) -> Result<Vec<u8>> {
         let job = with(|engine| engine.sole_job(participants.group()));
         let ours = [participants.proposed_context, job.is_some().into(), job.unwrap_or_default()];
         let theirs = swap(&self.team, self.partner, &ours).await?;
         // Within one job anyone can ask the launcher for a business card, when and if it is needed.
-        let with_cards = job.is_none() || theirs[1..] != ours[1..];
-        if with_cards {
+        let is_one_job = job.is_some() && theirs[1..] == ours[1..];
+        let (mut context, group) = (Context(ours[0].min(theirs[0])), participants.group());
+        let members = if is_one_job {
+            let rank_of = |engine: &mut Engine, peer: &Peer| engine.name_of(*peer).rank.to_ne_bytes();
+            with(|engine| group.peers().iter().flat_map(|peer| rank_of(engine, peer)).collect())
+        } else {
+            // All that passes between jobs uses the main channel.
+            context = context.on_channel(0);
             // The launcher may be slow to give them, so it is asked from outside the engine.
             let runtime = with(|engine| engine.pml().router.runtime.clone());
-            participants.group().peers().iter().try_for_each(|peer| runtime.business_card(*peer).map(drop))?;
-        }
-        let member_list = with(|engine| engine.write_member_list(participants.group(), with_cards))?;
-        let member_list = swap(&self.team, self.partner, member_list.as_bytes()).await?;
-        let least = Context(ours[0].min(theirs[0]));
-        // All that passes between jobs uses the main channel.
-        let context = if with_cards { least.on_channel(0) } else { least };
-        Ok([&context.0.to_ne_bytes(), member_list.as_slice()].concat())
+            group.peers().iter().try_for_each(|peer| runtime.business_card(*peer).map(drop))?;
+            with(|engine| engine.write_member_list(group))?.into_bytes()
+        };
+        let members = swap(&self.team, self.partner, &members).await?;
+        Ok([&context.0.to_ne_bytes()[..], &[is_one_job.into()], &members].concat())
     }
 }
 
@@ -57,8 +61,18 @@ pub(crate) fn join(
         false => Ok(Vec::new()),
     };
     let news = wait::block_on(announce(&participants.local, leader, traded))?;
-    let (context, member_list) = news.split_first_chunk().expect("an exchange begins with the context");
-    let remote = participants.group().sibling(with(|engine| engine.read_member_list(member_list))?);
+    let (context, rest) = news.split_first_chunk().expect("an exchange begins with the context");
+    let remote = participants.group().sibling(with(|engine| match rest.split_first() {
+        Some((1, ranks)) => {
+            let (job, (ranks, _)) = (engine.name_of(participants.group().peers()[0]).job, ranks.as_chunks());
+            let processes = &engine.pml().router.runtime.processes;
+            Ok(ranks
+                .iter()
+                .map(|rank| processes.intern(ProcessName { job, rank: u64::from_ne_bytes(*rank) }))
+                .collect())
+        }
+        _ => engine.read_member_list(&rest[1..]),
+    })?);
     require_disjoint(participants.group(), &remote, Class::Comm)?;
     Ok(participants.finish(Context(u64::from_ne_bytes(*context)), participants.group().clone(), Some(remote)))
 }

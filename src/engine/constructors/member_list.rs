@@ -1,4 +1,4 @@
-//! Groups as they travel between processes: a line for each member, with its name and, across jobs, its business card.
+//! Groups as they travel between jobs: a line for each member, with its name and its business card.
 
 use std::fmt::Write;
 
@@ -22,10 +22,10 @@ impl Engine {
         group.peers().iter().all(|peer| self.name_of(*peer).job == job).then_some(job)
     }
 
-    /// One word, with no blank, `=` or `;`. A reader in the same job needs no business card.
-    pub(crate) fn encode_process(&mut self, peer: Peer, with_card: bool) -> Result<String> {
+    /// One word, with no blank, `=` or `;`.
+    pub(crate) fn encode_process(&mut self, peer: Peer) -> Result<String> {
         let ProcessName { job, rank } = self.name_of(peer);
-        let card = if with_card { self.pml().router.runtime.business_card(peer)?.0 } else { String::new() };
+        let card = self.pml().router.runtime.business_card(peer)?.0;
         Ok(format!("{job:x}.{rank:x}.{card}"))
     }
 
@@ -45,10 +45,10 @@ impl Engine {
         Some(peer)
     }
 
-    pub(crate) fn write_member_list(&mut self, group: &Group, with_cards: bool) -> Result<String> {
+    pub(crate) fn write_member_list(&mut self, group: &Group) -> Result<String> {
         let mut member_list = String::new();
         for peer in group.peers() {
-            writeln!(member_list, "{}", self.encode_process(*peer, with_cards)?).expect("a string takes any text");
+            writeln!(member_list, "{}", self.encode_process(*peer)?).expect("a string takes any text");
         }
         Ok(member_list)
     }

@@ -57,7 +57,7 @@ impl Participants {
     pub(crate) async fn context(&self) -> Result<Context> {
         let mut context = self.proposed_context;
         if let Some(across) = self.across.as_ref().filter(|_| self.local.rank() == 0) {
-            context = context.min(swap(across, 0, &[context]).await?[0]);
+            context = context.min(Box::pin(swap(across, 0, &[context])).await?[0]);
         }
         share::broadcast(&self.local, context, 0).await.map(Context)
     }

@@ -38,7 +38,7 @@ impl Port {
         let encoded = with(|engine| {
             engine.require_session()?;
             let me = engine.pml().me();
-            engine.encode_process(me, true)
+            engine.encode_process(me)
         })?;
         let refused = |cause| error!(Other, "cannot open a port: {cause}");
         let token = SharedFile::create("ferrule-port", 0).map_err(refused)?;

@@ -215,20 +215,53 @@ pub(crate) fn with_persistent<R>(
 
 #[inline]
 pub fn start(handle: RequestHandle) -> Result<()> {
-    handle.channel().with(|channel| channel.start_message(handle)).unwrap_or_else(|| start_any(handle))
+    let other = handle.channel().with(
+        #[inline(always)]
+        |channel| {
+            // Most others end as they start, and then the lock is not needed again.
+            if let Some(Request { body: Body::Persistent { operation, active: active @ None }, .. }) =
+                channel.requests.0.get_mut(handle.0)
+                && operation.as_message().is_none()
+            {
+                *active = Some(RequestHandle::SENT);
+                return Ok(Some(Arc::as_ptr(operation)));
+            }
+            match channel.start_message(handle) {
+                Some(outcome) => outcome.map(|()| None),
+                None => channel.activate(handle).map(Some),
+            }
+        },
+    )?;
+    // SAFETY: only `free` drops the operation, and the program must not free a handle while it passes it.
+    match other.map(|operation| unsafe { &*operation }.start()) {
+        None | Some(Ok(RequestHandle::SENT)) => Ok(()),
+        Some(started) => note_start(handle, started),
+    }
 }
 
-fn start_any(handle: RequestHandle) -> Result<()> {
-    let (operation, owner, active) = handle.channel().with(|channel| {
-        channel.persistent_parts(handle).map(|(operation, owner, active)| (Arc::clone(operation), owner, active))
-    })?;
-    if active {
-        return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
+impl Channel {
+    /// Makes a persistent request active as if it had ended at once, and gives the operation that is to be started.
+    #[inline(never)]
+    fn activate(&mut self, handle: RequestHandle) -> Result<*const dyn Persistent> {
+        let (operation, owner, is_active) = self.persistent_parts(handle)?;
+        if is_active {
+            return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
+        }
+        let operation = Arc::as_ptr(operation);
+        if let Body::Persistent { active, .. } = &mut self.requests.get(handle)?.body {
+            *active = Some(RequestHandle::SENT);
+        }
+        Ok(operation)
     }
-    let started = operation.start().map_err(|error| error.on(owner))?;
+}
+
+fn note_start(handle: RequestHandle, started: Result<RequestHandle>) -> Result<()> {
     handle.channel().with(|channel| {
-        channel.requests.get(handle)?.body = Body::Persistent { operation, active: Some(started) };
-        Ok(())
+        let request = channel.requests.get(handle)?;
+        if let Body::Persistent { active, .. } = &mut request.body {
+            *active = started.as_ref().ok().copied();
+        }
+        started.map(drop).map_err(|error| error.on(request.owner))
     })
 }
 

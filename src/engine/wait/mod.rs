@@ -110,6 +110,11 @@ impl Wait {
     }
 }
 
+/// Lets another process run, with no round of progress. Says whether it did, which it does not while yields are slow.
+pub(crate) fn yield_core() -> bool {
+    !Pace::default().pause(true)
+}
+
 /// Makes progress on the main channel until `check` returns something. It runs outside the locks.
 #[inline(always)]
 pub fn drive<T>(mut check: impl FnMut() -> Option<T>) -> T {

@@ -102,7 +102,7 @@ pub struct Array<T> {
 }
 
 impl<A, C, T: FromC<A, C>> FromC<A, *const C> for Array<T> {
-    #[inline]
+    #[inline(always)]
     unsafe fn from_c(raw: *const C, name: Name) -> Result<Self> {
         Ok(Self { start: raw.cast(), name, load: load::<A, C, T> })
     }
@@ -118,9 +118,16 @@ impl<T> Array<T> {
         self.iter(len)?.collect()
     }
 
+    /// One entry, unless anything is amiss. `index` must be within the length that MPI gives the argument.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<T> {
+        // SAFETY: the program's array has that entry.
+        if self.start.is_null() { None } else { unsafe { (self.load)(self.start, index, self.name) }.ok() }
+    }
+
     /// Like [`Array::read`], one at a time.
     #[inline(always)]
-    pub fn iter(&self, len: usize) -> Result<impl Iterator<Item = Result<T>>> {
+    pub fn iter(&self, len: usize) -> Result<impl ExactSizeIterator<Item = Result<T>>> {
         if len > 0 && self.start.is_null() {
             return Err(null_pointer(self.name));
         }
@@ -216,7 +223,7 @@ impl<A, C, T: FromC<A, C> + ToC<A, C>> FromC<A, *mut C> for InOutArray<T> {
 pub struct Deferred<T>(pub Result<T>);
 
 impl<A, C, T: FromC<A, C>> FromC<A, C> for Deferred<T> {
-    #[inline]
+    #[inline(always)]
     unsafe fn from_c(raw: C, name: Name) -> Result<Self> {
         // SAFETY: passed on from the caller.
         Ok(Self(unsafe { T::from_c(raw, name) }))

@@ -37,7 +37,8 @@ pub unsafe fn peers_sent_to<A: Fortran>(sendbuf: Ref, comm: Ref) -> usize {
 /// The numbers of sources and of destinations.
 pub unsafe fn degrees<A: Fortran>(comm: Ref) -> (usize, usize) {
     // SAFETY: the module's contract.
-    let topology = topology_of(CommHandle(unsafe { number::<A>(Kind::Comm, comm) }));
+    let comm = CommHandle(unsafe { number::<A>(Kind::Comm, comm) });
+    let topology = topology_of(&comm);
     topology.map_or((0, 0), |topology| (topology.neighbours.sources.len(), topology.neighbours.destinations.len()))
 }
 

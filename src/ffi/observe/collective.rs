@@ -180,7 +180,7 @@ impl Member<'_> {
     }
 
     fn with_neighbours(&self, pattern: Pattern) -> Option<(Direction, Direction)> {
-        let topology = topology_of(self.comm).ok()?;
+        let topology = topology_of(&self.comm).ok()?;
         let neighbours = &topology.neighbours;
         let direction = |ranks: &[Option<usize>], swapped: bool, block: &dyn Fn(usize) -> Option<Items>| {
             let order = (0..ranks.len()).map(|index| index ^ usize::from(swapped));

@@ -3,7 +3,7 @@
 //! rank.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ferrule_btl::Transport;
 use ferrule_rte::{Peer, Policy, Runtime};
@@ -11,10 +11,11 @@ use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 use rustc_hash::FxHashMap;
 
-use crate::Result;
 use crate::coll::steps::Subteam;
 use crate::coll::tree::Tree;
 use crate::group::Group;
+use crate::process::abort;
+use crate::{Error, Result};
 
 tunable!(
     ENABLE,
@@ -23,33 +24,53 @@ tunable!(
     "Whether collectives may follow the layout of hosts, to cross the network less. It must be the same on all ranks."
 );
 
-/// The host of each rank of the job, once it has been asked for. It is empty if collectives are to ignore hosts.
+/// What is known of the job's hosts. It is `None` inside if collectives are to ignore them.
 #[derive(Default)]
-pub(in crate::coll) struct Placement(Option<Vec<u32>>);
+pub(in crate::coll) struct Placement(Option<Option<Arc<JobHosts>>>);
+
+struct JobHosts {
+    runtime: Runtime,
+    /// The host of each rank, or nothing.
+    hosts: OnceLock<Vec<u32>>,
+}
+
+/// A communicator's layout. It is worked out when it is first used, which is outside the locks, since the launcher may
+/// have to be asked.
+pub(in crate::coll) struct LazyLayout {
+    job: Arc<JobHosts>,
+    group: Group,
+    rank: usize,
+    layout: OnceLock<Option<Layout>>,
+}
 
 impl Placement {
+    pub(in crate::coll) fn layout(&mut self, runtime: &Runtime, group: &Group, rank: usize) -> Option<Arc<LazyLayout>> {
+        let job = self.0.get_or_insert_with(|| {
+            let is_wanted =
+                runtime.job.local_size != runtime.job.size && ENABLE.is_on() && Policy::current() == Policy::Abort;
+            is_wanted.then(|| Arc::new(JobHosts { runtime: runtime.clone(), hosts: OnceLock::new() }))
+        });
+        Some(Arc::new(LazyLayout { job: job.clone()?, group: group.clone(), rank, layout: OnceLock::new() }))
+    }
+}
+
+impl LazyLayout {
     /// `None` unless the group has several hosts, some of them shared, and is all of this job.
-    pub(in crate::coll) fn layout(
-        &mut self,
-        runtime: &mut Runtime,
-        group: &Group,
-        rank: usize,
-    ) -> Result<Option<Arc<Layout>>> {
-        let hosts = match &self.0 {
-            Some(hosts) => hosts,
-            None => self.0.insert(hosts_to_use(runtime)?),
-        };
-        let hosts: Option<Vec<_>> = group.peers().iter().map(|peer| hosts.get(peer.index()).copied()).collect();
-        Ok(hosts.and_then(|hosts| Layout::new(&hosts, rank)).map(Arc::new))
+    pub(in crate::coll) fn get(&self) -> Option<&Layout> {
+        // The other members cannot be told that this one has another view.
+        let give_up = |error: Error| abort(1, &format!("a collective operation cannot go on: {}", error.message()));
+        let layout = self.layout.get_or_init(|| {
+            let hosts = self.job.hosts.get_or_init(|| hosts_to_use(&self.job.runtime).unwrap_or_else(give_up));
+            let hosts: Option<Vec<_>> =
+                self.group.peers().iter().map(|peer| hosts.get(peer.index()).copied()).collect();
+            Layout::new(&hosts?, self.rank)
+        });
+        layout.as_ref()
     }
 }
 
 /// There is nothing to gain if ranks do not use shared memory.
-fn hosts_to_use(runtime: &mut Runtime) -> Result<Vec<u32>> {
-    let size = runtime.job.size;
-    if runtime.job.local_size == size || !ENABLE.is_on() || Policy::current() != Policy::Abort {
-        return Ok(Vec::new());
-    }
+fn hosts_to_use(runtime: &Runtime) -> Result<Vec<u32>> {
     let card = runtime.business_card(Peer(0)).map_err(|error| error!(Other, "{error}"))?;
     let uses_memory = card.get(Transport::SharedMemory.name()).is_some();
     Ok(if uses_memory { runtime.hosts()?.to_vec() } else { Vec::new() })

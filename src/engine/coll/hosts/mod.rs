@@ -6,7 +6,7 @@ mod layout;
 
 use std::ops::Range;
 
-pub(super) use self::layout::{Layout, Placement};
+pub(super) use self::layout::{Layout, LazyLayout, Placement};
 use super::allgather::bruck_allgather;
 use super::allreduce::combine;
 use super::broadcast::{binomial_broadcast, dissemination_barrier};
@@ -78,11 +78,9 @@ async fn to_leader(steps: &mut Steps<'_>, layout: &Layout, block: impl Fn(usize)
 async fn within_host(steps: &mut Steps<'_>, subteam: Subteam<impl Fn(usize) -> usize>, buffer: &Buffer, root: usize) {
     if let Some(ring) = steps.ring.take() {
         let on_ring = ring.rank() + root - subteam.position;
-        let is_done = local::broadcast(steps, ring, buffer, on_ring, (subteam.rank_at)(root)).await;
+        local::broadcast(steps, ring, buffer, on_ring, (subteam.rank_at)(root)).await;
         steps.ring = Some(ring);
-        if is_done {
-            return;
-        }
+        return;
     }
     binomial_broadcast(steps, subteam, buffer, root).await;
 }

@@ -1,94 +1,43 @@
-//! The collectives that move a block for each member, on a ring. A writer's signature says how long its data is, and so
+//! All-to-all and allgather on a ring. A writer's signature says how long its data is, and so
 //! whether that is there or is left to messages.
 
-use std::ops::Range;
+use ferrule_sys::steps::BUFFER;
 
-use super::pool::BUFFER;
+use super::bundle::{Bundle, LONGEST_CUT, deliver};
+use super::ring::{INLINE, tradable};
 use super::{Algorithm, Ring, RingUse, Step};
+use crate::coll::Blocks;
 use crate::coll::scratch::Span;
-use crate::coll::steps::{Steps, check_length, copy_own};
-use crate::coll::{Allgather, Alltoall, Blocks, Direction, NeighbourExchange, Role, Rooted, Team};
+use crate::coll::steps::{check_length, copy_own};
+use crate::coll::{Allgather, Alltoall, Team};
 use crate::{Buffer, Result};
-
-/// A longer block with only one reader gains from the transport's pipeline.
-pub(super) const LONGEST_DIRECT: usize = 8 << 10;
-
-impl Algorithm for NeighbourExchange {
-    const RING_USE: RingUse = RingUse::Never;
-}
-
-#[inline(always)]
-fn deliver(source: usize, data: Span, to: &Buffer) -> Result<()> {
-    check_length(source, data.len(), to.len()).map(|()| data.unpack(to, 0))
-}
-
-/// How a member lays out a block for each of the others. Blocks of one length lie back to back. Others follow a table of
-/// where each ends. The low bit tells which it is, and the rest is the length of a block, or else of everything.
-#[derive(Clone, Copy)]
-struct Bundle(u64);
-
-type End = u32;
-
-impl Bundle {
-    #[inline(always)]
-    fn of(ring: &Ring, blocks: &Blocks) -> Self {
-        let total = || ring.others().map(|to| blocks.get(to).len() + size_of::<End>()).sum::<usize>() as u64;
-        Self(blocks.even_len().map_or_else(|| total() << 1 | 1, |len| (len as u64) << 1))
-    }
-
-    #[inline(always)]
-    fn even_len(self) -> Option<usize> {
-        (self.0 & 1 == 0).then_some((self.0 >> 1) as usize)
-    }
-
-    #[inline(always)]
-    fn len(self, ring: &Ring) -> usize {
-        self.even_len().map_or((self.0 >> 1) as usize, |len| len.saturating_mul(ring.size() - 1))
-    }
-
-    #[inline(always)]
-    fn step(self, ring: &Ring, limit: usize, awaited: Range<usize>) -> Step {
-        Step { len: if self.len(ring) <= limit { self.len(ring) } else { 0 }, signature: self.0, awaited }
-    }
-
-    #[inline(always)]
-    fn write(ring: &Ring, blocks: &Blocks, room: Span) {
-        if room.len() == 0 {
-            return;
-        }
-        let table = if blocks.even_len().is_some() { 0 } else { (ring.size() - 1) * size_of::<End>() };
-        let mut end = table;
-        for (index, to) in ring.others().enumerate() {
-            let block = blocks.get(to);
-            end += block.len();
-            room.part(end - block.len()..end).pack(&block, 0);
-            if table != 0 {
-                room.buffer().write(index * size_of::<End>(), &(end as End).to_ne_bytes());
-            }
-        }
-    }
-
-    /// This member's block in the bundle of `from`.
-    #[inline(always)]
-    fn block(ring: &Ring, from: usize) -> Span {
-        let (bundle, index) = (Self(ring.signature(from)), ring.rank() - usize::from(ring.rank() > from));
-        let data = ring.data(from, bundle.len(ring));
-        let end = |index: usize| {
-            let mut end = [0; size_of::<End>()];
-            data.buffer().read(index * size_of::<End>(), &mut end);
-            End::from_ne_bytes(end) as usize
-        };
-        data.part(match bundle.even_len() {
-            Some(len) => index * len..(index + 1) * len,
-            None => index.checked_sub(1).map_or((ring.size() - 1) * size_of::<End>(), end)..end(index),
-        })
-    }
-}
 
 impl Alltoall {
     #[inline(always)]
     fn source(&self) -> &Blocks {
         self.outgoing.as_ref().unwrap_or(&self.incoming)
+    }
+
+    #[inline(always)]
+    fn bundle(&self, ring: &Ring) -> Bundle {
+        // In place, a block that comes in longer pieces would overwrite some that have yet to go.
+        let uneven = if self.outgoing.is_some() { LONGEST_CUT } else { 0 };
+        let even = if ring.size() == 2 || ring.is_oversubscribed { usize::MAX } else { LONGEST_CUT };
+        Bundle::of(ring, self.source(), BUFFER, [even, uneven])
+    }
+
+    #[inline(always)]
+    fn check_own(&self, rank: usize) -> Result<()> {
+        check_length(rank, self.source().len_of(rank), self.incoming.len_of(rank))
+    }
+
+    #[inline(always)]
+    fn take_whole(&self, ring: &Ring) -> Result<()> {
+        self.check_own(ring.rank())?;
+        for from in ring.others() {
+            Bundle::posted_by(ring, from).read(ring, from, &self.incoming.get(from), 0)?;
+        }
+        Ok(())
     }
 }
 
@@ -97,137 +46,140 @@ impl Algorithm for Alltoall {
 
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
-        Some(Bundle::of(ring, self.source()).step(ring, BUFFER, ring.everyone()))
+        Some(self.bundle(ring).step(ring, ring.everyone()))
     }
 
     #[inline(always)]
-    fn write(&self, ring: &Ring, room: Span) {
-        Bundle::write(ring, self.source(), room);
+    fn write(&self, ring: &Ring, room: Span, signature: u64) {
+        Bundle::from_signature(signature).write(ring, self.source(), room, 0);
     }
 
     #[inline(always)]
     fn meanwhile(&self, ring: &Ring) {
-        if let Some(outgoing) = self.outgoing.as_ref().filter(|_| Bundle(ring.own_signature()).len(ring) <= BUFFER) {
-            // `read` reports the error.
+        let is_absent = Bundle::from_signature(ring.own_signature()) == Bundle::Absent;
+        if !is_absent && let Some(outgoing) = &self.outgoing {
+            // The error is reported later.
             let _ = copy_own(ring.rank(), &outgoing.get(ring.rank()), &self.incoming.get(ring.rank()));
         }
     }
 
     #[inline(always)]
     fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        let (rank, fits) = (ring.rank(), |ring: &Ring, signature| Bundle(signature).len(ring) <= BUFFER);
-        let is_unanimous = ring.is_unanimous();
-        let all_fit = fits(ring, ring.own_signature())
-            && (is_unanimous || ring.others().all(|other| fits(ring, ring.signature(other))));
-        all_fit.then(|| {
-            check_length(rank, self.source().len_of(rank), self.incoming.len_of(rank))?;
-            ring.others().try_for_each(|from| deliver(from, Bundle::block(ring, from), &self.incoming.get(from)))
-        })
+        ring.trade_buffers(|ring, signature| Bundle::from_signature(signature).len(ring) > INLINE);
+        let is_whole = |signature| Bundle::from_signature(signature).is_whole();
+        if is_whole(ring.own_signature()) && ring.all_others(is_whole) { Some(self.take_whole(ring)) } else { None }
+    }
+
+    async fn later_steps(&self, _: &Team, ring: &mut Ring) -> Result<bool> {
+        let bundles = || ring.everyone().map(|member| Bundle::posted_by(ring, member));
+        if bundles().any(|bundle| bundle == Bundle::Absent) {
+            return Ok(false);
+        }
+        let (steps, signature) = (bundles().map(|bundle| bundle.steps(ring)).fold(1, usize::max), ring.own_signature());
+        let (own, mut outcome) = (Bundle::from_signature(signature), self.check_own(ring.rank()));
+        for step in 0..steps {
+            if step > 0 {
+                if step < own.steps(ring) {
+                    let room = ring.reserve(BUFFER).await?;
+                    own.write(ring, self.source(), room, step);
+                } else {
+                    ring.reserve(0).await?;
+                }
+                ring.post(signature);
+                ring.wait(ring.everyone()).await?;
+                ring.trade_buffers(|ring, signature| step < Bundle::from_signature(signature).steps(ring));
+            }
+            for (from, bundle) in ring.others().map(|from| (from, Bundle::posted_by(ring, from))) {
+                if step < bundle.steps(ring) {
+                    outcome = outcome.and(bundle.read(ring, from, &self.incoming.get(from), step));
+                }
+            }
+        }
+        outcome.map(|()| true)
     }
 }
 
+impl Allgather {
+    #[inline(always)]
+    fn own_block(&self, rank: usize) -> Buffer {
+        if let Some(own) = &self.own { own.clone() } else { self.all.get(rank) }
+    }
+
+    #[inline(always)]
+    fn check_own(&self, rank: usize) -> Result<()> {
+        check_length(rank, self.own_block(rank).len(), self.all.len_of(rank))
+    }
+
+    #[inline(always)]
+    fn take_whole(&self, ring: &Ring) -> Result<()> {
+        self.check_own(ring.rank())?;
+        for from in ring.others() {
+            deliver(from, ring.data(from, ring.signature(from) as usize), &self.all.get(from))?;
+        }
+        Ok(())
+    }
+}
+
+/// A long block goes a buffer in each step.
 impl Algorithm for Allgather {
     const RING_USE: RingUse = RingUse::SetsUp;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
-        let len = self.own.as_ref().map_or_else(|| self.all.len_of(ring.rank()), Buffer::len);
-        Some(Step { len: if len <= BUFFER { len } else { 0 }, signature: len as u64, awaited: ring.everyone() })
+        let len = self.own_block(ring.rank()).len();
+        Some(Step { len: len.min(BUFFER), signature: len as u64, awaited: ring.everyone() })
     }
 
     #[inline(always)]
-    fn write(&self, ring: &Ring, room: Span) {
-        match &self.own {
-            Some(own) => room.pack(own, 0),
-            None => room.pack(&self.all.get(ring.rank()), 0),
+    fn write(&self, ring: &Ring, room: Span, _: u64) {
+        room.pack(&self.own_block(ring.rank()), 0);
+    }
+
+    #[inline(always)]
+    fn meanwhile(&self, ring: &Ring) {
+        if let Some(own) = &self.own {
+            // The error is reported later.
+            let _ = copy_own(ring.rank(), own, &self.all.get(ring.rank()));
         }
     }
 
     #[inline(always)]
     fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        let is_unanimous = ring.is_unanimous();
-        let all_fit = ring.own_signature() <= BUFFER as u64
-            && (is_unanimous || ring.others().all(|other| ring.signature(other) <= BUFFER as u64));
-        all_fit.then(|| {
-            self.own.as_ref().map_or(Ok(()), |own| copy_own(ring.rank(), own, &self.all.get(ring.rank())))?;
-            let given = |from| ring.data(from, ring.signature(from) as usize);
-            ring.others().try_for_each(|from| deliver(from, given(from), &self.all.get(from)))
-        })
+        ring.trade_buffers(|_, len| len > INLINE as u64);
+        let is_whole = |len| len <= BUFFER as u64;
+        if is_whole(ring.own_signature()) && ring.all_others(is_whole) { Some(self.take_whole(ring)) } else { None }
+    }
+
+    async fn later_steps(&self, _: &Team, ring: &mut Ring) -> Result<bool> {
+        let outcome = exchange_pieces(ring, &self.own_block(ring.rank()), |from| self.all.get(from)).await?;
+        self.check_own(ring.rank()).and(outcome).map(|()| true)
     }
 }
 
-#[inline(always)]
-fn longest_scatter(ring: &Ring) -> usize {
-    BUFFER.min(LONGEST_DIRECT * (ring.size() - 1))
-}
-
-/// The root of a scatter decides for all. In a gather each member decides for its own block.
-impl Algorithm for Rooted {
-    const RING_USE: RingUse = RingUse::IfPresent;
-
-    #[inline(always)]
-    fn first_step(&self, ring: &Ring) -> Option<Step> {
-        let len = self.own.as_ref().map_or(0, Buffer::len);
-        Some(match (self.direction, &self.all) {
-            (Direction::Scatter, Some(all)) => Bundle::of(ring, all).step(ring, longest_scatter(ring), 0..0),
-            (Direction::Scatter, None) => {
-                let root = self.role.root(ring.rank());
-                Step { len: 0, signature: 0, awaited: root..root + 1 }
-            }
-            (Direction::Gather, Some(_)) => Step { len: 0, signature: 0, awaited: ring.everyone() },
-            (Direction::Gather, None) => {
-                Step { len: if len <= LONGEST_DIRECT { len } else { 0 }, signature: len as u64, awaited: 0..0 }
-            }
-        })
-    }
-
-    #[inline(always)]
-    fn write(&self, ring: &Ring, room: Span) {
-        match (self.direction, &self.own, &self.all) {
-            (Direction::Scatter, _, Some(all)) => Bundle::write(ring, all, room),
-            (Direction::Gather, Some(own), None) => room.pack(own, 0),
-            _ => {}
+/// Gives each member's block to all the others, once all have posted its length and its first piece. The outer error is
+/// that of a wait.
+pub(super) async fn exchange_pieces(
+    ring: &mut Ring,
+    own: &Buffer,
+    block_of: impl Fn(usize) -> Buffer,
+) -> Result<Result<()>> {
+    let longest = ring.everyone().map(|member| ring.signature(member) as usize).fold(1, usize::max);
+    let mut outcome = Ok(());
+    for offset in (0..longest).step_by(BUFFER) {
+        let len_of = |len: u64| (len as usize).saturating_sub(offset).min(BUFFER);
+        if offset > 0 {
+            let len = len_of(own.len() as u64);
+            ring.reserve(tradable(len)).await?.first(len).pack(own, offset.min(own.len()));
+            ring.post(own.len() as u64);
+            ring.wait(ring.everyone()).await?;
+            ring.trade_buffers(|_, len| len_of(len) > INLINE);
+        }
+        for from in ring.others() {
+            let (len, block) = (ring.signature(from), block_of(from));
+            let unpack = |()| ring.data(from, len_of(len)).unpack(&block, offset.min(block.len()));
+            outcome = outcome.and(check_length(from, len as usize, block.len()).map(unpack));
         }
     }
-
-    #[inline(always)]
-    fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        let (rank, root) = (ring.rank(), self.role.root(ring.rank()));
-        let is_short = |member| ring.signature(member) <= LONGEST_DIRECT as u64;
-        match (self.direction, &self.own, &self.all) {
-            (Direction::Scatter, ..) if Bundle(ring.signature(root)).len(ring) > longest_scatter(ring) => None,
-            (Direction::Scatter, Some(own), Some(all)) => Some(copy_own(rank, &all.get(rank), own)),
-            (Direction::Scatter, Some(own), None) => Some(deliver(root, Bundle::block(ring, root), own)),
-            (Direction::Scatter, None, _) => Some(Ok(())),
-            (Direction::Gather, _, Some(all)) => ring.others().all(is_short).then(|| self.gather_short(ring, all)),
-            (Direction::Gather, _, None) => (ring.own_signature() <= LONGEST_DIRECT as u64).then_some(Ok(())),
-        }
-    }
-
-    async fn later_steps(&self, team: &Team, ring: &mut Ring) -> Result<bool> {
-        let mut steps = Steps::new(team);
-        match (self.direction, self.role, &self.own, &self.all) {
-            (Direction::Gather, _, _, Some(all)) => {
-                let long = ring.others().filter(|other| ring.signature(*other) > LONGEST_DIRECT as u64);
-                self.serve(&mut steps, long.map(|other| other..other + 1), |ranks| all.get(ranks.start)).await;
-                steps.note(self.gather_short(ring, all));
-            }
-            (Direction::Gather, Role::Member { root }, Some(own), _) => steps.send(root, own.clone()).await,
-            _ => return Ok(false),
-        }
-        steps.outcome().map(|()| true)
-    }
-}
-
-impl Rooted {
-    /// The root's own block, and those that are on the ring.
-    #[inline(always)]
-    fn gather_short(&self, ring: &Ring, all: &Blocks) -> Result<()> {
-        self.own.as_ref().map_or(Ok(()), |own| copy_own(ring.rank(), own, &all.get(ring.rank())))?;
-        ring.others().try_for_each(|from| match ring.signature(from) as usize {
-            len @ ..=LONGEST_DIRECT => deliver(from, ring.data(from, len), &all.get(from)),
-            _ => Ok(()),
-        })
-    }
+    Ok(outcome)
 }

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::blocks::LONGEST_DIRECT;
 use super::ring::FAILED;
+use super::rooted::LONGEST_DIRECT;
 use super::{Ring, broadcast};
 use crate::coll::Reducer;
 use crate::coll::scratch::Span;
@@ -13,27 +13,25 @@ use crate::coll::tree::fold;
 use crate::{Buffer, Result};
 
 /// From the member at `root`, whose rank in the team is `name`. Several roots may each serve some members, if their data
-/// is short. Says whether it is done, and is not left to messages.
+/// is short.
 pub(in crate::coll) async fn broadcast(
     steps: &mut Steps<'_>,
     ring: &mut Ring,
     buffer: &Buffer,
     root: usize,
     name: usize,
-) -> bool {
+) {
     let outcome = if ring.rank() != root {
         match ring.empty_step(0, root..root + 1).await {
             Ok(()) => broadcast::receive(ring, buffer, root, name).await,
             Err(error) => Err(error),
         }
     } else if steps.is_ok() {
-        broadcast::send(ring, buffer).await
+        broadcast::send(ring, buffer, 0).await
     } else {
-        ring.empty_step(FAILED, 0..0).await.map(|()| true)
+        ring.empty_step(FAILED, 0..0).await
     };
-    let is_done = !matches!(outcome, Ok(false));
-    steps.note(outcome.map(drop));
-    is_done
+    steps.note(outcome);
 }
 
 /// Posts a block, if it is no longer than `limit`, or else only its length.

@@ -6,18 +6,23 @@
 
 mod blocks;
 mod broadcast;
+mod bundle;
 pub(super) mod local;
+mod neighbours;
 mod pool;
 mod queue;
 mod reductions;
 mod ring;
+mod rooted;
 mod setup;
+mod streams;
 mod waiting;
 
 use std::ops::{DerefMut, Range};
 
 pub(super) use self::queue::{State, Ticket, Turn, is_possible_on};
 pub use self::ring::Ring;
+use self::ring::tradable;
 pub(super) use self::setup::{Member, Pools};
 use super::scratch::Span;
 use super::{Collective, Team};
@@ -26,7 +31,6 @@ use crate::{Result, wait};
 /// What a collective does about a ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RingUse {
-    Never,
     /// A vote on a pool waits for all members, which some programs do not expect of this call.
     IfPresent,
     SetsUp,
@@ -40,20 +44,34 @@ pub struct Step {
     awaited: Range<usize>,
 }
 
+impl Step {
+    /// A member that waits for all may [trade](Ring::trade_buffers) its buffer, so it takes a whole one.
+    #[inline(always)]
+    fn reserved(&self, ring: &Ring) -> usize {
+        if self.awaited.len() == ring.size() { tradable(self.len) } else { self.len }
+    }
+}
+
 /// A collective on a ring that holds all its members.
 pub trait Algorithm: Sync {
     const RING_USE: RingUse;
     /// Whether [`Collective::run`] uses the ring of a host.
     const HAS_LOCAL_PART: bool = false;
+    /// Whether those who write need not wait for those who read, and so may be many calls ahead.
+    const IS_ONE_WAY: bool = false;
+    /// Whether it can run on a ring that holds both groups of an intercommunicator.
+    const SERVES_TWO_GROUPS: bool = false;
 
     /// `None` leaves the first step to [`Self::later_steps`] too.
     fn first_step(&self, _: &Ring) -> Option<Step> {
         None
     }
 
-    fn write(&self, _: &Ring, _room: Span) {}
+    #[inline(always)]
+    fn write(&self, _: &Ring, _room: Span, _signature: u64) {}
 
     /// What can be done while the post is on its way.
+    #[inline(always)]
     fn meanwhile(&self, _: &Ring) {}
 
     /// The outcome, if the first step has settled it.
@@ -77,35 +95,49 @@ pub(super) enum Stage {
     Ended(Result<()>),
 }
 
-/// Takes the first step as far as a brief wait allows. Returns the outcome if that was all.
+/// Takes the first step as far as it can with no future. Returns the outcome if that was all.
 #[inline(always)]
-pub(super) fn begin(algorithm: &impl Algorithm, ring: &mut Ring) -> std::result::Result<Result<()>, Stage> {
-    let step = algorithm.first_step(ring).ok_or(Stage::Later)?;
-    let room = ring.try_reserve(step.len).ok_or(Stage::New)?;
-    algorithm.write(ring, room);
+pub(super) fn begin<A: Algorithm>(algorithm: &A, ring: &mut Ring) -> std::result::Result<Result<()>, Stage> {
+    let Some(step) = algorithm.first_step(ring) else { return Err(Stage::Later) };
+    let Some(room) = ring.try_reserve(step.reserved(ring)) else { return Err(Stage::New) };
+    algorithm.write(ring, room.first(step.len), step.signature);
     ring.post(step.signature);
+    if A::IS_ONE_WAY {
+        ring.prepare_later_post(step.len);
+    }
     algorithm.meanwhile(ring);
     if !ring.try_wait(step.awaited.clone()) {
         return Err(Stage::Posted(step.awaited));
     }
-    let outcome = algorithm.read(ring).ok_or(Stage::Later)?;
+    let Some(outcome) = algorithm.read(ring) else { return Err(Stage::Later) };
     if ring.wakeups.is_empty() { Ok(outcome) } else { Err(Stage::Ended(outcome)) }
+}
+
+/// The one copy of [`begin`] for the paths that are not counted in instructions.
+#[inline(never)]
+pub(super) fn begin_apart(algorithm: &impl Algorithm, ring: &mut Ring) -> std::result::Result<Result<()>, Stage> {
+    begin(algorithm, ring)
+}
+
+#[inline(never)]
+fn read_apart(algorithm: &impl Algorithm, ring: &mut Ring) -> Option<Result<()>> {
+    algorithm.read(ring)
 }
 
 /// Says whether the call is done, as [`Algorithm::later_steps`] does.
 async fn resume(algorithm: &impl Algorithm, team: &Team, ring: &mut Ring, mut stage: Stage) -> Result<bool> {
     loop {
         stage = match stage {
-            Stage::New => match begin(algorithm, ring) {
+            Stage::New => match begin_apart(algorithm, ring) {
                 Err(Stage::New) => {
-                    ring.reserve(algorithm.first_step(ring).map_or(0, |step| step.len)).await?;
+                    ring.wait_for_room(algorithm.first_step(ring).map_or(0, |step| step.reserved(ring))).await?;
                     Stage::New
                 }
                 begun => begun.map_or_else(|stage| stage, Stage::Ended),
             },
             Stage::Posted(awaited) => {
                 ring.wait_on(awaited).await?;
-                algorithm.read(ring).map_or(Stage::Later, Stage::Ended)
+                read_apart(algorithm, ring).map_or(Stage::Later, Stage::Ended)
             }
             Stage::Later => return algorithm.later_steps(team, ring).await,
             Stage::Ended(outcome) => return outcome.map(|()| true),
@@ -150,15 +182,15 @@ pub(super) async fn go_on(
     tag: i32,
     mut stage: Stage,
 ) -> Result<()> {
-    let ring = member.whole_ring().expect("the call has begun on it");
+    let ring = member.known_ring();
     if let Stage::Posted(awaited) = stage {
         ring.wait_on(awaited).await?;
-        stage = match collective.read(ring) {
+        stage = match read_apart(collective, ring) {
             Some(outcome) if ring.wakeups.is_empty() => return outcome,
             read => read.map_or(Stage::Later, Stage::Ended),
         };
     }
-    let (team, is_blocking) = (ring.team.with_tag(tag), ring.is_blocking);
+    let (team, is_blocking) = (ring.two_groups.as_deref().unwrap_or(&ring.team).with_tag(tag), ring.is_blocking);
     match is_blocking {
         true => block_on_rest(collective, &team, member, stage),
         false => Box::pin(run(collective, &team, Some(member), stage, false)).await,
@@ -176,6 +208,12 @@ fn block_on_rest(
 }
 
 impl Member {
+    /// The ring of a member that is known to have a whole one.
+    #[inline(always)]
+    pub(super) fn known_ring(&mut self) -> &mut Ring {
+        self.ring.as_mut().expect("it has been seen to have one")
+    }
+
     /// The ring for a call that can [`begin`] at once.
     #[inline(always)]
     pub(super) fn begin_call(&mut self, tag: i32, is_blocking: bool) -> Option<&mut Ring> {

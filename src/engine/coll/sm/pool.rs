@@ -9,12 +9,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ferrule_sys::host::digest;
 use ferrule_sys::shared::{self, Locator, MmapRaw, SharedFile};
-use ferrule_sys::steps::{SLOTS, Words};
+use ferrule_sys::steps::{BUFFER, SLOTS, SPACING, Words};
 
-pub(super) const BUFFER: usize = 128 << 10;
-pub(super) const SLOT: usize = 512;
-/// Words that different members write lie this far apart.
-const SPACING: usize = 128;
+pub(super) const SLOT: usize = SPACING;
 /// The file is mapped as it comes into use, in segments that double in length.
 const FIRST_SEGMENT: u64 = 4 << 20;
 const SEGMENTS: usize = 18;
@@ -166,8 +163,16 @@ impl Pool {
         unsafe { &*self.address(0).cast() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn address(&self, offset: u64) -> *mut u8 {
+        match self.segments[0].get() {
+            Some(first) if offset < FIRST_SEGMENT => first.as_mut_ptr().wrapping_add(offset as usize),
+            _ => self.address_in_any_segment(offset),
+        }
+    }
+
+    #[inline(never)]
+    fn address_in_any_segment(&self, offset: u64) -> *mut u8 {
         let segment = segment_of(offset);
         let mapping = self.segments[segment].get_or_init(|| {
             let mapped = self.file.map(start_of(segment), (FIRST_SEGMENT as usize) << segment);

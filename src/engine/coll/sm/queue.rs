@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrule_pml::{Context, Topic};
 use ferrule_rte::Policy;
+use ferrule_sys::lock::BiasedLock;
 
 use super::Member;
-use crate::channel::ChannelId;
+use crate::channel::{Channel, ChannelId};
 use crate::coll::Family;
 use crate::comm::{Comm, Subcontext};
 use crate::handle::CommHandle;
@@ -18,7 +19,8 @@ use crate::{Result, wait};
 
 /// Under the other policies members would wait for one that has died, or a replay would miss what they wrote.
 pub(in crate::coll) fn is_possible_on(comm: &Comm) -> bool {
-    comm.local.is_none() && comm.targets.size() > 1 && Policy::current() == Policy::Abort
+    let is_pooled = || crate::comm::is_pooled(comm.context(Subcontext::Collective));
+    (if comm.local.is_some() { is_pooled() } else { comm.targets.size() > 1 }) && Policy::current() == Policy::Abort
 }
 
 /// What a communicator has of all this.
@@ -64,34 +66,37 @@ impl Turn {
     /// or a fork takes that away.
     #[inline(always)]
     pub(in crate::coll) fn take_idle(comm: &Comm, family: Family, is_blocking: bool) -> Option<(Self, i32)> {
-        comm.channel().with(
+        comm.lock().with(
             #[inline(always)]
             |channel| {
                 let state = comm.state(channel);
-                let baton = state.sm.idle.take_if(|baton| baton.member.whole_ring().is_some())?;
+                state.sm.idle.as_mut()?.member.whole_ring()?;
                 state.sm.is_in_blocking_call = is_blocking;
-                Some((Self { baton: Some(baton), is_blocking }, family.next_tag(&mut state.started)))
+                Some((Self { baton: state.sm.idle.take(), is_blocking }, family.next_tag(&mut state.started)))
             },
         )
     }
 
-    /// Like dropping it, but quick if no collective waits. `channel` is the communicator's.
+    /// Like dropping it, but quick if no collective waits. `lock` is the communicator's.
     #[inline(always)]
-    pub(in crate::coll) fn end(mut self, handle: CommHandle, channel: ChannelId) {
-        self.end_call();
-        let is_back = channel.with(
+    pub(in crate::coll) fn end(mut self, handle: CommHandle, lock: &'static BiasedLock<Channel>) {
+        self.known_ring().end_call();
+        lock.with(
             #[inline(always)]
             |channel| {
-                let comm = handle.find().filter(|comm| comm.is_open())?;
-                let state = &mut comm.state(channel).sm;
-                let baton = self.baton.take_if(|baton| !baton.is_awaited())?;
-                state.is_in_blocking_call &= !self.is_blocking;
-                // There is only one baton, so the place was empty.
-                std::mem::forget(state.idle.replace(baton));
-                Some(())
+                if let Some(comm) = handle.find()
+                    && comm.is_open()
+                    && let Some(baton) = &self.baton
+                    && !baton.is_awaited()
+                {
+                    let state = &mut comm.state(channel).sm;
+                    state.is_in_blocking_call &= !self.is_blocking;
+                    // There is only one baton, so the place was empty.
+                    std::mem::forget(std::mem::replace(&mut state.idle, self.baton.take()));
+                }
             },
         );
-        if is_back.is_some() {
+        if self.baton.is_none() {
             std::mem::forget(self);
         }
     }

@@ -1,45 +1,50 @@
-//! Barrier and reductions on a ring. They combine the members' operands where those were posted, in the same order as the
+//! Barrier and the reductions in which all members wait for each other, on a ring. They combine the members' operands where those were posted, in the same order as the
 //! algorithms that use messages.
 
 use std::ops::Range;
 
-use super::pool::BUFFER;
+use ferrule_sys::steps::BUFFER;
+
 use super::ring::{FAILED, INLINE};
 use super::{Algorithm, Ring, RingUse, Step};
 use crate::Result;
 use crate::coll::scratch::{LINE, Scratch, Span, pieces};
 use crate::coll::steps::disagreement;
-use crate::coll::tree::{Tree, fold, fold_prefix};
-use crate::coll::{Allreduce, Barrier, Reduce, ReduceScatter, Reducer, Reduction, Role, Scan, Team};
+use crate::coll::tree::{Tree, fold};
+use crate::coll::{Allreduce, Barrier, ReduceScatter, Reducer, Reduction, Team};
 
 /// While a member would read no more than this from the others, it combines the whole vector itself, in one step.
-const READ_WHOLE: usize = 8 << 10;
+pub(super) const READ_WHOLE: usize = 8 << 10;
 /// The same with more ranks than cores, where a step costs a round of the scheduler.
 const READ_WHOLE_OVERSUBSCRIBED: usize = 64 << 10;
 /// A large ring reduces vectors up to this long along a tree, whose nodes have so many branches.
 const LONGEST_BY_TREE: usize = 4 << 10;
 const RADIX: usize = 16;
-/// A reduce-scatter posts a vector up to this long as it is.
-const SCATTERED_WHOLE: usize = 2 << 10;
 
 #[inline(always)]
-fn goes_whole(ring: &Ring, len: usize) -> bool {
+pub(super) fn goes_whole(ring: &Ring, reduction: &Reduction) -> bool {
+    let len = reduction.input.len();
+    if len <= INLINE {
+        return true;
+    }
     let limit = match ring.size() {
-        // Shares would save two members no reading.
+        // Shares would save two members no reading, but half of the calls of a function that may be slow.
+        2 if reduction.reducer.is_programs() && ring.two_groups.is_none() => 2 * READ_WHOLE,
         2 => BUFFER,
         _ if ring.is_oversubscribed => READ_WHOLE_OVERSUBSCRIBED,
         _ => READ_WHOLE,
     };
-    len <= INLINE || len.saturating_mul(ring.size() - 1) <= limit
+    len.saturating_mul(ring.size() - 1) <= limit
 }
 
 impl Algorithm for Barrier {
+    const SERVES_TWO_GROUPS: bool = true;
     const RING_USE: RingUse = RingUse::SetsUp;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
-        (!ring.is_large()).then(|| Step { len: 0, signature: 0, awaited: ring.everyone() })
+        (!ring.is_large()).then_some(Step { len: 0, signature: 0, awaited: ring.everyone() })
     }
 
     #[inline(always)]
@@ -54,46 +59,54 @@ impl Algorithm for Barrier {
 
 impl Reduction {
     #[inline(always)]
-    fn whole_step(&self, ring: &Ring, awaited: Range<usize>) -> Option<Step> {
-        let len = self.input.len();
-        goes_whole(ring, len).then(|| Step { len, signature: self.signature(), awaited })
-    }
-
-    #[inline(always)]
-    fn fold_whole(&self, ring: &Ring) {
-        self.with_spans(|input, output| {
-            let operand = |rank| if rank == ring.rank() { input } else { ring.data(rank, input.len()) };
-            fold(&self.reducer, ring.size(), operand, output);
-        });
+    pub(super) fn fold_whole(&self, ring: &Ring) {
+        let (first, count) = (ring.operands.start, ring.operands.len());
+        self.with_spans(
+            #[inline(always)]
+            |input, output| fold(&self.reducer, count, ring.operands_from(first, input), output),
+        );
     }
 
     /// The program's operation may throw, and the others could not tell at which level of the tree.
     #[inline(always)]
     fn takes_tree(&self, ring: &Ring) -> bool {
-        ring.is_large() && !self.reducer.is_programs()
+        ring.is_large() && !self.reducer.is_programs() && ring.two_groups.is_none()
     }
 }
 
 impl Algorithm for Allreduce {
+    const SERVES_TWO_GROUPS: bool = true;
     const RING_USE: RingUse = RingUse::SetsUp;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
-        self.0.whole_step(ring, ring.everyone()).filter(|_| !self.0.takes_tree(ring))
+        let (len, signature) = (self.0.input.len(), self.0.signature());
+        (goes_whole(ring, &self.0) && !self.0.takes_tree(ring)).then_some(Step {
+            len,
+            signature,
+            awaited: ring.everyone(),
+        })
     }
 
     #[inline(always)]
-    fn write(&self, _: &Ring, room: Span) {
+    fn write(&self, _: &Ring, room: Span, _: u64) {
         room.pack(&self.0.input, 0);
     }
 
     #[inline(always)]
     fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        Some(ring.require_unanimity().map(|()| self.0.fold_whole(ring)))
+        let outcome = ring.require_unanimity();
+        if outcome.is_ok() {
+            self.0.fold_whole(ring);
+        }
+        Some(outcome)
     }
 
     async fn later_steps(&self, _: &Team, ring: &mut Ring) -> Result<bool> {
+        if ring.two_groups.is_some() {
+            return decline(ring, self.0.signature()).await;
+        }
         if self.0.takes_tree(ring) {
             let is_short = self.0.input.len() <= LONGEST_BY_TREE;
             by_tree(ring, self.0.signature(), is_short.then_some(&self.0)).await?;
@@ -102,32 +115,6 @@ impl Algorithm for Allreduce {
             }
         }
         in_shares(ring, &self.0, true).await
-    }
-}
-
-impl Algorithm for Reduce {
-    const RING_USE: RingUse = RingUse::IfPresent;
-
-    #[inline(always)]
-    fn first_step(&self, ring: &Ring) -> Option<Step> {
-        self.reduction.whole_step(ring, if self.role == Role::Root { ring.everyone() } else { 0..0 })
-    }
-
-    #[inline(always)]
-    fn write(&self, _: &Ring, room: Span) {
-        if self.role != Role::Root {
-            room.pack(&self.reduction.input, 0);
-        }
-    }
-
-    #[inline(always)]
-    fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        let is_root = self.role == Role::Root;
-        Some(if is_root { ring.compare(ring.others()).map(|()| self.reduction.fold_whole(ring)) } else { Ok(()) })
-    }
-
-    async fn later_steps(&self, _: &Team, ring: &mut Ring) -> Result<bool> {
-        in_shares(ring, &self.reduction, self.role == Role::Root).await
     }
 }
 
@@ -206,7 +193,7 @@ async fn decline(ring: &mut Ring, signature: u64) -> Result<bool> {
 
 /// The vector goes in rounds, and each member combines one share of each round. In a step, a member posts its operands
 /// for the others' shares of one round, and in its own place the result for its share of the round before.
-async fn in_shares(ring: &mut Ring, reduction: &Reduction, is_wanted: bool) -> Result<bool> {
+pub(super) async fn in_shares(ring: &mut Ring, reduction: &Reduction, is_wanted: bool) -> Result<bool> {
     let (rank, size, len, signature) = (ring.rank(), ring.size(), reduction.input.len(), reduction.signature());
     let reducer = &reduction.reducer;
     let Some(shares) = Shares::new(ring, reducer, len.div_ceil(size).next_multiple_of(reducer.unit())) else {
@@ -256,25 +243,59 @@ async fn in_shares(ring: &mut Ring, reduction: &Reduction, is_wanted: bool) -> R
     reduction.unpack(&packed, outcome).map(|()| true)
 }
 
+impl ReduceScatter {
+    #[inline(always)]
+    fn fold_block(&self, ring: &Ring, input: Span, output: Span) {
+        let (rank, own, len) = (ring.rank(), self.block(ring.rank()), input.len() - self.shortest_block());
+        let mut given = input.part(own.clone());
+        // In place, the output may overlap this member's block. All else has been posted.
+        if input.start() == output.start() {
+            output.move_from(given);
+            given = output;
+        }
+        let blocks = self.blocks();
+        fold(
+            &self.reduction.reducer,
+            ring.size(),
+            #[inline(always)]
+            move |from| {
+                let start = own.start - if from < rank { blocks(from).len() } else { 0 };
+                if from == rank { given } else { ring.data(from, len).part(start..start + own.len()) }
+            },
+            output,
+        );
+    }
+}
+
 impl Algorithm for ReduceScatter {
     const RING_USE: RingUse = RingUse::SetsUp;
     const HAS_LOCAL_PART: bool = true;
 
+    #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
-        let len = self.reduction.input.len();
-        (len <= SCATTERED_WHOLE).then(|| Step { len, signature: self.signature(), awaited: ring.everyone() })
+        // Members with one signature must all take a buffer, or none.
+        let len = self.reduction.input.len() - self.shortest_block();
+        (len <= BUFFER).then_some(Step { len, signature: self.signature(), awaited: ring.everyone() })
     }
 
-    fn write(&self, _: &Ring, room: Span) {
-        room.pack(&self.reduction.input, 0);
+    /// A member posts its vector without its own block.
+    #[inline(always)]
+    fn write(&self, ring: &Ring, room: Span, _: u64) {
+        let (input, own) = (&self.reduction.input, self.block(ring.rank()));
+        room.first(own.start).pack(input, 0);
+        room.part(own.start..input.len() - own.len()).pack(input, own.end);
     }
 
+    #[inline(always)]
     fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        Some(ring.require_unanimity().map(|()| {
-            // In place, the output may overlap this member's block, so that too is read where it was posted.
-            let operand = |from| ring.data(from, self.reduction.input.len()).part(self.block(ring.rank()));
-            self.reduction.with_spans(|_, output| fold(&self.reduction.reducer, ring.size(), operand, output));
-        }))
+        let outcome = ring.require_unanimity();
+        if outcome.is_ok() {
+            self.reduction.with_spans(
+                #[inline(always)]
+                |input, output| self.fold_block(ring, input, output),
+            );
+        }
+        Some(outcome)
     }
 
     async fn later_steps(&self, _: &Team, ring: &mut Ring) -> Result<bool> {
@@ -299,41 +320,5 @@ impl Algorithm for ReduceScatter {
         }
         packed.output.move_from(result);
         self.reduction.unpack(&packed, Ok(())).map(|()| true)
-    }
-}
-
-/// Whether a scan goes on the ring, where each member combines the operands of all before it. The first decides for all.
-#[inline(always)]
-fn is_short_scan(ring: &Ring, len: usize) -> bool {
-    !ring.is_large() && (len <= INLINE || len.saturating_mul(ring.size() - 1) <= READ_WHOLE)
-}
-
-impl Algorithm for Scan {
-    const RING_USE: RingUse = RingUse::IfPresent;
-
-    #[inline(always)]
-    fn first_step(&self, ring: &Ring) -> Option<Step> {
-        let len = self.reduction.input.len();
-        let (written, awaited) = if is_short_scan(ring, len) { (len, ring.rank()) } else { (0, ring.rank().min(1)) };
-        Some(Step { len: written, signature: len as u64, awaited: 0..awaited })
-    }
-
-    #[inline(always)]
-    fn write(&self, _: &Ring, room: Span) {
-        room.pack(&self.reduction.input, 0);
-    }
-
-    #[inline(always)]
-    fn read(&self, ring: &mut Ring) -> Option<Result<()>> {
-        let (rank, count) = (ring.rank(), ring.rank() + usize::from(!self.is_exclusive));
-        is_short_scan(ring, ring.signature(0) as usize).then(|| {
-            // A member with a long vector has waited only for the first, and the comparison ends there.
-            ring.compare(0..rank)?;
-            self.reduction.with_spans(|input, output| {
-                let operand = |member| if member == rank { input } else { ring.data(member, input.len()) };
-                fold_prefix(&self.reduction.reducer, count, operand, output);
-            });
-            Ok(())
-        })
     }
 }

@@ -64,6 +64,10 @@ impl Member {
         if self.ring.is_some() {
             return Ok(());
         }
+        if team.has_two_groups() {
+            (self.ring, self.is_whole) = (ring_of_two_groups(team), true);
+            return Ok(());
+        }
         self.calls += 1;
         let is_pooled = comm::is_pooled(team.context());
         let threshold = if team.is_persistent() { 0 } else { THRESHOLD.get() };
@@ -78,12 +82,29 @@ impl Member {
             _ => None,
         };
         self.is_whole = team.layout().is_none();
-        self.ring = pool.map(|pool| {
-            let series = if team.is_persistent() { team.tag() } else { 0 };
-            Ring::open(pool, local.with_tag(Family::Wakeup.retag(series)), [team.context().0, series as u64])
-        });
+        self.ring = pool.map(|pool| open_ring(pool, team, &local));
         Ok(())
     }
+}
+
+fn open_ring(pool: Arc<Pool>, team: &Team, members: &Team) -> Ring {
+    let series = if team.is_persistent() { team.tag() } else { 0 };
+    Ring::open(pool, members.with_tag(Family::Wakeup.retag(series)), [team.context().0, series as u64])
+}
+
+/// For an intercommunicator whose context says that one of its groups has the host's pool. Where the job has one host, so
+/// has the other, unless it is of another job.
+fn ring_of_two_groups(team: &Team) -> Option<Ring> {
+    let (job_size, pool) = with(|engine| {
+        let job = &engine.main.pml().router.runtime.job;
+        (job.size, engine.coll.pools.of_host.clone().filter(|_| job.local_size == job.size))
+    });
+    let (pool, (both, remote)) = (pool?, team.both_groups());
+    (both.size() <= MOST_MEMBERS && both.group().peers().iter().all(|peer| peer.0 < job_size)).then(|| {
+        let mut ring = open_ring(pool, team, &both);
+        (ring.two_groups, ring.operands) = (Some(Box::new(team.clone())), remote);
+        ring
+    })
 }
 
 /// The pool that a leader proposes, if every member can have it. The members may be known to share a host.

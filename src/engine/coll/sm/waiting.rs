@@ -1,4 +1,4 @@
-//! How a member waits for posts: it spins, then looks after each round of progress, and at last asks for an empty message.
+//! How a member waits for posts: it spins or yields, then looks after each round of progress, and at last asks for an empty message.
 //! From then on it is an ordinary receive, which costs nothing, lets the process sleep, and ends at a revocation.
 
 use std::future::poll_fn;
@@ -15,12 +15,14 @@ use crate::Result;
 use crate::channel::Channel;
 use crate::coll::scratch::Span;
 use crate::p2p::finish_all;
-use crate::wait::{self, Waiter};
+use crate::wait::{self, Subject};
 
 /// How long a blocking call with a core of its own looks at the ring alone: a few microseconds.
 const SPINS: u32 = 200;
 /// The same for the other forms: about as long as a post takes to come from a far core.
 const NONBLOCKING_SPINS: u32 = 40;
+/// How often any form gives its core away instead, if there are more ranks than cores: enough for all to have a turn.
+const YIELDS: u32 = 2;
 /// For how many rounds of progress a task goes on looking.
 const ROUNDS: u32 = 256;
 /// The same with more ranks than cores, where each round gives the core away.
@@ -33,61 +35,103 @@ struct Waits(AtomicU64);
 static WAITS: [Waits; CHANNELS] = [const { Waits(AtomicU64::new(0)) }; CHANNELS];
 
 impl Ring {
-    /// Waits briefly, and says whether all have posted.
+    /// Waits briefly after a first look, and says whether all have posted.
     #[inline(always)]
     fn spin(&self, awaited: &mut Awaited) -> bool {
-        let mut spins = match self.is_blocking {
-            _ if self.is_oversubscribed => 0,
-            true => SPINS,
-            false => NONBLOCKING_SPINS,
-        };
-        while !self.stepper.have_posted(awaited) {
-            if spins == 0 {
-                return false;
-            }
+        for _ in 0..if self.is_blocking { SPINS } else { NONBLOCKING_SPINS } {
             if !crate::hooks::serve_windows() {
                 std::hint::spin_loop();
             }
-            spins -= 1;
+            if self.stepper.have_posted(awaited) {
+                return true;
+            }
         }
-        true
+        false
     }
 
-    /// [`Self::reserve`], unless that takes more than a brief wait.
+    /// The same with more ranks than cores. Every page that a process touches after a switch costs it a miss, so this does
+    /// nothing else.
+    #[inline(always)]
+    fn give_way(&self, awaited: &mut Awaited) -> bool {
+        (0..YIELDS).take_while(|_| wait::yield_core()).any(|_| self.stepper.have_posted(awaited))
+    }
+
+    /// A blocking call goes on looking, and makes progress in between, until its thread is about to sleep. Says whether all
+    /// have posted.
+    #[inline(never)]
+    fn wait_awake(&mut self, awaited: Awaited) -> bool {
+        if !self.is_blocking {
+            return false;
+        }
+        let id = self.team.channel();
+        let mut wait = Wait { ring: self, awaited, is_registered: false, is_over: false };
+        let mut is_over = || wait.look() || id.with(|channel| channel.waiting.has_sleepers());
+        wait::drive_for(Subject::Any, || is_over().then_some(()).ok_or(id.into()));
+        // The caller goes on with the wait, so it is not abandoned.
+        std::mem::replace(&mut wait.is_over, true)
+    }
+
+    #[inline(never)]
+    fn try_wait_for_readers(&mut self, mut readers: Awaited) -> bool {
+        let have_posted = self.stepper.have_posted(&mut readers)
+            || if self.is_oversubscribed { self.give_way(&mut readers) } else { self.spin(&mut readers) }
+            || self.wait_awake(readers.clone());
+        if have_posted {
+            self.stepper.raise_floor(readers.step);
+        }
+        have_posted
+    }
+
+    /// [`Self::reserve`], unless that takes a future.
     #[inline(always)]
     pub(super) fn try_reserve(&mut self, len: usize) -> Option<Span> {
-        if let Some(mut readers) = self.readers(len) {
-            self.spin(&mut readers).then(|| self.stepper.raise_floor(readers.step))?;
+        if let Some(readers) = self.readers(len)
+            && !self.try_wait_for_readers(readers)
+        {
+            return None;
         }
         Some(self.room(len))
+    }
+
+    /// Follows a [`Self::try_reserve`] that has failed, and lets the next succeed.
+    pub(super) async fn wait_for_room(&mut self, len: usize) -> Result<()> {
+        let Some(readers) = self.readers(len) else { return Ok(()) };
+        self.wait_longer(readers.clone()).await.map(|()| self.stepper.raise_floor(readers.step))
     }
 
     /// Where to write `len` bytes for the next step, once no one reads what was there before.
     #[inline]
     pub(super) async fn reserve(&mut self, len: usize) -> Result<Span> {
-        if let Some(mut readers) = self.readers(len) {
-            if !self.spin(&mut readers) {
-                self.wait_longer(readers.clone()).await?;
-            }
-            self.stepper.raise_floor(readers.step);
+        match self.try_reserve(len) {
+            Some(room) => Ok(room),
+            None => self.wait_for_room(len).await.map(|()| self.room(len)),
         }
-        Ok(self.room(len))
     }
 
-    /// After a post, waits briefly for `members` to post the same step, and says whether they have.
+    /// After a post, waits for `members` to post the same step, unless that takes a future. Says whether they have.
     #[inline(always)]
     pub(super) fn try_wait(&mut self, members: Range<usize>) -> bool {
-        let have_posted = self.spin(&mut Awaited { step: self.stepper.step(), members: members.clone() });
-        self.wake_sleepers();
-        if have_posted {
-            self.note_posted(members);
+        let mut awaited = Awaited { step: self.stepper.step(), members: members.clone() };
+        if self.stepper.have_posted(&mut awaited) {
+            self.wake_sleepers();
+        } else if !self.try_wait_on(awaited.members) {
+            return false;
         }
-        have_posted
+        self.note_posted(members);
+        true
+    }
+
+    #[inline(never)]
+    fn try_wait_on(&mut self, members: Range<usize>) -> bool {
+        let mut awaited = Awaited { step: self.stepper.step(), members };
+        let have_posted = !self.is_oversubscribed && self.spin(&mut awaited);
+        self.wake_sleepers();
+        have_posted || self.is_oversubscribed && self.give_way(&mut awaited) || self.wait_awake(awaited)
     }
 
     #[inline(always)]
     fn note_posted(&mut self, members: Range<usize>) {
-        if members.len() == self.size() {
+        if members.len() + usize::from(!members.contains(&self.rank())) == self.size() {
             self.stepper.raise_floor(self.stepper.step());
         }
     }
@@ -125,7 +169,7 @@ impl Ring {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn send_wakeups(&mut self) {
         self.stepper.wake(|sleeper| {
             let mut wakeup = self.team.send_wakeup(sleeper);
@@ -156,7 +200,9 @@ impl Wait<'_> {
     }
 
     async fn run(mut self) -> Result<()> {
-        self.look_after_rounds().await;
+        if !self.ring.is_blocking {
+            self.look_after_rounds().await;
+        }
         while !self.look() {
             self.ring.stepper.register(&self.awaited);
             self.is_registered = true;
@@ -170,7 +216,6 @@ impl Wait<'_> {
         Ok(())
     }
 
-    /// A thread goes on with this until it is about to sleep.
     async fn look_after_rounds(&mut self) {
         let id = self.ring.team.channel();
         let (waits, mut number) = (&WAITS[id.index()].0, None);
@@ -180,9 +225,6 @@ impl Wait<'_> {
                 // A task that goes on to another step must not pass for idle.
                 number.inspect(|_| id.with(Channel::notify_waiters));
                 return Poll::Ready(());
-            }
-            if Waiter::of(context).wait_on(id).is_none() {
-                return if id.with(|channel| channel.waiting.has_sleepers()) { Poll::Ready(()) } else { Poll::Pending };
             }
             let number = *number.get_or_insert_with(|| waits.fetch_add(1, Relaxed) + 1);
             if number != waits.load(Relaxed) || rounds.next().is_none() {

@@ -18,6 +18,21 @@ fn unless_in_place<B: BlockList, T>(send: B, place: Place, decode: impl FnOnce(B
 
 #[inline(always)]
 fn gather_to_all(send: SendItems, recv: impl BlockList, comm: Comm, form: CollectiveForm) -> Result<()> {
+    match plain_allgather(&send, &recv, comm, &form) {
+        Some(outcome) => outcome,
+        None => any_allgather(send, recv, comm, form),
+    }
+}
+
+#[inline(always)]
+fn plain_allgather(send: &SendItems, recv: &impl BlockList, comm: Comm, form: &CollectiveForm) -> Option<Result<()>> {
+    let (place, own, mut room) = (Place::within(comm)?, send.run()?, Room::empty());
+    let all = recv.plain(place.size, &mut room).filter(|all| all.address(place.rank) != own.address(0))?;
+    plain!(comm, form, |lifetime| Allgather { own: Some(own.into()), all: all.blocks(lifetime) })
+}
+
+#[inline(never)]
+fn any_allgather(send: SendItems, recv: impl BlockList, comm: Comm, form: CollectiveForm) -> Result<()> {
     let place = Place::of(comm)?;
     let (own, all) = (unless_in_place(send, place, SendItems::buffer)?, recv.blocks(place.partners)?);
     if let Some(own) = own.as_ref().filter(|_| !place.is_inter) {
@@ -27,11 +42,13 @@ fn gather_to_all(send: SendItems, recv: impl BlockList, comm: Comm, form: Collec
 }
 
 /// Pattern: Allgather.
+#[inline(always)]
 pub fn allgather(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     gather_to_all(send, recv, comm, form)
 }
 
 /// Pattern: Allgather.
+#[inline(always)]
 pub fn allgatherv(
     send: SendItems,
     recvbuf: Choice,
@@ -46,6 +63,26 @@ pub fn allgatherv(
 
 #[inline(always)]
 fn all_to_all<B: BlockList>(send: B, recv: B, comm: Comm, form: CollectiveForm) -> Result<()> {
+    match plain_alltoall(&send, &recv, comm, &form) {
+        Some(outcome) => outcome,
+        None => any_alltoall(send, recv, comm, form),
+    }
+}
+
+#[inline(always)]
+fn plain_alltoall<B: BlockList>(send: &B, recv: &B, comm: Comm, form: &CollectiveForm) -> Option<Result<()>> {
+    let (Place { rank, size, .. }, mut room, mut other_room) = (Place::within(comm)?, Room::empty(), Room::empty());
+    let (outgoing, incoming) = (send.plain(size, &mut room)?, recv.plain(size, &mut other_room)?);
+    if outgoing.address(0) == incoming.address(0) || outgoing.address(rank) == incoming.address(rank) {
+        return None;
+    }
+    plain!(comm, form, |lifetime| {
+        Alltoall { outgoing: Some(outgoing.blocks(lifetime)), incoming: incoming.blocks(lifetime) }
+    })
+}
+
+#[inline(never)]
+fn any_alltoall<B: BlockList>(send: B, recv: B, comm: Comm, form: CollectiveForm) -> Result<()> {
     let place = Place::of(comm)?;
     let outgoing = unless_in_place(send, place, |send| send.blocks(place.partners))?;
     let incoming = recv.blocks(place.partners)?;
@@ -58,11 +95,13 @@ fn all_to_all<B: BlockList>(send: B, recv: B, comm: Comm, form: CollectiveForm) 
 }
 
 /// Pattern: Alltoall.
+#[inline(always)]
 pub fn alltoall(send: SendItems, recv: RecvItems, comm: Comm, form: CollectiveForm) -> Result<()> {
     all_to_all(send, recv, comm, form)
 }
 
 /// Pattern: Alltoall.
+#[inline(always)]
 pub fn alltoallv(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,
@@ -84,6 +123,7 @@ pub fn alltoallv(
 }
 
 /// Pattern: Alltoall.
+#[inline(always)]
 pub fn alltoallw(
     sendbuf: ConstChoice,
     sendcounts: Array<Count>,
