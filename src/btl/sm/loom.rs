@@ -10,7 +10,7 @@ use ::loom::thread;
 
 use super::cells::{Cells, Row};
 use super::doorbell::{Bell, Doorbell};
-use super::ring::{Consumer, Producer, Ring, RingView};
+use super::ring::{Consumer, Producer, Ring, RingView, Watch};
 use crate::{Header, Payload};
 use ferrule_sys::sync::fence;
 
@@ -152,20 +152,31 @@ fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
 
 #[test]
 fn a_receiver_that_stops_watching_and_sleeps_misses_no_frame() {
-    explore(3, || {
+    stop_watching_and_sleep(Watch::WithHeavyFence);
+}
+
+#[test]
+fn a_receiver_with_no_heavy_fence_misses_no_frame_either() {
+    stop_watching_and_sleep(Watch::WithFullFence);
+}
+
+fn stop_watching_and_sleep(watch: Watch) {
+    explore(3, move || {
         let (pair, mut producer, mut consumer) = Pair::new();
-        consumer.set_watched(true);
+        consumer.set_watch(watch);
         let theirs = Arc::clone(&pair);
         let sender = thread::spawn(move || {
             for number in 1..=2 {
                 assert!(theirs.push(&mut producer, number, 8));
-                if !producer.is_watched() {
+                if !producer.is_watched(watch == Watch::WithHeavyFence) {
                     theirs.receiver.ring(Bell::of(0, 0));
                 }
             }
         });
-        consumer.set_watched(false);
-        fence(SeqCst);
+        consumer.set_watch(Watch::No);
+        if watch == Watch::WithHeavyFence {
+            fence(SeqCst);
+        }
         let (mut number, mut active) = (1, true);
         while number <= 2 {
             let ticket = pair.receiver.arm();

@@ -2,7 +2,7 @@
 //!
 //! A receiver polls only the rings in `active`. A ring gets there when its sender rings the doorbell, which takes an
 //! atomic operation and a fence. To spare busy senders that, the receiver goes on *watching* a few rings until it next
-//! sleeps, and their senders just store.
+//! sleeps, and their senders just store, or on an oversubscribed host store and fence.
 
 mod call;
 mod cells;
@@ -29,6 +29,7 @@ use ferrule_sys::{remote, tunable};
 use self::cells::Cells;
 use self::inbound::{Attention, Inbound};
 pub(crate) use self::outbound::Outbound;
+use self::ring::Watch;
 use self::segment::Front;
 pub(crate) use self::segment::Sender;
 pub(crate) use self::wake::Waker;
@@ -63,6 +64,8 @@ tunable!(
 const SHORTEST_AREA: u64 = 16 << 10;
 const LONGEST_AREA: u64 = 512 << 10;
 const MOST_WATCHED: usize = 16;
+/// There each look at a ring may miss the cache.
+const MOST_WATCHED_ON_SHARED_CORE: usize = 6;
 
 /// One channel's rings. All channels have theirs in the process's one segment.
 pub(crate) struct SharedMemory {
@@ -72,7 +75,7 @@ pub(crate) struct SharedMemory {
     cells: Vec<Cells>,
     active: Vec<Peer>,
     front: Arc<Front>,
-    /// Without these fences, this process neither watches rings nor trusts that its own are watched.
+    /// Without these, this process never spins on a ring, and it and its senders use a full fence.
     fences: Option<AcrossProcesses>,
     watched: usize,
     /// Indexed by inbox number.
@@ -163,7 +166,7 @@ impl SharedMemory {
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(peer.index())?.as_mut()?;
         let Effort::Spins(spins) = effort else { return inbound.consumer.take_short(take) };
-        if !inbound.consumer.has_frame() && !inbound.spin(spins) {
+        if !inbound.consumer.has_frame() && !(self.fences.is_some() && inbound.spin(spins)) {
             return None;
         }
         let result = inbound.consumer.take(|| &mut self.cells[peer.index()], take)?;
@@ -189,25 +192,29 @@ impl SharedMemory {
                 self.active.push(peer);
             }
             // A bell may ring late, for a frame that has been taken. Watching then would outlast a prepared sleep.
-            let may_watch = self.fences.is_some() && self.watched < MOST_WATCHED && inbound.consumer.has_frame();
-            if inbound.state == Attention::Rung && may_watch {
+            let (watch, most) = match self.fences {
+                Some(_) => (Watch::WithHeavyFence, MOST_WATCHED),
+                None => (Watch::WithFullFence, MOST_WATCHED_ON_SHARED_CORE),
+            };
+            if inbound.state == Attention::Rung && self.watched < most && inbound.consumer.has_frame() {
                 inbound.state = Attention::Watched;
-                inbound.consumer.set_watched(true);
+                inbound.consumer.set_watch(watch);
                 self.watched += 1;
             }
         });
     }
 
     pub(crate) fn prepare_sleep(&mut self, blocked: impl Iterator<Item = Peer>) -> Sleep {
-        if let Some(fences) = self.fences.filter(|_| self.watched > 0) {
+        if self.watched > 0 {
             // The rings stay in `active`, so the caller's last poll looks at each of them.
             for peer in &self.active {
                 let inbound = self.inbound[peer.index()].as_mut().expect("an active peer has a ring");
                 inbound.state = Attention::Rung;
-                inbound.consumer.set_watched(false);
+                inbound.consumer.set_watch(Watch::No);
             }
             self.watched = 0;
-            fences.heavy();
+            // Arming the doorbell is the full fence.
+            self.fences.inspect(|fences| fences.heavy());
         }
         for peer in blocked {
             if let Some(outbound) = self.outbound(peer).filter(|_| !self.starved.contains(&peer)) {
@@ -252,7 +259,7 @@ impl Btl for SharedMemory {
     fn try_send(&mut self, peer: Peer, header: Header, payload: impl Payload + Copy) -> Result<(), Full> {
         let outbound = self.outbound.get_mut(peer.index()).and_then(Option::as_mut).ok_or(Full)?;
         outbound.producer.try_push(header, payload, || &mut self.cells[peer.index()])?;
-        if !outbound.producer.is_watched() || self.fences.is_none() {
+        if !outbound.producer.is_watched(self.fences.is_some()) {
             outbound.front.doorbell().ring(outbound.bell);
         }
         Ok(())

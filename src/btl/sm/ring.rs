@@ -59,13 +59,23 @@ struct Apart<T>(T);
 pub(super) struct Ring {
     /// Consumed frames in the low half and consumed bytes of the payload area in the high half, both wrapping.
     consumed: Apart<AtomicU64>,
-    /// Set while the consumer polls this ring of its own accord, so that the producer need not ring the doorbell.
+    /// A [`Watch`].
     watched: Apart<AtomicU32>,
     /// Set while the producer sleeps, or is about to, for want of room.
     starved: Apart<AtomicU32>,
     /// How the consumer wants long payloads written.
     orders: Apart<AtomicU32>,
     slots: [Slot; SLOTS as usize],
+}
+
+/// Whether the consumer polls a ring of its own accord, so that the producer need not ring the doorbell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Watch {
+    No,
+    /// It issues a heavy fence when it stops.
+    WithHeavyFence,
+    /// It issues only a full fence, so the producer needs one too.
+    WithFullFence,
 }
 
 /// How far one end has come. Both counts wrap.
@@ -222,12 +232,22 @@ impl Producer {
             && end.wrapping_sub(self.consumed.bytes) <= self.view.area_len
     }
 
-    /// Whether the consumer will find the frame just pushed without a doorbell. Pairs with a heavy fence after
-    /// [`Consumer::set_watched`].
+    /// Whether the consumer will find the frame just pushed without a doorbell. Pairs with the fence after
+    /// [`Consumer::set_watch`]. `hears_heavy_fences` says whether another process's heavy fence reaches this one.
     #[inline(always)]
-    pub(super) fn is_watched(&self) -> bool {
+    pub(super) fn is_watched(&self, hears_heavy_fences: bool) -> bool {
         light_fence();
-        self.view.ring().watched.0.load(Relaxed) != 0
+        self.view.ring().watched.0.load(Relaxed) == Watch::WithHeavyFence as u32 && hears_heavy_fences
+            || self.is_watched_after_fence()
+    }
+
+    #[inline(never)]
+    fn is_watched_after_fence(&self) -> bool {
+        let is_watched = || self.view.ring().watched.0.load(Relaxed) != Watch::No as u32;
+        is_watched() && {
+            fence(SeqCst);
+            is_watched()
+        }
     }
 
     /// Asks to be woken when room is returned. A full fence must come between this and the last try before sleeping.
@@ -330,9 +350,9 @@ impl Consumer {
         ring.starved.0.load(Relaxed) != 0
     }
 
-    /// After clearing this, issue a heavy fence and look at the ring once more: a producer may have missed the change.
-    pub(super) fn set_watched(&self, watched: bool) {
-        self.view.ring().watched.0.store(watched.into(), Relaxed);
+    /// After ending a watch, issue its fence and look at the ring once more: a producer may have missed the change.
+    pub(super) fn set_watch(&self, watch: Watch) {
+        self.view.ring().watched.0.store(watch as u32, Relaxed);
     }
 }
 
