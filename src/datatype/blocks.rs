@@ -72,8 +72,8 @@ unsafe fn transfer_turns<const PACK: bool>(base: *const u8, turns: Loop, body: S
     unsafe {
         match body {
             Steps::Loops([Step { turns: runs, body: None, .. }]) => grid::<PACK>(base, &turns, runs, packed, runs.size),
-            Steps::Loops(steps) if turns.count >= MANY_RECORDS && are_records(steps, turns.stride) => {
-                transfer_columns::<PACK>(base, turns, steps, packed);
+            _ if turns.count >= MANY_RECORDS && are_records(body, turns.stride) => {
+                transfer_columns::<PACK>(base, turns, body, packed)
             }
             Steps::Loops(steps) => places.for_each(|(base, packed)| {
                 steps.iter().for_each(|step| transfer::<PACK>(base, step.turns, step.steps(), packed.add(step.start)));
@@ -189,9 +189,9 @@ fn each_run<const PACK: bool>(
 
 /// Whether records of `steps`, `stride` apart, can go through [`transfer_columns`]: they are a few runs each, and do not
 /// reach into one another.
-fn are_records(steps: &[Step], stride: isize) -> bool {
+fn are_records(steps: Steps<'_>, stride: isize) -> bool {
     let (mut columns, mut low, mut high) = (0, isize::MAX, isize::MIN);
-    for Step { turns, body, .. } in steps {
+    for (turns, body, _) in steps.iter() {
         columns += turns.count;
         if body.is_some() || columns > COLUMNS {
             return false;
@@ -207,10 +207,10 @@ fn are_records(steps: &[Step], stride: isize) -> bool {
 ///
 /// # Safety
 /// As for [`transfer`], with the records back to back at `packed`. [`are_records`] must hold.
-unsafe fn transfer_columns<const PACK: bool>(base: *const u8, records: Loop, steps: &[Step], packed: *mut u8) {
+unsafe fn transfer_columns<const PACK: bool>(base: *const u8, records: Loop, steps: Steps<'_>, packed: *mut u8) {
     for row in (0..records.count).step_by(ROWS) {
         let mut packed = packed.wrapping_add(row * records.size);
-        for Step { turns, .. } in steps {
+        for (turns, ..) in steps.iter() {
             for turn in 0..turns.count {
                 let offset = records.offset_of(row).wrapping_add(turns.offset_of(turn));
                 let column = Loop { offset, count: ROWS.min(records.count - row), size: turns.size, ..records };

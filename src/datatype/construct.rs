@@ -40,10 +40,10 @@ impl Datatype {
     }
 
     /// `MPI_Type_create_struct`.
-    pub fn structure(
+    pub fn structure<T: Borrow<Self>>(
         blocklengths: &[i64],
         displacements: &[i64],
-        types: &[impl Borrow<Self>],
+        types: &[T],
     ) -> Result<Self, TypeError> {
         entries("array_of_types", types, displacements.len())?;
         check_lengths(blocklengths, displacements)?;
@@ -52,10 +52,10 @@ impl Datatype {
         {
             return varied_blocks(Unit::Bytes, blocklengths, displacements, first.borrow());
         }
-        let piece = |index: usize| {
-            Piece::block(displacements[index] as isize, blocklengths[index] as usize, types[index].borrow().clone())
+        let piece = |((&length, &at), child): ((&i64, &i64), &T)| {
+            Piece::block(at as isize, length as usize, child.borrow().clone())
         };
-        let pieces = (0..types.len()).map(piece).collect();
+        let pieces = blocklengths.iter().zip(displacements).zip(types).map(piece).collect();
         listed(Unit::Bytes, Parts::Pieces(pieces), blocklengths, displacements)
     }
 
@@ -96,6 +96,7 @@ fn strided(unit: Unit, count: i64, blocklength: i64, stride: i64, old: &Datatype
     })
 }
 
+#[inline]
 fn check_lengths(blocklengths: &[i64], displacements: &[i64]) -> Result<(), TypeError> {
     entries("array_of_blocklengths", blocklengths, displacements.len())?;
     // The first pass has no branches.

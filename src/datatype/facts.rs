@@ -1,10 +1,11 @@
 //! What is known of a type without looking inside it, and how that follows from what is known of its children.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use crate::bounds::{Bounds, Span};
 use crate::normal::{Loop, Run, Step};
-use crate::shape::{List, Piece};
+use crate::shape::{List, Piece, Shape};
 use crate::tree::Element;
 use crate::{Datatype, Predefined};
 
@@ -22,15 +23,11 @@ pub(crate) struct Facts {
     pub extent: isize,
     /// Whether the data of one item is one run of bytes in order.
     pub single_run: bool,
-    /// The displacement of the last basic element, if displacements never decrease.
-    pub last_ascending: Option<isize>,
-    /// Whether some byte of one item lies at or before an earlier one.
-    pub doubles_back: bool,
 }
 
 impl Facts {
     pub fn of_basic(predefined: Predefined) -> Self {
-        let mut facts = Self { single_run: true, last_ascending: Some(0), ..Self::default() };
+        let mut facts = Self { single_run: true, ..Self::default() };
         match predefined {
             Predefined::Lb => facts.bounds.lower = Some(Span::at(0)),
             Predefined::Ub => facts.bounds.upper = Some(Span::at(0)),
@@ -80,52 +77,55 @@ impl Facts {
         self.single_run &= child.is_one_run(piece.length)
             && (piece.count == 1 || stride == (piece.length * child.size) as isize)
             && earlier.is_none_or(|earlier| earlier.high == first);
-        let block = data.repeated(piece.length, child.extent)?;
-        self.doubles_back |= child.doubles_back
-            || earlier.is_some_and(|earlier| first < earlier.high)
-            || (piece.length > 1 && child.extent < data.high.saturating_sub(data.low))
-            || (piece.count > 1 && stride < block.high.saturating_sub(block.low));
-        self.last_ascending = match (self.last_ascending, child.last_ascending) {
-            (Some(earlier), Some(last)) if earlier <= first => last_of(last, data.low, piece.length, child.extent)
-                .and_then(|last| last_of(last, data.low, piece.count, stride)?.checked_add(displacement)),
-            _ => None,
-        };
         Some(())
     }
 
-    /// Does the work of [`Self::append`] for a whole list whose blocks are one run each, and gives its form too.
+    /// Appends every piece, and gives the normal form.
+    #[inline(never)]
+    pub fn append_all(&mut self, shape: &Shape, scale: isize) -> Option<Step> {
+        for index in 0..shape.len() {
+            self.append(shape.piece(index), scale)?;
+        }
+        Some(self.plain_form().unwrap_or_else(|| Step::of_pieces(shape, scale)))
+    }
+
+    /// The same, quicker, for a list whose blocks are one run each.
     #[inline(never)]
     pub fn append_list(&mut self, list: &List, scale: isize) -> Option<Step> {
         let (child, (displacements, lengths)) = (&list.child.0.facts, list.displacements_and_lengths());
-        let (item, data) = (child.extent, child.bounds.data?);
+        let (item, data, blocks) = (child.extent, child.bounds.data?, displacements.len());
+        let offset = |index: usize| (displacements[index] as isize).checked_mul(scale)?.checked_add(data.low);
         let bytes = |length: i64| (length as isize).checked_mul(item);
-        let (runs, is_ordered, common_size) = match *lengths {
+        let (form, span) = match *lengths {
             [length] => {
                 let size = bytes(length)?;
-                let (runs, is_ordered) = merge(displacements, scale, data.low, |_| Some(size))?;
-                let is_unmerged = runs.len() > displacements.len();
-                (runs, is_ordered, is_unmerged.then_some(size as usize))
+                merge(blocks, Some(size as usize), |index| Some((offset(index)?, size)))?
             }
-            _ => merge(displacements, scale, data.low, |index| bytes(lengths[index]))
-                .map(|(runs, is_ordered)| (runs, is_ordered, None))?,
+            _ => merge(blocks, None, |index| Some((offset(index)?, bytes(lengths[index])?)))?,
         };
-        let [first, .., end] = *runs else { return Some(Step::default()) };
-        // How far the last basic element starts before the end of a run.
-        let tail = data.high - child.last_ascending?;
-        let (mut low, mut high, mut descends) = (first.offset, end.offset, false);
-        if !is_ordered {
-            let mut last = isize::MIN;
-            for [run, next] in runs.array_windows() {
-                let end = run.offset + (next.start - run.start) as isize;
-                descends |= run.offset < std::mem::replace(&mut last, end - tail);
-                (low, high) = (low.min(run.offset), high.max(end));
-            }
+        if let Some(Span { low, high }) = span {
+            self.bounds.include(&child.bounds, Span { low: low - data.low, high: high.checked_sub(data.high)? })?;
+            self.add_items(form.turns.bytes() / item as usize, child, true)?;
+            self.single_run = form.is_run();
         }
-        self.bounds.include(&child.bounds, Span { low: low - data.low, high: high.checked_sub(data.high)? })?;
-        self.add_items(end.start / item as usize, child, true)?;
-        (self.single_run, self.doubles_back) = (runs.len() == 2, !is_ordered);
-        self.last_ascending = (!descends).then_some(end.offset - tail);
-        Some(Step::of_list(runs, common_size))
+        Some(form)
+    }
+
+    /// The same for single blocks of basic types, as most structs are.
+    #[inline(never)]
+    pub fn append_basics(&mut self, pieces: &[Piece], scale: isize) -> Option<Step> {
+        let (form, span) = merge(pieces.len(), None, |index| {
+            let Piece { displacement, length, child, .. } = &pieces[index];
+            let (child, before) = (&child.0.facts, self.size);
+            if *length == 0 {
+                return Some((0, 0));
+            }
+            self.add_items(*length, child, before == 0)?;
+            self.bounds.alignment = self.bounds.alignment.max(child.bounds.alignment);
+            Some((displacement.checked_mul(scale)?, (self.size - before) as isize))
+        })?;
+        (self.bounds.data, self.single_run) = (span, span.is_none() || form.is_run());
+        Some(form)
     }
 
     #[inline(always)]
@@ -139,46 +139,44 @@ impl Facts {
     }
 }
 
-/// Where the last element starts in `count` copies, `step` apart, of data from `low` whose own last starts at `last`. `None`
-/// if the copies do not ascend.
-#[inline(always)]
-fn last_of(last: isize, low: isize, count: usize, step: isize) -> Option<isize> {
-    if count == 1 {
-        return Some(last);
-    }
-    if step < last.checked_sub(low)? { None } else { last.checked_add((count - 1) as isize * step) }
-}
-
-/// The runs of a list whose blocks have `size_of` their index, and whether each lies after the one before it.
+/// The form of so many `blocks`, each of which has an offset and a size, and what they span.
 #[inline(always)]
 fn merge(
-    displacements: &[i64],
-    scale: isize,
-    shift: isize,
-    size_of: impl Fn(usize) -> Option<isize>,
-) -> Option<(Arc<[Run]>, bool)> {
-    let mut runs = Arc::<[Run]>::new_uninit_slice(displacements.len() + 1);
-    let room = Arc::get_mut(&mut runs)?;
-    let (mut count, mut end, mut start, mut is_ordered) = (0, isize::MIN, 0isize, true);
-    for (index, &displacement) in displacements.iter().enumerate() {
-        let size = size_of(index)?;
-        if size == 0 {
-            continue;
+    blocks: usize,
+    common_size: Option<usize>,
+    mut block: impl FnMut(usize) -> Option<(isize, isize)>,
+) -> Option<(Step, Option<Span>)> {
+    // A long list is made in place, since it is likely to keep its length.
+    const SHORT: usize = 16;
+    let mut short = [MaybeUninit::uninit(); SHORT];
+    let mut long = (blocks >= SHORT).then(|| Arc::<[Run]>::new_uninit_slice(blocks + 1));
+    let room = match &mut long {
+        Some(long) => Arc::get_mut(long)?,
+        None => &mut short[..],
+    };
+    let (mut count, mut end, mut start, mut low, mut high) = (0, 0, 0isize, isize::MAX, isize::MIN);
+    for index in 0..blocks {
+        let (offset, size) = block(index)?;
+        if size > 0 {
+            // SAFETY: there are no more runs than blocks.
+            unsafe { room.get_unchecked_mut(count) }.write(Run { offset, start: start as usize });
+            count += usize::from(offset != end || start == 0);
+            (end, start) = (offset.checked_add(size)?, start.checked_add(size)?);
+            (low, high) = (low.min(offset), high.max(end));
         }
-        let offset = (displacement as isize).checked_mul(scale)?.checked_add(shift)?;
-        // SAFETY: there are no more runs than blocks.
-        unsafe { room.get_unchecked_mut(count) }.write(Run { offset, start: start as usize });
-        if offset > end {
-            count += 1;
-        } else if offset < end || count == 0 {
-            (is_ordered, count) = (is_ordered && count == 0, count + 1);
-        }
-        (end, start) = (offset.checked_add(size)?, start.checked_add(size)?);
+    }
+    if count == 0 {
+        return Some((Step::default(), None));
     }
     room[count].write(Run { offset: end, start: start as usize });
-    // SAFETY: the runs up to `count` have been written.
-    let runs = unsafe {
-        if count == displacements.len() { runs.assume_init() } else { runs[..=count].assume_init_ref().into() }
+    // SAFETY: those have been written.
+    let runs = unsafe { room[..=count].assume_init_ref() };
+    let form = match Step::of_regular_list(runs) {
+        Some(form) => form,
+        None if count < blocks => Step::of_list(runs.into(), None),
+        None if blocks < SHORT => Step::of_list(runs.into(), common_size),
+        // SAFETY: as above, and they are all.
+        None => Step::of_list(unsafe { long?.assume_init() }, common_size),
     };
-    Some((runs, is_ordered))
+    Some((form, Some(Span { low, high })))
 }

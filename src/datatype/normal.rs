@@ -113,6 +113,11 @@ impl<'a> Steps<'a> {
         }
     }
 
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = (Loop, Option<Steps<'a>>, usize)> {
+        (0..self.len()).map(move |index| self.get(index))
+    }
+
     /// The step that packs this byte.
     pub fn find(self, position: usize) -> usize {
         match self {
@@ -149,29 +154,43 @@ impl Step {
         merged.finish()
     }
 
-    /// The form of a list, in which no run starts where the one before it ends.
+    /// No run of a list starts where the one before it ends.
+    #[inline]
     pub fn of_list(runs: Arc<[Run]>, common_size: Option<usize>) -> Self {
+        let turns = Loop::once(0, runs[runs.len() - 1].start);
+        Self { turns, body: Some(Body::Runs(runs, common_size.and_then(NonZeroUsize::new))), start: 0 }
+    }
+
+    /// The form of a list that is one loop, or a sequence of long ones.
+    #[inline]
+    pub fn of_regular_list(runs: &[Run]) -> Option<Self> {
+        let (count, size) = (runs.len() - 1, runs[1].start);
+        let stride = if count > 1 { runs[1].offset.wrapping_sub(runs[0].offset) } else { 0 };
+        let turns = Loop { offset: runs[0].offset, count, stride, size };
+        for turn in 1..count {
+            if runs[turn].offset != turns.offset_of(turn) || runs[turn + 1].start - runs[turn].start != size {
+                return if count > INLINE_STEPS { Self::of_long_loops(runs) } else { None };
+            }
+        }
+        Some(Self::of_runs(turns))
+    }
+
+    fn of_long_loops(runs: &[Run]) -> Option<Self> {
         /// Loops of this many turns are quicker than a list.
         const LONG: usize = 8;
-        /// A list is judged by its first runs.
-        const SAMPLE: usize = 48;
-        let (count, mut changes) = (runs.len() - 1, 0);
-        let pace = |from: &Run, to: &Run| (to.offset.wrapping_sub(from.offset), to.start - from.start);
-        for [one, two, three] in runs[..count.min(SAMPLE)].array_windows() {
-            changes += usize::from(pace(one, two) != pace(two, three));
-        }
-        // The end of a loop changes the pace twice.
-        if changes * LONG <= 2 * count.min(SAMPLE) {
-            let mut merged = Merged::default();
-            for [run, next] in runs.array_windows() {
-                merged.settle(Self::of_runs(Loop::once(run.offset, next.start - run.start)));
-            }
-            if merged.steps.len() <= 1.max(2 * count / LONG) {
-                return merged.finish();
+        let mut merged = Merged::default();
+        for (index, [run, next]) in runs.array_windows().enumerate() {
+            merged.settle(Self::of_runs(Loop::once(run.offset, next.start - run.start)));
+            if merged.steps.len() > 2 + index / LONG {
+                return None;
             }
         }
-        let turns = Loop::once(0, runs[count].start);
-        Self { turns, body: Some(Body::Runs(runs, common_size.and_then(NonZeroUsize::new))), start: 0 }
+        Some(merged.finish())
+    }
+
+    #[inline]
+    pub fn is_run(&self) -> bool {
+        self.body.is_none() && self.turns.count == 1
     }
 
     /// The piece must have data.
@@ -195,9 +214,8 @@ impl Step {
     /// Lengthens this run by `next`, if that is a run that starts where it ends.
     #[inline]
     fn join_run(&mut self, next: &Self) -> bool {
-        let is_run = |step: &Self| step.body.is_none() && step.turns.count == 1;
         let touches = self.turns.offset.wrapping_add_unsigned(self.turns.size) == next.turns.offset;
-        let joins = touches && is_run(self) && is_run(next);
+        let joins = touches && self.is_run() && next.is_run();
         if joins {
             self.turns.size += next.turns.size;
         }

@@ -141,6 +141,15 @@ impl Shape {
         (0..self.len()).map(|index| self.piece(index))
     }
 
+    /// The bytes in one [`Unit`].
+    #[inline(always)]
+    pub fn scale(&self) -> isize {
+        match (self.unit, self.child(0)) {
+            (Unit::Extents, Some(child)) => child.extent(),
+            _ => 1,
+        }
+    }
+
     /// Each piece's child, but a list's only once.
     #[inline]
     pub fn child(&self, index: usize) -> Option<&Datatype> {

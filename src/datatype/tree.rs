@@ -40,6 +40,10 @@ pub(crate) struct Node {
 }
 
 impl Shape {
+    fn depth(&self) -> usize {
+        (0..).map_while(|index| self.child(index)).map(|child| child.0.depth + 1).max().unwrap_or(0)
+    }
+
     /// `None` if a size or a bound overflows.
     #[inline(always)]
     pub fn build(self) -> Option<Datatype> {
@@ -62,11 +66,10 @@ impl Node {
 
     fn fill(&mut self) -> Option<()> {
         let Self { form, shape, facts, depth, .. } = self;
-        (facts.single_run, facts.last_ascending) = (true, Some(isize::MIN));
-        let mut scale = 1;
+        let scale = shape.scale();
+        facts.single_run = true;
         if let Some(first) = shape.child(0) {
             (facts.element, *depth) = (first.0.facts.element, first.0.depth + 1);
-            scale = if shape.unit == Unit::Extents { first.extent() } else { 1 };
         }
         match &shape.parts {
             Parts::One(piece) => {
@@ -76,14 +79,10 @@ impl Node {
             Parts::List(list) if list.child.size() > 0 && list.child.dense(2).is_some() => {
                 *form = facts.append_list(list, scale)?;
             }
-            _ => {
-                for index in 0..shape.len() {
-                    let piece = shape.piece(index);
-                    *depth = (*depth).max(piece.child.0.depth + 1);
-                    facts.append(piece, scale)?;
-                }
-                *form = facts.plain_form().unwrap_or_else(|| Step::of_pieces(shape, scale));
+            Parts::Pieces(pieces) if pieces.iter().all(|piece| piece.count == 1 && piece.child.is_basic()) => {
+                *form = facts.append_basics(pieces, scale)?;
             }
+            _ => (*form, *depth) = (facts.append_all(shape, scale)?, shape.depth()),
         }
         let bounds = &mut facts.bounds;
         if let Some((lb, extent)) = shape.resize {
@@ -206,14 +205,10 @@ impl Datatype {
         }
     }
 
-    /// Whether the displacements of one item's data never decrease, as those of a file view must not.
-    pub fn is_monotonic(&self) -> bool {
-        self.0.facts.last_ascending.is_some()
-    }
-
-    /// Whether each byte of one item lies after all earlier ones, as in a view that is written through.
-    pub fn is_strictly_ascending(&self) -> bool {
-        !self.0.facts.doubles_back
+    /// Whether this is a predefined type of one element.
+    #[inline]
+    fn is_basic(&self) -> bool {
+        self.0.depth == 0 && self.size() > 0
     }
 
     #[inline]

@@ -109,7 +109,11 @@ impl<T> SharedTable<T> {
     }
 
     pub fn insert(&mut self, value: T) -> u32 {
-        let key = self.table.insert(NonNull::from(Box::leak(Box::new(value))));
+        self.insert_boxed(Box::new(value))
+    }
+
+    pub fn insert_boxed(&mut self, value: Box<T>) -> u32 {
+        let key = self.table.insert(NonNull::from(Box::leak(value)));
         self.publish(key);
         key
     }

@@ -113,7 +113,10 @@ fn vectors(old: BoxedStrategy<Model>) -> impl Strategy<Value = Model> {
 }
 
 fn indexed(old: BoxedStrategy<Model>) -> impl Strategy<Value = Model> {
-    let blocks = prop_oneof![4 => vec((0..4i64, -4..9i64), 0..5), 1 => vec((1..3i64, -9..40i64), 17..24)];
+    // Rows of evenly spaced blocks.
+    let rows = (1..3i64, 1..4i64, 7..12i64)
+        .prop_map(|(length, stride, row)| (0..26).map(|block| (length, block * stride + block / row * 5)).collect());
+    let blocks = prop_oneof![8 => vec((0..4i64, -4..9i64), 0..5), 2 => vec((1..3i64, -9..40i64), 14..24), 1 => rows];
     (old, 0..4, blocks).prop_map(|(old, combiner, blocks)| {
         let (mut lengths, places): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
         let bytes: Vec<_> =

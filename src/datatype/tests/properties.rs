@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::model::{Model, models};
 use super::runs;
-use crate::{Cursor, Datatype};
+use crate::{Ascent, Cursor, Datatype};
 
 /// Memory that covers some offsets, which may be negative, with a margin.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +51,8 @@ fn check_description(datatype: &Datatype, model: &Model) {
         (offsets.len(), model.lb(), model.extent())
     );
     assert_eq!((datatype.true_lb(), datatype.true_extent()), (low, high - low));
-    assert_eq!(datatype.is_monotonic(), model.data().map(|entry| entry.1).is_sorted());
-    assert_eq!(datatype.is_strictly_ascending(), offsets.is_sorted_by(|earlier, later| earlier < later));
+    assert_eq!(datatype.ascent() != Ascent::None, model.data().map(|entry| entry.1).is_sorted());
+    assert_eq!(datatype.ascent() == Ascent::Strict, offsets.is_sorted_by(|earlier, later| earlier < later));
     let signature = datatype.signature(2).flat_map(|(basic, count)| std::iter::repeat_n(basic, count));
     assert!(signature.eq(model.data().chain(model.data()).map(|entry| entry.0)));
     for count in 0..3 {
@@ -131,6 +131,19 @@ proptest! {
             position += part.len();
             assert!(cursors.iter().all(|cursor| cursor.position() == position));
         }
+    }
+
+    #[test]
+    fn whole_items_move_with_no_cursor(model in models(), count in prop_oneof![6 => 1..9usize, 1 => 60..150usize]) {
+        let offsets = model.offsets(count);
+        let (mut memory, mut packed, fresh) = (Memory::new(&offsets, 0), vec![0; offsets.len()], noise(offsets.len(), 1));
+        // SAFETY: the memory covers every offset.
+        unsafe { model.datatype.pack(memory.base(), offsets.len(), 0, &mut packed) };
+        assert_eq!(packed, memory.gather(&offsets));
+        let expected = memory.scattered(&offsets, &fresh);
+        // SAFETY: as above.
+        unsafe { model.datatype.unpack(memory.base(), offsets.len(), 0, &fresh) };
+        assert_eq!(memory, expected);
     }
 
     #[test]

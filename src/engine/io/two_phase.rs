@@ -96,6 +96,7 @@ fn pays_off(summaries: &[Summary]) -> bool {
 /// Where the windows of a round that must reach into `wanted` begin, how wide they are and how many.
 fn divide(wanted: Range<usize>, Summary { buffer_size, aggregators, stripes, .. }: Summary) -> (usize, usize, usize) {
     const BLOCK: usize = 4096;
+    const FOLIO: usize = 64 << 10;
     let Stripes { unit, factor } = stripes;
     let is_striped = (BLOCK..=buffer_size).contains(&unit);
     if is_striped && factor > 1 {
@@ -106,6 +107,8 @@ fn divide(wanted: Range<usize>, Summary { buffer_size, aggregators, stripes, .. 
     // Two aggregators that share no block of the file do not contend for it.
     let alignment = match is_striped {
         true => unit,
+        // The page cache takes long writes in folios, which are as large as their alignment allows.
+        false if buffer_size.is_multiple_of(FOLIO) && wanted.len() / aggregators >= 2 * FOLIO => FOLIO,
         false if buffer_size.is_multiple_of(BLOCK) => BLOCK,
         false => 1,
     };

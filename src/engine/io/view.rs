@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferrule_datatype::{Cursor, Datatype, Predefined};
+use ferrule_datatype::{Ascent, Cursor, Datatype, Predefined};
 
 use super::datarep::Datarep;
 use super::layout::Layout;
@@ -45,8 +45,9 @@ impl View {
             let (datatype, held) =
                 found.map_err(|error| error!(Type, "{}", error.message().replacen("datatype", argument, 1)))?;
             let laid_out = datarep.lay_out(&datatype)?;
-            check_order(&laid_out, argument)?;
-            let overlaps = writable && !laid_out.is_strictly_ascending();
+            let ascent = laid_out.ascent();
+            check_order(&laid_out, ascent, argument)?;
+            let overlaps = writable && ascent != Ascent::Strict;
             require!(!overlaps, Io, "{argument} overlaps itself, which only MPI_MODE_RDONLY allows");
             Ok((laid_out, held))
         };
@@ -141,10 +142,10 @@ impl View {
 
 /// The standard wants displacements that never decrease. Programs also read through blocks that overlap, so it is enough
 /// that no block starts before the previous one. The class is the one that programs know from other MPIs.
-fn check_order(datatype: &Datatype, argument: &str) -> Result<()> {
+fn check_order(datatype: &Datatype, ascent: Ascent, argument: &str) -> Result<()> {
     let lowest = datatype.true_lb();
     require!(lowest >= 0, Io, "{argument} has the displacement {lowest}, but must have none that is negative");
-    if datatype.is_monotonic() {
+    if ascent != Ascent::None {
         return Ok(());
     }
     let (mut cursor, mut previous) = (Cursor::new(datatype, 1), 0);

@@ -47,10 +47,6 @@ impl Objects {
             .insert(handle.number(), Object { name: name.into(), handler, attributes: Attributes::default() });
     }
 
-    pub(crate) fn is_registered(&self, handle: impl Handle) -> bool {
-        self.by_number.contains_key(&handle.number())
-    }
-
     pub(crate) fn forget_all(&mut self) {
         (self.by_number, self.freed_comms) = Default::default();
     }
@@ -68,10 +64,8 @@ impl Engine {
             self.comm(CommHandle(number))?;
         }
         // There are many datatypes and few are ever named, so they are registered on first use.
-        if kind == Kind::Type && !self.objects.is_registered(handle) {
-            crate::types::measure(TypeHandle(number), |_| ())?;
-            let name = ferrule_datatype::Predefined::from_code(number).map_or("", |predefined| predefined.name());
-            self.objects.register(handle, name, Handler::Fatal);
+        if kind == Kind::Type && !self.objects.by_number.contains_key(&number) {
+            self.objects.register(handle, crate::types::become_object(TypeHandle(number))?, Handler::Fatal);
         }
         self.objects.by_number.get_mut(&number).ok_or_else(|| handle.invalid())
     }

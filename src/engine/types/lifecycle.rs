@@ -1,11 +1,11 @@
 //! Making, committing and freeing datatype handles. A type lives on in the types, requests and views that use it.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::tunable;
 
-use super::{Combiner, Derived, HeldType, Recipe};
+use super::{Combiner, Derived, Draft, HeldType};
 use crate::handle::TypeHandle;
 use crate::object::attribute;
 use crate::{Engine, Result, with};
@@ -24,19 +24,33 @@ impl Engine {
         held.permanent_handle().unwrap_or_else(|| self.add_type(held.clone(), true))
     }
 
+    #[inline(always)]
     fn add_type(&mut self, held: HeldType, committed: bool) -> TypeHandle {
-        TypeHandle(self.types.derived.insert(Derived { held, committed: committed.into() }))
+        let derived = Derived { held, committed: committed.into(), is_object: false.into() };
+        let boxed = match self.types.spare.take() {
+            Some(mut spare) => {
+                *spare = derived;
+                spare
+            }
+            None => Box::new(derived),
+        };
+        TypeHandle(self.types.derived.insert_boxed(boxed))
     }
 
-    fn remove_type(&mut self, handle: TypeHandle) -> Option<Box<Derived>> {
-        self.objects.unregister(handle);
-        self.types.derived.remove(handle.0)
+    /// The result is best dropped outside the lock.
+    #[inline(always)]
+    fn remove_type(&mut self, handle: TypeHandle) -> Option<HeldType> {
+        let derived = self.types.spare.insert(self.types.derived.remove(handle.0)?);
+        if *derived.is_object.get_mut() {
+            self.objects.unregister(handle);
+        }
+        Some(std::mem::replace(&mut derived.held, Predefined::Byte.into()))
     }
 }
 
 #[inline(always)]
-pub fn create(datatype: Datatype, recipe: Recipe) -> TypeHandle {
-    publish(HeldType::new(datatype, recipe))
+pub fn create(datatype: Datatype, recipe: Draft) -> TypeHandle {
+    publish(recipe.finish(datatype))
 }
 
 fn publish(held: HeldType) -> TypeHandle {
@@ -44,12 +58,12 @@ fn publish(held: HeldType) -> TypeHandle {
 }
 
 /// The handle of a predefined type that has no name: always the same for one recipe, committed, and never freed.
-pub fn permanent(datatype: Datatype, recipe: Recipe) -> TypeHandle {
+pub fn permanent(datatype: Datatype, recipe: Draft) -> TypeHandle {
     let parts = recipe.types.iter().filter_map(HeldType::permanent_handle).map(|part| part.0.into());
     let key = (recipe.combiner, recipe.integers.iter().copied().chain(parts).collect());
     with(|engine| {
         engine.types.unnamed.get(&key).copied().unwrap_or_else(|| {
-            let held = HeldType::new(datatype, recipe);
+            let held = recipe.finish(datatype);
             let handle = engine.add_type(held.clone(), true);
             held.make_permanent(handle);
             engine.types.unnamed.insert(key, handle);
@@ -63,7 +77,7 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
     let basic = |part: &HeldType| part.permanent_handle().and(part.datatype().uniform());
     let (value_basic, index_basic) = (basic(&value)?, basic(&index)?);
     let datatype = Datatype::value_index(value_basic, index_basic).ok()?;
-    let mut recipe = Recipe::new(Combiner::ValueIndex, false, Some(value));
+    let mut recipe = Draft::new(Combiner::ValueIndex, false, Some(value));
     recipe.types.push(index);
     match Predefined::pair_of(value_basic, index_basic) {
         Some(named) => Some(TypeHandle(named as u32)),
@@ -74,7 +88,8 @@ pub fn value_index(value: HeldType, index: HeldType) -> Option<TypeHandle> {
 pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
     let new = with(|engine| {
         let held = super::hold(old)?;
-        let held = HeldType::new(held.datatype().clone(), Recipe::new(Combiner::Dup, false, Some(held)));
+        let datatype = held.datatype().clone();
+        let held = Draft::new(Combiner::Dup, false, Some(held)).finish(datatype);
         Result::Ok(engine.add_type(held, super::is_committed(old)))
     })?;
     if let Err(refusal) = attribute::copy_all(old, new) {
@@ -87,6 +102,7 @@ pub fn duplicate(old: TypeHandle) -> Result<TypeHandle> {
 }
 
 /// A type is made with its normal form, so this only permits its use.
+#[inline]
 pub fn commit(handle: TypeHandle) -> Result<()> {
     if Predefined::from_code(handle.0).is_none() {
         super::derived(&handle)?.committed.store(true, Release);
@@ -99,12 +115,10 @@ pub fn free(handle: TypeHandle) -> Result<()> {
         let name = Predefined::from_code(handle.0).map_or("a Fortran kind or a value-index pair", Predefined::name);
         return Err(error!(Type, "datatype is {name}, which is predefined and cannot be freed"));
     }
-    // Few types have a name or attributes.
-    let plain = with(|engine| (!engine.objects.is_registered(handle)).then(|| engine.types.derived.remove(handle.0)));
-    if plain.is_none() {
+    if super::derived(&handle)?.is_object.load(Relaxed) {
         attribute::delete_all(handle)?;
-        with(|engine| engine.remove_type(handle));
     }
+    with(|engine| engine.remove_type(handle));
     Ok(())
 }
 

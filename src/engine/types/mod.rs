@@ -6,7 +6,7 @@ mod recipe;
 
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::directory::{Directory, SharedTable};
@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::lifecycle::with_live_handle;
 pub use self::lifecycle::{commit, create, duplicate, free, permanent, value_index};
-pub use self::recipe::{Combiner, HeldType, Numbers, Recipe};
+pub use self::recipe::{Combiner, Draft, HeldType, Recipe};
 use crate::handle::{Handle, Kind, TypeHandle};
 use crate::{Buffer, Result, Run};
 
@@ -23,17 +23,25 @@ static DIRECTORY: Directory<Derived> = Directory::new();
 struct Derived {
     held: HeldType,
     committed: AtomicBool,
+    /// It may have a name or attributes, which few types do.
+    is_object: AtomicBool,
 }
 
 pub(crate) struct Types {
     derived: SharedTable<Derived>,
+    /// That of a freed handle, since programs make and free types in turn.
+    spare: Option<Box<Derived>>,
     /// The predefined types that have no name, by combiner and arguments.
     unnamed: FxHashMap<(Combiner, Vec<i64>), TypeHandle>,
 }
 
 impl Default for Types {
     fn default() -> Self {
-        Self { derived: SharedTable::new(&DIRECTORY, Kind::Type as u8, &[]), unnamed: FxHashMap::default() }
+        Self {
+            derived: SharedTable::new(&DIRECTORY, Kind::Type as u8, &[]),
+            spare: None,
+            unnamed: FxHashMap::default(),
+        }
     }
 }
 
@@ -42,6 +50,14 @@ impl Default for Types {
 fn derived(handle: &TypeHandle) -> Result<&Derived> {
     // SAFETY: callers look only while they have a handle that was passed to their call, or inside the engine.
     unsafe { DIRECTORY.get(handle.0) }.ok_or_else(|| handle.invalid())
+}
+
+/// For a type that is about to be registered as an object: the name that it starts with.
+pub(crate) fn become_object(handle: TypeHandle) -> Result<&'static str> {
+    match Predefined::from_code(handle.0) {
+        Some(predefined) => Ok(predefined.name()),
+        None => derived(&handle).map(|derived| derived.is_object.store(true, Relaxed)).and(Ok("")),
+    }
 }
 
 pub(crate) fn is_committed(handle: TypeHandle) -> bool {
@@ -64,7 +80,7 @@ fn committed(handle: &TypeHandle) -> Result<&Datatype> {
     if let Some(predefined) = Predefined::from_code(handle.0) {
         return Ok(predefined.as_datatype());
     }
-    let Derived { held, committed } = derived(handle)?;
+    let Derived { held, committed, .. } = derived(handle)?;
     require!(
         committed.load(Acquire),
         Type,

@@ -1,6 +1,7 @@
 //! A type together with the arguments that it was made from, which `MPI_Type_get_contents` gives back.
 
 use std::borrow::Borrow;
+use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use ferrule_datatype::{Datatype, Predefined};
@@ -31,7 +32,7 @@ pub enum Combiner {
 }
 
 /// It holds those of a subarray of three dimensions with no allocation.
-pub type Numbers = SmallVec<[i64; 11]>;
+type Numbers = SmallVec<[i64; 11]>;
 
 /// A constructor's arguments, in the four arrays of `MPI_Type_get_contents_c`. Named constants among the integers keep
 /// the values that the program passed.
@@ -46,15 +47,6 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    #[inline(always)]
-    pub fn new(combiner: Combiner, large: bool, old: Option<HeldType>) -> Self {
-        let mut types = SmallVec::new();
-        if let Some(old) = old {
-            types.push(old);
-        }
-        Self { combiner, integers: Numbers::new(), wide: Numbers::new(), types, large }
-    }
-
     pub fn addresses(&self) -> &[i64] {
         if self.large { &[] } else { &self.wide }
     }
@@ -93,7 +85,8 @@ impl Recipe {
 }
 
 struct Definition {
-    datatype: Datatype,
+    /// `None` only in a [`Draft`].
+    datatype: Option<Datatype>,
     recipe: Recipe,
     /// The length of the longest chain of recipes below.
     depth: usize,
@@ -149,28 +142,82 @@ impl Borrow<Datatype> for HeldType {
     }
 }
 
-impl HeldType {
+/// The recipe of a type that is being made. It is too large to be moved cheaply, so it is written where it will stay.
+pub struct Draft(Arc<Definition>);
+
+impl Draft {
     #[inline(always)]
-    pub(super) fn new(datatype: Datatype, recipe: Recipe) -> Self {
-        let mut depth = 0;
-        for held in &recipe.types {
-            if let Held::Derived(definition) = &held.0 {
-                depth = depth.max(definition.depth + 1);
-            }
+    pub fn new(combiner: Combiner, large: bool, old: Option<HeldType>) -> Self {
+        let room = Arc::<Definition>::new_uninit();
+        let place = Arc::as_ptr(&room).cast::<Definition>().cast_mut();
+        // SAFETY: no one else has the room, and every field is written.
+        let mut draft = Self(unsafe {
+            (&raw mut (*place).datatype).write(None);
+            (&raw mut (*place).depth).write(0);
+            (&raw mut (*place).permanent).write(OnceLock::new());
+            let recipe = &raw mut (*place).recipe;
+            (&raw mut (*recipe).combiner).write(combiner);
+            (&raw mut (*recipe).large).write(large);
+            (&raw mut (*recipe).integers).write(Numbers::new());
+            (&raw mut (*recipe).wide).write(Numbers::new());
+            (&raw mut (*recipe).types).write(SmallVec::new());
+            room.assume_init()
+        });
+        if let Some(old) = old {
+            draft.types.push(old);
         }
-        Self(Held::Derived(Arc::new(Definition { datatype, recipe, depth, permanent: OnceLock::new() })))
+        draft
     }
 
+    #[inline(always)]
+    fn definition(&mut self) -> &mut Definition {
+        // SAFETY: a draft is never shared.
+        unsafe { &mut *Arc::as_ptr(&self.0).cast_mut() }
+    }
+
+    #[inline(always)]
+    pub(super) fn finish(mut self, datatype: Datatype) -> HeldType {
+        let definition = self.definition();
+        for held in definition.recipe.types.as_slice() {
+            if let Held::Derived(part) = &held.0 {
+                definition.depth = definition.depth.max(part.depth + 1);
+            }
+        }
+        definition.datatype = Some(datatype);
+        HeldType(Held::Derived(self.0))
+    }
+}
+
+impl Deref for Draft {
+    type Target = Recipe;
+
+    #[inline(always)]
+    fn deref(&self) -> &Recipe {
+        &self.0.recipe
+    }
+}
+
+impl DerefMut for Draft {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Recipe {
+        &mut self.definition().recipe
+    }
+}
+
+impl HeldType {
     #[inline]
     pub fn datatype(&self) -> &Datatype {
         match &self.0 {
             Held::Named(predefined) => predefined.as_datatype(),
-            Held::Derived(definition) => &definition.datatype,
+            Held::Derived(definition) => {
+                // SAFETY: only a finished draft is held.
+                unsafe { definition.datatype.as_ref().unwrap_unchecked() }
+            }
         }
     }
 
     pub fn recipe(&self) -> &Recipe {
-        static NAMED: LazyLock<Recipe> = LazyLock::new(|| Recipe::new(Combiner::Named, false, None));
+        static NAMED: LazyLock<Draft> = LazyLock::new(|| Draft::new(Combiner::Named, false, None));
         match &self.0 {
             Held::Named(_) => &NAMED,
             Held::Derived(definition) => &definition.recipe,

@@ -2,7 +2,7 @@
 
 use ferrule_datatype::{Datatype, Distribution};
 use ferrule_engine::Result;
-use ferrule_engine::types::{self, Recipe};
+use ferrule_engine::types::{self, Draft};
 
 use crate::arg::datatype::*;
 use crate::arg::*;
@@ -17,7 +17,7 @@ pub fn type_create_subarray(
     oldtype: KnownType,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let mut recipe = Recipe::new(Combiner::Subarray, array_of_sizes.large, Some(oldtype));
+    let mut recipe = Draft::new(Combiner::Subarray, array_of_sizes.large, Some(oldtype));
     recipe.integers.push(ndims as i64);
     let sizes = array_of_sizes.value.append_to(ndims, recipe.counts_mut())?;
     let subsizes = array_of_subsizes.append_to(ndims, recipe.counts_mut())?;
@@ -49,7 +49,7 @@ pub fn type_create_darray(
     };
     let distributions: Vec<_> = distribs.iter().zip(&dargs).map(distribution).collect();
     let datatype = Datatype::darray(size, rank, &gsizes, &distributions, &psizes, order.value, oldtype.datatype())?;
-    let mut recipe = Recipe::new(Combiner::Darray, array_of_gsizes.large, Some(oldtype));
+    let mut recipe = Draft::new(Combiner::Darray, array_of_gsizes.large, Some(oldtype));
     recipe.integers.extend([size, rank, ndims as i64]);
     recipe.counts_mut().extend(gsizes);
     recipe.integers.extend([numbers(&distribs), numbers(&dargs), psizes, vec![order.number]].concat());

@@ -4,7 +4,7 @@
 use ferrule_datatype::Datatype;
 use ferrule_engine::Result;
 use ferrule_engine::handle::Handle;
-use ferrule_engine::types::{self, Numbers, Recipe};
+use ferrule_engine::types::{self, Draft};
 
 use crate::arg::datatype::*;
 use crate::arg::*;
@@ -16,14 +16,13 @@ impl WithWidth<Count> {
 
     /// A recipe that starts with this count, and goes on with `more`.
     #[inline(always)]
-    fn recipe(&self, combiner: Combiner, oldtype: Option<KnownType>, more: &[i64]) -> Recipe {
-        let mut recipe = Recipe::new(combiner, self.large, oldtype);
-        let mut counts = Numbers::new();
+    fn recipe(&self, combiner: Combiner, oldtype: Option<KnownType>, more: &[i64]) -> Draft {
+        let mut recipe = Draft::new(combiner, self.large, oldtype);
+        let counts = recipe.counts_mut();
         counts.push(self.number());
         for number in more {
             counts.push(*number);
         }
-        *recipe.counts_mut() = counts;
         recipe
     }
 }
@@ -146,7 +145,7 @@ pub fn type_create_resized(
     extent: Extent,
     newtype: Out<Type>,
 ) -> Result<()> {
-    let mut recipe = Recipe::new(Combiner::Resized, lb.large, Some(oldtype));
+    let mut recipe = Draft::new(Combiner::Resized, lb.large, Some(oldtype));
     recipe.bytes_mut().push(lb.value);
     recipe.bytes_mut().push(extent);
     let datatype = Datatype::resized(recipe.old(), lb.value, extent)?;

@@ -3,13 +3,13 @@
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_engine::Result;
 use ferrule_engine::handle::{Handle, TypeHandle};
-use ferrule_engine::types::{self, Recipe};
+use ferrule_engine::types::{self, Draft};
 
 use crate::arg::datatype::*;
 use crate::arg::*;
 
 fn kind(datatype: Datatype, combiner: Combiner, arguments: &[i64]) -> Type {
-    let mut recipe = Recipe::new(combiner, false, None);
+    let mut recipe = Draft::new(combiner, false, None);
     recipe.integers.extend_from_slice(arguments);
     types::permanent(datatype, recipe)
 }
