@@ -52,10 +52,14 @@ impl Datatype {
         {
             return varied_blocks(Unit::Bytes, blocklengths, displacements, first.borrow());
         }
-        let piece = |((&length, &at), child): ((&i64, &i64), &T)| {
-            Piece::block(at as isize, length as usize, child.borrow().clone())
-        };
-        let pieces = blocklengths.iter().zip(displacements).zip(types).map(piece).collect();
+        let mut pieces = Vec::with_capacity(types.len());
+        for (index, child) in types.iter().enumerate() {
+            pieces.push(Piece::block(
+                displacements[index] as isize,
+                blocklengths[index] as usize,
+                child.borrow().clone(),
+            ));
+        }
         listed(Unit::Bytes, Parts::Pieces(pieces), blocklengths, displacements)
     }
 

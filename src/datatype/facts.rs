@@ -154,15 +154,20 @@ fn merge(
         Some(long) => Arc::get_mut(long)?,
         None => &mut short[..],
     };
-    let (mut count, mut end, mut start, mut low, mut high) = (0, 0, 0isize, isize::MAX, isize::MIN);
+    let (mut count, mut end, mut start, mut low, mut high) = (0, isize::MAX, 0isize, isize::MAX, isize::MIN);
     for index in 0..blocks {
         let (offset, size) = block(index)?;
         if size > 0 {
             // SAFETY: there are no more runs than blocks.
             unsafe { room.get_unchecked_mut(count) }.write(Run { offset, start: start as usize });
-            count += usize::from(offset != end || start == 0);
+            if offset > end {
+                count += 1;
+            } else if start == 0 {
+                (count, low) = (1, offset);
+            } else if offset < end {
+                (count, low, high) = (count + 1, low.min(offset), high.max(end));
+            }
             (end, start) = (offset.checked_add(size)?, start.checked_add(size)?);
-            (low, high) = (low.min(offset), high.max(end));
         }
     }
     if count == 0 {
@@ -178,5 +183,5 @@ fn merge(
         // SAFETY: as above, and they are all.
         None => Step::of_list(unsafe { long?.assume_init() }, common_size),
     };
-    Some((form, Some(Span { low, high })))
+    Some((form, Some(Span { low, high: high.max(end) })))
 }

@@ -5,6 +5,7 @@ mod array;
 mod blocks;
 mod bounds;
 mod construct;
+mod counted;
 mod cursor;
 mod encoding;
 mod error;
@@ -23,6 +24,7 @@ mod tests;
 mod tree;
 
 pub use array::{Distribution, Order};
+pub use counted::Counted;
 pub use cursor::Cursor;
 pub use error::{TypeError, TypeErrorKind};
 pub use fortran::TypeClass;

@@ -2,12 +2,12 @@
 //! recurses on the depth of a tree, unless that is [shallow](Datatype::is_shallow).
 
 use std::fmt;
-use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
 use crate::Predefined;
 use crate::bounds::Span;
+use crate::counted::Counted;
 use crate::facts::Facts;
 use crate::normal::{Loop, Step};
 use crate::predefined::Class;
@@ -18,7 +18,7 @@ const SHALLOW: usize = 16;
 
 /// An immutable MPI datatype. Clones share it.
 #[derive(Clone)]
-pub struct Datatype(pub(crate) Arc<Node>);
+pub struct Datatype(pub(crate) Counted<Node>);
 
 /// What a reduction treats as one operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,11 +48,11 @@ impl Shape {
     #[inline(always)]
     pub fn build(self) -> Option<Datatype> {
         // The node is too large to be moved cheaply, so it is filled in place.
-        let node = Arc::<Node>::new_uninit();
-        // SAFETY: no one else has the node yet, and it is whole once it has been written.
+        // SAFETY: it is written whole, and no one else has it yet.
         let node = unsafe {
-            let outcome = (*Arc::as_ptr(&node).cast_mut()).write(Node::blank(self)).fill();
-            outcome.and(Some(node.assume_init()))?
+            let mut node = Counted::<Node>::in_place(|place| place.write(Node::blank(self)));
+            node.unshared().fill()?;
+            node
         };
         Some(Datatype(node))
     }
@@ -119,7 +119,7 @@ impl Node {
         let mut pending = Vec::new();
         self.shape.parts.surrender(&mut pending);
         while let Some(child) = pending.pop() {
-            if let Some(mut orphan) = Arc::into_inner(child.0) {
+            if let Some(mut orphan) = child.0.into_inner() {
                 orphan.shape.parts.surrender(&mut pending);
             }
         }
@@ -137,14 +137,16 @@ impl Drop for Node {
 
 impl Datatype {
     pub(crate) fn named(predefined: Predefined) -> Self {
-        Self(Arc::new(match predefined.class() {
+        Self(Counted::permanent(match predefined.class() {
             Class::Pair(value, index) => Node::pair(value, index, Element::Named(predefined)),
             _ => Node::basic(predefined),
         }))
     }
 
     pub(crate) fn unnamed_pair(value: Predefined, index: Predefined) -> Self {
-        Self(Arc::new(Node::pair(value, index, Element::Pair(value, index))))
+        let pair = Node::pair(value, index, Element::Pair(value, index));
+        // SAFETY: it is written whole.
+        Self(unsafe { Counted::in_place(|place: *mut Node| place.write(pair)) })
     }
 
     #[inline]
@@ -218,7 +220,7 @@ impl Datatype {
 
     /// Tells nodes apart while they live.
     pub(crate) fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        std::ptr::from_ref::<Node>(&self.0).addr()
     }
 
     /// Each distinct node once, children before parents, without looking inside those that `opaque` picks.

@@ -1,13 +1,15 @@
-//! Every read and write: one path, whatever the direction, the position, the collectivity and the way it completes.
+//! Every read and write: one path, whatever the direction, the position, the collectivity and the way it completes,
+//! and a shortcut for the plainest.
 //!
 //! A rank whose own arguments are wrong still takes part in a collective access, with no data, and all ranks then fail.
 
 use std::sync::Arc;
 
-use super::datarep::{Items, Represented};
+use super::datarep::{Datarep, Items, Represented};
 use super::layout::Layout;
+use super::memory::Memory;
 use super::view::View;
-use super::{File, agree, file, independent, two_phase};
+use super::{Amode, File, agree, file, independent, two_phase};
 use crate::coll::{Team, share};
 use crate::handle::{FileHandle, RequestHandle};
 use crate::request::{self, Status};
@@ -64,9 +66,40 @@ impl Prepared {
 
 impl Access {
     pub fn blocking(self, handle: FileHandle, items: Items) -> Result<Status> {
-        self.blocking_on(&*file(handle)?, items)
+        let file = file(handle)?;
+        self.shortcut(&file, &items).unwrap_or_else(|| self.blocking_on(&file, items))
     }
 
+    /// An independent access that is one system call, with nothing amiss. In any other case it does nothing.
+    #[inline(always)]
+    fn shortcut(self, file: &File, Items { buffer, .. }: &Items) -> Option<Result<Status>> {
+        let barred = if self.direction == Direction::Read { Amode::WRONLY } else { Amode::RDONLY };
+        if self.collective || file.amode.intersects(barred | Amode::SEQUENTIAL) || file.descriptor.needs_locks {
+            return None;
+        }
+        let (len, mut current) = (buffer.start().and(Some(buffer.len())).filter(|len| *len > 0)?, file.current());
+        let view = &*current.view;
+        if current.atomic || !matches!(view.datarep, Datarep::Native) || !len.is_multiple_of(view.unit) {
+            return None;
+        }
+        let start = match self.position {
+            Position::At(offset) => view.gapless_offset(usize::try_from(offset).ok()?.checked_mul(view.unit)?, len)?,
+            Position::Individual => view.gapless_offset(current.pointer, len).inspect(|_| current.pointer += len)?,
+            Position::Shared => return None,
+        };
+        drop(current);
+        let mut stage = Vec::new();
+        let moved = independent::move_piece(
+            &file.descriptor,
+            self.direction,
+            start..start + len,
+            0,
+            &mut Memory::new(buffer, &mut stage),
+        );
+        Some(moved.map(|bytes| Status { bytes, ..Status::EMPTY }))
+    }
+
+    #[inline(never)]
     fn blocking_on(self, file: &File, items: Items) -> Result<Status> {
         let prepared = self.prepare(file, items);
         if self.collective { self.wait_together(file, prepared) } else { self.alone(file, prepared?) }
@@ -80,6 +113,9 @@ impl Access {
     /// An independent access needs no other rank, and is made at once.
     pub fn nonblocking(self, handle: FileHandle, items: Items) -> Result<RequestHandle> {
         let file = file(handle)?;
+        if let Some(outcome) = self.shortcut(&file, &items) {
+            return Ok(request::ended(handle.0, outcome));
+        }
         let prepared = self.prepare(&file, items);
         if !self.collective {
             return Ok(request::ended(handle.0, self.alone(&file, prepared?)));

@@ -9,6 +9,9 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use ferrule_sys::memcheck;
 use ferrule_sys::shared::page_size;
@@ -16,16 +19,41 @@ use rustix::mm::{MapFlags, ProtFlags};
 
 use super::descriptor::Descriptor;
 use super::file_system::FileSystem;
+use crate::Result;
 
 const LARGEST: usize = 2 << 20;
 /// A shorter hole is not worth the calls.
 const SHORTEST_HOLE: usize = 32 << 10;
 
-/// Where `span` first meets a hole or the end of the file, if it would pay to [`prepare`] it from there on.
-pub(super) fn first_hole(descriptor: &Descriptor, span: &Range<usize>) -> Option<usize> {
-    if descriptor.file_system() != FileSystem::Ext4 || span.len() < SHORTEST_HOLE || memcheck::is_running() {
-        return None;
+pub(super) fn may_help(descriptor: &Descriptor, span: &Range<usize>) -> bool {
+    descriptor.file_system() == FileSystem::Ext4 && span.len() >= SHORTEST_HOLE && !memcheck::is_running()
+}
+
+/// Runs `lengthen`, which makes the file reach the end of `span`, and prepares `span` from its first hole on. Ranks that
+/// share `turn` do that one after the other, so that none faults single pages into a hole that another is preparing.
+pub(super) fn prepare_after(
+    descriptor: &Descriptor,
+    span: Range<usize>,
+    turn: Option<&AtomicUsize>,
+    lengthen: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    /// Only speed depends on the turn, so a holder that is slow or dead is not waited for.
+    const PATIENCE: Duration = Duration::from_millis(1);
+    let began = Instant::now();
+    while turn.is_some_and(|turn| turn.swap(1, Relaxed) != 0) && began.elapsed() < PATIENCE {
+        std::thread::yield_now();
     }
+    let hole = first_hole(descriptor, &span);
+    let outcome = lengthen();
+    if let (Some(hole), Ok(())) = (hole, &outcome) {
+        prepare(descriptor, hole..span.end);
+    }
+    turn.inspect(|turn| turn.store(0, Relaxed));
+    outcome
+}
+
+/// Where `span` first meets a hole or the end of the file, if enough of it is left from there on.
+fn first_hole(descriptor: &Descriptor, span: &Range<usize>) -> Option<usize> {
     let hole = match rustix::fs::seek(descriptor, rustix::fs::SeekFrom::Hole(span.start as u64)) {
         Ok(hole) => hole as usize,
         Err(rustix::io::Errno::NXIO) => span.start,
@@ -35,7 +63,7 @@ pub(super) fn first_hole(descriptor: &Descriptor, span: &Range<usize>) -> Option
 }
 
 /// `range` must lie within the file. Nothing that can be read of it changes.
-pub(super) fn prepare(descriptor: &Descriptor, range: Range<usize>) {
+fn prepare(descriptor: &Descriptor, range: Range<usize>) {
     let (page, Some(unreadable)) = (page_size(), unreadable()) else { return };
     let (mut offset, end) = (range.start / page * page, range.end / page * page);
     while offset < end {

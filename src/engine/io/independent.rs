@@ -46,7 +46,7 @@ fn move_pieces(
     let census = layout.census();
     if !layout.overlaps
         && mapped::pays_off(descriptor, &hints, direction, census)
-        && let Some(moved) = mapping.transfer(descriptor, direction, layout.strips(), &mut memory)?
+        && let Some(moved) = mapping.transfer(file, direction, layout.strips(), &mut memory)?
     {
         return Ok(moved);
     }
@@ -60,9 +60,9 @@ fn move_pieces(
             && is_dense(census)
             && hints.sieving[direction as usize] != Choice::Disable
             && descriptor.is_mappable()
-            && let hole @ Some(_) = folios::first_hole(descriptor, &layout.span())
+            && folios::may_help(descriptor, &layout.span())
         {
-            mapped::make_room(descriptor, layout.strips(), &mut memory, hole)?;
+            mapped::make_room(file, layout.strips(), &mut memory)?;
         }
         return pieces
             .try_fold(0, |done, piece| Ok(done + move_piece(descriptor, direction, piece, done, &mut memory)?));
@@ -82,7 +82,7 @@ fn is_dense(Census { pieces, bytes, span }: Census) -> bool {
 
 /// `position` is that of the piece among the packed bytes.
 #[inline(always)]
-fn move_piece(
+pub(super) fn move_piece(
     descriptor: &Descriptor,
     direction: Direction,
     piece: Range<usize>,

@@ -9,7 +9,7 @@ use super::descriptor::Descriptor;
 use super::hints::{Choice, Hints, SMALL_PIECE};
 use super::layout::{self, Census, Cutter, Strip};
 use super::memory::Memory;
-use super::{Direction, bus_error, folios};
+use super::{Direction, File, bus_error, folios};
 use crate::Result;
 
 /// How much of a file is mapped at once. What has been touched of it counts as the rank's resident memory.
@@ -43,21 +43,17 @@ pub(super) fn pays_off(
         }
 }
 
-/// Writes the last byte of `strips`, and prepares the file from `hole` to there. A mapping cannot lengthen a file, and
+/// Writes the last byte of `strips`, and prepares the page cache for the rest. A mapping cannot lengthen a file, and
 /// `ftruncate` could cut off what another has just added. The write also sets the file's time, and waits for another that
 /// is clearing the page at the old end.
-pub(super) fn make_room(
-    descriptor: &Descriptor,
-    strips: &[Strip],
-    memory: &mut Memory<'_>,
-    hole: Option<usize>,
-) -> Result<()> {
-    let (end, len) = (strips[strips.len() - 1].end(), layout::bytes(strips));
-    descriptor.write(end - 1, memory.load(len - 1..len))?;
-    if let Some(hole) = hole {
-        folios::prepare(descriptor, hole..end);
+pub(super) fn make_room(file: &File, strips: &[Strip], memory: &mut Memory<'_>) -> Result<()> {
+    let (descriptor, len) = (&file.descriptor, layout::bytes(strips));
+    let span = strips[0].offset..strips[strips.len() - 1].end();
+    let mut lengthen = || descriptor.write(span.end - 1, memory.load(len - 1..len));
+    match folios::may_help(descriptor, &span) {
+        true => folios::prepare_after(descriptor, span.clone(), file.shared_pointer.spare_word(), lengthen),
+        false => lengthen(),
     }
-    Ok(())
 }
 
 impl Mapping {
@@ -65,19 +61,16 @@ impl Mapping {
     /// which will either succeed or name the cause.
     pub(super) fn transfer(
         &mut self,
-        descriptor: &Descriptor,
+        file: &File,
         direction: Direction,
         strips: &[Strip],
         memory: &mut Memory<'_>,
     ) -> Result<Option<usize>> {
         let (Some(last), mut done) = (strips.last(), 0) else { return Ok(Some(0)) };
+        let descriptor = &file.descriptor;
         let end = match direction {
             Direction::Read => last.end().min(descriptor.size()?),
-            Direction::Write => {
-                let span = strips[0].offset..last.end();
-                make_room(descriptor, strips, memory, folios::first_hole(descriptor, &span))?;
-                span.end
-            }
+            Direction::Write => make_room(file, strips, memory).and(Ok(last.end()))?,
         };
         let mut cutter = Cutter::new(strips);
         while let Some(start) = cutter.next_offset().filter(|start| *start < end) {

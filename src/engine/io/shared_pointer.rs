@@ -30,7 +30,7 @@ pub(super) struct SharedPointer {
     has_moved: AtomicBool,
 }
 
-/// Shared memory that holds one pointer.
+/// Shared memory that holds one pointer, and a spare word.
 pub(super) struct Page {
     locator: Locator,
     mapping: MmapRaw,
@@ -39,9 +39,11 @@ pub(super) struct Page {
 }
 
 impl Page {
-    fn word(&self) -> &AtomicUsize {
-        // SAFETY: the mapping is aligned, lives as long as `self`, and is only ever used as this atomic.
-        unsafe { AtomicUsize::from_ptr(self.mapping.as_mut_ptr().cast()) }
+    const LEN: usize = size_of::<[usize; 2]>();
+
+    fn words(&self) -> &[AtomicUsize; 2] {
+        // SAFETY: the mapping is aligned, lives as long as `self`, and is only ever used as these atomics.
+        unsafe { &*self.mapping.as_ptr().cast() }
     }
 }
 
@@ -78,6 +80,11 @@ impl SharedPointer {
         self.has_moved.store(false, Relaxed);
     }
 
+    /// A word that all ranks share, if they are on one host.
+    pub(super) fn spare_word(&self) -> Option<&AtomicUsize> {
+        if let Place::Memory(page) = &self.place { Some(&page.words()[1]) } else { None }
+    }
+
     /// What another file may use, once every rank has closed this one.
     pub(super) fn page(&self) -> Option<Arc<Page>> {
         if let Place::Memory(page) = &self.place { Some(Arc::clone(page)) } else { None }
@@ -108,7 +115,7 @@ impl Place {
 
     fn update(&self, change: impl Fn(usize) -> Result<usize>) -> Result<usize> {
         let word = match self {
-            Self::Memory(page) => page.word(),
+            Self::Memory(page) => &page.words()[0],
             Self::Private(word, _) => word,
             Self::File(file) => {
                 let mut bytes = [0; size_of::<usize>()];
@@ -129,7 +136,7 @@ impl Place {
 }
 
 async fn in_memory(team: &Team) -> Result<Place> {
-    const LEN: usize = size_of::<usize>();
+    const LEN: usize = Page::LEN;
     let create = || {
         let file = SharedFile::create("ferrule-file-pointer", LEN as u64)?;
         file.commit(0, LEN as u64)?;
@@ -141,7 +148,7 @@ async fn in_memory(team: &Team) -> Result<Place> {
     let mut own = None;
     if team.rank() == 0 && IN_MEMORY.is_on() {
         own = spare.clone().filter(|page| page.file.is_some()).or_else(|| create().ok());
-        own.iter().for_each(|page| page.word().store(0, SeqCst));
+        own.iter().for_each(|page| page.words()[0].store(0, SeqCst));
     }
     let locator = share::broadcast(team, own.as_ref().map_or(Locator::default(), |page| page.locator), 0).await?;
     let page = match own.or(spare.filter(|page| page.locator == locator)) {

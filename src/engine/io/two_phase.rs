@@ -304,7 +304,7 @@ impl Exchange<'_> {
                 // SAFETY: the packed pieces are left alone while the buffer lives.
                 let (data, mut stage) = (unsafe { lend(packed) }, Vec::new());
                 let mut memory = Memory::new(&data, &mut stage);
-                is_mapped = mapping.transfer(descriptor, Direction::Write, strips, &mut memory)?.is_some();
+                is_mapped = mapping.transfer(self.file, Direction::Write, strips, &mut memory)?.is_some();
             }
         }
         if is_mapped || pieces == 0 {

@@ -83,7 +83,7 @@ impl View {
 
     /// Where `len` bytes at `position` start, if the view has no holes and they lie within a file.
     #[inline]
-    fn gapless_offset(&self, position: usize, len: usize) -> Option<usize> {
+    pub(super) fn gapless_offset(&self, position: usize, len: usize) -> Option<usize> {
         let start = self.displacement.checked_add(self.gapless_from?)?.checked_add(position)?;
         isize::try_from(start.checked_add(len)?).is_ok().then_some(start)
     }

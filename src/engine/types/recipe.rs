@@ -2,9 +2,9 @@
 
 use std::borrow::Borrow;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{LazyLock, OnceLock};
 
-use ferrule_datatype::{Datatype, Predefined};
+use ferrule_datatype::{Counted, Datatype, Predefined};
 use smallvec::SmallVec;
 
 use crate::handle::TypeHandle;
@@ -111,7 +111,7 @@ impl Definition {
         let mut pending = std::mem::take(&mut self.recipe.types);
         while let Some(HeldType(held)) = pending.pop() {
             if let Held::Derived(definition) = held
-                && let Some(mut orphan) = Arc::into_inner(definition)
+                && let Some(mut orphan) = definition.into_inner()
             {
                 pending.append(&mut orphan.recipe.types);
             }
@@ -122,7 +122,7 @@ impl Definition {
 #[derive(Clone)]
 enum Held {
     Named(Predefined),
-    Derived(Arc<Definition>),
+    Derived(Counted<Definition>),
 }
 
 /// A type and its recipe, which outlive the program's handles for it.
@@ -143,25 +143,24 @@ impl Borrow<Datatype> for HeldType {
 }
 
 /// The recipe of a type that is being made. It is too large to be moved cheaply, so it is written where it will stay.
-pub struct Draft(Arc<Definition>);
+pub struct Draft(Counted<Definition>);
 
 impl Draft {
     #[inline(always)]
     pub fn new(combiner: Combiner, large: bool, old: Option<HeldType>) -> Self {
-        let room = Arc::<Definition>::new_uninit();
-        let place = Arc::as_ptr(&room).cast::<Definition>().cast_mut();
-        // SAFETY: no one else has the room, and every field is written.
+        // SAFETY: every field is written.
         let mut draft = Self(unsafe {
-            (&raw mut (*place).datatype).write(None);
-            (&raw mut (*place).depth).write(0);
-            (&raw mut (*place).permanent).write(OnceLock::new());
-            let recipe = &raw mut (*place).recipe;
-            (&raw mut (*recipe).combiner).write(combiner);
-            (&raw mut (*recipe).large).write(large);
-            (&raw mut (*recipe).integers).write(Numbers::new());
-            (&raw mut (*recipe).wide).write(Numbers::new());
-            (&raw mut (*recipe).types).write(SmallVec::new());
-            room.assume_init()
+            Counted::in_place(|place: *mut Definition| {
+                (&raw mut (*place).datatype).write(None);
+                (&raw mut (*place).depth).write(0);
+                (&raw mut (*place).permanent).write(OnceLock::new());
+                let recipe = &raw mut (*place).recipe;
+                (&raw mut (*recipe).combiner).write(combiner);
+                (&raw mut (*recipe).large).write(large);
+                (&raw mut (*recipe).integers).write(Numbers::new());
+                (&raw mut (*recipe).wide).write(Numbers::new());
+                (&raw mut (*recipe).types).write(SmallVec::new());
+            })
         });
         if let Some(old) = old {
             draft.types.push(old);
@@ -172,13 +171,13 @@ impl Draft {
     #[inline(always)]
     fn definition(&mut self) -> &mut Definition {
         // SAFETY: a draft is never shared.
-        unsafe { &mut *Arc::as_ptr(&self.0).cast_mut() }
+        unsafe { self.0.unshared() }
     }
 
     #[inline(always)]
     pub(super) fn finish(mut self, datatype: Datatype) -> HeldType {
         let definition = self.definition();
-        for held in definition.recipe.types.as_slice() {
+        for held in definition.recipe.types.iter() {
             if let Held::Derived(part) = &held.0 {
                 definition.depth = definition.depth.max(part.depth + 1);
             }
