@@ -130,6 +130,8 @@ static MPI_Datatype filetype(void)
 static int make_file(long records, long first_call)
 {
     uint64_t *image = buffer(IMAGE, shape.record * 8);
+    if (rank == 0) /* A job that was cut off may have left one. */
+        unlink(path);
     int plain = rank == 0 ? open(path, O_RDWR | O_CREAT | O_EXCL, 0600) : -1;
     for (long i = 0; rank == 0 && i < records; i++) {
         draw_record(image, first_call + i, NULL);
