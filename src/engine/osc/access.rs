@@ -1,21 +1,16 @@
 //! Puts, gets and accumulates. Common ones take a [shortcut](super::shortcut), or the [short], [plain] or [derived] path.
 //! The rest is checked here, becomes a [`Job`], and is done at once, queued or sent to the target.
 
-use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::Poll;
-
 use ferrule_datatype::{Datatype, Operation, Predefined};
 use smallvec::SmallVec;
 
 use super::job::{Action, Job, Place};
 use super::memory::{self, Memory};
-use super::queue::{Access, Until};
+use super::queue::Access;
 use super::{Window, derived, plain, short};
-use crate::handle::{RequestHandle, TypeHandle, WinHandle};
+use crate::handle::{TypeHandle, WinHandle};
 use crate::object::attribute::WinFlavor;
-use crate::request::Status;
-use crate::{Buffer, Result, types, wait, with};
+use crate::{Buffer, Result, types, with};
 
 /// Data at the origin, as the program names it.
 #[derive(Clone, Copy)]
@@ -151,48 +146,6 @@ unsafe fn issue_compare_and_swap(origin: usize, compare: usize, result: usize, t
         let both = Items { address: operands.as_ptr() as usize, count: operands.len(), ..Items::NONE };
         issue(Action::CompareAndSwap, both, Some(item(result)), target)
     }
-}
-
-/// Runs `access`, which is one of the calls above, and returns a request that ends when it is complete at the origin.
-#[inline(always)]
-pub fn with_request(handle: WinHandle, rank: i32, access: impl FnOnce() -> Result<()>) -> Result<RequestHandle> {
-    let (remote, is_due) = with(|engine| {
-        let entry = engine.win(handle)?;
-        let rank = entry.member("target_rank", rank)?;
-        let is_allowed = rank.is_none() || entry.is_passive();
-        require!(is_allowed, RmaSync, "no epoch was begun with MPI_Win_lock or MPI_Win_lock_all");
-        Result::Ok((rank.filter(|_| !entry.all_mapped), entry.is_due_to_poll()))
-    })?;
-    if is_due {
-        wait::poll();
-    }
-    access()?;
-    remote.map_or(Ok(RequestHandle::SENT), |rank| request_on(handle, rank))
-}
-
-#[inline(never)]
-fn request_on(handle: WinHandle, rank: usize) -> Result<RequestHandle> {
-    // SAFETY: it is used only during this call.
-    let window = with(|engine| engine.win(handle).map(|entry| unsafe { entry.borrow_window() }))?;
-    let is_queued = matches!(&window.members[rank].memory, Memory::Private(_, other) if other.needs_buffers());
-    if window.control.is_some() && !is_queued {
-        return Ok(RequestHandle::SENT);
-    }
-    let window: Arc<Window> = with(|engine| engine.window(handle))?;
-    if !is_queued {
-        return Ok(wait::start(handle.0, async move { window.settled(rank).await.map(|()| Status::EMPTY) }));
-    }
-    // The commands are completed in the next round of progress, so that those which follow at once can join them. That
-    // takes no longer than single copy would, whatever the target does.
-    let mut is_new = true;
-    let complete = poll_fn(move |context| {
-        if std::mem::take(&mut is_new) {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        Poll::Ready(window.complete_commands(rank..rank + 1, Until::Local).map(|_| Status::EMPTY))
-    });
-    Ok(wait::start(handle.0, complete))
 }
 
 /// The other paths. The arguments are stored for the call only here, so that the short paths keep them in registers.

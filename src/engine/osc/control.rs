@@ -48,6 +48,7 @@ impl EpochLock {
     }
 }
 
+#[derive(Default)]
 #[repr(C, align(128))]
 pub(super) struct GuardLock {
     held: AtomicBool,

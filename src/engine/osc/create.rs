@@ -218,6 +218,7 @@ async fn agree(team: &Team, parameters: &Parameters, part: MemberInfo, stock: St
         links: (0..if direct { 0 } else { parts.len() }).map(|_| Default::default()).collect(),
         next_tag: Default::default(),
         regions: Regions::default(),
+        requests: Default::default(),
         exposure: Default::default(),
         storage,
     })

@@ -21,6 +21,7 @@ mod plain;
 mod promise;
 mod queue;
 pub mod regions;
+pub mod requests;
 mod segment;
 mod server;
 mod short;
@@ -38,6 +39,7 @@ use self::arena::Block;
 use self::control::Control;
 use self::epoch::{Claim, Epoch, Ranks};
 use self::link::Link;
+use self::lock::LightLock;
 use self::memory::Memory;
 use self::neighbours::Neighbours;
 pub(crate) use self::queue::{forget_arena, is_serving, serve};
@@ -45,7 +47,7 @@ use self::regions::{Region, Regions};
 use self::segment::Segment;
 use crate::coll::Team;
 use crate::group::Group;
-use crate::handle::{Handle, Kind, WinHandle};
+use crate::handle::{Handle, Kind, RequestHandle, WinHandle};
 use crate::info::Info;
 use crate::object::attribute::WinFlavor;
 use crate::p2p::Transfer;
@@ -124,6 +126,8 @@ struct Window {
     links: Box<[Link]>,
     next_tag: AtomicU32,
     regions: Regions,
+    /// Those that wait for a queue, with their targets.
+    requests: LightLock<Vec<(RequestHandle, usize)>>,
     /// On the message path, what must be exchanged before the exposure epoch can end.
     exposure: Mutex<Vec<Transfer>>,
     storage: Storage,

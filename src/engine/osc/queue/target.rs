@@ -1,9 +1,9 @@
 //! The target's side of its queues. It polls those that are in use, and hears of the others by their bells. It needs no
 //! lock of the engine's, so any wait may call it.
 
+use std::cell::UnsafeCell;
 use std::io;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
@@ -11,7 +11,6 @@ use super::command::Side;
 use super::{LINE, QueueMemory, SLOTS, State};
 use crate::osc::arena::OwnArena;
 use crate::osc::control::{GuardLock, spin_while};
-use crate::osc::hold;
 
 /// The bits of an arena's `attention`: an origin has rung, and the owner watches some queue.
 pub(super) const RUNG: u32 = 1;
@@ -33,7 +32,9 @@ const NO_ATTENTION: *mut AtomicU32 = {
 
 struct Target {
     own: OwnArena,
-    poller: Mutex<Poller>,
+    /// A mutex would make its holder wait, as it lets go, for its answers to reach the origins.
+    lock: GuardLock,
+    poller: UnsafeCell<Poller>,
 }
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ pub(in crate::osc) fn own_arena(local_size: usize) -> io::Result<&'static OwnAre
             ATTENTION.store(std::ptr::from_ref(&target.own.arena.front().attention).cast_mut(), Release);
             return Ok(&target.own);
         }
-        let made = Box::into_raw(Box::new(Target { own: OwnArena::create(local_size)?, poller: Mutex::default() }));
+        let made = Box::into_raw(Box::new(Target { own: OwnArena::create(local_size)?, lock: Default::default(), poller: Default::default() }));
         if TARGET.compare_exchange(null_mut(), made, Release, Relaxed).is_err() {
             // SAFETY: another thread was first, and no one has seen this box.
             drop(unsafe { Box::from_raw(made) });
@@ -89,14 +90,14 @@ pub(crate) fn serve() -> bool {
 
 #[inline(never)]
 fn poll() -> bool {
-    let Some((target, Ok(mut poller))) = target().map(|target| (target, target.poller.try_lock())) else {
-        return false;
-    };
+    let Some((target, Some(_held))) = target().map(|target| (target, target.lock.try_hold())) else { return false };
+    // SAFETY: the lock is held.
+    let poller = unsafe { &mut *target.poller.get() };
     let front = target.own.arena.front();
     if front.attention.load(Relaxed) & RUNG != 0 {
-        target.answer_bells(&mut poller);
+        target.answer_bells(poller);
     }
-    let Poller { watched, scratch } = &mut *poller;
+    let Poller { watched, scratch } = poller;
     let (count, mut moved) = (watched.len(), false);
     watched.retain_mut(|one| {
         let has_run = one.queue.has_command() && one.queue.try_run(&front.guard, scratch);
@@ -133,7 +134,9 @@ impl Target {
 /// Returns once every command has been run that was posted before this call.
 pub(in crate::osc) fn drain() {
     let Some(target) = target() else { return };
-    let (front, scratch) = (target.own.arena.front(), &mut hold(&target.poller).scratch);
+    let (front, _held) = (target.own.arena.front(), target.lock.hold());
+    // SAFETY: the lock is held.
+    let scratch = unsafe { &mut (*target.poller.get()).scratch };
     front.claimed.for_each(|number| {
         // SAFETY: it is claimed, and this arena stays mapped.
         let queue = unsafe { target.own.arena.queue(number) };

@@ -3,6 +3,7 @@
 use ferrule_datatype::Operation;
 use ferrule_engine::Result;
 use ferrule_engine::osc::access::{self, Items, Target};
+use ferrule_engine::osc::requests::with_request;
 
 use crate::arg::osc::*;
 use crate::arg::*;
@@ -44,7 +45,7 @@ pub fn rput(
     request: Out<Request>,
 ) -> Result<()> {
     let issue = || put(origin, target_rank, target_disp, target_count, target_datatype, win);
-    request.set(access::with_request(win, target_rank.0, issue)?)
+    request.set(with_request(win, target_rank.0, issue)?)
 }
 
 /// Shortcut: osc::get.
@@ -73,7 +74,7 @@ pub fn rget(
     request: Out<Request>,
 ) -> Result<()> {
     let issue = || get(origin, target_rank, target_disp, target_count, target_datatype, win);
-    request.set(access::with_request(win, target_rank.0, issue)?)
+    request.set(with_request(win, target_rank.0, issue)?)
 }
 
 /// Shortcut: osc::accumulate.
@@ -104,7 +105,7 @@ pub fn raccumulate(
     request: Out<Request>,
 ) -> Result<()> {
     let issue = || accumulate(origin, target_rank, target_disp, target_count, target_datatype, op, win);
-    request.set(access::with_request(win, target_rank.0, issue)?)
+    request.set(with_request(win, target_rank.0, issue)?)
 }
 
 /// Shortcut: osc::get_accumulate.
@@ -138,7 +139,7 @@ pub fn rget_accumulate(
     request: Out<Request>,
 ) -> Result<()> {
     let issue = || get_accumulate(origin, result, target_rank, target_disp, target_count, target_datatype, op, win);
-    request.set(access::with_request(win, target_rank.0, issue)?)
+    request.set(with_request(win, target_rank.0, issue)?)
 }
 
 /// Pattern: FetchAndOp.
