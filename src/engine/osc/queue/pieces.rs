@@ -13,7 +13,7 @@ use crate::osc::job::Action;
 
 /// An access is cut into about this many pieces, if they are then within the limits.
 const PIECES: usize = 4;
-const SHORTEST_PIECE: usize = 4 << 10;
+const SHORTEST_PIECE: usize = 8 << 10;
 const LONGEST_PIECE: usize = 32 << 10;
 /// Bounds the memory in which the origin reads gaps, and the time for which it keeps the target from helping.
 const MOST_RUNS: usize = 4096;

@@ -61,7 +61,11 @@ pub(in crate::osc) fn own_arena(local_size: usize) -> io::Result<&'static OwnAre
             ATTENTION.store(std::ptr::from_ref(&target.own.arena.front().attention).cast_mut(), Release);
             return Ok(&target.own);
         }
-        let made = Box::into_raw(Box::new(Target { own: OwnArena::create(local_size)?, lock: Default::default(), poller: Default::default() }));
+        let made = Box::into_raw(Box::new(Target {
+            own: OwnArena::create(local_size)?,
+            lock: Default::default(),
+            poller: Default::default(),
+        }));
         if TARGET.compare_exchange(null_mut(), made, Release, Relaxed).is_err() {
             // SAFETY: another thread was first, and no one has seen this box.
             drop(unsafe { Box::from_raw(made) });
