@@ -1,6 +1,7 @@
 //! The loops of packing, for whole turns of a form. Short runs are moved by loads and stores of a fixed size,
 //! because a call of `memcpy` costs several times as much as the move itself.
 
+use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
 use std::ptr;
 
@@ -96,8 +97,15 @@ pub(crate) unsafe fn transfer_runs<const PACK: bool>(base: *const u8, runs: Loop
 /// Moves `runs` in each turn of `rows`. At `packed` they lie `pitch` bytes apart.
 #[inline(never)]
 unsafe fn grid<const PACK: bool>(base: *const u8, rows: &Loop, runs: &Loop, packed: *mut u8, pitch: usize) {
+    let grid = Grid::<PACK> { base, rows: *rows, runs: *runs, packed, pitch };
     // SAFETY: passed on from the caller.
-    unsafe { by_size(Grid::<PACK> { base, rows: *rows, runs: *runs, packed, pitch }, runs.size) }
+    unsafe {
+        match runs.size {
+            4 if pitch == 4 => grid.words::<MaybeUninit<u32>>(),
+            8 if pitch == 8 => grid.words::<MaybeUninit<u64>>(),
+            size => by_size(grid, size),
+        }
+    }
 }
 
 /// Runs of one size, with a place for each in the buffer and among the packed bytes.
@@ -228,6 +236,41 @@ struct Grid<const PACK: bool> {
     runs: Loop,
     packed: *mut u8,
     pitch: usize,
+}
+
+impl<const PACK: bool> Grid<PACK> {
+    /// For runs of one word that are packed back to back, and so can be stored or loaded several at once.
+    #[inline(always)]
+    unsafe fn words<Word: Copy>(self) {
+        let Self { base, rows, runs, packed, .. } = self;
+        let mut packed = packed.cast::<Word>();
+        for row in 0..rows.count {
+            let mut typed = address(base, rows.offset_of(row).wrapping_add(runs.offset));
+            let mut next = || {
+                let word = typed.cast::<Word>();
+                typed = typed.wrapping_offset(runs.stride);
+                word
+            };
+            // SAFETY: these are the runs and their packed places, which the caller vouches for.
+            unsafe {
+                for _ in 0..runs.count / UNROLLED {
+                    let (group, places) = (packed.cast::<[Word; UNROLLED]>(), [next(), next(), next(), next()]);
+                    if PACK {
+                        group.write_unaligned(places.map(|place| place.read_unaligned()));
+                    } else {
+                        let words = group.read_unaligned();
+                        places.into_iter().zip(words).for_each(|(place, word)| place.write_unaligned(word));
+                    }
+                    packed = packed.add(UNROLLED);
+                }
+                for _ in 0..runs.count % UNROLLED {
+                    let (from, to) = if PACK { (next(), packed) } else { (packed, next()) };
+                    to.write_unaligned(from.read_unaligned());
+                    packed = packed.add(1);
+                }
+            }
+        }
+    }
 }
 
 impl<const PACK: bool> Places for Grid<PACK> {

@@ -241,7 +241,7 @@ impl Cursor {
 
     /// Passes the next runs that are alike and evenly spaced, up to `max` bytes and `most_runs` of them. `None` at the
     /// end, and if a limit is zero.
-    #[inline]
+    #[inline(always)]
     pub fn next_runs(&mut self, max: usize, most_runs: usize) -> Option<Loop> {
         let max = max.min(self.remaining());
         if max == 0 || most_runs == 0 {
@@ -319,7 +319,7 @@ impl Cursor {
     }
 
     /// The offset of the next byte, of which there must be one. Leaves `runs` with that byte.
-    #[inline]
+    #[inline(always)]
     fn offset(&mut self) -> isize {
         while self.runs.count == 0 {
             let frame = self.frames.last_mut().expect("bytes remain, so a loop is open");

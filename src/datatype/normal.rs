@@ -178,6 +178,11 @@ impl Step {
     fn of_long_loops(runs: &[Run]) -> Option<Self> {
         /// Loops of this many turns are quicker than a list.
         const LONG: usize = 8;
+        // Most lists show at once that they have no such loops.
+        let pace = |at: usize| (runs[at + 1].offset.wrapping_sub(runs[at].offset), runs[at + 1].start - runs[at].start);
+        if pace(1) != pace(2) && pace(4) != pace(5) {
+            return None;
+        }
         let mut merged = Merged::default();
         for (index, [run, next]) in runs.array_windows().enumerate() {
             merged.settle(Self::of_runs(Loop::once(run.offset, next.start - run.start)));

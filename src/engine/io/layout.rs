@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use ferrule_datatype::Loop;
+use ferrule_sys::copy;
 use smallvec::SmallVec;
 
 /// `count` pieces of `len` bytes, `stride` apart from `offset` on.
@@ -17,19 +18,23 @@ pub(super) struct Strip {
 }
 
 impl Strip {
+    #[inline(always)]
     pub(super) fn piece(offset: usize, len: usize) -> Self {
         Self { offset, len, stride: len, count: 1 }
     }
 
     /// The offset past the last piece.
+    #[inline(always)]
     pub(super) fn end(&self) -> usize {
         self.offset + (self.count - 1) * self.stride + self.len
     }
 
+    #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
         self.len * self.count
     }
 
+    #[inline(always)]
     fn runs(&self) -> Loop {
         Loop { offset: self.offset as isize, count: self.count, stride: self.stride as isize, size: self.len }
     }
@@ -55,11 +60,19 @@ pub(super) fn span(strips: &[Strip]) -> Range<usize> {
 /// # Safety
 /// They must be readable in memory where the file's first byte would be at `file`.
 pub(super) unsafe fn gather(strips: impl Iterator<Item = Strip>, file: *const u8, out: &mut [u8]) -> usize {
-    strips.fold(0, |done, strip| {
+    let mut done = 0;
+    for strip in strips {
+        let room = out[done..done + strip.bytes()].as_mut_ptr();
         // SAFETY: the slice has room for the strip, and the caller vouches for the other side.
-        unsafe { strip.runs().pack(file, out[done..done + strip.bytes()].as_mut_ptr()) };
-        done + strip.bytes()
-    })
+        unsafe {
+            match strip.count {
+                1 => copy::bytes(file.wrapping_add(strip.offset), room, strip.len),
+                _ => strip.runs().pack(file, room),
+            }
+        }
+        done += strip.bytes();
+    }
+    done
 }
 
 /// Spreads `packed` over `strips`.
@@ -70,7 +83,12 @@ pub(super) unsafe fn scatter(strips: impl Iterator<Item = Strip>, mut packed: &[
     for strip in strips {
         let data = packed.split_off(..strip.bytes()).expect("data for every piece");
         // SAFETY: as in `gather`.
-        unsafe { strip.runs().unpack(file, data.as_ptr()) };
+        unsafe {
+            match strip.count {
+                1 => copy::bytes(data.as_ptr(), file.wrapping_add(strip.offset), strip.len),
+                _ => strip.runs().unpack(file, data.as_ptr()),
+            }
+        }
     }
 }
 
@@ -90,7 +108,7 @@ impl Layout {
     }
 
     /// Adds runs whose offsets count from `origin`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, origin: usize, runs: Loop) {
         let (offset, len) = (origin.wrapping_add_signed(runs.offset), runs.size);
         if runs.count > 1 && runs.stride > len as isize {
@@ -101,7 +119,7 @@ impl Layout {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_strip(&mut self, next: Strip) {
         let Some(last) = self.strips.last_mut() else { return self.strips.push(next) };
         let Some(gap) = next.offset.checked_sub(last.end()) else {
@@ -169,13 +187,16 @@ impl<'a> Cutter<'a> {
 
     /// Takes all that lies before `limit`.
     pub(super) fn before(&mut self, limit: usize) -> impl Iterator<Item = Strip> {
-        std::iter::from_fn(move || match self.rest.split_first()? {
-            (strip, rest) if self.taken == 0 && strip.end() <= limit => {
-                self.rest = rest;
-                Some(*strip)
-            }
-            (strip, _) => self.part_of(*strip, limit),
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || match self.rest.split_first()? {
+                (strip, rest) if self.taken == 0 && strip.end() <= limit => {
+                    self.rest = rest;
+                    Some(*strip)
+                }
+                (strip, _) => self.part_of(*strip, limit),
+            },
+        )
     }
 
     fn part_of(&mut self, strip: Strip, limit: usize) -> Option<Strip> {

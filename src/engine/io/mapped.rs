@@ -47,7 +47,7 @@ pub(super) fn pays_off(
 /// `ftruncate` could cut off what another has just added. The write also sets the file's time, and waits for another that
 /// is clearing the page at the old end.
 pub(super) fn make_room(file: &File, strips: &[Strip], memory: &mut Memory<'_>) -> Result<()> {
-    let (descriptor, len) = (&file.descriptor, layout::bytes(strips));
+    let (descriptor, len) = (&file.descriptor, memory.len());
     let span = strips[0].offset..strips[strips.len() - 1].end();
     let mut lengthen = || descriptor.write(span.end - 1, memory.load(len - 1..len));
     match folios::may_help(descriptor, &span) {
@@ -57,7 +57,8 @@ pub(super) fn make_room(file: &File, strips: &[Strip], memory: &mut Memory<'_>) 
 }
 
 impl Mapping {
-    /// Moves `strips`, which must not overlap, and says how many bytes that was. `None` leaves all of them to system calls,
+    /// Moves `strips`, which have all of `memory` and do not overlap, and says how many bytes that was.
+    /// `None` leaves all of them to system calls,
     /// which will either succeed or name the cause.
     pub(super) fn transfer(
         &mut self,
@@ -76,7 +77,10 @@ impl Mapping {
         while let Some(start) = cutter.next_offset().filter(|start| *start < end) {
             let origin = start / WINDOW * WINDOW;
             let limit = end.min(origin + WINDOW).min(start.saturating_add(memory.step(STAGED_SPAN)));
-            let data = done..done + cutter.clone().before(limit).map(|strip| strip.bytes()).sum::<usize>();
+            let data = match limit == last.end() {
+                true => done..memory.len(),
+                false => done..done + cutter.clone().before(limit).map(|strip| strip.bytes()).sum::<usize>(),
+            };
             if !self.copy(descriptor, direction, origin, cutter.before(limit), memory, data.clone()) {
                 self.0 = None;
                 let (size, name) = (descriptor.size()?, descriptor.name());

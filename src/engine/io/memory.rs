@@ -45,6 +45,10 @@ impl<'a> Memory<'a> {
         Self { buffer, stage }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// The longest range to ask for at once, if the staging area is to stay within `limit`.
     pub(super) fn step(&self, limit: usize) -> usize {
         if self.buffer.start().is_some() { usize::MAX } else { limit }
