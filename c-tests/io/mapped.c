@@ -71,6 +71,8 @@ CASE(a_file_that_is_cut_short_gives_an_error, .ranks = {1}, .ferrule_only = true
     mishap = CUT;
     EXPECT_ERROR(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_IO, PATH, "was cut");
     EXPECT_OK(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE));
+    /* Only what has been read before is mapped. */
+    EXPECT_OK(MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE));
     mishap = CUT;
     EXPECT_ERROR(MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE), MPI_ERR_IO, PATH, "was cut");
     check_and_close(file);
@@ -116,6 +118,7 @@ CASE(the_program_keeps_its_handler_and_its_own_faults, .ranks = {1}, .ferrule_on
     int *room = mmap(NULL, sizeof data, PROT_READ | PROT_WRITE, MAP_SHARED, own_file, 0);
     MPI_File file = open_every_other(NEW);
     EXPECT_OK(MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE));
+    EXPECT_OK(MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE));
     EXPECT_OK(MPI_File_read_at(file, 0, room, ITEMS, MPI_INT, IGNORE));
     EXPECT_FILLED(room, sizeof data, 1);
     EXPECT_EQ(own_faults, 1);
@@ -240,9 +243,11 @@ CASE(pieces_cross_from_one_window_to_the_next, .ranks = {1}, .ferrule_only = tru
         MPI_File_write_at(file, 0, data, ITEMS, MPI_INT, IGNORE);
         for (int i = ITEMS / 2 - 3, found; i < ITEMS / 2 + 3; i++)
             EXPECT(pread(plain, &found, INT, start + 2 * i * INT) == INT && found == data[i]);
-        memset(data, 0, sizeof data);
-        MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE);
-        EXPECT_FILLED(data, sizeof data, shift);
+        for (int again = 0; again < 2; again++) {
+            memset(data, 0, sizeof data);
+            MPI_File_read_at(file, 0, data, ITEMS, MPI_INT, IGNORE);
+            EXPECT_FILLED(data, sizeof data, shift);
+        }
     }
     close(plain);
     MPI_File_close(&file);

@@ -54,6 +54,8 @@ static MPI_File open_for(const struct plan *plan, uint64_t seed)
         MPI_Info_set(info, "striping_unit", "4096");
         MPI_Info_set(info, "striping_factor", nodes[mix(seed + 9) % LENGTH(nodes)]);
     }
+    if (mix(seed + 11) % 3 == 0)
+        MPI_Info_set(info, "romio_ds_read", "enable");
     if (on_ferrule && mix(seed + 10) % 4 == 0)
         MPI_Info_set(info, "romio_no_indep_rw", "true");
     MPI_Info_set(info, "cb_nodes", nodes[mix(seed + 6) % LENGTH(nodes)]);

@@ -1,12 +1,12 @@
-//! An access that one rank makes by itself. Close small pieces go through a [mapping](super::mapped) where the file allows
-//! one. Elsewhere reads take them in one system call and sieve them out. Writes never do: reading the holes and writing
-//! them back would undo what others put there meanwhile.
+//! An access that one rank makes by itself. Reads take close small pieces in one system call and sieve them out.
+//! Writes never do: reading the holes and writing them back would undo what others put there meanwhile. They go through a
+//! [mapping](super::mapped) where the file allows one, and so do reads of what has been read before.
 
 use std::ops::Range;
 
 use super::descriptor::Descriptor;
 use super::hints::{Choice, SMALL_PIECE};
-use super::layout::{self, Census, Layout};
+use super::layout::{self, Census, Cutter, Layout};
 use super::memory::{Memory, Workspace, at_least};
 use super::{Direction, File, folios, mapped};
 use crate::{Buffer, Result};
@@ -39,12 +39,15 @@ fn move_pieces(
     direction: Direction,
     layout: &Layout,
     data: &Buffer,
-    Workspace { stage, window, mapping, .. }: &mut Workspace,
+    Workspace { stage, window, mapping, read: stretch, .. }: &mut Workspace,
 ) -> Result<usize> {
     let (descriptor, hints) = (&file.descriptor, file.current().hints);
     let mut memory = Memory::new(data, stage);
-    let census = layout.census();
+    let (census, choice) = (layout.census(), hints.sieving[direction as usize]);
+    // Mapping a page costs as much as copying it.
+    let is_worth_faults = direction == Direction::Write || stretch.revisits(layout.span()) || choice == Choice::Enable;
     if !layout.overlaps
+        && is_worth_faults
         && mapped::pays_off(descriptor, &hints, direction, census)
         && let Some(moved) = mapping.transfer(file, direction, layout.strips(), &mut memory)?
     {
@@ -58,7 +61,7 @@ fn move_pieces(
     if direction == Direction::Write {
         if !layout.overlaps
             && is_dense(census)
-            && hints.sieving[direction as usize] != Choice::Disable
+            && choice != Choice::Disable
             && descriptor.is_mappable()
             && folios::may_help(descriptor, &layout.span())
         {
@@ -67,11 +70,17 @@ fn move_pieces(
         return pieces
             .try_fold(0, |done, piece| Ok(done + move_piece(descriptor, direction, piece, done, &mut memory)?));
     }
-    let small = match hints.sieving[direction as usize] {
+    let small = match choice {
         Choice::Automatic => SMALL_PIECE.get() as usize,
         Choice::Enable => limit,
         Choice::Disable => 0,
     };
+    if !layout.overlaps && census.pieces > 1 && census.span / census.pieces < small {
+        /// A local file has no latency to spread over more than stays in cache.
+        const LOCAL_LIMIT: usize = 256 << 10;
+        let limit = if descriptor.file_system().is_local() { limit.min(LOCAL_LIMIT) } else { limit };
+        return read_dense(descriptor, layout, memory, Sieve { room: window, small, limit });
+    }
     read(descriptor, pieces, memory, Sieve { room: window, small, limit })
 }
 
@@ -101,6 +110,25 @@ struct Sieve<'a> {
     /// Pieces are read together if they and the holes between them are shorter than this.
     small: usize,
     limit: usize,
+}
+
+/// For pieces that do not overlap, and are too close on the whole to be worth judging one by one.
+fn read_dense(descriptor: &Descriptor, layout: &Layout, mut memory: Memory<'_>, sieve: Sieve<'_>) -> Result<usize> {
+    let (mut cutter, end, mut done) = (Cutter::new(layout.strips()), layout.span().end, 0);
+    while let Some(start) = cutter.next_offset() {
+        let window = at_least(sieve.room, sieve.limit.min(end - start));
+        let present = descriptor.read(start, window)?;
+        let most = memory.len().min(done + present);
+        let room = memory.room(done..most);
+        // SAFETY: those strips lie in the window.
+        let got = unsafe { layout::gather(cutter.before(start + present), window.as_ptr().wrapping_sub(start), room) };
+        memory.store(done, got);
+        done += got;
+        if present < window.len() {
+            break;
+        }
+    }
+    Ok(done)
 }
 
 fn read(

@@ -21,6 +21,21 @@ const STAGED_SPAN: usize = 256 << 10;
 #[derive(Default)]
 pub(super) struct Mapping(Option<(usize, MmapRaw)>);
 
+/// The part of a file that the latest accesses have gone over.
+#[derive(Default)]
+pub(super) struct Stretch(Range<usize>);
+
+impl Stretch {
+    /// Takes in an access, and says whether it goes over old ground. A mapping pays for each page only once.
+    pub(super) fn revisits(&mut self, span: Range<usize>) -> bool {
+        const NEAR: usize = 64 << 10;
+        let Range { start, end } = self.0;
+        let is_again = start <= span.start && span.end <= end;
+        self.0 = if (start..end + NEAR).contains(&span.start) { start..end.max(span.end) } else { span };
+        is_again
+    }
+}
+
 pub(super) fn pays_off(
     descriptor: &Descriptor,
     hints: &Hints,

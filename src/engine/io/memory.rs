@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::coverage::Coverage;
-use super::mapped::Mapping;
+use super::mapped::{Mapping, Stretch};
 use crate::{Buffer, Result};
 
 /// The first `len` bytes of `room`, which grows if it must.
@@ -33,6 +33,8 @@ pub(super) struct Workspace {
     pub packed_pieces: Vec<u8>,
     pub coverage: Coverage,
     pub mapping: Mapping,
+    /// Of independent reads in pieces.
+    pub read: Stretch,
 }
 
 pub(super) struct Memory<'a> {

@@ -26,7 +26,6 @@ mod two_phase;
 mod view;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrule_pml::Context;
@@ -86,8 +85,8 @@ struct Current {
     teams: u32,
     /// Some rank has written data for another since the last sync.
     wrote_for_others: bool,
-    /// The stretch that this rank's latest collective writes in pieces have gone over.
-    written: Range<usize>,
+    /// Of this rank's collective writes in pieces.
+    written: mapped::Stretch,
     /// An access takes it for as long as it lasts.
     workspace: Option<Box<Workspace>>,
 }

@@ -165,7 +165,7 @@ async fn open_on(
         split: None,
         teams: 0,
         wrote_for_others: false,
-        written: 0..0,
+        written: Default::default(),
         workspace: None,
     });
     Ok(File {

@@ -31,8 +31,8 @@ struct Summary {
 
 /// Whether this rank should offer its pieces for aggregation, judging by them alone.
 pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) -> bool {
-    /// Writes this close together count as one stretch.
-    const NEAR: usize = 64 << 10;
+    /// The ranks of a host share its page cache, and sieving this many times their data from it beats an exchange.
+    const MOST_SIEVED: usize = 8;
     let (census, mut current) = (layout.census(), file.current());
     match current.hints.aggregation[direction as usize] {
         _ if layout.overlaps || census.pieces == 0 => return false,
@@ -40,15 +40,10 @@ pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) ->
         choice => return choice == Choice::Enable,
     }
     if direction == Direction::Read {
-        // The ranks of a host share its page cache, so an aggregator would only add copies.
-        return !file.descriptor.is_mappable();
+        return !(file.descriptor.is_mappable() && census.span / MOST_SIEVED <= census.bytes);
     }
-    // An aggregator makes new pages more cheaply than faults do. But a mapping pays for each page only once.
-    let (span, written) = (layout.span(), current.written.clone());
-    let is_again = written.start <= span.start && span.end <= written.end;
-    let follows = (written.start..written.end + NEAR).contains(&span.start);
-    current.written = if follows { written.start..written.end.max(span.end) } else { span };
-    !(is_again && mapped::pays_off(&file.descriptor, &current.hints, direction, census))
+    // An aggregator makes new pages more cheaply than faults do.
+    !(current.written.revisits(layout.span()) && mapped::pays_off(&file.descriptor, &current.hints, direction, census))
 }
 
 /// Says how many of this rank's bytes were moved. Layouts travel on the first team, and data on the second.
