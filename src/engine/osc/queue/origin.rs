@@ -10,7 +10,6 @@ use ferrule_datatype::Loop;
 use ferrule_sys::{clock, copy};
 
 use super::command::{Command, IN_SLOT, Side};
-use super::place::CALL_COST;
 use super::target::{RUNG, serve};
 use super::{Header, INLINE, LINE, QueueMemory, SLOTS, State};
 use crate::group::Peer;
@@ -20,8 +19,9 @@ use crate::{Buffer, with};
 
 /// In nanoseconds. A target that is in MPI answers sooner than this, even from a far core and after a bell.
 const LEAST_PATIENCE: u64 = 2500;
-/// About what it takes to let the other ranks of an oversubscribed host run once.
-const ROUND_COST: u64 = 2 * CALL_COST - 1;
+/// About what it takes to let the other ranks of an oversubscribed host run once: more than one system call, and less
+/// than two.
+const ROUND_COST: u64 = 3900;
 /// Enough for a few rounds.
 const OVERSUBSCRIBED_PATIENCE: u64 = 30_000;
 /// A target that has held the lock this much longer than its work should take has probably lost its core.
@@ -63,7 +63,7 @@ pub(super) struct Queue {
     /// The commands that have not been retired, and the number of the first.
     pending: VecDeque<Pending>,
     first: u64,
-    /// The number after the last command that needs the origin's buffers.
+    /// The number after the last command that has a result.
     needed: u64,
     /// The number after the last command that has been through a barrier.
     fenced: u64,
@@ -123,7 +123,7 @@ impl Neighbour {
         })
     }
 
-    /// Whether some command has yet to fill or read a buffer of the origin's.
+    /// Whether some command has yet to fill a buffer of the origin's.
     pub(in crate::osc) fn needs_buffers(&self) -> bool {
         self.is_busy.load(Acquire) && self.queue.hold().as_ref().is_some_and(|queue| queue.needed > queue.first)
     }

@@ -9,7 +9,7 @@ use ferrule_sys::{copy, remote};
 use super::command::Side;
 
 /// Roughly what single copy takes, in nanoseconds: for a call, and for each further run.
-pub(super) const CALL_COST: u64 = 2000;
+const CALL_COST: u64 = 2000;
 const RUN_COST: u64 = 250;
 const BYTES_PER_NANOSECOND: u64 = 8;
 /// A gap this short is read sooner than it is skipped. It is less than a page, so it can always be read.
