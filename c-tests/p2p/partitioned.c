@@ -91,6 +91,28 @@ CASE(the_two_sides_may_partition_differently, .ranks = {1, 2}, .variants = {"noc
         }
 }
 
+/* Each round groups the partitions into other runs, and the receiver comes late to some. */
+CASE(a_sender_may_be_rounds_ahead, .ranks = {2}, .variants = {"nocma", SMALL_BACKLOG, "FERRULE_BTL=self,tcp"})
+{
+    const int part_lengths[] = {8, 3000, 20000, 150000}, steps[] = {1, 5, 7, 11};
+
+    for (int i = 0; i < LENGTH(part_lengths); i++) {
+        struct channel channel = open_channel(PARTS * part_lengths[i], 3);
+        for (int round = 0; round < 24; round++) {
+            context("parts of %d bytes, round %d", part_lengths[i], round);
+            if (rank == RECEIVER && round % 8 == 0) {
+                nap(5);
+                is_waiting(SENDER, TAG, WORLD);
+            }
+            start(&channel, round);
+            for (int k = 0; rank == SENDER && k < PARTS; k++)
+                MPI_Pready((round + k * steps[round / 2 % 4]) % PARTS, channel.send);
+            finish(&channel, round);
+        }
+        close_channel(&channel);
+    }
+}
+
 static bool has_arrived(MPI_Request receive, int partition)
 {
     int flag = -1;
@@ -126,6 +148,44 @@ CASE(a_partition_arrives_only_after_it_is_ready, .ranks = {1, 2})
         }
         finish(&channel, round);
     }
+    close_channel(&channel);
+}
+
+CASE(a_short_partition_leaves_a_sender_that_stays_away, .ranks = {2}, .ferrule_only = true)
+{
+    struct channel channel = open_channel(PARTS * 8, PARTS);
+
+    transfer(&channel, 0);
+    start(&channel, 1);
+    if (rank == SENDER) {
+        MPI_Pready(0, channel.send);
+        await_flag("arrived");
+        ready_all_but_the_first(channel.send);
+    } else {
+        while (!has_arrived(channel.receive, 0))
+            continue;
+        EXPECT_FILLED(channel.in.data, 8, 1);
+        raise_flag("arrived");
+    }
+    finish(&channel, 1);
+    close_channel(&channel);
+}
+
+CASE(the_first_round_ends_while_its_receiver_stays_away, .ranks = {2}, .ferrule_only = true)
+{
+    if (rank == SENDER)
+        await_flag("started");
+    struct channel channel = open_channel(PARTS * 300000, 1);
+    start(&channel, 0);
+    if (rank == RECEIVER) {
+        raise_flag("started");
+        await_flag("sent");
+    } else {
+        MPI_Pready_range(0, PARTS - 1, channel.send);
+    }
+    finish(&channel, 0);
+    if (rank == SENDER)
+        raise_flag("sent");
     close_channel(&channel);
 }
 

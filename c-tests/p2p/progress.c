@@ -138,6 +138,34 @@ CASE(a_long_send_completes_while_its_receiver_is_away, .ranks = {2}, .variants =
     }
 }
 
+/* Posting a receive makes no progress, so only the progress thread can take the message before the receives run out. */
+CASE(calls_that_only_start_something_do_not_hold_up_a_long_send, .ranks = {2}, .ferrule_only = true)
+{
+    enum { MOST = 40000 };
+    static MPI_Request others[MOST];
+    static char room[16 * KIB];
+    struct message message = rank == SENDER ? message_filled(MIB, CONTIGUOUS, 3) : message_blank(MIB, CONTIGUOUS);
+    MPI_Request request;
+    int count = 0;
+
+    if (rank == SENDER) {
+        await_flag("posted");
+        MPI_Send(BUFFER(message), RECEIVER, 0, WORLD);
+        raise_flag("sent");
+        return;
+    }
+    MPI_Irecv(BUFFER(message), SENDER, 0, WORLD, &request);
+    raise_flag("posted");
+    for (; count < MOST && access("sent", F_OK) != 0; usleep(200))
+        MPI_Irecv(room, sizeof room, MPI_BYTE, SENDER, 1, WORLD, &others[count++]);
+    EXPECT(count < MOST);
+    for (int i = 0; i < count; i++)
+        MPI_Cancel(&others[i]);
+    MPI_Waitall(count, others, MPI_STATUSES_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect_message(&message, MIB, 3);
+}
+
 CASE(sends_that_found_no_room_leave_while_their_sender_is_away, .ranks = {2}, .variants = {TCP}, .ferrule_only = true)
 {
     enum { MESSAGES = 4000, BYTES = 2 * KIB };

@@ -127,7 +127,13 @@ impl State {
             Packet::Cts { send, receive, len, takes_head } => self.on_cts(send, receive, len as usize, takes_head),
             Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
-            Packet::Finished { send } => self.finish_sending(send),
+            Packet::Finished { send } => {
+                self.finish_sending(send);
+                // A reply stays in the ring, where its receive takes it with one copy.
+                if self.operations.len() == 1 {
+                    return Flow::Pause;
+                }
+            }
             Packet::Cancel { send } => self.on_cancel(from, send),
             Packet::Retract { send, revoked } => self.on_retract(from, send, revoked),
             Packet::Cancelled { send } => self.end_withdrawn(send),

@@ -76,12 +76,17 @@ impl Pml {
 
     /// The envelope and length of the message that a receive with `pattern` would take now.
     pub fn probe(&mut self, pattern: Envelope) -> Option<(Envelope, usize)> {
-        self.state.unexpected.of(pattern.context).peek(pattern).map(Message::summary)
+        Some(self.state.unexpected.of(pattern.context))
+            .filter(|queue| queue.len() != 0)?
+            .peek(pattern)
+            .map(Message::summary)
     }
 
     /// Removes that message from matching, for [`Pml::receive_message`].
+    #[inline]
     pub fn take_message(&mut self, pattern: Envelope) -> Option<Message> {
-        let message = self.state.unexpected.of(pattern.context).take(pattern)?;
+        let message =
+            Some(self.state.unexpected.of(pattern.context)).filter(|queue| queue.len() != 0)?.take(pattern)?;
         self.state.release(&message);
         if !self.state.links.backlog.is_empty() {
             self.flush();

@@ -158,7 +158,7 @@ impl Pml {
     }
 
     /// Gives the last queued send a longer buffer, unless its protocol has been chosen. Says whether it could.
-    #[inline]
+    #[inline(always)]
     pub fn lengthen_send(&mut self, id: OperationId, buffer: Buffer) -> bool {
         let State { operations, links, journal, .. } = &mut self.state;
         let Some(send) = operations.get_mut(id.0).filter(|_| !journal.is_open()) else { return false };

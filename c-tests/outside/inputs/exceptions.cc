@@ -42,6 +42,48 @@ static void throw_in_blocking_calls(MPI_Comm comm, int rank)
     MPI_Op_free(&op);
 }
 
+// The exception ends a blocking call that has nothing to do with it, which must then let go of its buffers.
+static void throw_beside_messages(MPI_Comm comm, MPI_Op op, int rank)
+{
+    enum { RECV, SSEND, REPLACE, COUNT = 300000 };
+    int one = 1, ignored, is_there = 1;
+
+    for (int call : {RECV, SSEND, REPLACE}) {
+        std::vector<int> values(COUNT, rank);
+        MPI_Request doomed;
+        bool is_caught = false;
+
+        if (rank == 1)
+            MPI_Recv(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Ireduce(&one, &ignored, 1, MPI_INT, op, 0, comm, &doomed);
+        if (rank == 0) {
+            MPI_Send(nullptr, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+            try {
+                if (call == RECV)
+                    MPI_Recv(values.data(), COUNT, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+                else if (call == SSEND)
+                    MPI_Ssend(values.data(), COUNT, MPI_INT, 1, 1, MPI_COMM_WORLD);
+                else
+                    MPI_Sendrecv_replace(values.data(), COUNT, MPI_INT, 1, 1, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            } catch (const std::runtime_error &) {
+                is_caught = true;
+            }
+        }
+        MPI_Wait(&doomed, MPI_STATUS_IGNORE);
+        MPI_Barrier(MPI_COMM_WORLD);
+        assert(is_caught == (rank == 0));
+
+        MPI_Iprobe(0, 1, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
+        assert(!is_there);
+        std::vector<int> later(COUNT, rank);
+        if (rank == 1)
+            MPI_Send(values.data(), COUNT, MPI_INT, 0, 1, MPI_COMM_WORLD);
+        else
+            MPI_Recv(later.data(), COUNT, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        assert(values == std::vector<int>(COUNT, rank) && later.back() == 1);
+    }
+}
+
 int main()
 {
     int rank, one = 1, ignored, sums[2] = {0, 0}, caught = 0;
@@ -78,6 +120,7 @@ int main()
     assert(sums[0] == 2 && sums[1] == 2);
     assert(caught == (rank == 0) && (outcome != MPI_SUCCESS) == (rank == 0));
     throw_in_blocking_calls(comms[1], rank);
+    throw_beside_messages(comms[1], op, rank);
     MPI_Barrier(MPI_COMM_WORLD);
     std::puts("OK");
     return MPI_Finalize();

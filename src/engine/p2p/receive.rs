@@ -2,7 +2,7 @@
 
 use ferrule_pml::{ANYONE, Envelope, OperationId};
 
-use super::{Partner, Repeated, Role, Route};
+use super::{Partner, Repeated, Role, Route, Transfer};
 use crate::channel::Channel;
 use crate::comm::{Comm, Subcontext};
 use crate::failure::unacknowledged;
@@ -71,19 +71,26 @@ pub fn blocking(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
 
 fn post_and_wait(buffer: Buffer, source: Partner) -> (Status, Result<()>) {
     match source.route_from(Subcontext::PointToPoint) {
-        Ok((Some(route), _)) => wait_for(route.channel().with(|channel| channel.post(route, buffer))),
+        Ok((Some(route), _)) => match route.channel().with(|channel| channel.receive_or_post(route, buffer)) {
+            Ok(status) => (status, Ok(())),
+            Err(id) => wait_for(id),
+        },
         Ok((None, _)) => (Status::NO_PROCESS, Ok(())),
         Err(error) => (Status::EMPTY, Err(error)),
     }
 }
 
 pub(super) fn wait_for(id: OperationId) -> (Status, Result<()>) {
-    wait::until_on(
+    // If a callback throws meanwhile, this cancels the operation, whose memory may then be gone.
+    let unwinding = Transfer::from(id);
+    let concluded = wait::until_on(
         RequestHandle::from(id).channel(),
         Subject::Operation(id),
         #[inline(always)]
         |channel| channel.conclude(id),
-    )
+    );
+    std::mem::forget(unwinding);
+    concluded
 }
 
 /// Like [`nonblocking`], to which it leaves every error, `MPI_PROC_NULL`, and a call that is observed.
@@ -129,6 +136,21 @@ impl Channel {
             return Some((Status::EMPTY, Err(unacknowledged(Class::ProcFailed).on(comm.0))));
         };
         Some((Status::of(&completion), self.failure_of(&completion).map_or(Ok(()), Err)))
+    }
+
+    /// Takes an unexpected message with no operation if it can, and otherwise gives the operation to wait for.
+    #[inline(always)]
+    fn receive_or_post(&mut self, route: Route, buffer: Buffer) -> std::result::Result<Status, OperationId> {
+        let pml = self.pml();
+        let is_plain = !pml.has_failures_or_revocations() && !pml.keeps_journal();
+        let Some(message) = is_plain.then(|| pml.take_message(route.envelope)).flatten() else {
+            return Err(self.post(route, buffer));
+        };
+        let (envelope, len) = message.summary();
+        match pml.receive_message_now(&message, &buffer) {
+            true => Ok(Status::of_message(envelope, len)),
+            false => Err(pml.receive_message(message, buffer, route.comm.0)),
+        }
     }
 
     /// Starts a receive that the program gets a request for.

@@ -51,11 +51,10 @@ impl Exchange {
         };
         let posted =
             from.filter(is_own).map(|from| from.channel().with(|channel| channel.post(from, self.incoming.clone())));
-        let sending =
-            send::start(Mode::Standard, data, route, true).inspect_err(|_| drop(posted.map(Transfer::from)))?;
-        let (received, outcome) =
-            posted.map_or_else(|| receive::blocking(self.incoming, self.source), receive::wait_for);
-        let sent = sending.map_or(Ok(()), |id| receive::wait_for(id).1);
+        let posted = posted.map(Transfer::from);
+        let sending = send::start(Mode::Standard, data, route, true)?.map(Transfer::from);
+        let (received, outcome) = posted.map_or_else(|| receive::blocking(self.incoming, self.source), Transfer::wait);
+        let sent = sending.map_or(Ok(()), |sending| sending.wait().1);
         Ok((received, outcome.and(sent)))
     }
 

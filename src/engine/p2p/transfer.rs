@@ -97,6 +97,15 @@ impl Transfer {
         })
     }
 
+    /// For one that was made from an operation.
+    #[inline]
+    pub(super) fn wait(mut self) -> (Status, Result<()>) {
+        let Stage::Running(id) = std::mem::replace(&mut self.0, Stage::Ended(None)) else {
+            unreachable!("it has an operation")
+        };
+        super::receive::wait_for(id)
+    }
+
     /// Lets a transfer that uses no memory, or only static memory, run on alone.
     pub(crate) fn detach(mut self) {
         if let Stage::Running(id) = std::mem::replace(&mut self.0, Stage::Ended(None)) {

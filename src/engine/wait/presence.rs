@@ -33,13 +33,21 @@ impl ChannelId {
         &SIGNS[self.index()]
     }
 
-    /// Shows other threads that the program is at work here, though it has not had to wait.
+    /// Shows other threads that the program is at work here, though it makes no progress. Only a dense run of such calls
+    /// keeps the progress thread away, so a program that makes one now and then while it computes still gets its help.
     #[inline(always)]
     pub(crate) fn note_use(self) {
-        let signs = self.signs();
-        signs.count_round();
-        if signs.program.load(Relaxed) == AWAY {
-            signs.program.store(JUST_LEFT, Relaxed);
+        const DENSE_RUN: u32 = 256;
+        self.signs().count_round();
+        if self.signs().rounds.load(Relaxed).is_multiple_of(DENSE_RUN) {
+            self.note_presence();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_presence(self) {
+        if self.signs().program.load(Relaxed) == AWAY {
+            self.signs().program.store(JUST_LEFT, Relaxed);
         }
     }
 }

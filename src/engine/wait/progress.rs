@@ -118,7 +118,7 @@ pub fn poll() {
 /// so look first whether there is anything to wait for. Says whether anything moved.
 pub(crate) fn poll_on(channels: ChannelSet) -> bool {
     let home = channels.first();
-    home.note_use();
+    home.note_presence();
     // The program may test only once in a long while, so its other channels cannot wait for their turn.
     let own = ChannelSet::open().without(channels).iter().filter(|id| id.lock().was_mine_last());
     let round = round(own.fold(channels, ChannelSet::with));

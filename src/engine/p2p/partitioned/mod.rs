@@ -27,6 +27,9 @@ pub struct Partitions {
     partitions: usize,
     count: usize,
     datatype: Datatype,
+    part_len: usize,
+    /// The first byte, if all the data lies in one run.
+    start: Option<usize>,
 }
 
 impl Partitions {
@@ -34,12 +37,21 @@ impl Partitions {
     /// As for [`Buffer::typed`], whenever the request is active.
     pub unsafe fn new(address: *const u8, partitions: usize, count: usize, datatype: Datatype) -> Result<Self> {
         crate::types::check_extent(address, partitions.saturating_mul(count), &datatype, "buf")?;
-        Ok(Self { address: address as usize, partitions, count, datatype })
+        let part_len = count * datatype.size();
+        let mut data = Self { address: address as usize, partitions, count, datatype, part_len, start: None };
+        data.start = data.whole().start().map(|start| start as usize);
+        Ok(data)
     }
 
     /// The partitions from `first` on and before `end`.
-    #[inline]
+    #[inline(always)]
     fn run(&self, first: usize, end: usize) -> Buffer {
+        let Some(start) = self.start else { return self.typed_run(first, end) };
+        // SAFETY: `new` vouches for all the items.
+        unsafe { Buffer::contiguous((start + first * self.part_len) as *const u8, (end - first) * self.part_len) }
+    }
+
+    fn typed_run(&self, first: usize, end: usize) -> Buffer {
         let address = self.address.wrapping_add_signed((first * self.count) as isize * self.datatype.extent());
         // SAFETY: `new` vouches for all the items.
         unsafe { Buffer::typed(address as *const u8, (end - first) * self.count, &self.datatype) }
@@ -49,10 +61,7 @@ impl Partitions {
         self.run(0, self.partitions)
     }
 
-    fn part_len(&self) -> usize {
-        self.count * self.datatype.size()
-    }
-
+    #[inline(always)]
     fn check(&self, partition: i32) -> Result<usize> {
         let index = usize::try_from(partition).ok().filter(|index| *index < self.partitions);
         index.ok_or_else(|| error!(Arg, "partition is {partition}, but the request has {} partitions", self.partitions))

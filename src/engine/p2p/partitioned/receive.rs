@@ -52,6 +52,8 @@ struct Round {
     posted: Option<OperationId>,
     /// Receives that have their message, with its first partition and the one after its last.
     matched: VecDeque<(OperationId, usize, usize)>,
+    /// For each of our partitions that has been asked about, how many of the sender's in it are known to have arrived.
+    seen: Vec<usize>,
     /// The sender's partitions may split our items, so any buffer but a plain one of the right size is staged.
     staging: Option<Vec<u8>>,
     /// Some partition has ended without its data, so none is said to have arrived.
@@ -68,7 +70,7 @@ pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> 
     let progress = InChannel::new(owner.channel, Progress::default());
     let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, paired, progress }));
     if let Some(receiver) = receiver.clone() {
-        wait::in_background(owner.channel, async move {
+        wait::start_unwatched_service(owner.channel, async move {
             let mut terms = Terms::zeroed();
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
             let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
@@ -110,7 +112,7 @@ impl Receiver {
             })
         })
         .await;
-        let (len, room) = (terms.len(), self.data.partitions * self.data.part_len());
+        let (len, room) = (terms.len(), self.data.partitions * self.data.part_len);
         require!(len <= room, Truncate, "the partitions sent have {len} bytes, but the buffer holds {room}");
         outcome.map(|()| Status::of_message(self.route.envelope, len))
     }
@@ -119,6 +121,7 @@ impl Receiver {
         let whole = self.data.whole();
         (round.has_begun, round.next, round.failure) = (true, 0, None);
         round.parts.clear();
+        round.seen.clear();
         round.parts.resize(terms.partitions, Part::Unmatched);
         round.staging = (whole.start().is_none() || terms.len() > whole.len()).then(|| vec![0; terms.len()]);
     }
@@ -180,17 +183,21 @@ impl Receiver {
         true
     }
 
-    fn has_arrived(&self, progress: &Progress, index: usize) -> bool {
+    fn has_arrived(&self, progress: &mut Progress, index: usize) -> bool {
         let Progress { terms: Some(Ok(terms)), round: round @ Round { has_begun: true, .. } } = progress else {
             return false;
         };
         // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
         let (len, sent_len) = match terms.part_len {
             0 => (terms.partitions, self.data.partitions),
-            sent_len => (self.data.part_len(), sent_len),
+            sent_len => (self.data.part_len, sent_len),
         };
         let [first, end] = [index * len / sent_len, ((index + 1) * len).div_ceil(sent_len)];
-        round.failure.is_none() && round.parts.iter().take(end).skip(first).all(|part| *part == Part::Arrived)
+        let parts = &round.parts[first.min(terms.partitions)..end.min(terms.partitions)];
+        round.seen.resize(self.data.partitions, 0);
+        let seen = &mut round.seen[index];
+        *seen += parts[*seen..].iter().take_while(|part| **part == Part::Arrived).count();
+        round.failure.is_none() && *seen == parts.len()
     }
 }
 

@@ -36,7 +36,7 @@ struct Round {
 pub fn send_init(data: Partitions, dest: Partner) -> Result<RequestHandle> {
     let (route, owner) = dest.route_to(Subcontext::Partitioned)?;
     with(|engine| engine.p2p.partitioned_requests_made += 1);
-    let terms = Terms { context: allocate_context(owner).0, partitions: data.partitions, part_len: data.part_len() };
+    let terms = Terms { context: allocate_context(owner).0, partitions: data.partitions, part_len: data.part_len };
     if let Some(route) = route {
         wait::in_background(owner.channel, async move {
             // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
@@ -85,16 +85,20 @@ impl Sender {
         Ok(())
     }
 
+    #[inline(always)]
+    fn is_urgent(&self, round: &Round) -> bool {
+        round.missing == 0 || (round.last_run.1 - round.last_run.0) * self.terms.part_len >= SHORTEST_URGENT
+    }
+
     /// Sends what should not wait. Returns the sends that a task must finish, if the round has no more partitions.
     fn dispatch(&self, round: &mut Round, channel: &mut Channel) -> Option<Vec<OperationId>> {
         if let Some(route) = self.route {
-            let last_len = (round.last_run.1 - round.last_run.0) * self.terms.part_len;
-            if round.missing == 0 || last_len >= SHORTEST_URGENT {
+            if self.is_urgent(round) {
                 channel.pml().send_queued(route.dest());
             }
             channel.id.note_use();
             if round.sends.last().is_some_and(|id| channel.pml().peek(*id).is_none()) {
-                channel.leave_send(route.dest(), self.data.run(0, 1).start().is_some());
+                channel.leave_send(route.dest(), self.data.start.is_some());
             }
         }
         if round.missing > 0 {
@@ -125,6 +129,7 @@ impl Sender {
     }
 }
 
+#[inline]
 pub fn ready(handle: RequestHandle, partitions: impl IntoIterator<Item = i32>) -> Result<()> {
     if handle.channel().with(|channel| channel.pml.as_ref().is_some_and(|pml| pml.has_pending_events())) {
         hooks::events_pending();
@@ -138,9 +143,9 @@ pub fn ready(handle: RequestHandle, partitions: impl IntoIterator<Item = i32>) -
             ));
         };
         sender.round.with(channel, |round, channel| {
-            let before = round.missing;
+            let before = (round.missing, round.sends.len());
             let marked = partitions.into_iter().try_for_each(|partition| sender.mark_ready(round, channel, partition));
-            if round.missing < before {
+            if round.sends.len() > before.1 || round.missing < before.0 && sender.is_urgent(round) {
                 rest = sender.dispatch(round, channel).map(|sends| (round.request, sender.finish(sends)));
             }
             marked

@@ -21,7 +21,7 @@ pub fn type_size_x(datatype: Type, size: Out<MaybeLarge>) -> Result<()> {
     type_size(datatype, size)
 }
 
-#[inline]
+#[inline(always)]
 pub fn type_get_extent(datatype: Type, lb: Out<Extent>, extent: Out<Extent>) -> Result<()> {
     let bounds = measure(datatype, |datatype| (datatype.lb(), datatype.extent()))?;
     lb.set(bounds.0 as i64).and(extent.set(bounds.1 as i64))

@@ -11,7 +11,7 @@ fn datatype_of(handle: Type) -> Result<Datatype> {
     ferrule_engine::types::datatype(handle)
 }
 
-#[inline]
+#[inline(always)]
 pub fn get_count(status: InStatus, datatype: Type, count: Out<MaybeCount>) -> Result<()> {
     let size = size_of_type(datatype)?;
     // A division takes as long as the rest of the call.
