@@ -166,7 +166,7 @@ impl SharedMemory {
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(peer.index())?.as_mut()?;
         let Effort::Spins(spins) = effort else { return inbound.consumer.take_short(take) };
-        if !inbound.consumer.has_frame() && !(self.fences.is_some() && inbound.spin(spins)) {
+        if !(inbound.consumer.has_frame() || self.fences.is_some() && inbound.spin(spins)) {
             return None;
         }
         let result = inbound.consumer.take(|| &mut self.cells[peer.index()], take)?;

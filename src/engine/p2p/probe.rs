@@ -80,7 +80,7 @@ fn search<T>(
     if block {
         return wait::until_on(route.channel(), Subject::Message(route.envelope), look).map(Some);
     }
-    let look = || route.channel().with(&look);
+    let look = || route.channel().with(look);
     look().or_else(|| wait::poll_on(route.channel().into()).then(look).flatten()).transpose()
 }
 
