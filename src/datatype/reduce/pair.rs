@@ -64,10 +64,11 @@ impl Pairs {
     ) {
         // SAFETY: the caller gives `count` pairs at each pointer, in which the index follows the value with no gap.
         let load = |pair: *const u8| unsafe { pair.cast::<Pair<V>>().read_unaligned() };
-        for at in (0..count).map(|item| item * self.stride()) {
+        for item in 0..count {
+            let at = item * usize::from(self.stride);
             let (left, right) = (left.wrapping_add(at), right.wrapping_add(at));
             let (Pair(one, one_index), Pair(other, other_index)) = (load(left), load(right));
-            let [one_is_nan, other_is_nan] = [one, other].map(|value| value.partial_cmp(&value).is_none());
+            let (one_is_nan, other_is_nan) = (one.partial_cmp(&one).is_none(), other.partial_cmp(&other).is_none());
             let right_wins = if one_is_nan | other_is_nan {
                 other_is_nan && (!one_is_nan || other_index < one_index)
             } else {

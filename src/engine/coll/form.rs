@@ -14,6 +14,8 @@ use crate::{Result, hooks};
 
 /// A member that never has to wait still owes progress to its other operations.
 const CALLS_BETWEEN_POLLS: u32 = 64;
+/// More than one, so that a queue that can move grows shorter.
+const ROUNDS_BEFORE_QUEUEING: usize = 3;
 
 /// A collective with checked arguments. It holds all that it needs, so the program may free the handles meanwhile.
 pub trait Collective: Algorithm + Send + 'static {
@@ -190,6 +192,10 @@ fn start_task(comm: CommHandle, collective: impl Collective, attempt: Attempt) -
     if let Attempt::Begun(turn, tag, stage) = attempt {
         let run = async move { sm::go_on(&collective, turn, tag, stage).await.map(|()| Status::EMPTY) };
         return Ok(spawn(owner, calls_program, run));
+    }
+    // Once one call has had to wait, all later ones would queue behind it, though it may need only a look to end.
+    if Turn::is_taken(comm.get()?) {
+        wait::drain(owner.channel.into(), ROUNDS_BEFORE_QUEUEING);
     }
     let call = match Call::new(comm, &collective, false) {
         Err(error) if error.is_from_failure() => return Ok(request::ended(owner, Err(error))),

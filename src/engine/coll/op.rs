@@ -1,10 +1,11 @@
 //! The program's own reduction operations.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use ferrule_datatype::Operation;
+use ferrule_datatype::{Operation, Predefined};
 use ferrule_sys::directory::{Directory, SharedTable};
 
+use super::Reducer;
 use crate::handle::{Handle, Kind, OpHandle, TypeHandle};
 use crate::{Result, with};
 
@@ -21,6 +22,8 @@ struct UserOp {
     function: Arc<UserFunction>,
     /// Only reported: operands are always combined in rank order.
     commutes: bool,
+    /// The function bound to the first predefined type that it was used with, which is mostly the only one.
+    bound: OnceLock<(TypeHandle, Arc<Reducer>)>,
 }
 
 static DIRECTORY: Directory<UserOp> = Directory::new();
@@ -34,7 +37,7 @@ impl Default for Ops {
 }
 
 pub fn create(function: UserFunction, commutes: bool) -> OpHandle {
-    let op = UserOp { function: Arc::new(function), commutes };
+    let op = UserOp { function: Arc::new(function), commutes, bound: OnceLock::new() };
     OpHandle(with(|engine| engine.coll.ops.0.insert(op)))
 }
 
@@ -53,10 +56,19 @@ pub fn commutes(handle: OpHandle) -> Result<bool> {
     }
 }
 
-pub(super) fn function(handle: OpHandle) -> Result<Arc<UserFunction>> {
-    look_up(handle, |op| Arc::clone(&op.function))
+#[inline]
+pub(super) fn bind(handle: OpHandle, datatype: TypeHandle) -> Result<Arc<Reducer>> {
+    look_up(handle, |op| match op.bound.get() {
+        Some((first, reducer)) if *first == datatype => Ok(Arc::clone(reducer)),
+        _ => Reducer::of_function(&op.function, datatype).inspect(|reducer| {
+            if Predefined::from_code(datatype.0).is_some() {
+                op.bound.get_or_init(|| (datatype, Arc::clone(reducer)));
+            }
+        }),
+    })?
 }
 
+#[inline]
 fn look_up<T>(handle: OpHandle, read: impl FnOnce(&UserOp) -> T) -> Result<T> {
     // SAFETY: the program must not free a handle while it passes it.
     unsafe { DIRECTORY.get(handle.0) }.map(read).ok_or_else(|| handle.invalid())

@@ -56,21 +56,22 @@ impl Reducer {
 
     #[inline(never)]
     fn looked_up(op: OpHandle, handle: TypeHandle) -> Result<Arc<Self>> {
-        let predefined = Predefined::from_code(handle.0);
-        let derived = predefined.is_none().then(|| types::committed_datatype(handle)).transpose()?;
-        let datatype = derived.as_ref().or(predefined.map(Predefined::as_datatype)).expect("it is one of the two");
-        let Some(operation) = Operation::from_code(op.0) else {
-            let (function, held) = (op::function(op)?, types::hold(handle)?);
-            let method = Method::User(User { function, handle, held, is_dense: datatype.dense(2) == Some(0) });
-            return Ok(Arc::new(Self { unit: datatype.size().max(1), method }));
-        };
+        let Some(operation) = Operation::from_code(op.0) else { return op::bind(op, handle) };
+        let datatype = types::committed_datatype(handle)?;
         let kernel = datatype.kernel(operation).filter(|_| is_reduction(operation));
-        let kernel = kernel.ok_or_else(|| unfit(operation, datatype))?.packed();
+        let kernel = kernel.ok_or_else(|| unfit(operation, &datatype))?.packed();
         let bind = || Reducer { unit: kernel.stride(), method: Method::Kernel(kernel) };
-        if predefined.is_some() {
+        if Predefined::from_code(handle.0).is_some() {
             Self::place_of(op, handle).get_or_init(|| Box::new(([op.0, handle.0], bind())));
         }
         Ok(Arc::new(bind()))
+    }
+
+    #[inline(never)]
+    pub(super) fn of_function(function: &Arc<UserFunction>, handle: TypeHandle) -> Result<Arc<Self>> {
+        let (datatype, held) = (types::committed_datatype(handle)?, types::hold(handle)?);
+        let user = User { function: Arc::clone(function), handle, held, is_dense: datatype.dense(2) == Some(0) };
+        Ok(Arc::new(Self { unit: datatype.size().max(1), method: Method::User(user) }))
     }
 
     #[inline(always)]
@@ -86,7 +87,12 @@ impl Reducer {
     /// The most whole units that fit in `len` bytes, but at least one, in bytes.
     #[inline]
     pub(super) fn whole_units(&self, len: usize) -> usize {
-        (len - len % self.unit()).max(self.unit())
+        (len - len % self.unit).max(self.unit)
+    }
+
+    #[inline(always)]
+    fn count_in(&self, span: Span) -> usize {
+        if self.unit.is_power_of_two() { span.len() >> self.unit.trailing_zeros() } else { span.len() / self.unit }
     }
 
     /// Sets `out` to `left op right`. It may be exactly one of them, and must not overlap them otherwise.
@@ -95,13 +101,8 @@ impl Reducer {
         assert!(left.len() == out.len() && right.len() == out.len());
         match &self.method {
             Method::Kernel(kernel) => {
-                let count = if self.unit().is_power_of_two() {
-                    out.len() >> self.unit().trailing_zeros()
-                } else {
-                    out.len() / self.unit()
-                };
                 // SAFETY: the three spans hold that many packed items.
-                unsafe { kernel.apply(left.start(), right.start(), out.start(), count) }
+                unsafe { kernel.apply(left.start(), right.start(), out.start(), self.count_in(out)) }
             }
             Method::User(user) => self.apply_user(user, left, right, out),
         }
@@ -111,14 +112,35 @@ impl Reducer {
     fn apply_user(&self, user: &User, left: Span, right: Span, out: Span) {
         if user.is_dense && out.start() != left.start() {
             out.copy_from(right);
-            return user.call(left.start(), out.start(), out.len() / self.unit());
+            return user.call(left.start(), out.start(), self.count_in(out));
         }
+        if user.is_dense {
+            return self.apply_over_left(user, right, out);
+        }
+        self.apply_to_copies(user, left, right, out);
+    }
+
+    /// The function overwrites its right operand, so that is copied aside.
+    #[inline(never)]
+    fn apply_over_left(&self, user: &User, right: Span, out: Span) {
+        let step = self.whole_units(LAID_OUT);
+        let aside = Scratch::new(step.min(out.len()));
+        for piece in pieces(out.len(), step) {
+            let (left, result) = (out.part(piece.clone()), aside.span().first(piece.len()));
+            result.copy_from(right.part(piece));
+            user.call(left.start(), result.start(), self.count_in(result));
+            left.copy_from(result);
+        }
+    }
+
+    #[inline(never)]
+    fn apply_to_copies(&self, user: &User, left: Span, right: Span, out: Span) {
         // Sparse types spread out, so the piece is measured by the wider of its two forms.
-        let items = (LAID_OUT / self.unit().max(user.held.datatype().extent().unsigned_abs())).max(1);
-        for piece in pieces(out.len(), items * self.unit()) {
+        let items = (LAID_OUT / self.unit.max(user.held.datatype().extent().unsigned_abs())).max(1);
+        for piece in pieces(out.len(), items * self.unit) {
             let [first, second] =
                 [left, right].map(|operand| LaidOut::new(user.held.datatype(), operand.part(piece.clone())));
-            user.call(first.base, second.base, piece.len() / self.unit());
+            user.call(first.base, second.base, piece.len() / self.unit);
             out.part(piece).pack(&second.buffer, 0);
         }
     }
@@ -140,10 +162,16 @@ fn unfit(operation: Operation, datatype: &Datatype) -> Error {
 }
 
 impl User {
+    #[inline(always)]
     fn call(&self, left: *const u8, right: *mut u8, count: usize) {
         if (1..=self.function.max_count).contains(&count) && Predefined::from_code(self.handle.0).is_some() {
             return (self.function.call)(left, right, count, self.handle);
         }
+        self.call_in_pieces(left, right, count);
+    }
+
+    #[inline(never)]
+    fn call_in_pieces(&self, left: *const u8, right: *mut u8, count: usize) {
         types::with_live_handle(self.handle, &self.held, |handle| {
             for items in pieces(count, self.function.max_count) {
                 let offset = (items.start as isize).wrapping_mul(self.held.datatype().extent());

@@ -42,7 +42,8 @@ struct RingHeader {
     next: AtomicU64,
     unopened: AtomicU64,
     unclosed: AtomicU64,
-    /// The highest step that its earlier users posted. Steps go on from there, so no slot has to be cleared.
+    /// At least the highest step that its earlier users posted. Steps go on from there, so no slot has to be cleared. They
+    /// begin with the first slots, so a ring that is soon closed touches the same few lines each time.
     first_step: AtomicU64,
     /// The highest of the members that have closed it.
     last_step: AtomicU64,
@@ -231,8 +232,9 @@ impl Pool {
         new.key.iter().zip(key).for_each(|(word, key)| word.store(key, Relaxed));
         new.next.store(0, Relaxed);
         [&new.unopened, &new.unclosed].into_iter().for_each(|count| count.store(size as u64, Relaxed));
-        new.first_step.store(new.last_step.load(Relaxed), Relaxed);
-        (0..size).for_each(|member| ring.finished(member).store(new.last_step.load(Relaxed), Release));
+        let first_step = new.last_step.load(Relaxed).next_multiple_of(SLOTS);
+        new.first_step.store(first_step, Relaxed);
+        (0..size).for_each(|member| ring.finished(member).store(first_step, Release));
         ring
     }
 

@@ -77,6 +77,11 @@ impl Turn {
         )
     }
 
+    /// Whether an earlier collective has the turn.
+    pub(in crate::coll) fn is_taken(comm: &Comm) -> bool {
+        comm.lock().with(|channel| matches!(comm.state(channel).sm, State { idle: None, queue: Some(_), .. }))
+    }
+
     /// Like dropping it, but quick if no collective waits. `lock` is the communicator's.
     #[inline(always)]
     pub(in crate::coll) fn end(mut self, handle: CommHandle, lock: &'static BiasedLock<Channel>) {
