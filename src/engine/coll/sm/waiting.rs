@@ -35,34 +35,35 @@ struct Waits(AtomicU64);
 static WAITS: [Waits; CHANNELS] = [const { Waits(AtomicU64::new(0)) }; CHANNELS];
 
 impl Ring {
-    /// Waits briefly after a first look, and says whether all have posted.
+    /// Waits briefly, and says whether all have posted.
     #[inline(always)]
     fn spin(&self, awaited: &mut Awaited) -> bool {
-        for _ in 0..if self.is_blocking { SPINS } else { NONBLOCKING_SPINS } {
+        let mut spins = 0;
+        while !self.stepper.have_posted(awaited) {
+            if self.is_oversubscribed || spins == if self.is_blocking { SPINS } else { NONBLOCKING_SPINS } {
+                return false;
+            }
             if !crate::hooks::serve_windows() {
                 std::hint::spin_loop();
             }
-            if self.stepper.have_posted(awaited) {
-                return true;
-            }
+            spins += 1;
         }
-        false
+        true
     }
 
-    /// The same with more ranks than cores. Every page that a process touches after a switch costs it a miss, so this does
-    /// nothing else.
-    #[inline(always)]
-    fn give_way(&self, awaited: &mut Awaited) -> bool {
-        (0..YIELDS).take_while(|_| wait::yield_core()).any(|_| self.stepper.have_posted(awaited))
+    /// Follows a [`Self::spin`] that has failed, as far as that needs no future. Says whether all have posted.
+    #[inline(never)]
+    fn keep_looking(&mut self, step: u64, members: Range<usize>) -> bool {
+        let mut awaited = Awaited { step, members };
+        // Every page that a process touches after a switch costs it a miss, so these turns do nothing else.
+        let mut turns = (0..YIELDS).take_while(|_| self.is_oversubscribed && wait::yield_core());
+        turns.any(|_| self.stepper.have_posted(&mut awaited)) || self.is_blocking && self.wait_awake(awaited)
     }
 
     /// A blocking call goes on looking, and makes progress in between, until its thread is about to sleep. Says whether all
     /// have posted.
     #[inline(never)]
     fn wait_awake(&mut self, awaited: Awaited) -> bool {
-        if !self.is_blocking {
-            return false;
-        }
         let id = self.team.channel();
         let mut wait = Wait { ring: self, awaited, is_registered: false, is_over: false };
         let mut is_over = || wait.look() || id.with(|channel| channel.waiting.has_sleepers());
@@ -73,9 +74,7 @@ impl Ring {
 
     #[inline(never)]
     fn try_wait_for_readers(&mut self, mut readers: Awaited) -> bool {
-        let have_posted = self.stepper.have_posted(&mut readers)
-            || if self.is_oversubscribed { self.give_way(&mut readers) } else { self.spin(&mut readers) }
-            || self.wait_awake(readers.clone());
+        let have_posted = self.spin(&mut readers) || self.keep_looking(readers.step, readers.members);
         if have_posted {
             self.stepper.raise_floor(readers.step);
         }
@@ -112,21 +111,13 @@ impl Ring {
     #[inline(always)]
     pub(super) fn try_wait(&mut self, members: Range<usize>) -> bool {
         let mut awaited = Awaited { step: self.stepper.step(), members: members.clone() };
-        if self.stepper.have_posted(&mut awaited) {
-            self.wake_sleepers();
-        } else if !self.try_wait_on(awaited.members) {
+        let have_posted = self.spin(&mut awaited);
+        self.wake_sleepers();
+        if !have_posted && !self.keep_looking(awaited.step, awaited.members) {
             return false;
         }
         self.note_posted(members);
         true
-    }
-
-    #[inline(never)]
-    fn try_wait_on(&mut self, members: Range<usize>) -> bool {
-        let mut awaited = Awaited { step: self.stepper.step(), members };
-        let have_posted = !self.is_oversubscribed && self.spin(&mut awaited);
-        self.wake_sleepers();
-        have_posted || self.is_oversubscribed && self.give_way(&mut awaited) || self.wait_awake(awaited)
     }
 
     #[inline(always)]
