@@ -137,6 +137,23 @@ CASE(reads_stop_at_the_end_of_the_file, .ranks = {1, 3}, .variants = {UNMAPPED},
         try_seed(seed, seed % 3 != 0, true);
 }
 
+/* An aggregator then has more data to pass on than its window holds. */
+CASE(all_ranks_access_the_same_pieces, .ranks = {5}, .variants = {UNMAPPED}, .ferrule_only = true)
+{
+    enum { PIECES = 20000, WIDTH = 3 };
+    int *data = zeroed(PIECES * WIDTH, INT);
+    MPI_File file = open_file(NEW);
+    set_stripes(file, 0, MPI_INT, WIDTH, WIDTH + 1, "native");
+    fill(data, PIECES * WIDTH * INT, 1);
+    MPI_File_write_at_all(file, 0, data, PIECES * WIDTH, MPI_INT, MPI_STATUS_IGNORE);
+    settle(file);
+    memset(data, 0, PIECES * WIDTH * INT);
+    MPI_File_read_at_all(file, 0, data, PIECES * WIDTH, MPI_INT, MPI_STATUS_IGNORE);
+    EXPECT_FILLED(data, PIECES * WIDTH * INT, 1);
+    MPI_File_close(&file);
+    free(data);
+}
+
 /* A rank that is outside MPI fills the holes while the others write around them. */
 CASE(writes_leave_the_holes_alone, .ranks = {3}, .variants = {UNMAPPED}, .ferrule_only = true)
 {

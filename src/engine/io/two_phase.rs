@@ -32,7 +32,7 @@ struct Summary {
 /// Whether this rank should offer its pieces for aggregation, judging by them alone.
 pub(super) fn may_pay_off(file: &File, direction: Direction, layout: &Layout) -> bool {
     /// The ranks of a host share its page cache, and sieving this many times their data from it beats an exchange.
-    const MOST_SIEVED: usize = 8;
+    const MOST_SIEVED: usize = 16;
     let (census, mut current) = (layout.census(), file.current());
     match current.hints.aggregation[direction as usize] {
         _ if layout.overlaps || census.pieces == 0 => return false,
@@ -357,9 +357,21 @@ impl Exchange<'_> {
             0
         });
         let gather = |strips: &[Strip], out: &mut [u8]| gather(strips, wanted.start, &window[..present], out);
-        for (rank, strips) in clients {
-            let got = gather(&strips, at_least(packed_pieces, layout::bytes(&strips)));
-            self.teams[1].send_slice(rank, &packed_pieces[..got]).await?;
+        let mut next = 0;
+        while next < clients.len() {
+            // All go at once, unless ranks read the same bytes.
+            let (mut rest, mut sends) = (at_least(packed_pieces, wanted.len()), Vec::new());
+            while let Some((rank, strips)) = clients.get(next)
+                && let len = layout::bytes(strips)
+                && (len <= rest.len() || sends.is_empty())
+            {
+                next += 1;
+                let room = rest.split_off_mut(..len).expect("one rank's pieces fit the window");
+                let got = gather(strips, room);
+                // SAFETY: the room is left alone until the transfer has ended.
+                sends.push(self.teams[1].send(*rank, unsafe { lend(&room[..got]) }));
+            }
+            finish_all(sends).await?;
         }
         Ok(gather(&share.strips, own_room))
     }
