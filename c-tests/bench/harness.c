@@ -41,8 +41,9 @@ void start_clock(void)
 
 double stop_clock(void)
 {
-    double mine = now() - started;
-    MPI_Allreduce(&mine, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    double mine[2] = {now(), -started}, widest[2];
+    MPI_Allreduce(mine, widest, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    elapsed = widest[0] + widest[1];
     return elapsed;
 }
 
@@ -137,13 +138,13 @@ double time_of(double (*run)(size_t bytes, long iterations), size_t bytes)
     return measure(&(struct probe){running, run, bytes}, RATIO_BUDGET);
 }
 
-/* The least time of a few batches, since the first also pays for pages and tables. Slow work gets fewer.
+/* The least time of a few batches, since the first also pays for pages and tables. Slow work gets only two.
  * A lone rank waits for no one, so it counts processor time, which other programs disturb less. */
 static double least_time(void (*work)(int size), int size, int repeats)
 {
     enum { MOST_BATCHES = 7 };
     double least = 0, spent = 0;
-    for (int i = 0; i < MOST_BATCHES && spent < GROWTH_BUDGET; i++) {
+    for (int i = 0; i < 2 || (i < MOST_BATCHES && spent < GROWTH_BUDGET); i++) {
         start_clock();
         clock_t start = clock();
         for (int k = 0; k < repeats; k++)

@@ -31,7 +31,7 @@ int has(const char *word);
 /* Seconds, from a clock that does not call MPI. */
 double now(void);
 
-/* Both are collective. stop_clock returns the slowest rank's seconds. */
+/* Both are collective. stop_clock returns the seconds from the first rank's start to the last one's stop. */
 void start_clock(void);
 double stop_clock(void);
 

@@ -139,7 +139,7 @@ static void generalized_requests(int n)
     check(n);
 }
 
-/* The messages are too long to go before their receives, so all of them wait in the buffer. */
+/* The receiver is late, so the messages wait in the buffer or in its queue. */
 static void buffered_sends(int n)
 {
     enum { INTS = 20000 };

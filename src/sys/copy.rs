@@ -1,6 +1,7 @@
 //! Memory copies for the cases where a call to `memcpy` is not the fastest way.
 
-use std::cell::Cell;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The most that [`short`] copies.
 pub const SHORT: usize = 48;
@@ -100,14 +101,20 @@ impl Method {
     }
 }
 
-thread_local! {
-    static ACROSS: Cell<Method> = const { Cell::new(Method::Plain) };
-}
+/// Threads that choose at once cost each other only speed.
+static ACROSS: AtomicU8 = AtomicU8::new(Method::Plain as u8);
 
-/// Chooses the method of this thread's calls of [`across`].
+/// Chooses the method of [`across`].
 #[inline]
 pub fn set_method_across(method: Method) {
-    ACROSS.set(method);
+    if method_across() != method {
+        ACROSS.store(method as u8, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn method_across() -> Method {
+    Method::ALL.get(usize::from(ACROSS.load(Relaxed))).copied().unwrap_or_default()
 }
 
 /// Like [`bytes`], where the source is likely to be in another core's cache.
@@ -120,7 +127,7 @@ pub unsafe fn across(from: *const u8, to: *mut u8, len: usize) {
     unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: passed on from the caller.
         unsafe {
-            match len >= SHORTEST_WIDE && ACROSS.get() == Method::Vector {
+            match len >= SHORTEST_WIDE && method_across() == Method::Vector {
                 true => Method::Vector.copy(from, to, len),
                 false => plain(from, to, len),
             }
@@ -136,7 +143,7 @@ pub unsafe fn across(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`std::ptr::copy_nonoverlapping`].
 pub unsafe fn across_or_past_cache(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: passed on from the caller.
-    unsafe { ACROSS.get().copy(from, to, len) }
+    unsafe { method_across().copy(from, to, len) }
 }
 
 const LINE: usize = 64;

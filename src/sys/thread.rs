@@ -2,8 +2,10 @@
 
 use std::ffi::{CStr, c_void};
 use std::io;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::thread::JoinHandle;
+
+use memmap2::MmapMut;
 
 /// Starts a thread that is never joined and takes no signal, so that the program's handlers run where it expects.
 pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -41,15 +43,18 @@ pub fn naming_new_threads<R>(name: &CStr, body: impl FnOnce() -> R) -> R {
 
 /// A thread that is cheap enough for every rank, as long as it does not allocate. One from `std` does at once, and so gets
 /// an arena of `malloc`, which takes 64 MiB of what `ulimit -v` allows.
-pub(crate) struct Bare(libc::pthread_t);
+///
+/// The stack is ours because the C library keeps its own for reuse, with storage that Valgrind takes for a leak.
+pub(crate) struct Bare(libc::pthread_t, ManuallyDrop<MmapMut>);
 
 impl Bare {
     pub(crate) fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void) -> io::Result<Self> {
-        let (mut thread, mut small) = (0, MaybeUninit::uninit());
-        // SAFETY: the attributes are initialized before their use, and the body takes no argument.
+        let (mut thread, mut small, mut stack) = (0, MaybeUninit::uninit(), MmapMut::map_anon(256 << 10)?);
+        // SAFETY: the attributes are initialized before their use, the stack is kept until the thread is joined, and
+        // the body takes no argument.
         let status = without_signals(|| unsafe {
             libc::pthread_attr_init(small.as_mut_ptr());
-            libc::pthread_attr_setstacksize(small.as_mut_ptr(), 256 << 10);
+            libc::pthread_attr_setstack(small.as_mut_ptr(), stack.as_mut_ptr().cast(), stack.len());
             let status = match libc::pthread_create(&mut thread, small.as_ptr(), body, std::ptr::null_mut()) {
                 // The program's thread-local variables come out of the stack, and do not fit.
                 libc::EINVAL => libc::pthread_create(&mut thread, std::ptr::null(), body, std::ptr::null_mut()),
@@ -58,11 +63,12 @@ impl Bare {
             libc::pthread_attr_destroy(small.as_mut_ptr());
             status
         });
-        if status == 0 { Ok(Self(thread)) } else { Err(io::Error::from_raw_os_error(status)) }
+        if status == 0 { Ok(Self(thread, ManuallyDrop::new(stack))) } else { Err(io::Error::from_raw_os_error(status)) }
     }
 
     pub(crate) fn join(self) {
         // SAFETY: the thread is joinable, and is joined once.
         unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
+        drop(ManuallyDrop::into_inner(self.1));
     }
 }

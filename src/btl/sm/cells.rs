@@ -55,35 +55,40 @@ impl Cells {
     }
 
     /// Gives up cells for a payload of `len` bytes, which is not 0. Returns its address, and what the peer calls the first.
-    #[inline]
+    #[inline(always)]
     pub(super) fn give(&mut self, len: usize, starts_message: bool) -> Option<(*mut u8, CellId)> {
-        let if_owned = |first: u8| {
-            let (address, count) = self.locate(first, len)?;
-            (!self.owned & bits(first, count) == 0).then_some((first, address, count))
-        };
-        let warmest = if starts_message { if_owned(self.read.0) } else { None };
-        let (first, address, count) = warmest.or_else(|| if_owned(self.next)).or_else(|| {
-            // Only the start of each run of owned cells is worth trying.
-            let mut starts = self.owned & !(self.owned << 1 & !(1 << PER_INBOX));
-            let next_start = || {
-                let first = (starts != 0).then(|| starts.trailing_zeros() as u8)?;
-                starts &= starts - 1;
-                Some(first)
-            };
-            std::iter::from_fn(next_start).find_map(if_owned)
-        })?;
+        let likely = if starts_message { self.read.0 } else { self.next };
+        let (first, address, count) = self.if_owned(likely, len).or_else(|| self.search(len))?;
         (self.owned, self.next) = (self.owned & !bits(first, count), first + count);
         Some((address, CellId((first + PER_INBOX) % (2 * PER_INBOX))))
     }
 
+    #[inline(always)]
+    fn if_owned(&self, first: u8, len: usize) -> Option<(u8, *mut u8, u8)> {
+        let (address, count) = self.locate(first, len)?;
+        (!self.owned & bits(first, count) == 0).then_some((first, address, count))
+    }
+
+    #[inline(never)]
+    fn search(&self, len: usize) -> Option<(u8, *mut u8, u8)> {
+        // Only the start of each run of owned cells is worth trying.
+        let mut starts = self.owned & !(self.owned << 1 & !(1 << PER_INBOX));
+        let next_start = || {
+            let first = (starts != 0).then(|| starts.trailing_zeros() as u8)?;
+            starts &= starts - 1;
+            Some(first)
+        };
+        [self.next].into_iter().chain(std::iter::from_fn(next_start)).find_map(|first| self.if_owned(first, len))
+    }
+
     /// The address of a payload that has come in cells, and their count.
-    #[inline]
+    #[inline(always)]
     pub(super) fn arrived_in(&self, CellId(first): CellId, len: usize) -> (*mut u8, u8) {
         self.locate(first, len).expect("a peer wrote a frame that does not fit its cells")
     }
 
     /// Takes over the cells of a payload that has been read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep(&mut self, CellId(first): CellId, count: u8) {
         let goes_on = first == self.read.1 && self.owned & bits(self.read.0, 1) != 0;
         self.read = (if goes_on { self.read.0 } else { first }, first + count);

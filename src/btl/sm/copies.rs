@@ -61,6 +61,7 @@ pub(super) struct Stamp {
 }
 
 /// The time once all earlier stores are complete.
+#[cold]
 fn settled_time() -> Instant {
     fence(SeqCst);
     Instant::now()
@@ -130,18 +131,26 @@ impl Judge {
         self.0.get_mut(usize::from(stamp.class).wrapping_sub(1))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn begin(&mut self, stamp: Stamp) -> Reading {
         let class = self.class_of(stamp).inspect(|class| copy::set_method_across(class.way.read));
-        Reading(
-            stamp,
-            class.filter(|class| class.countdown == 0 && stamp.order == class.order()).map(|_| settled_time()),
-        )
+        let is_timed = class.is_some_and(|class| class.countdown == 0 && stamp.order == class.order());
+        Reading(stamp, is_timed.then(settled_time))
     }
 
     /// For a payload of `len` bytes that has been consumed. Gives the orders if they have changed.
-    #[inline(never)]
-    pub(super) fn end(&mut self, Reading(stamp, start): Reading, len: usize) -> Option<Orders> {
+    #[inline(always)]
+    pub(super) fn end(&mut self, reading: Reading, len: usize) -> Option<Orders> {
+        let class = self.class_of(reading.0)?;
+        if class.countdown > 1 {
+            class.countdown -= 1;
+            return None;
+        }
+        self.end_near_trial(reading, len)
+    }
+
+    #[cold]
+    fn end_near_trial(&mut self, Reading(stamp, start): Reading, len: usize) -> Option<Orders> {
         let class = self.class_of(stamp)?;
         let before = class.order();
         if let Some(start) = start {

@@ -4,7 +4,7 @@
 //! The file is sparse. It holds a [`Front`], a pool of blocks for [control](super::control) and the
 //! [queues](super::queue) of commands that come to this process.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex};
 
 use bytemuck::{Pod, Zeroable};
 use ferrule_sys::shared::{Locator, MmapRaw, SharedFile};
-use rustc_hash::FxHashMap;
 
 use super::control::GuardLock;
 use super::hold;
@@ -123,7 +122,7 @@ impl Arena {
 struct Pool {
     used: usize,
     /// The blocks that this process has let go of, by length and oldest first.
-    returned: FxHashMap<usize, VecDeque<usize>>,
+    returned: BTreeMap<usize, VecDeque<usize>>,
 }
 
 pub(super) struct OwnArena {

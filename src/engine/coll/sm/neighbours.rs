@@ -14,6 +14,8 @@ use crate::{Buffer, Result};
 
 /// In a larger ring, making sure that all members have read a buffer would cost more than a few messages.
 const MOST_MEMBERS: usize = 32;
+/// A member that reads only some others must now and then wait for all before it has a free buffer. Long blocks make that often.
+const LONGEST_FOR_FEW: usize = 16 << 10;
 const MOST_ENTRIES: usize = u8::MAX as usize;
 
 /// What a member has posted: a table that gives the destination and the end of each block, and then the blocks. With no
@@ -69,7 +71,12 @@ impl NeighbourExchange {
             ..=MOST_ENTRIES => (count, total.saturating_add(table_len(count))),
             _ => (0, usize::MAX),
         };
-        Listing { len: len.min(BUFFER + 1), entries, reads_all: read + 1 == 1 << ring.size() }
+        let reads_all = read + 1 == 1 << ring.size();
+        Listing {
+            len: if len <= if reads_all { BUFFER } else { LONGEST_FOR_FEW } { len } else { BUFFER + 1 },
+            entries,
+            reads_all,
+        }
     }
 
     #[inline(always)]
