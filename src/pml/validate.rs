@@ -108,7 +108,8 @@ mod tests {
         let mut memory = Default::default();
         let (mut state, keys) = busy_state(&mut memory);
         let mut cts = |from, send: u64, len| {
-            let packet = Packet::Cts { send: OperationId(send as u32), receive: OperationId(1), len };
+            let packet =
+                Packet::Cts { send: OperationId(send as u32), receive: OperationId(1), len, takes_head: false };
             state.validate(Peer(from), packet.header(), &[]).err()
         };
         assert_eq!(cts(1, keys[1], LEN as u64), None);
