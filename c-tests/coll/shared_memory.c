@@ -235,7 +235,7 @@ CASE(a_host_may_have_any_number_of_ranks, .ranks = {140}, .ferrule_only = true, 
     MPI_Barrier(WORLD);
     EXPECT_EQ(pools().count, 1);
     for (int count = 3; count <= COUNT; count *= 10) {
-        EXPECT_OK(RUN(count % 7, Allreduce, Iallreduce, terms, sums, count, MPI_DOUBLE, MPI_SUM, WORLD));
+        EXPECT_OK(RUN(count % 7 % FORMS, Allreduce, Iallreduce, terms, sums, count, MPI_DOUBLE, MPI_SUM, WORLD));
         MPI_Reduce(terms, at_root, count, MPI_DOUBLE, MPI_SUM, 77, WORLD);
         MPI_Bcast(at_root, count, MPI_DOUBLE, 77, WORLD);
         for (int i = 0; i < count; i++)

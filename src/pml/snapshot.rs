@@ -75,11 +75,11 @@ impl Pml {
         unexpected.into_iter().for_each(|message| state.unexpected.of(message.envelope.context).push(message));
     }
 
-    /// Frames name operations by their keys, so the table must issue the same ones again.
+    /// Frames name operations by their keys, so the table must issue the same ones again. The same calls must poll, too.
     fn reset_from(&mut self, links: &[(bool, bool, Incoming)]) {
         let state = &mut self.state;
         (state.operations, state.links) = (Table::new(OPERATION_KIND), Links::default());
-        (state.posted, state.transfers) = Default::default();
+        (state.posted, state.transfers, state.shortcuts_left) = Default::default();
         for (peer, saved) in (0..).map(Peer).zip(links) {
             let link = state.links.get(peer);
             (link.throttled, link.throttling, link.incoming) = saved.clone();

@@ -68,6 +68,8 @@ fn round_on(id: ChannelId) -> Round {
 #[cold]
 fn handle_news(id: ChannelId) {
     if let Some(fault) = id.with(|channel| channel.pml().router.fault().map(|fault| fault.to_owned())) {
+        // A connection is most often lost because its peer has died. The launcher then ends the job with that cause.
+        std::thread::sleep(Duration::from_secs(1));
         crate::process::abort(1, &fault);
     }
     crate::failure::handle_pending_events(id);
@@ -115,7 +117,7 @@ pub fn poll() {
 }
 
 /// One round of progress, for calls that test and return. A program that spins on these yields its core now and then,
-/// so look first whether there is anything to wait for. Says whether anything moved.
+/// so look first whether there is anything to wait for. Says whether to look again.
 pub(crate) fn poll_on(channels: ChannelSet) -> bool {
     let home = channels.first();
     home.note_presence();
@@ -134,7 +136,8 @@ pub(crate) fn poll_on(channels: ChannelSet) -> bool {
     if idle_polls > 1 && (round.oversubscribed || idle_polls.is_multiple_of(POLLS_BETWEEN_LOOKS)) {
         pause_polling(home, idle_polls, round.oversubscribed);
     }
-    round.moved
+    // Every round of a replay says that it has moved, and the first run must look again as often.
+    round.moved || Policy::current() == Policy::Restart
 }
 
 const POLLS_BETWEEN_LOOKS: u32 = 128;
