@@ -46,7 +46,9 @@ CASE(a_synchronous_message_arrives_in_any_layout_and_ends_its_send, .ranks = {2}
     }
 }
 
-CASE(a_synchronous_send_ends_while_its_receiver_stays_away, .ranks = {2}, .ferrule_only = true)
+/* A ring needs nothing more from a rank that has written to it, whereas a device may hold a frame until the next call. */
+CASE(a_synchronous_send_ends_while_its_receiver_stays_away, .ranks = {2}, .ferrule_only = true,
+     .env = "FERRULE_BTL=self,sm")
 {
     for (int round = 0; round < 4; round++) {
         int cell = rank == SENDER ? round : -1;

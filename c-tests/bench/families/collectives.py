@@ -21,7 +21,7 @@ def _rows(
 
 
 ROWS: tuple[Row, ...] = (
-    *_rows("barrier", NO_SIZE, ("", "nonblocking", "persistent", "inter"), NO_SIZE),
+    *_rows("barrier", NO_SIZE, ("blocking", "nonblocking", "persistent", "inter"), NO_SIZE),
     *_rows("bcast reduce", ALL, ("", "turns"), (TINY, BLOCK, LONG)),
     *_rows("gather scatter", ALL, ("", "turns"), (TINY, BLOCK)),
     *_rows("gatherv scatterv", (SMALL, LARGE), ("", "turns"), (ANY_BLOCK,)),
