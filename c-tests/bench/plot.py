@@ -86,7 +86,7 @@ def _picture(width: int, height: int, parts: list[str]) -> str:
 
 def draw_ratios(groups: Mapping[str, Mapping[str, float]], means: Mapping[str, float]) -> str:
     """A row for each group, with a dot for each probe and a bar at the mean."""
-    row, left = 44, 230
+    row, left = 44, 260
     x = Axis(RATIO_TICKS[0], RATIO_TICKS[-1], left, left + 2 * WIDTH - 100)
     bottom = 30 + row * len(groups)
     parts = [_text((x.start + x.end) / 2, 18, "Our time over the best peer's; left of 1 we win")]
