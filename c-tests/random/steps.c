@@ -80,7 +80,8 @@ static void act(enum action action, struct dice *dice)
     case RACE: race_to_one_rank(dice, comm); break;
     case SHIFT: shift(dice, comm); break;
     case PARTITIONS: shift_partitions(dice, comm); break;
-    case CANCEL: (one_in(dice, 3) ? cancel_sends : cancel_receives)(dice, comm); break;
+    /* MPICH on UCX follows an unset pointer when it cancels a send that has already left. */
+    case CANCEL: (one_in(dice, 3) && !options.spares_mpich ? cancel_sends : cancel_receives)(dice, comm); break;
     case ONE_COLLECTIVE: run_collective(dice, comm, below(dice, 5) % 3, LONGEST); break;
     case LONG_RUN: run_many_collectives(dice, comm); break;
     case WINDOW: use_window(dice, comm); break;
