@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from bench import catalogue, imb, plot, programs, summary, table, wide
-from bench.contest import Contest
+from bench.contest import Contest, time_hop
 from bench.results import by_placement
 from outside.libraries import INSTALL, RELEASE_STAGE, Library, ferrule
 
@@ -185,7 +185,8 @@ def main() -> int:
     if races := [race for race in programs.races() if race.name in chosen]:
         print(programs.compare(races, ours, options.rounds, len(cores)), end="\n\n")
     if suites := [suite for suite in imb.SUITES if suite in chosen]:
-        print(imb.compare(suites, ours, options.rounds))
+        with tempfile.TemporaryDirectory() as folder:
+            print(imb.compare(suites, ours, options.rounds, lambda: time_hop(Path(folder), cores)))
     return int(any(contest.we_failed for contest in contests))
 
 

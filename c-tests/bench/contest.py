@@ -18,6 +18,14 @@ LEAST_OVERTIME = 20
 REFUSED = -1
 
 
+def time_hop(folder: Path, cores: Sequence[int]) -> float:
+    """The nanoseconds in which a cache line crosses. The program is kept in `folder`."""
+    program = folder / "hop"
+    if not program.exists():
+        succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", program])
+    return statistics.median(map(float, succeed([program, *map(str, cores)]).stdout.split()))
+
+
 @dataclass
 class Contest:
     """`budget` is the seconds that a probe is timed for in one run; `patience` scales limits."""
@@ -38,7 +46,6 @@ class Contest:
         }
 
     def build(self) -> None:
-        succeed(["cc", "-O2", "-pthread", SOURCES / "hop.c", "-o", self.folder / "hop"])
         for job in self.jobs:
             sources = sorted(SOURCES.glob(f"{job.program}/*.c")) or [SOURCES / f"{job.program}.c"]
             if not job.has_own_main:
@@ -133,7 +140,4 @@ class Contest:
         return self.folder / f"{job.program}-{contender.built_for.name}"
 
     def _hop(self, job: Job) -> float:
-        if job.runs_once or job.times_own_hops:
-            return 0
-        batches = succeed([self.folder / "hop", *map(str, self.cores)]).stdout
-        return statistics.median(map(float, batches.split()))
+        return 0 if job.runs_once or job.times_own_hops else time_hop(self.folder, self.cores)

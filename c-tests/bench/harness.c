@@ -59,12 +59,14 @@ void *buffer(int which, size_t bytes)
 {
     static void *memory[4];
     static size_t capacity[4];
+    /* A probe whose name gives its size gets a buffer that lies in its page as a large block from `malloc` does. */
+    enum { MALLOC_OFFSET = 16 };
     if (bytes > capacity[which]) {
         free(memory[which]);
-        require(posix_memalign(&memory[which], 4096, bytes) == 0, "out of memory");
+        require(posix_memalign(&memory[which], 4096, bytes + MALLOC_OFFSET) == 0, "out of memory");
         capacity[which] = bytes;
     }
-    return memory[which];
+    return (char *)memory[which] + (strchr(running, '=') ? MALLOC_OFFSET : 0);
 }
 
 uint64_t pattern(int origin, size_t index)

@@ -3,9 +3,10 @@
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bench import table
+from bench.results import ProbeResults, Sample, median_hop
 from outside.jobs import run
 from outside.libraries import INTEL, Library
 
@@ -21,6 +22,8 @@ TIME_COLUMNS = ("t[usec]", "t_max[usec]", "t_pure[usec]")
 LEAST_TIME = 0.01
 LIMIT = 120
 MOST_ROUNDS = 3
+# Runs that fell in another placement are repeated up to so many times in all.
+MOST_TRIES = 8
 
 LEGEND = (
     "The geometric mean of a benchmark's microseconds over all sizes and modes; the median run."
@@ -40,25 +43,32 @@ def _means(output: str) -> dict[str, float]:
     return {name: statistics.geometric_mean(found) for name, found in times.items()}
 
 
-def _run(suite: str, library: Library) -> dict[str, float]:
+def _run(suite: str, library: Library, *benchmarks: str) -> dict[str, float]:
     program, *flags = SUITES[suite]
     command = [*library.launcher, *library.bind_flags, "-n", "2", INTEL.home / "bin" / program]
-    outcome = run([*command, *flags], LIMIT, library.env)
+    outcome = run([*command, *flags, *benchmarks], LIMIT, library.env)
     if outcome.status != 0:
         sys.exit(f"bench: {suite} on {library.name}: {outcome}")
     return _means(outcome.stdout)
 
 
-def _rows(suite: str, ours: Library, rounds: int) -> list[list[str]]:
-    print(f"bench: {suite}", file=sys.stderr)
-    runs = [(_run(suite, ours), _run(suite, INTEL)) for _ in range(min(rounds, MOST_ROUNDS))]
+def _row(suite: str, name: str, ours: Library, rounds: int, hop: Callable[[], float]) -> list[str]:
+    results = ProbeResults(runs_once=False)
+    for library in MOST_TRIES * [ours, INTEL]:
+        if results.needs(library.name, min(rounds, MOST_ROUNDS)):
+            before, time = hop(), _run(suite, library, name)[name]
+            results.samples[library.name].append(Sample(time, (before, hop())))
+    medians = results.medians()
+    if len(medians) < 2:
+        return [f"{suite} {name}", *"----"]
+    first, second = medians[ours.name], medians[INTEL.name]
+    figures = (first, second, first / second, median_hop(results.comparable()[ours.name]))
+    return [f"{suite} {name}", *map(table.figure, figures)]
+
+
+def compare(suites: Sequence[str], ours: Library, rounds: int, hop: Callable[[], float]) -> str:
     rows = []
-    for name in runs[0][0]:
-        first, second = (statistics.median(pair[side][name] for pair in runs) for side in (0, 1))
-        rows.append([f"{suite} {name}", *map(table.figure, (first, second, first / second))])
-    return rows
-
-
-def compare(suites: Sequence[str], ours: Library, rounds: int) -> str:
-    rows = [row for suite in suites for row in _rows(suite, ours, rounds)]
-    return table.lay_out([["benchmark", "ferrule", "intel", "ratio"], *rows], LEGEND)
+    for suite in suites:
+        print(f"bench: {suite}", file=sys.stderr)
+        rows += [_row(suite, name, ours, rounds, hop) for name in _run(suite, ours)]
+    return table.lay_out([["benchmark", "ferrule", "intel", "ratio", "hop ns"], *rows], LEGEND)
