@@ -5,6 +5,7 @@
 //! *message* path the origin sends requests ([`link`]) to a task at the target ([`server`]).
 
 pub mod access;
+mod address_map;
 mod arena;
 mod control;
 pub mod create;

@@ -2,7 +2,6 @@
 //! publishes a log of changes, and origins keep copies of the map. An origin reads the changes that it lacks when an
 //! access misses or the member has detached something: the last few from shared memory, and more by single copy.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
@@ -11,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use ferrule_sys::remote;
 use rustc_hash::FxHashMap;
 
+use super::address_map::AddressMap;
 use super::control::{Control, Slot};
 use super::job::Place;
 use super::lock::{Held, LightLock};
@@ -70,7 +70,7 @@ struct Map {
     newest: [Change; NEWEST],
     count: usize,
     /// The end of each by its start.
-    older: BTreeMap<usize, usize>,
+    older: AddressMap,
 }
 
 #[derive(Default)]
@@ -108,7 +108,7 @@ impl Map {
 
     #[inline(never)]
     fn age(&mut self) {
-        self.older.extend(self.newest.iter().map(|region| (region.start, region.end)));
+        self.newest.iter().for_each(|region| self.older.insert(region.start, region.end));
         self.count = 0;
     }
 
@@ -122,7 +122,7 @@ impl Map {
                 return true;
             }
         }
-        self.older.remove(&start).is_some()
+        self.older.remove(start)
     }
 
     fn apply(&mut self, change: Change) {
@@ -147,7 +147,7 @@ impl Map {
 
     #[inline(never)]
     fn last_older_from(&self, address: usize) -> (usize, usize) {
-        self.older.range(..=address).next_back().map_or((0, 0), |(start, end)| (*start, *end))
+        self.older.last_from(address).unwrap_or_default()
     }
 
     fn covers_run(&self, start: usize, len: usize) -> bool {
@@ -270,7 +270,7 @@ impl Window {
         let is_first = log.capacity() == 0;
         *log = Vec::with_capacity(2 * (map.count + map.older.len()) + LOG_SLACK);
         log.extend(&map.newest[..map.count]);
-        log.extend(map.older.iter().map(|(&start, &end)| Change { start, end }));
+        log.extend(map.older.iter().map(|(start, end)| Change { start, end }));
         // The numbers that are skipped make every origin read the whole log. The first has one change, which is recent.
         let first = if is_first { 0 } else { published.logged.load(Relaxed) + RECENT };
         if let ([change], [start, end], true) = (log.as_slice(), &published.recent[0], is_first) {
