@@ -6,6 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The most that [`short`] copies.
 pub const SHORT: usize = 48;
 
+/// Where in a page our own buffers begin. If the destination is just ahead of the source in its page, `memcpy` takes up to five
+/// times as long on AMD's processors, and `malloc` puts every large block 16 bytes into a page.
+const SKEW: usize = PAGE / 2;
+
+/// The first offset from `least` on at which a buffer should begin, in memory that begins with a page.
+pub const fn skewed(least: usize) -> usize {
+    (least + SKEW).next_multiple_of(PAGE) - SKEW
+}
+
 /// Copies up to [`SHORT`] bytes with a few overlapping moves and no call.
 ///
 /// # Safety
@@ -55,12 +64,12 @@ pub unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
 
 #[inline(never)]
 unsafe fn plain(from: *const u8, to: *mut u8, len: usize) {
-    // On AMD's Zen 3, `memcpy` takes five times as long if the destination is just ahead of the source in its page.
+    // See `SKEW`.
     let is_just_ahead = (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE));
     // SAFETY: passed on from the caller; the wide copy is made only where the processor can do it.
     unsafe {
         if len >= SHORTEST_WIDE && is_just_ahead && has_wide_vectors() {
-            wide(from, to, len)
+            vectors::<1>(from, to, len)
         } else {
             from.copy_to_nonoverlapping(to, len)
         }
@@ -73,8 +82,10 @@ pub enum Method {
     /// The C library's `memcpy`.
     #[default]
     Plain,
-    /// A loop of vector moves over several pages at once.
+    /// A loop of vector moves.
     Vector,
+    /// The same over several pages at once.
+    Interleaved,
     /// Stores that go straight to memory, and so need not first fetch each line, from there or from the cache of the core
     /// that read it last.
     Streaming,
@@ -82,7 +93,7 @@ pub enum Method {
 
 impl Method {
     /// In the order of their numbers.
-    pub const ALL: [Self; 3] = [Self::Plain, Self::Vector, Self::Streaming];
+    pub const ALL: [Self; 4] = [Self::Plain, Self::Vector, Self::Interleaved, Self::Streaming];
 
     /// Copies plainly if the processor lacks this method, or the bytes are few.
     ///
@@ -93,7 +104,8 @@ impl Method {
         // SAFETY: passed on from the caller; the wide copies are made only where the processor can do them.
         unsafe {
             match self {
-                Self::Vector if len >= SHORTEST_WIDE && has_wide_vectors() => wide(from, to, len),
+                Self::Vector if len >= SHORTEST_WIDE && has_wide_vectors() => vectors::<1>(from, to, len),
+                Self::Interleaved if len >= SHORTEST_WIDE && has_wide_vectors() => vectors::<4>(from, to, len),
                 Self::Streaming if len >= SHORTEST_WIDE && has_wide_vectors() => past_cache(from, to, len),
                 _ => bytes(from, to, len),
             }
@@ -127,9 +139,9 @@ pub unsafe fn across(from: *const u8, to: *mut u8, len: usize) {
     unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: passed on from the caller.
         unsafe {
-            match len >= SHORTEST_WIDE && method_across() == Method::Vector {
-                true => Method::Vector.copy(from, to, len),
-                false => plain(from, to, len),
+            match if len >= SHORTEST_WIDE { method_across() } else { Method::Plain } {
+                Method::Plain | Method::Streaming => plain(from, to, len),
+                method => method.copy(from, to, len),
             }
         }
     }
@@ -152,13 +164,15 @@ const PAGE: usize = 4096;
 /// Below about this, `memcpy` is itself a loop of vector moves.
 const SHORTEST_WIDE: usize = 2048;
 
-/// Copies up to four pages in turn. A prefetcher follows each page apart, so several pages keep more lines on their way
-/// from a distant cache than one does. `len` must be at least [`STEP`].
+/// Copies up to `PAGES` pages in turn. Intel's prefetchers follow each page apart, so there several keep more lines on their
+/// way from a distant cache than one does. `len` must be at least [`STEP`].
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
-unsafe fn wide(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn vectors<const PAGES: usize>(from: *const u8, to: *mut u8, len: usize) {
     let step = |offset: usize| {
-        prepare_to_write(to.wrapping_add(offset + 2 * STEP));
-        prepare_to_write(to.wrapping_add(offset + 2 * STEP + LINE));
+        if PAGES > 1 {
+            prepare_to_write(to.wrapping_add(offset + 2 * STEP));
+            prepare_to_write(to.wrapping_add(offset + 2 * STEP + LINE));
+        }
         // SAFETY: each step below lies within `len`.
         unsafe { from.add(offset).copy_to_nonoverlapping(to.add(offset), STEP) }
     };
@@ -167,7 +181,7 @@ unsafe fn wide(from: *const u8, to: *mut u8, len: usize) {
     if done > 0 {
         step(0);
     }
-    while let pages @ 2.. = ((len - done) / PAGE).min(4) {
+    while let pages @ 2.. = ((len - done) / PAGE).min(PAGES) {
         for offset in (done..done + PAGE).step_by(STEP) {
             (0..pages).for_each(|page| step(offset + page * PAGE));
         }

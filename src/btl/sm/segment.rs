@@ -6,6 +6,7 @@ use std::io;
 use std::ptr::NonNull;
 
 use ferrule_rte::ProcessName;
+use ferrule_sys::copy;
 use ferrule_sys::shared::{self, Locator, SharedFile};
 use memmap2::MmapRaw;
 
@@ -37,7 +38,7 @@ pub(crate) struct Sender {
     pub(crate) locator: Locator,
 }
 
-/// The payload area follows on the next page, and then the cells, which together are half its length.
+/// The payload area follows, and then the cells, which together are half its length.
 #[repr(C)]
 struct InboxHead {
     sender: Sender,
@@ -48,9 +49,11 @@ fn pages_for<T>() -> usize {
     size_of::<T>().next_multiple_of(shared::page_size())
 }
 
+const AREA_OFFSET: usize = copy::skewed(size_of::<InboxHead>());
+
 impl Shape {
     fn inbox_len(self) -> usize {
-        pages_for::<InboxHead>() + (self.area_len as usize / 2 * 3).next_multiple_of(shared::page_size())
+        (AREA_OFFSET + self.area_len as usize / 2 * 3).next_multiple_of(shared::page_size())
     }
 
     fn offset(self, inbox: u32) -> u64 {
@@ -135,7 +138,7 @@ impl Inbox {
 
     /// They are good for as long as the inbox is.
     pub(super) fn cells(&self) -> Row {
-        let start = self.mapping.as_mut_ptr() as usize + pages_for::<InboxHead>() + self.area_len as usize;
+        let start = self.mapping.as_mut_ptr() as usize + AREA_OFFSET + self.area_len as usize;
         Row { start, cell_len: self.area_len as usize / 2 / usize::from(cells::PER_INBOX) }
     }
 
@@ -146,7 +149,7 @@ impl Inbox {
         // SAFETY: the head and the payload area lie within the mapping.
         unsafe {
             let ring = NonNull::new_unchecked(&raw mut (*start.cast::<InboxHead>()).ring);
-            RingView::new(ring, start.add(pages_for::<InboxHead>()), self.area_len)
+            RingView::new(ring, start.add(AREA_OFFSET), self.area_len)
         }
     }
 }

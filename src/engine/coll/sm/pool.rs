@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use ferrule_sys::copy;
 use ferrule_sys::host::digest;
 use ferrule_sys::shared::{self, Locator, MmapRaw, SharedFile};
 use ferrule_sys::steps::{BUFFER, SLOTS, SPACING, Words};
@@ -227,7 +228,8 @@ impl Pool {
         let next = |offset| (offset != 0).then(|| self.ring(offset, size).header().next.load(Relaxed));
         let reused = header.free[capacity.ilog2() as usize].try_update(Acquire, Acquire, next);
         let len = RingMemory::first_slot(capacity) + capacity * SLOTS as usize * SLOT;
-        let ring = self.ring(reused.unwrap_or_else(|_| header.allocate(len as u64)), size);
+        let ring = self
+            .ring(reused.unwrap_or_else(|_| header.allocate(len as u64, |least| least.next_multiple_of(SLOT))), size);
         let new = ring.header();
         new.key.iter().zip(key).for_each(|(word, key)| word.store(key, Relaxed));
         new.next.store(0, Relaxed);
@@ -264,7 +266,7 @@ impl Pool {
             }
         }
         drop(returned);
-        self.locked(|header| header.allocate(BUFFER as u64))
+        self.locked(|header| header.allocate(BUFFER as u64, copy::skewed))
     }
 
     /// For buffers that the members of `ring` may read until they have finished `step`.
@@ -275,11 +277,11 @@ impl Pool {
 }
 
 impl Header {
-    /// Zeros that lie within one segment.
-    fn allocate(&self, len: u64) -> u64 {
-        let mut offset = self.used.load(Relaxed).next_multiple_of(SLOT as u64);
+    /// Zeros that lie within one segment. `align` gives the first offset that will do from some offset on.
+    fn allocate(&self, len: u64, align: fn(usize) -> usize) -> u64 {
+        let mut offset = align(self.used.load(Relaxed) as usize) as u64;
         while segment_of(offset) != segment_of(offset + len - 1) {
-            offset = start_of(segment_of(offset) + 1);
+            offset = align(start_of(segment_of(offset) + 1) as usize) as u64;
         }
         if offset + len > self.len.load(Relaxed) {
             give_up("it would pass the limit on file size (ulimit -f)");
