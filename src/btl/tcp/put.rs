@@ -14,7 +14,8 @@ use super::wire::Wire;
 use crate::Transfer;
 use crate::network::NetworkSink;
 
-const LONGEST_PIECE: usize = 1 << 20;
+/// One write holds the socket's lock for all of a piece, and meanwhile the peer's acknowledgements wait.
+const LONGEST_PIECE: usize = 256 << 10;
 
 struct Piece {
     head: Head,
