@@ -51,6 +51,36 @@ CASE(blocking_forms_shift_a_ring, .ranks = {1, 2, 3}, .variants = {"nocma"})
     check_ring(shift, replace, true, true);
 }
 
+/* Exchanges go in larger pieces, and with more data ahead of their answers, which a late rank has to drop. */
+CASE(long_exchanges_of_unequal_lengths_arrive_however_late_a_rank_is, .ranks = {2},
+     .variants = {"nocma", SMALL_BACKLOG, "FERRULE_BTL_SM_BUFFER_BUDGET=100k"})
+{
+    const int lengths[] = {100 * KIB, 128 * KIB, 128 * KIB + 1, 256 * KIB, 256 * KIB + 1, 400 * KIB, MIB + 5};
+
+    for (int i = 0; i < LENGTH(lengths); i++)
+        for (int way = 0; way < 8; way++) {
+            const int sent[] = {lengths[i], lengths[(i + way / 4) % LENGTH(lengths)]};
+            struct message out = message_filled(sent[rank], i % 2 ? CONTIGUOUS : LONG_BLOCKS, 10 * way + rank);
+            struct message in = message_blank(sent[LEFT], way % 3 ? CONTIGUOUS : SHORT_BLOCKS);
+            MPI_Request request;
+
+            context("%d and %d bytes, way %d", sent[0], sent[1], way);
+            MPI_Barrier(WORLD);
+            while (rank == 1 && way % 2 && !is_waiting(LEFT, 0, WORLD))
+                continue;
+            if (way / 2 % 2) {
+                MPI_Irecv(BUFFER(in), LEFT, 0, WORLD, &request);
+                MPI_Send(BUFFER(out), RIGHT, 0, WORLD);
+                MPI_Wait(&request, MPI_STATUS_IGNORE);
+            } else {
+                MPI_Sendrecv(BUFFER(out), RIGHT, 0, BUFFER(in), LEFT, 0, WORLD, MPI_STATUS_IGNORE);
+            }
+            expect_message(&in, in.bytes, 10 * way + LEFT);
+            message_free(&out);
+            message_free(&in);
+        }
+}
+
 CASE(an_open_chain_leaves_its_first_buffer_alone, .ranks = {3})
 {
     const int source = rank == 0 ? MPI_PROC_NULL : rank - 1, dest = rank == size - 1 ? MPI_PROC_NULL : rank + 1;

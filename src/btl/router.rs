@@ -117,6 +117,11 @@ impl Router {
         if self.is_logged(peer) { Logger::limits(&self.transports) } else { self.transports.limits(peer) }
     }
 
+    /// The size of pieces toward a connected peer that need not be kept busy, if that is larger than [`Limits::largest_piece`].
+    pub fn bulk_piece(&self, peer: Peer) -> Option<usize> {
+        self.transports.sm.bulk_piece(peer)
+    }
+
     /// A test of whether all of `peers` run on this host and may be reached through shared memory. It may wait for the
     /// launcher or a peer, so run it outside the channel.
     pub fn sharing_test(&self, peers: &[Peer]) -> impl FnOnce() -> bool + use<> {

@@ -82,7 +82,8 @@ impl State {
     fn on_eager(&mut self, from: Peer, envelope: Envelope, data: &[u8]) -> Flow {
         self.journal.note_message(Event::MessageArrived(Protocol::Eager), from, envelope, data.len());
         let Some(id) = self.match_posted(from, envelope, data.len()) else {
-            self.hold(Message { envelope, from, body: Body::of(data) });
+            let body = Body::of(data, &mut self.spares);
+            self.hold(Message { envelope, from, body });
             return Flow::Continue;
         };
         self.operation(id).fill(data);
@@ -119,11 +120,10 @@ impl State {
                 }
             }
             Packet::Synchronous(envelope) => self.on_rts(from, envelope, Rts::with_data(payload)),
-            Packet::Head => {
-                if let Head::For(receive) = std::mem::take(&mut self.links.get(from).head) {
-                    return self.on_data(receive, payload);
-                }
-            }
+            Packet::Head => match &mut self.links.get(from).head {
+                &mut Head::For(receive) => return self.on_data(receive, payload),
+                head => *head = Head::Dropped,
+            },
             Packet::Cts { send, receive, len, takes_head } => self.on_cts(send, receive, len as usize, takes_head),
             Packet::Put { send, key, len } => self.on_put(send, key, len as usize),
             Packet::Data { receive } => return self.on_data(receive, payload),
@@ -140,7 +140,8 @@ impl State {
             Packet::ActiveMessage { last } => self.on_active_message(from, last, payload),
             Packet::Throttle(on) => {
                 let link = self.links.get(from);
-                (link.throttled, link.quick_below) = (on, 0);
+                link.throttled = on;
+                link.close_quick_path();
             }
         }
         Flow::Continue
@@ -153,7 +154,9 @@ impl State {
             Incoming::Matched(id) => id,
             Incoming::Unmatched { envelope, len, mut bytes } => {
                 let Some(id) = self.match_posted(from, envelope, len) else {
-                    bytes.reserve_exact(len - bytes.len());
+                    if bytes.is_empty() {
+                        bytes = self.spares.take(len);
+                    }
                     bytes.extend_from_slice(data);
                     if bytes.len() == len {
                         self.hold(Message { envelope, from, body: Body::Data(SmallVec::from_vec(bytes)) });
@@ -164,6 +167,7 @@ impl State {
                     return Flow::Pause;
                 };
                 self.operation(id).fill(&bytes);
+                self.spares.keep(bytes);
                 id
             }
         };

@@ -15,6 +15,7 @@ impl Pml {
         let ending = if has_ended { Ending::PeerFailed } else { Ending::Unreachable };
         let mut fault = self.state.active_messages.discard_unsent(peer).then(|| cause.clone());
         let mut has_lost_a_send = false;
+        self.state.links.get(peer).close_quick_path();
         while let Some(&outgoing) = self.state.links.get(peer).ordered.front() {
             self.state.links.get(peer).ordered.pop_front();
             match outgoing {

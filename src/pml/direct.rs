@@ -83,7 +83,7 @@ impl Pml {
         let effort = self.state.allow_direct(pattern.context, spins)?;
         self.router.take_next(peer, effort, |frame| {
             let envelope = Packet::eager(frame).filter(|envelope| pattern.accepts(envelope))?;
-            Some(Message { envelope, from: peer, body: Body::of(frame.payload) })
+            Some(Message { envelope, from: peer, body: Body::of(frame.payload, &mut self.state.spares) })
         })
     }
 

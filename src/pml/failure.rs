@@ -128,7 +128,8 @@ impl Pml {
         self.state.failures.drained.insert(peer);
         self.router.forget(peer);
         let link = self.state.links.get(peer);
-        (link.quick_below, link.incoming) = (0, Incoming::Nothing);
+        link.close_quick_path();
+        link.incoming = Incoming::Nothing;
         link.ordered.clear();
         link.bulk.clear();
         self.state

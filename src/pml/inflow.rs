@@ -45,6 +45,10 @@ impl Inflow {
         self.receives.push_back((id, len));
     }
 
+    pub(crate) fn is_arriving(&self, operations: &Table<Operation>) -> bool {
+        self.receives.back().is_some_and(|(id, _)| operations.get(id.0).is_some_and(Operation::is_receiving))
+    }
+
     pub(crate) fn exceeds_cache(&self) -> bool {
         self.exceeds_cache
     }

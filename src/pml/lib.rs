@@ -22,6 +22,7 @@ mod receive;
 mod rendezvous;
 mod send;
 mod snapshot;
+mod spares;
 mod survey;
 mod validate;
 mod wakeups;
@@ -51,6 +52,7 @@ use self::matching::{BySubcontext, Posted, Unexpected};
 use self::operation::Operation;
 use self::pressure::Pressure;
 use self::rendezvous::Transfers;
+use self::spares::Spares;
 use self::wakeups::Wakeups;
 
 pub struct Pml {
@@ -67,6 +69,7 @@ struct State {
     shortcuts_left: u32,
     links: Links,
     pressure: Pressure,
+    spares: Spares,
     transfers: Transfers,
     awaited: Awaited,
     journal: Journal,
@@ -93,6 +96,7 @@ impl State {
             shortcuts_left: 0,
             links: Links::default(),
             pressure: Pressure::default(),
+            spares: Spares::default(),
             transfers: Transfers::default(),
             awaited: Awaited::default(),
             journal: Journal::default(),

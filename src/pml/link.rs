@@ -117,7 +117,7 @@ pub(crate) enum Incoming {
     },
 }
 
-/// What becomes of a `Head` frame, if that is the next to arrive.
+/// What becomes of `Head` frames, if those are the next to arrive.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Head {
     #[default]
@@ -133,6 +133,8 @@ pub(crate) enum Head {
 pub(crate) struct Link {
     /// Messages shorter than this may skip every other check. It is 0 whenever one of those checks is due.
     pub(crate) quick_below: usize,
+    /// What that becomes again once no frame waits in `ordered`.
+    quick_when_settled: usize,
     /// What may be sent eagerly before we next look for a `Throttle`.
     pub(crate) allowance: isize,
     /// The peer has asked for no eager messages.
@@ -153,6 +155,19 @@ pub(crate) struct Link {
     /// What was wrong with a frame from the peer, until the job has been ended for it.
     pub(crate) malformed: Option<&'static str>,
     in_backlog: bool,
+}
+
+impl Link {
+    pub(crate) fn open_quick_path(&mut self, below: usize) {
+        self.quick_when_settled = below;
+        self.quick_below = if self.ordered.is_empty() { below } else { 0 };
+    }
+
+    /// Sends the next message through the full checks, which may open it again.
+    #[inline(always)]
+    pub(crate) fn close_quick_path(&mut self) {
+        (self.quick_below, self.quick_when_settled) = (0, 0);
+    }
 }
 
 #[derive(Default)]
@@ -207,6 +222,7 @@ impl Links {
     /// Takes the peer at `index` out of the backlog if its queues are empty, and says whether it did.
     pub(crate) fn settle(&mut self, index: usize) -> bool {
         let link = &mut self.by_peer[self.backlog[index].index()];
+        link.open_quick_path(link.quick_when_settled);
         link.in_backlog = !link.ordered.is_empty() || !link.bulk.is_empty();
         if !link.in_backlog {
             self.backlog.swap_remove(index);
@@ -214,9 +230,8 @@ impl Links {
         !link.in_backlog
     }
 
-    /// Sends every message through the full checks, until they open the quick path again.
     pub(crate) fn close_quick_paths(&mut self) {
-        self.by_peer.iter_mut().for_each(|link| link.quick_below = 0);
+        self.by_peer.iter_mut().for_each(Link::close_quick_path);
     }
 }
 

@@ -58,6 +58,8 @@ pub(crate) struct Operation {
     pub(crate) watcher: Watcher,
     /// A rendezvous that ends with a `Finished` frame, since the receiver may read the sender's memory until then.
     pub(crate) confirmed: bool,
+    /// See [`SendOptions`](crate::SendOptions).
+    pub(crate) is_exchange: bool,
     /// The other side's operation, in a rendezvous.
     pub(crate) partner: OperationId,
 }
@@ -91,6 +93,7 @@ impl Operation {
             detached: false,
             watcher: 0,
             confirmed: false,
+            is_exchange: false,
             partner,
         }
     }
@@ -164,6 +167,12 @@ impl Pml {
     #[inline(always)]
     pub fn owner(&self, id: OperationId) -> Option<u32> {
         self.state.operations.get(id.0).filter(|operation| !operation.detached).map(|operation| operation.owner)
+    }
+
+    /// Whether `id` names an operation that has yet to end.
+    #[inline(always)]
+    pub fn is_pending(&self, id: OperationId) -> bool {
+        self.state.operations.get(id.0).is_some_and(|operation| !matches!(operation.stage, Stage::Ended(_)))
     }
 
     /// How the operation ended, if it has.

@@ -5,8 +5,11 @@ use smallvec::SmallVec;
 
 use crate::matching::Enveloped;
 use crate::operation::{Operation, Stage};
+use crate::spares::Spares;
 use crate::wire::Rts;
 use crate::{Buffer, Ending, Envelope, Event, OperationId, Pml, State};
+
+const INLINE: usize = 40;
 
 /// A message that no receive has taken yet.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -18,15 +21,20 @@ pub struct Message {
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Body {
-    Data(SmallVec<[u8; 40]>),
+    Data(SmallVec<[u8; INLINE]>),
     /// With all of the data, or none.
     Rts(Rts, Box<[u8]>),
 }
 
 impl Body {
     #[inline]
-    pub(crate) fn of(data: &[u8]) -> Self {
-        Self::Data(SmallVec::from_slice(data))
+    pub(crate) fn of(data: &[u8], spares: &mut Spares) -> Self {
+        if data.len() <= INLINE {
+            return Self::Data(SmallVec::from_slice(data));
+        }
+        let mut bytes = spares.take(data.len());
+        bytes.extend_from_slice(data);
+        Self::Data(SmallVec::from_vec(bytes))
     }
 }
 
@@ -102,6 +110,16 @@ impl Pml {
         is_plain.then(|| buffer.write(0, bytes)).is_some()
     }
 
+    /// For a message that has been received in that way.
+    #[inline]
+    pub fn discard(&mut self, message: Message) {
+        if let Body::Data(bytes) = message.body
+            && bytes.spilled()
+        {
+            self.state.spares.keep(bytes.into_vec());
+        }
+    }
+
     pub fn receive_message(&mut self, message: Message, buffer: Buffer, owner: u32) -> OperationId {
         let id = self.state.new_receive(message.from, message.envelope, buffer, owner);
         self.pair(message, id);
@@ -113,9 +131,10 @@ impl Pml {
         self.state.bind(id, message.from, envelope, len);
         self.state.note(Event::RequestMatchedUnexpected, id);
         match message.body {
-            Body::Data(bytes) => {
-                self.state.operation(id).fill(&bytes);
+            Body::Data(ref bytes) => {
+                self.state.operation(id).fill(bytes);
                 self.state.end(id, Ending::Received);
+                self.discard(message);
             }
             Body::Rts(rts, data) => {
                 self.state.operation(id).fill(&data);

@@ -21,8 +21,13 @@ use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
 const ABSENCE: Duration = Duration::from_micros(50);
-/// Bounds the data sent between two polls, so that both directions of an exchange advance together.
-const FRAGMENTS_PER_ROUND: usize = 4;
+/// Reading the clock takes longer than a poll, and most silences are over after a few.
+const POLLS_BEFORE_CLOCK: u32 = 8;
+/// What is sent behind an RTS, to keep the sender busy until the CTS comes.
+const SHORT_HEAD: usize = 32 << 10;
+/// Bounds the data sent between two polls, so that both directions of an exchange advance together. Each turn from writing to
+/// reading costs as much as copying a few dozen KiB, so a sender that has posted a receive sends a whole round behind its RTS.
+const BYTES_PER_ROUND: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Transfers {
@@ -31,15 +36,20 @@ pub(crate) struct Transfers {
     /// Accepted rendezvous whose senders may be away, with the addresses of their data.
     watched: VecDeque<(OperationId, u64)>,
     silent_since: Option<Instant>,
+    silent_polls: u32,
     /// Sends whose receivers asked for a PUT during a poll, with the keys.
     to_put: Vec<(OperationId, u32)>,
-    inflow: Inflow,
+    pub(crate) inflow: Inflow,
 }
 
 impl Transfers {
     #[inline(always)]
     pub(crate) fn is_idle(&self) -> bool {
         self.matched.len() + self.watched.len() + self.to_put.len() == 0
+    }
+
+    fn end_silence(&mut self) {
+        (self.silent_since, self.silent_polls) = (None, 0);
     }
 }
 
@@ -61,31 +71,35 @@ impl Pml {
         let rts = Rts { len: send.len as u64, address, send: id, may_leave: send.confirmed.into() };
         self.router.try_send(send.peer, Packet::Rts(send.envelope).header(), bytemuck::bytes_of(&rts))?;
         send.stage = Stage::RtsSent;
-        self.send_head(peer, id, limits.largest_piece);
+        self.send_head(peer, id, 2 * limits.eager);
         Ok(())
     }
 
-    /// Uses the wait for a CTS to send a first piece, unless an earlier send is filling the pipe or shows that the receiver is late.
-    fn send_head(&mut self, peer: Peer, id: OperationId, len: usize) {
-        let State { links, operations, .. } = &mut self.state;
+    /// Uses the wait for a CTS to send the first pieces, unless an earlier send is filling the pipe or shows that the receiver is late.
+    fn send_head(&mut self, peer: Peer, id: OperationId, most: usize) {
+        let piece = self.piece_of(id);
+        let State { links, operations, posted, .. } = &mut self.state;
         let link = links.get(peer);
         let earlier = link.last_rts.replace(id).and_then(|earlier| operations.get(earlier.0));
-        let is_worthwhile =
-            !earlier.is_some_and(Operation::is_sending) && !link.throttled && !self.router.is_oversubscribed();
-        let send = self.state.operation(id);
-        if is_worthwhile
-            && send.len > len
-            && self.router.try_send_in_ring(peer, Packet::Head.header(), send.buffer.part(0, len)).is_ok()
+        if earlier.is_some_and(Operation::is_sending) || link.throttled || self.router.is_oversubscribed() {
+            return;
+        }
+        let send = operations.get_mut(id.0).expect("its RTS has just gone");
+        let is_receiving = send.is_exchange || posted.of(send.envelope.context).len() > 0;
+        let len = most.min(if is_receiving { BYTES_PER_ROUND } else { SHORT_HEAD });
+        while send.moved < len
+            && send.moved + piece < send.len
+            && self.router.try_send_in_ring(peer, Packet::Head.header(), send.buffer.part(send.moved, piece)).is_ok()
         {
-            send.moved = len;
+            send.moved += piece;
         }
     }
 
     /// Pipes some data of the accepted rendezvous, and says whether any went.
     pub(crate) fn send_bulk(&mut self, peer: Peer) -> bool {
         let mut sent = 0;
-        while let Some(&id) = self.state.links.get(peer).bulk.front().filter(|_| sent < FRAGMENTS_PER_ROUND) {
-            let fragment = self.fragment_size(peer, self.state.operations.get(id.0).map_or(0, |send| send.len));
+        while let Some(&id) = self.state.links.get(peer).bulk.front().filter(|_| sent < BYTES_PER_ROUND) {
+            let fragment = self.piece_of(id);
             // The receiver may have pulled the rest, which ended the send.
             if let Some(send) = self.state.operations.get_mut(id.0).filter(|send| send.stage == Stage::Accepted) {
                 let len = fragment.min(send.len - send.moved);
@@ -94,7 +108,7 @@ impl Pml {
                     break;
                 }
                 send.moved += len;
-                sent += 1;
+                sent += len;
                 if send.moved < send.len {
                     continue;
                 }
@@ -202,7 +216,7 @@ impl Pml {
         self.state.transfers.inflow.add(id, &self.state.operations);
         if rts.may_leave != 0 && !pull_first {
             self.state.transfers.watched.push_back((id, rts.address));
-            self.state.transfers.silent_since = None;
+            self.state.transfers.end_silence();
         }
     }
 
@@ -211,7 +225,11 @@ impl Pml {
         let State { transfers, operations, .. } = &mut self.state;
         let ended = |(id, _): &mut (OperationId, u64)| !operations.get(id.0).is_some_and(|op| op.is_receiving());
         while transfers.watched.pop_front_if(ended).is_some() {}
-        if transfers.watched.is_empty() || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < ABSENCE {
+        transfers.silent_polls = transfers.silent_polls.saturating_add(1);
+        if transfers.watched.is_empty()
+            || transfers.silent_polls <= POLLS_BEFORE_CLOCK
+            || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < ABSENCE
+        {
             return false;
         }
         let (id, address) = transfers.watched.pop_front().expect("it is not empty");
@@ -248,7 +266,7 @@ impl Pml {
 
 impl State {
     pub(crate) fn on_data(&mut self, id: OperationId, data: &[u8]) -> Flow {
-        self.transfers.silent_since = None;
+        self.transfers.end_silence();
         // Data may still come for a receive that has pulled the rest and ended.
         let Some(receive) = self.operations.get_mut(id.0).filter(|receive| receive.is_receiving()) else {
             return Flow::Continue;

@@ -17,6 +17,8 @@ pub struct SendOptions {
     pub synchronous: bool,
     /// The caller drives progress until the send ends.
     pub attended: bool,
+    /// The caller is about to receive as much, so its peer is likely to be sending.
+    pub is_exchange: bool,
     /// Comes back in the [`Completion`](crate::Completion).
     pub owner: u32,
 }
@@ -27,7 +29,7 @@ impl Link {
     fn spend(&mut self, len: usize) {
         self.allowance -= cost_of(len) as isize;
         if self.allowance < 0 {
-            self.quick_below = 0;
+            self.close_quick_path();
         }
     }
 }
@@ -118,11 +120,13 @@ impl Pml {
             outcome => outcome.inspect_err(|error| self.give_up_on(peer, Error(error.0.clone())))?,
         };
         let eager_limit = is_connected.then(|| self.router.limits(peer).eager);
-        let is_short = eager_limit.is_some_and(|limit| buffer.len() <= limit);
+        let is_exchange = options.is_exchange && self.router.has_ring_to(peer);
+        let is_short = eager_limit.is_some_and(|limit| buffer.len() <= limit << u32::from(is_exchange));
         // A short synchronous message takes the receiver's memory too, so it also spends the allowance.
         let eager = is_short && self.may_send_eagerly(peer, buffer.len()) && !options.synchronous;
 
         let mut operation = Operation::new(Stage::Queued, peer, envelope, buffer, options.owner);
+        operation.is_exchange = is_exchange;
         operation.confirmed = !options.attended && operation.buffer.start().is_some();
         let id = OperationId(self.state.operations.insert(operation));
         self.state.note(Event::RequestActivated, id);
@@ -134,8 +138,8 @@ impl Pml {
         let quick_below = eager_limit.map_or(0, |limit| self.fragment_size(peer, 0).min(limit) + 1);
         let link = self.state.links.get(peer);
         link.has_sent = true;
-        if link.ordered.is_empty() && !link.throttled && !self.state.journal.is_open() {
-            link.quick_below = quick_below;
+        if !link.throttled && link.failure.is_none() && !self.state.journal.is_open() {
+            link.open_quick_path(quick_below);
         }
         let is_sent = self.peek(id).is_some_and(|completion| completion.ending == Ending::Sent);
         Ok(if is_sent { self.collect(id).and(None) } else { Some(id) })
@@ -200,6 +204,17 @@ impl Pml {
         limits.smallest_piece.max(balanced).min(limits.largest_piece)
     }
 
+    /// The same for a send. In an exchange both ranks are busy anyway, and on shared cores they seldom run at once, so there
+    /// only the fixed cost counts.
+    pub(crate) fn piece_of(&self, id: OperationId) -> usize {
+        let State { operations, transfers, .. } = &self.state;
+        let Some(send) = operations.get(id.0) else { return 0 };
+        let is_exchange = send.is_exchange || send.stage == Stage::Accepted && transfers.inflow.is_arriving(operations);
+        let larger =
+            (is_exchange || self.router.is_oversubscribed()).then(|| self.router.bulk_piece(send.peer)).flatten();
+        larger.unwrap_or_else(|| self.fragment_size(send.peer, send.len))
+    }
+
     /// Sends queued frames while there is room, and says whether any went.
     #[inline(never)]
     pub(crate) fn flush(&mut self) -> bool {
@@ -261,8 +276,7 @@ impl Pml {
     }
 
     fn send_eager_frame(&mut self, peer: Peer, id: OperationId) -> Result<bool, Full> {
-        let len = self.state.operation(id).len;
-        let fragment = self.fragment_size(peer, len);
+        let fragment = self.piece_of(id);
         let send = self.state.operation(id);
         if send.stage == Stage::Queued && send.len > fragment {
             let len = send.len as u64;

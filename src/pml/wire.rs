@@ -57,7 +57,7 @@ pub(crate) enum Packet {
     Rts(Envelope),
     /// A rendezvous that needs only its `Finished`. The payload is all the data and then the send's key.
     Synchronous(Envelope),
-    /// The first piece of the rendezvous whose RTS was the frame before. It is dropped unless that has been accepted.
+    /// One of the first pieces of a rendezvous, which follow its RTS. They are dropped unless that is accepted before they come.
     Head,
     /// Clear to send: the receiver wants the first `len` bytes of a rendezvous.
     Cts {

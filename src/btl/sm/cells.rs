@@ -37,9 +37,10 @@ pub(super) struct Cells {
 }
 
 impl Cells {
-    pub(super) fn add_outbound(&mut self, row: Row) {
+    /// Ranks that share cores gain less from cells than it costs to touch them all.
+    pub(super) fn add_outbound(&mut self, row: Row, has_own_core: bool) {
         self.rows[0] = row;
-        self.owned |= bits(0, PER_INBOX);
+        self.owned |= bits(0, if has_own_core { PER_INBOX } else { PER_INBOX / 4 });
     }
 
     pub(super) fn add_inbound(&mut self, row: Row) {
@@ -115,7 +116,7 @@ mod tests {
         let rows = [Row { start: 1 << 20, cell_len: 256 }, Row { start: 2 << 20, cell_len: 1024 }];
         [0, 1].map(|side| {
             let mut cells = Cells::default();
-            cells.add_outbound(rows[side]);
+            cells.add_outbound(rows[side], true);
             cells.add_inbound(rows[1 - side]);
             cells
         })

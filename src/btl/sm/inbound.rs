@@ -82,7 +82,7 @@ impl Inbound {
     }
 
     #[inline(never)]
-    pub(super) fn drain(&mut self, peer: Peer, cells: &mut Cells, sink: &mut impl Sink) {
+    pub(super) fn drain(&mut self, peer: Peer, cells: &mut Cells, sink: &mut impl Sink) -> Flow {
         for _ in 0..FRAMES_PER_POLL {
             let flow = self.consumer.take(
                 || &mut *cells,
@@ -91,8 +91,9 @@ impl Inbound {
             );
             self.return_room();
             if flow != Some(Flow::Continue) {
-                break;
+                return flow.unwrap_or(Flow::Continue);
             }
         }
+        Flow::Continue
     }
 }

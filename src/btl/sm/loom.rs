@@ -140,7 +140,7 @@ fn a_reply_reuses_the_cell_of_its_request_only_after_that_is_read() {
             drop(keep);
         });
         let mut cells = Cells::default();
-        cells.add_outbound(row);
+        cells.add_outbound(row, true);
         assert!(there.push_with(&mut request_out, &mut cells, 1, 128));
         while !there.pop_with(&mut reply_in, &mut cells, 2, 100) {
             thread::yield_now();

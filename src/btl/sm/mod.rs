@@ -34,7 +34,7 @@ use self::segment::Front;
 pub(crate) use self::segment::Sender;
 pub(crate) use self::wake::Waker;
 pub use self::wake::{ProgressSignal, Sleep};
-use crate::{Btl, Effort, Frame, Full, Header, Limits, Payload, Sink, entry};
+use crate::{Btl, Effort, Flow, Frame, Full, Header, Limits, Payload, Sink, entry};
 
 tunable!(
     BUFFER_BUDGET,
@@ -52,13 +52,15 @@ tunable!(
     live EAGER_LIMIT,
     "btl_sm_eager_limit",
     Kind::Bytes { default: 128 << 10, min: 0, max: 1 << 30 },
-    "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it."
+    "The longest message sent without waiting for its receive. Half of the peer's share of buffers also caps it. \
+     `MPI_Sendrecv` may send twice as much."
 );
 tunable!(
     live LARGEST_PIECE,
     "btl_sm_max_send_size",
     Kind::Bytes { default: 32 << 10, min: 64, max: 128 << 10 },
-    "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once."
+    "The largest of the pieces in which a long message crosses shared memory, so that both ranks copy at once. \
+     Those of an exchange, or of ranks that share cores, are four times as large."
 );
 
 const SHORTEST_AREA: u64 = 16 << 10;
@@ -77,6 +79,7 @@ pub(crate) struct SharedMemory {
     front: Arc<Front>,
     /// Without these, this process never spins on a ring, and it and its senders use a full fence.
     fences: Option<AcrossProcesses>,
+    has_own_core: bool,
     watched: usize,
     /// Indexed by inbox number.
     senders: Vec<Option<Peer>>,
@@ -101,21 +104,44 @@ impl SharedMemory {
         let (outbound, inbound, cells, senders, starved) = Default::default();
         // The spare room keeps another channel's list out of its cache lines.
         let active = Vec::with_capacity(64);
-        Self { outbound, inbound, cells, active, front, fences: None, watched: 0, senders, starved, file, me, channel }
+        Self {
+            outbound,
+            inbound,
+            cells,
+            active,
+            front,
+            fences: None,
+            has_own_core: false,
+            watched: 0,
+            senders,
+            starved,
+            file,
+            me,
+            channel,
+        }
     }
 
     pub(crate) fn open_channel(&self, channel: u8) -> Self {
-        Self { fences: self.fences, ..Self::with_no_rings(self.file.clone(), self.front.clone(), self.me, channel) }
+        Self {
+            fences: self.fences,
+            has_own_core: self.has_own_core,
+            ..Self::with_no_rings(self.file.clone(), self.front.clone(), self.me, channel)
+        }
     }
 
     /// Before any frame has moved. Oversubscribed ranks sleep too often to afford a heavy fence each time.
     pub(crate) fn expect_own_core(&mut self) {
-        self.fences = AcrossProcesses::enable();
+        (self.fences, self.has_own_core) = (AcrossProcesses::enable(), true);
     }
 
     /// The limits toward this process, and so toward every other of its job on its host.
     pub(crate) fn own_limits(&self) -> Limits {
         limits_of_area(self.front.area_len())
+    }
+
+    /// The longest payload toward a connected peer that need not be kept busy.
+    pub(crate) fn bulk_piece(&self, peer: Peer) -> Option<usize> {
+        self.outbound(peer).map(|outbound| outbound.producer.view.max_payload().min(4 * LARGEST_PIECE.get() as usize))
     }
 
     pub(crate) fn waker(&self) -> Waker {
@@ -144,7 +170,7 @@ impl SharedMemory {
     }
 
     pub(crate) fn add_outbound(&mut self, peer: Peer, outbound: Outbound) {
-        entry(&mut self.cells, peer.index()).add_outbound(outbound.inbox.cells());
+        entry(&mut self.cells, peer.index()).add_outbound(outbound.inbox.cells(), self.has_own_core);
         *entry(&mut self.outbound, peer.index()) = Some(outbound);
     }
 
@@ -274,8 +300,14 @@ impl Btl for SharedMemory {
         while let Some(&peer) = self.active.get(index) {
             let inbound = self.inbound[peer.index()].as_mut().expect("an active peer has a ring");
             if inbound.consumer.has_frame() {
-                inbound.drain(peer, &mut self.cells[peer.index()], sink);
                 any = true;
+                // The other rings' messages would be copied to the unexpected queue. They come first in the next poll.
+                if inbound.drain(peer, &mut self.cells[peer.index()], sink) == Flow::Pause {
+                    if index + 1 < self.active.len() {
+                        self.active.rotate_left(index + 1);
+                    }
+                    break;
+                }
             } else if inbound.state == Attention::Rung {
                 inbound.state = Attention::Quiet;
                 self.active.swap_remove(index);

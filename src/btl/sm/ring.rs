@@ -2,8 +2,8 @@
 //! fit in a slot and find no cell. Every location has one writer at a time, and a frame becomes visible by a single
 //! store.
 //!
-//! Both ends place payloads in that area by the same rule, so no offset travels. The consumer returns room in batches,
-//! which keeps the producer off its cache lines.
+//! Both ends place payloads in that area by the same rule, so no offset travels. The producer seldom looks at how much has
+//! been consumed, which keeps it off the consumer's cache lines.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -23,10 +23,14 @@ const IN_AREA: u8 = u8::MAX;
 /// The pieces of a long message keep to the payload area's first half, which leaves more of the cache to the message
 /// itself.
 const IN_HALF_AREA: u8 = IN_AREA - 1;
+/// The payload area was empty, and is used from its start again. So a pair touches only as many pages as it needs at once.
+const AT_AREA_START: u8 = IN_AREA - 2;
+/// The producer looks whether it is empty once in so many bytes.
+const STRETCH: usize = if cfg!(test) { 256 } else { 32 << 10 };
 /// Far enough ahead that the consumer is not polling the slot, and near enough that its prefetcher has not yet passed.
 const LOOK_AHEAD: u32 = 3;
 
-/// Room goes back when this fraction of the slots or of the payload area is consumed. No payload is longer than that
+/// A starved producer is woken when this fraction of the slots or of the payload area is consumed. No payload is longer than that
 /// fraction, so a producer whose frames have all been consumed always has room, even after skipping the end of the
 /// area. The same holds in half the area for payloads of half that length.
 const BATCHES: u32 = 4;
@@ -44,7 +48,7 @@ struct Body {
     /// The payload's length, above the header's kind in the low byte.
     len_and_kind: u32,
     words: [u64; 2],
-    /// A short payload. For a long one, the first byte is its first cell, `IN_AREA` or `IN_HALF_AREA`, and its stamp is at
+    /// A short payload. For a long one, the first byte is its first cell or its part of the payload area, and its stamp is at
     /// `STAMP`.
     inline: [u8; INLINE],
 }
@@ -119,7 +123,12 @@ impl RingView {
     #[inline(always)]
     fn place(&self, bytes: u32, len: usize, part: u8) -> (*mut u8, u32) {
         let (offset, room) = (bytes & (self.area_len - 1), len.next_multiple_of(LINE) as u32);
-        if offset + room <= if part == IN_HALF_AREA { self.area_len / 2 } else { self.area_len } {
+        let end = match part {
+            AT_AREA_START => room,
+            IN_HALF_AREA => self.area_len / 2,
+            _ => self.area_len,
+        };
+        if offset + room <= end {
             (self.area.wrapping_add(offset as usize), bytes.wrapping_add(room))
         } else {
             (self.area, bytes.wrapping_add(self.area_len - offset + room))
@@ -191,7 +200,7 @@ impl Producer {
         let outgrows_cells = payload.whole_size() > self.view.area_len as usize;
         let (to, place) = match if outgrows_cells { None } else { cells.give(payload.size(), payload.is_first()) } {
             Some((to, CellId(id))) => (to, id),
-            None => self.take_area(payload.size(), outgrows_cells)?,
+            None => self.take_area(&payload, outgrows_cells)?,
         };
         // SAFETY: the place is long enough, and ours until the frame is published. So is the slot's body.
         unsafe {
@@ -211,9 +220,15 @@ impl Producer {
     }
 
     #[inline]
-    fn take_area(&mut self, len: usize, outgrows_cells: bool) -> Result<(*mut u8, u8), Full> {
+    fn take_area(&mut self, payload: &impl Payload, outgrows_cells: bool) -> Result<(*mut u8, u8), Full> {
+        let len = payload.size();
         assert!(len <= self.view.max_payload());
-        let part = if outgrows_cells && len <= self.view.max_payload() / 2 { IN_HALF_AREA } else { IN_AREA };
+        let ends_stretch = self.next.bytes as usize % STRETCH + payload.whole_size().next_multiple_of(LINE) >= STRETCH;
+        let part = match outgrows_cells && len <= self.view.max_payload() / 2 {
+            _ if payload.is_first() && ends_stretch && self.rewind() => AT_AREA_START,
+            true => IN_HALF_AREA,
+            false => IN_AREA,
+        };
         let (to, end) = self.view.place(self.next.bytes, len, part);
         if end.wrapping_sub(self.consumed.bytes) > self.view.area_len && !self.find_room(end) {
             return Err(Full);
@@ -222,12 +237,28 @@ impl Producer {
         Ok((to, part))
     }
 
-    /// Reads what the consumer has returned, and says whether there is a slot, and room in the payload area up to
-    /// `end`.
+    /// Goes to the start of the payload area if that is empty, and says whether it was.
+    fn rewind(&mut self) -> bool {
+        self.read_consumed();
+        let is_empty = self.consumed.bytes == self.next.bytes;
+        if is_empty {
+            self.next.bytes = self.next.bytes.wrapping_add(self.next.bytes.wrapping_neg() & (self.view.area_len - 1));
+            self.consumed.bytes = self.next.bytes;
+        }
+        is_empty
+    }
+
+    fn read_consumed(&mut self) {
+        let consumed = self.view.ring().consumed.0.load(Acquire);
+        // Until the consumer reads on, it does not know of the bytes that `rewind` has skipped.
+        let gain = ((consumed >> 32) as u32).wrapping_sub(self.consumed.bytes).cast_signed().max(0);
+        self.consumed = Position { frames: consumed as u32, bytes: self.consumed.bytes.wrapping_add_signed(gain) };
+    }
+
+    /// Says whether there is a slot by now, and room in the payload area up to `end`.
     #[cold]
     fn find_room(&mut self, end: u32) -> bool {
-        let consumed = self.view.ring().consumed.0.load(Acquire);
-        self.consumed = Position { frames: consumed as u32, bytes: (consumed >> 32) as u32 };
+        self.read_consumed();
         self.next.frames.wrapping_sub(self.consumed.frames) < SLOTS
             && end.wrapping_sub(self.consumed.bytes) <= self.view.area_len
     }
@@ -288,7 +319,7 @@ impl Consumer {
         let (len_and_kind, words, inline) = unsafe { ((*body).len_and_kind, (*body).words, &(*body).inline) };
         let (len, header) = ((len_and_kind >> 8) as usize, Header { kind: len_and_kind as u8, words });
         let (mut from, mut bytes, mut cell) = (inline.as_ptr(), self.next.bytes, None);
-        if len > INLINE && inline[0] >= IN_HALF_AREA {
+        if len > INLINE && inline[0] >= AT_AREA_START {
             assert!(len <= self.view.max_payload(), "a peer wrote a frame that is too long");
             let placed = self.view.place(bytes, len, inline[0]);
             (from, bytes) = (placed.0, placed.1);
@@ -304,10 +335,12 @@ impl Consumer {
         if let Some(orders) = reading.and_then(|reading| self.judge.end(reading, len)) {
             self.view.ring().orders.0.store(orders.0, Relaxed);
         }
-        if let Some((cells, id, count)) = cell {
-            cells.keep(id, count);
-        }
         self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
+        match cell {
+            Some((cells, id, count)) => cells.keep(id, count),
+            None if len > INLINE => self.show_consumed(),
+            None => {}
+        }
         Some(result)
     }
 
@@ -341,13 +374,17 @@ impl Consumer {
         due && self.publish()
     }
 
+    #[inline(always)]
+    fn show_consumed(&self) {
+        self.view.ring().consumed.0.store(u64::from(self.next.bytes) << 32 | u64::from(self.next.frames), Release);
+    }
+
     #[cold]
     fn publish(&mut self) -> bool {
         self.returned = self.next;
-        let ring = self.view.ring();
-        ring.consumed.0.store(u64::from(self.next.bytes) << 32 | u64::from(self.next.frames), Release);
+        self.show_consumed();
         fence(SeqCst);
-        ring.starved.0.load(Relaxed) != 0
+        self.view.ring().starved.0.load(Relaxed) != 0
     }
 
     /// After ending a watch, issue its fence and look at the ring once more: a producer may have missed the change.
@@ -396,12 +433,30 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_consumer_that_keeps_up_leaves_most_of_the_area_untouched() {
+        // SAFETY: all zeros is an empty ring.
+        let (mut ring, mut area) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; AREA]);
+        // SAFETY: both outlive the two ends, which write only bytes to the payload area.
+        let view = unsafe { RingView::new(NonNull::from(&mut *ring), area.as_mut_ptr(), AREA as u32) };
+        let (mut producer, mut consumer, mut cells) = (Producer::new(view), Consumer::new(view), Cells::default());
+        for len in (INLINE + 1..STRETCH).cycle().take(2000) {
+            assert!(producer.try_push(Header { kind: 0, words: [0; 2] }, Piece(1, len, len), || &mut cells).is_ok());
+            assert_eq!(
+                consumer.take(|| unreachable!("there are no cells"), |frame| Some(frame.payload.len())),
+                Some(len)
+            );
+            let _ = consumer.return_room();
+        }
+        assert!(area[2 * STRETCH..].iter().all(|byte| *byte == 0));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn payloads_arrive_whole_and_an_emptied_area_always_has_room(
-            pieces in prop::collection::vec((1..=AREA / 4, prop_oneof![Just(AREA), Just(2 * AREA)], 0..3), 0..200),
+            pieces in prop::collection::vec((1..=AREA / 4, prop_oneof![Just(0), Just(AREA), Just(2 * AREA)], 0..3), 0..200),
         ) {
             // SAFETY: all zeros is an empty ring.
             let (mut ring, mut area) = (unsafe { Box::<Ring>::new_zeroed().assume_init() }, vec![0; AREA]);
