@@ -99,6 +99,28 @@ CASE(translation_passes_proc_null_and_marks_outsiders, .ranks = {3})
     MPI_Group_free(&to);
 }
 
+CASE(groups_that_are_asked_for_again_and_again_stay_those_of_their_communicators, .ranks = {3})
+{
+    MPI_Comm comms[3] = {WORLD, MPI_COMM_SELF};
+    const int sizes[] = {3, 1, 3}, ranks[] = {rank, 0, 2 - rank};
+
+    MPI_Comm_split(WORLD, 0, -rank, &comms[2]);
+    for (int turn = 0; turn < 27; turn++) {
+        const int chosen[] = {turn % 3, turn / 3 % 3, turn / 9};
+        MPI_Group groups[3];
+        for (int i = 0; i < 3; i++)
+            MPI_Comm_group(comms[chosen[i]], &groups[i]);
+        for (int i = 0, found; i < 3; i++) {
+            MPI_Group_size(groups[i], &found);
+            EXPECT_EQ(found, sizes[chosen[i]]);
+            MPI_Group_translate_ranks(groups[i], 1, &ranks[chosen[i]], groups[2], &found);
+            EXPECT_EQ(found, ranks[chosen[2]]);
+            MPI_Group_free(&groups[i]);
+        }
+    }
+    MPI_Comm_free(&comms[2]);
+}
+
 CASE(bad_ranks_and_ranges_are_refused, .ranks = {3}, .ferrule_only = true)
 {
     MPI_Group world = world_group(), result, stale = group_of("1"), copy = stale;

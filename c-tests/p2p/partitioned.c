@@ -189,6 +189,44 @@ CASE(the_first_round_ends_while_its_receiver_stays_away, .ranks = {2}, .ferrule_
     close_channel(&channel);
 }
 
+CASE(a_round_ends_for_its_sender_while_the_receiver_waits_for_something_else, .ranks = {2},
+     .variants = {"FERRULE_MPI_PROGRESS_THREAD=0", "FERRULE_BTL_SM_EAGER_LIMIT=0"})
+{
+    const int part_lengths[] = {8, 200000};
+
+    for (int i = 0; i < LENGTH(part_lengths); i++) {
+        struct channel channel = open_channel(PARTS * part_lengths[i], 2);
+        for (int round = 0; round < 3; round++) {
+            start(&channel, round);
+            if (rank == SENDER) {
+                ready_all_but_the_first(channel.send);
+                MPI_Pready(0, channel.send);
+                finish(&channel, round);
+                MPI_Send(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD);
+            } else {
+                MPI_Recv(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+                finish(&channel, round);
+            }
+        }
+        close_channel(&channel);
+    }
+}
+
+/* The standard forbids this, but lets other receives be freed. */
+CASE(a_receive_that_is_freed_in_a_round_still_takes_that_round, .ranks = {1}, .ferrule_only = true)
+{
+    struct channel channel = open_channel(PARTS * 200000, 3);
+
+    transfer(&channel, 0);
+    start(&channel, 1);
+    MPI_Request_free(&channel.receive);
+    ready_all_but_the_first(channel.send);
+    MPI_Pready(0, channel.send);
+    MPI_Wait(&channel.send, MPI_STATUS_IGNORE);
+    MPI_Request_free(&channel.send);
+    expect_message(&channel.in, channel.in.bytes, 1);
+}
+
 /* MPICH crashes. */
 CASE(an_empty_partition_also_arrives_only_after_it_is_ready, .ranks = {1}, .ferrule_only = true)
 {
@@ -329,7 +367,11 @@ CASE(a_wrong_partition_is_an_error, .ranks = {1}, .ferrule_only = true)
     EXPECT_ERROR(MPI_Parrived(channel.send, 0, &flag), MPI_ERR_REQUEST, "MPI_Parrived: ", "request");
     EXPECT_ERROR(MPI_Pready(PARTS, channel.send), MPI_ERR_ARG, "MPI_Pready: ", "partition", "12");
     EXPECT_ERROR(MPI_Parrived(channel.receive, 4, &flag), MPI_ERR_ARG, "MPI_Parrived: ", "partition", "4");
-    MPI_Pready_range(0, PARTS - 1, channel.send);
+    EXPECT_ERROR(MPI_Pready_range(0, PARTS, channel.send), MPI_ERR_ARG, "MPI_Pready_range: ", "partition", "12");
+    MPI_Pready(5, channel.send);
+    EXPECT_ERROR(MPI_Pready_range(0, PARTS - 1, channel.send), MPI_ERR_ARG, "partition is 5", "already");
+    MPI_Pready_range(0, 4, channel.send);
+    MPI_Pready_range(6, PARTS - 1, channel.send);
     finish(&channel, 1);
     close_channel(&channel);
 }

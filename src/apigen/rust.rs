@@ -111,7 +111,9 @@ fn body(export: &Export, names: &Names) -> String {
         "    let done = 'call: {{\n        Ok(ferrule_ffi::shortcut::{shortcut}(\n{arguments}        ))\n    }};\n    if let Ok(true) = done {{ 0 }} else {{ general_{name}({}) }}\n",
         passed(export)
     );
-    private(export, "body", &first) + &general_path(export, "general", &general, names)
+    // A short one is copied into the public names, which saves a jump.
+    private(export, "body", &first).replacen("#[inline(never)]", "#[inline]", 1)
+        + &general_path(export, "general", &general, names)
 }
 
 /// The function `{prefix}_{name}`, which runs `statements` directly or through the observer.

@@ -166,19 +166,28 @@ struct Entry {
 }
 
 impl Entry {
+    #[inline(always)]
     fn rank_of(&self, peer: Peer) -> Option<usize> {
-        self.group.rank_by_stride(peer).or_else(|| self.ranks.get_or_init(|| self.group.ranks()).get(&peer).copied())
+        self.group.rank_by_stride(peer).or_else(|| self.search(peer))
+    }
+
+    #[inline(never)]
+    fn search(&self, peer: Peer) -> Option<usize> {
+        self.ranks.get_or_init(|| self.group.ranks()).get(&peer).copied()
     }
 }
 
 pub(crate) struct Groups {
-    table: Table<Entry>,
+    table: Table<Box<Entry>>,
     empty: Entry,
+    /// The last that were freed. Libraries ask for a communicator's group, translate a rank and free the group, over and over.
+    spares: [Option<Box<Entry>>; 2],
 }
 
 impl Default for Groups {
     fn default() -> Self {
-        Self { table: Kind::Group.table(), empty: Entry { group: Group::default(), ranks: OnceCell::new() } }
+        let empty = Entry { group: Group::default(), ranks: OnceCell::new() };
+        Self { table: Kind::Group.table(), empty, spares: Default::default() }
     }
 }
 
@@ -187,12 +196,17 @@ impl Engine {
     fn group_entry(&self, handle: GroupHandle) -> Result<&Entry> {
         match handle {
             GroupHandle::EMPTY => Ok(&self.groups.empty),
-            _ => self.groups.table.get(handle.0).ok_or_else(|| handle.invalid()),
+            _ => self.groups.table.get(handle.0).map(Box::as_ref).ok_or_else(|| handle.invalid()),
         }
     }
 
     pub fn group(&self, handle: GroupHandle) -> Result<Group> {
         self.group_entry(handle).map(|entry| entry.group.clone())
+    }
+
+    #[inline]
+    pub fn group_size(&self, handle: GroupHandle) -> Result<usize> {
+        self.group_entry(handle).map(|entry| entry.group.size())
     }
 
     /// This process's rank in a group.
@@ -202,29 +216,51 @@ impl Engine {
     }
 
     /// Gives the rank in `to` of a member of `from`. [`PROC_NULL`](crate::PROC_NULL) stands for itself.
-    #[inline]
+    #[inline(always)]
     pub fn translation(&self, from: GroupHandle, to: GroupHandle) -> Result<impl Fn(i32) -> Result<Option<i32>>> {
         let (from, to) = (&self.group_entry(from)?.group, self.group_entry(to)?);
-        Ok(move |rank: i32| {
-            if rank == crate::PROC_NULL {
-                return Ok(Some(rank));
-            }
-            from.check_rank(rank.into(), "ranks1")?;
-            Ok(to.rank_of(from.peers[rank as usize]).map(|rank| rank as i32))
-        })
+        Ok(
+            #[inline(always)]
+            move |rank: i32| {
+                if rank == crate::PROC_NULL {
+                    return Ok(Some(rank));
+                }
+                from.check_rank(rank.into(), "ranks1")?;
+                Ok(to.rank_of(from.peers[rank as usize]).map(|rank| rank as i32))
+            },
+        )
     }
 
     #[inline]
     pub fn add_group(&mut self, group: Group) -> GroupHandle {
         match group.size() {
             0 => GroupHandle::EMPTY,
-            _ => GroupHandle(self.groups.table.insert(Entry { group, ranks: OnceCell::new() })),
+            _ => GroupHandle(self.groups.table.insert(Box::new(Entry { group, ranks: OnceCell::new() }))),
         }
     }
 
-    #[inline]
+    /// Like [`Engine::add_group`], for one that is not empty and that something else keeps.
+    #[inline(always)]
+    pub fn add_group_like(&mut self, group: &Group) -> GroupHandle {
+        let is_same = |spare: &mut Box<Entry>| {
+            Arc::ptr_eq(&spare.group.peers, &group.peers) && spare.group.session == group.session
+        };
+        match self.groups.spares.iter_mut().find_map(|spare| spare.take_if(is_same)) {
+            Some(spare) => GroupHandle(self.groups.table.insert(spare)),
+            None => self.add_group(group.clone()),
+        }
+    }
+
+    #[inline(always)]
     pub fn free_group(&mut self, handle: GroupHandle) -> Result<()> {
-        let is_known = handle == GroupHandle::EMPTY || self.groups.table.remove(handle.0).is_some();
-        if is_known { Ok(()) } else { Err(handle.invalid()) }
+        let Groups { table, spares, .. } = &mut self.groups;
+        let Some(entry) = table.remove(handle.0) else {
+            return if handle == GroupHandle::EMPTY { Ok(()) } else { Err(handle.invalid()) };
+        };
+        if spares[0].is_some() {
+            spares.swap(0, 1);
+        }
+        spares[0] = Some(entry);
+        Ok(())
     }
 }

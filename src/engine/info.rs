@@ -10,8 +10,9 @@ use crate::{Engine, Result, process};
 pub struct Info(OrderedMap<String, String>);
 
 impl Info {
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        (self.0.len() > 0).then(|| self.0.get(key).map(String::as_str))?
     }
 
     /// Whether `key` is set to `true`.

@@ -115,7 +115,7 @@ pub(crate) unsafe fn abandon_engine() {
     ChannelSet::open().iter().for_each(|id| unsafe { id.lock().abandon() });
     ChannelSet::close_all();
     // Until then, look-ups that need no lock would find the old objects.
-    with(|_| {});
+    with(|engine| engine.set_phase(engine.phase()));
 }
 
 impl Engine {

@@ -3,6 +3,7 @@
 //! the whole call or nothing, and says which; every other case, errors included, is left to the function itself.
 
 pub mod osc;
+pub mod query;
 
 use ferrule_engine::handle::RequestHandle;
 use ferrule_engine::p2p::{Partner, receive, send};

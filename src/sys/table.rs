@@ -126,6 +126,7 @@ impl<T> Table<T> {
         *slot = Slot { key, value: MaybeUninit::new(value) };
     }
 
+    #[inline]
     pub fn remove(&mut self, key: u32) -> Option<T> {
         // SAFETY: the value is read once, since its slot is now vacant.
         self.vacate(key).map(|value| unsafe { value.assume_init_read() })

@@ -26,6 +26,10 @@ impl<T> Default for Tasks<T> {
 }
 
 impl<T> Tasks<T> {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -208,6 +208,7 @@ impl LaidOut {
 ///
 /// # Safety
 /// As for [`Buffer::typed`], for both addresses.
+#[inline(always)]
 pub unsafe fn reduce_local(
     input: *const u8,
     inout: *mut u8,
@@ -216,6 +217,33 @@ pub unsafe fn reduce_local(
     op: OpHandle,
 ) -> Result<()> {
     let reducer = Reducer::new(op, handle)?;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match &reducer.method {
+            Method::Kernel(kernel)
+                if input != inout
+                    && !inout.is_null()
+                    && let Some(run) = types::run(input, count, handle.0) =>
+            {
+                let len = run.as_slice().len();
+                kernel.apply(input, inout, inout, if len == count * reducer.unit { count } else { len / reducer.unit });
+                Ok(())
+            }
+            _ => reduce_any(&reducer, input, inout, count, handle),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`reduce_local`].
+#[inline(never)]
+unsafe fn reduce_any(
+    reducer: &Reducer,
+    input: *const u8,
+    inout: *mut u8,
+    count: usize,
+    handle: TypeHandle,
+) -> Result<()> {
     // SAFETY: passed on from the caller.
     let (left, right) =
         unsafe { (types::buffer(input, count, handle, "inbuf")?, types::buffer(inout, count, handle, "inoutbuf")?) };

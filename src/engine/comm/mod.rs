@@ -40,6 +40,8 @@ pub struct Comm {
     /// That of the context's channel.
     lock: &'static BiasedLock<Channel>,
     pub rank: usize,
+    /// That of the group that holds this process.
+    pub size: usize,
     /// Whom ranks in point-to-point calls name: the remote group of an intercommunicator, else the only group.
     pub(crate) targets: Group,
     /// How many of those the shortcuts may use, which check nothing else: none once it is revoked or a member has failed.
@@ -70,6 +72,7 @@ impl Comm {
         remote: Option<Group>,
         session: SessionHandle,
     ) -> Self {
+        let size = local.size();
         let (targets, local) = match remote {
             Some(remote) => (remote, Some(local)),
             None => (local, None),
@@ -78,6 +81,7 @@ impl Comm {
             context,
             lock: ChannelId::of(context).lock(),
             rank,
+            size,
             open_targets: AtomicUsize::new(targets.size()),
             acknowledged: AtomicUsize::new(0),
             targets,
@@ -212,7 +216,7 @@ impl CommHandle {
     /// Needs no lock at the start of a call, since the program must not free a handle while it passes it. Later, another
     /// thread may have freed it, and a look-up must be inside the engine or the communicator's channel.
     #[inline(always)]
-    pub(crate) fn find(&self) -> Option<&Comm> {
+    pub fn find(&self) -> Option<&Comm> {
         // SAFETY: removal takes both of those locks.
         unsafe { DIRECTORY.get(self.0) }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::handle::{Handle, KeyvalHandle, Kind};
+use crate::handle::{CommHandle, Handle, KeyvalHandle, Kind};
 use crate::ordered_map::OrderedMap;
 use crate::{Engine, Result, with};
 
@@ -103,10 +103,11 @@ impl Engine {
         KeyvalHandle(self.objects.keyvals.insert(keyval))
     }
 
-    fn keyval(&self, key: KeyvalHandle, kind: Kind) -> Result<Arc<Keyval>> {
+    #[inline]
+    fn keyval(&self, key: KeyvalHandle, kind: Kind) -> Result<&Arc<Keyval>> {
         let keyval = self.objects.keyvals.get(key.0).ok_or_else(|| key.invalid())?;
         require!(keyval.kind == kind, Keyval, "keyval was made for a {:?}, not a {kind:?}", keyval.kind);
-        Ok(Arc::clone(keyval))
+        Ok(keyval)
     }
 
     /// A key may be freed again while attributes use it, since delete callbacks often free their own.
@@ -124,14 +125,15 @@ impl Engine {
         self.cached(object).map(|cached| cached.insert(attribute.key.0, attribute))
     }
 
-    fn find_attribute<H: Handle>(&mut self, object: H, key: KeyvalHandle) -> Result<Option<Attribute>> {
-        self.object(object)?;
-        self.keyval(key, H::KIND)?;
-        Ok(self.cached(object)?.get(&key.0).cloned())
+    #[inline]
+    fn find_attribute<H: Handle>(&mut self, object: H, key: KeyvalHandle) -> Result<Option<&Attribute>> {
+        let usable = self.keyval(key, H::KIND).map(drop);
+        self.cached(object).and_then(|cached| usable.map(|()| cached.get(&key.0)))
     }
 
-    pub fn attribute(&mut self, object: impl Handle, key: KeyvalHandle) -> Result<Option<Value>> {
-        Ok(self.find_attribute(object, key)?.map(|attribute| attribute.value))
+    #[inline]
+    pub fn attribute(&mut self, object: impl Handle, key: KeyvalHandle) -> Result<Option<&Value>> {
+        Ok(self.find_attribute(object, key)?.map(|attribute| &attribute.value))
     }
 
     pub(crate) fn set_preset(&mut self, object: impl Handle, key: PredefinedKey, preset: Preset) {
@@ -139,8 +141,13 @@ impl Engine {
     }
 
     /// A predefined attribute. Every communicator shows those of the world.
+    #[inline(always)]
     pub fn preset<H: Handle>(&mut self, object: H, key: PredefinedKey) -> Result<Option<(Preset, &mut Cell)>> {
-        self.object(object)?;
+        if H::KIND == Kind::Comm {
+            self.comm(CommHandle(object.number())).map(drop)
+        } else {
+            self.object(object).map(drop)
+        }?;
         let is_for_windows = key as u8 >= PredefinedKey::WinBase as u8;
         let kind = if is_for_windows { Kind::Win } else { Kind::Comm };
         require!(H::KIND == kind, Keyval, "keyval is predefined for a {kind:?}, not a {:?}", H::KIND);
@@ -160,13 +167,16 @@ fn remove(object: impl Handle, attribute: Attribute) -> Result<()> {
 }
 
 pub fn set<H: Handle>(object: H, key: KeyvalHandle, value: Value) -> Result<()> {
-    let (old, keyval) = with(|engine| Result::Ok((engine.find_attribute(object, key)?, engine.keyval(key, H::KIND)?)))?;
+    let (old, keyval) = with(|engine| {
+        Result::Ok((engine.find_attribute(object, key)?.cloned(), engine.keyval(key, H::KIND)?.clone()))
+    })?;
     old.map_or(Ok(()), |old| remove(object, old))?;
     with(|engine| engine.add_attribute(object, Attribute { key, keyval, value }))
 }
 
 pub fn delete(object: impl Handle, key: KeyvalHandle) -> Result<()> {
-    with(|engine| engine.find_attribute(object, key))?.map_or(Ok(()), |attribute| remove(object, attribute))
+    with(|engine| engine.find_attribute(object, key).map(|found| found.cloned()))?
+        .map_or(Ok(()), |attribute| remove(object, attribute))
 }
 
 /// Deletes an object's attributes, the newest first, before it is freed. Stops at a callback that fails.

@@ -128,6 +128,22 @@ impl Engine {
         self.p2p.buffers.attached.values_mut().for_each(|attached| *attached = Attached::new(attached.space));
     }
 
+    /// The usual case: the only buffer is the process's, that is empty, and the message can go at once. Says whether it went.
+    #[inline(always)]
+    fn send_past_empty_buffer(&mut self, data: &Buffer, route: Route) -> bool {
+        let all = &self.p2p.buffers.attached;
+        let has_room = |only: &Attached| match only.space {
+            Space::Given { len, .. } => only.outgoing.is_empty() && data.len() <= len,
+            Space::Automatic => only.outgoing.is_empty(),
+        };
+        all.len() == 1
+            && all.get(&Holder::Process).is_some_and(has_room)
+            && self.main.on(route.channel(), |channel| {
+                let pml = channel.pml();
+                !pml.has_failures_or_revocations() && pml.send_now(route.dest(), route.envelope, data.whole())
+            })
+    }
+
     /// Says whether the message found room.
     fn try_buffered_send(&mut self, holder: Holder, data: &Buffer, route: Route) -> Result<bool> {
         let (main, buffers) = (&mut self.main, &mut self.p2p.buffers);
@@ -175,6 +191,9 @@ impl Engine {
 }
 
 pub(super) fn send(data: &Buffer, route: Route) -> Result<()> {
+    if with(|engine| engine.send_past_empty_buffer(data, route)) {
+        return Ok(());
+    }
     let attempt = || {
         with(|engine| {
             let session = engine.comm(route.comm).map_or(SessionHandle::NULL, |comm| comm.session);

@@ -11,8 +11,7 @@ mod transfer;
 
 use ferrule_pml::Envelope;
 
-pub(crate) use self::repeated::Repeated;
-use self::repeated::Role;
+use self::repeated::{Repeated, Role};
 pub(crate) use self::transfer::receive_probed_vec;
 pub use self::transfer::{Transfer, finish_all, receive_vec};
 use crate::channel::ChannelId;

@@ -103,7 +103,8 @@ pub fn receive_blocking(handle: MessageHandle, buffer: Buffer) -> Result<(Status
     let direct = handle.channel().with(|channel| {
         let (message, _) = channel.probed.get(handle.0)?;
         let (envelope, len) = channel.pml.as_mut()?.receive_message_now(message, &buffer).then(|| message.summary())?;
-        channel.probed.remove(handle.0);
+        let (message, _) = channel.probed.remove(handle.0)?;
+        channel.pml().discard(message);
         Some(Status::of_message(envelope, len))
     });
     if let Some(status) = direct {

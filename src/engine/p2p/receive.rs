@@ -148,7 +148,10 @@ impl Channel {
         };
         let (envelope, len) = message.summary();
         match pml.receive_message_now(&message, &buffer) {
-            true => Ok(Status::of_message(envelope, len)),
+            true => {
+                pml.discard(message);
+                Ok(Status::of_message(envelope, len))
+            }
             false => Err(pml.receive_message(message, buffer, route.comm.0)),
         }
     }

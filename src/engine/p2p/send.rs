@@ -36,7 +36,7 @@ fn now_without_bias(data: Run, comm: &Comm, dest: Partner) -> bool {
 
 pub fn blocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<()> {
     let (route, _) = dest.route_to(Subcontext::PointToPoint)?;
-    start(mode, buffer, route, true)?.map_or(Ok(()), |id| receive::wait_for(id).1)
+    start(mode, buffer, route, Caller::Waits)?.map_or(Ok(()), |id| receive::wait_for(id).1)
 }
 
 pub fn nonblocking(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHandle> {
@@ -55,16 +55,25 @@ pub fn persistent(mode: Mode, buffer: Buffer, dest: Partner) -> Result<RequestHa
 }
 
 fn start_request(mode: Mode, buffer: Buffer, route: Option<Route>) -> Result<RequestHandle> {
-    Ok(start(mode, buffer, route, false)?.map_or(RequestHandle::SENT, RequestHandle::from))
+    Ok(start(mode, buffer, route, Caller::Leaves)?.map_or(RequestHandle::SENT, RequestHandle::from))
 }
 
-/// `None` means that the send has ended. `attended` says that the caller will wait for it now.
-pub(super) fn start(mode: Mode, buffer: Buffer, route: Option<Route>, attended: bool) -> Result<Option<OperationId>> {
+/// What the caller does once a send has started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caller {
+    Leaves,
+    Waits,
+    /// It also waits for a message of about the same length.
+    Exchanges,
+}
+
+/// `None` means that the send has ended.
+pub(super) fn start(mode: Mode, buffer: Buffer, route: Option<Route>, caller: Caller) -> Result<Option<OperationId>> {
     let Some(route) = route else { return Ok(None) };
     failure::handle_pending_events(route.channel());
     let started = match mode {
         Mode::Buffered => buffered::send(&buffer, route).map(|()| None),
-        _ => route.channel().with(|channel| channel.start_send(route, buffer, mode == Mode::Synchronous, attended)),
+        _ => route.channel().with(|channel| channel.start_send(route, buffer, mode == Mode::Synchronous, caller)),
     };
     hooks::journal_grew();
     started
@@ -83,7 +92,7 @@ impl Channel {
         route: Route,
         buffer: Buffer,
         synchronous: bool,
-        attended: bool,
+        caller: Caller,
     ) -> Result<Option<OperationId>> {
         self.id.note_use();
         let pml = self.pml();
@@ -99,7 +108,8 @@ impl Channel {
                 return Ok(Some(id));
             }
         }
-        let options = SendOptions { synchronous, attended, owner: route.comm.0 };
+        let (attended, is_exchange) = (caller != Caller::Leaves, caller == Caller::Exchanges);
+        let options = SendOptions { synchronous, attended, is_exchange, owner: route.comm.0 };
         let is_contiguous = buffer.start().is_some();
         let send = pml.start_send(route.dest(), route.envelope, buffer, options)?;
         if send.is_some() && !attended {

@@ -9,6 +9,9 @@ mod memory;
 pub mod replay;
 pub mod session;
 
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
 use ferrule_sys::lock::current_thread;
 
 pub(crate) use self::abort::flush_c_streams;
@@ -33,7 +36,7 @@ pub(crate) struct State {
     pub(crate) thread_level: ThreadLevel,
     pub(crate) main_thread: usize,
     pub(crate) open_sessions: usize,
-    allocations: rustc_hash::FxHashMap<usize, std::alloc::Layout>,
+    allocations: memory::Allocations,
     pub(crate) sessions: session::Sessions,
     pub(crate) presets: Vec<(PredefinedKey, Preset, Cell)>,
 }
@@ -57,7 +60,23 @@ impl Phase {
     }
 }
 
+/// One more than the world model's thread level while that runs, and otherwise 0.
+static RUNNING_LEVEL: AtomicU8 = AtomicU8::new(0);
+
+/// The world model's thread level, unless that is not running. It takes no lock.
+#[inline(always)]
+pub fn level_while_running() -> Option<ThreadLevel> {
+    use ThreadLevel::*;
+    [Single, Funneled, Serialized, Multiple].get(usize::from(RUNNING_LEVEL.load(Acquire)).wrapping_sub(1)).copied()
+}
+
 impl Engine {
+    /// The thread level must have been set.
+    pub(crate) fn set_phase(&mut self, phase: Phase) {
+        self.process.phase = phase;
+        RUNNING_LEVEL.store(if phase == Phase::Running { self.process.thread_level as u8 + 1 } else { 0 }, Release);
+    }
+
     pub fn phase(&self) -> Phase {
         self.process.phase
     }

@@ -76,7 +76,7 @@ pub fn complete(
             continue;
         }
         if mode != Mode::Inspect
-            && let Some(status) = collect_success(handle)
+            && let Some(status) = collect_success(handle, mode == Mode::Wait)
         {
             list.clear(index);
             report(index, Outcome::of(status, None));

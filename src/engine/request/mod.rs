@@ -21,7 +21,6 @@ pub use self::status::Status;
 use crate::Result;
 use crate::channel::{Channel, ChannelId};
 use crate::handle::{Handle, Kind, RequestHandle};
-use crate::p2p::Repeated;
 use crate::wait::Owner;
 
 /// What a persistent request does each time it is started.
@@ -29,9 +28,16 @@ pub trait Persistent: Any + Send + Sync {
     /// Starts the operation as a nonblocking one. Runs outside the channel.
     fn start(&self) -> Result<RequestHandle>;
 
-    fn as_message(&self) -> Option<&Repeated> {
+    /// Does that inside the channel, if it can.
+    fn start_in(&self, _: &mut Channel) -> Option<Result<RequestHandle>> {
         None
     }
+
+    /// Runs before each look at whether a run has ended.
+    fn advance(&self, _: &mut Channel) {}
+
+    /// Runs as the program frees the request.
+    fn release(&self, _: &mut Channel) {}
 }
 
 impl<F: Fn() -> Result<RequestHandle> + Send + Sync + 'static> Persistent for F {
@@ -69,12 +75,19 @@ impl Requests {
         Self(ferrule_pml::request_table(channel.index() as u8, Kind::Request as u8))
     }
 
+    #[inline(always)]
     fn add(&mut self, owner: u32, body: Body) -> RequestHandle {
-        RequestHandle(self.0.insert(Request { body, owner, freed: false }))
+        RequestHandle(self.0.insert_with(|| Request { body, owner, freed: false }))
     }
 
     fn get(&mut self, handle: RequestHandle) -> Result<&mut Request> {
         self.0.get_mut(handle.0).filter(|request| !request.freed).ok_or_else(|| handle.invalid())
+    }
+
+    /// Where a persistent request keeps the request of its present run.
+    #[inline(always)]
+    fn run_of(&mut self, handle: RequestHandle) -> Option<&mut Option<RequestHandle>> {
+        if let Body::Persistent { active, .. } = &mut self.0.get_mut(handle.0)?.body { Some(active) } else { None }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -99,10 +112,12 @@ impl Requests {
     }
 
     /// The request of a task, which may have ended already.
+    #[inline(always)]
     pub(crate) fn add_task(&mut self, owner: u32, outcome: Option<Result<Status>>) -> RequestHandle {
         self.add(owner, outcome.map_or(Body::Running, Body::Ended))
     }
 
+    #[inline(always)]
     pub(crate) fn finish_task(&mut self, handle: RequestHandle, outcome: Result<Status>) {
         let request = self.0.get_mut(handle.0).expect("a running task has a request");
         request.body = Body::Ended(outcome);
@@ -148,23 +163,6 @@ impl Channel {
         })
     }
 
-    /// Starts an inactive request that is a plain message, unless there is news or a tool to attend to outside the lock.
-    #[inline(always)]
-    fn start_message(&mut self, handle: RequestHandle) -> Option<Result<()>> {
-        self.pml.as_ref().filter(|pml| !pml.has_pending_events() && !pml.keeps_journal())?;
-        let Request { body: Body::Persistent { operation, active: None }, owner, .. } =
-            self.requests.0.get(handle.0)?
-        else {
-            return None;
-        };
-        let (message, owner) = (operation.as_message()?.clone(), *owner);
-        Some(message.start_in(self).map_err(|error| error.on(owner)).map(|started| {
-            if let Some(Request { body: Body::Persistent { active, .. }, .. }) = self.requests.0.get_mut(handle.0) {
-                *active = Some(started);
-            }
-        }))
-    }
-
     /// The PML operation behind a request, if it is of that kind.
     #[inline(always)]
     fn live_operation(&self, handle: RequestHandle) -> Result<Option<OperationId>> {
@@ -188,13 +186,19 @@ pub fn persistent(owner: Owner, operation: impl Persistent) -> RequestHandle {
 impl Channel {
     /// A persistent request's operation, its owner, and whether it is active.
     #[inline(always)]
-    fn persistent_parts(&mut self, handle: RequestHandle) -> Result<(&Arc<dyn Persistent>, u32, bool)> {
-        let is_plain = handle == RequestHandle::SENT || self.live_operation(handle)?.is_some();
-        match if is_plain { None } else { Some(self.requests.get(handle)?) } {
+    fn persistent_parts(&self, handle: RequestHandle) -> Result<(&Arc<dyn Persistent>, u32, bool)> {
+        match self.requests.0.get(handle.0) {
             Some(Request { body: Body::Persistent { operation, active }, owner, .. }) => {
                 Ok((operation, *owner, active.is_some()))
             }
-            _ => Err(error!(Request, "request is {:#x}, which is not persistent", handle.0)),
+            other
+                if other.is_some_and(|it| !it.freed)
+                    || handle == RequestHandle::SENT
+                    || self.live_operation(handle)?.is_some() =>
+            {
+                Err(error!(Request, "request is {:#x}, which is not persistent", handle.0))
+            }
+            _ => Err(handle.invalid()),
         }
     }
 }
@@ -205,12 +209,15 @@ pub(crate) fn with_persistent<R>(
     handle: RequestHandle,
     body: impl FnOnce(&mut Channel, &dyn Persistent, bool) -> Result<R>,
 ) -> Result<R> {
-    handle.channel().with(|channel| {
-        let (operation, owner, is_active) = channel.persistent_parts(handle)?;
-        let operation = Arc::as_ptr(operation);
-        // SAFETY: only `free` drops the operation, and that cannot run while we are in the channel.
-        body(channel, unsafe { &*operation }, is_active).map_err(|error| error.on(owner))
-    })
+    handle.channel().with(
+        #[inline(always)]
+        |channel| {
+            let (operation, owner, is_active) = channel.persistent_parts(handle)?;
+            let operation = Arc::as_ptr(operation);
+            // SAFETY: only `free` drops the operation, and that cannot run while we are in the channel.
+            body(channel, unsafe { &*operation }, is_active).map_err(|error| error.on(owner))
+        },
+    )
 }
 
 #[inline]
@@ -218,51 +225,44 @@ pub fn start(handle: RequestHandle) -> Result<()> {
     let other = handle.channel().with(
         #[inline(always)]
         |channel| {
-            // Most others end as they start, and then the lock is not needed again.
-            if let Some(Request { body: Body::Persistent { operation, active: active @ None }, .. }) =
+            let Some(Request { body: Body::Persistent { operation, active: active @ None }, .. }) =
                 channel.requests.0.get_mut(handle.0)
-                && operation.as_message().is_none()
-            {
-                *active = Some(RequestHandle::SENT);
-                return Ok(Some(Arc::as_ptr(operation)));
-            }
-            match channel.start_message(handle) {
-                Some(outcome) => outcome.map(|()| None),
-                None => channel.activate(handle).map(Some),
+            else {
+                return Err(channel.refuse_start(handle));
+            };
+            // Most runs end as they start, and then the request is not needed again.
+            *active = Some(RequestHandle::SENT);
+            // SAFETY: only `free` drops the operation, and the program must not free a handle while it passes it.
+            let operation = unsafe { &*Arc::as_ptr(operation) };
+            match operation.start_in(channel) {
+                None => Ok(Some(operation)),
+                Some(Ok(RequestHandle::SENT)) => Ok(None),
+                Some(started) => channel.note_start(handle, started).map(|()| None),
             }
         },
     )?;
-    // SAFETY: only `free` drops the operation, and the program must not free a handle while it passes it.
-    match other.map(|operation| unsafe { &*operation }.start()) {
+    match other.map(Persistent::start) {
         None | Some(Ok(RequestHandle::SENT)) => Ok(()),
-        Some(started) => note_start(handle, started),
+        Some(started) => handle.channel().with(|channel| channel.note_start(handle, started)),
     }
 }
 
 impl Channel {
-    /// Makes a persistent request active as if it had ended at once, and gives the operation that is to be started.
-    #[inline(never)]
-    fn activate(&mut self, handle: RequestHandle) -> Result<*const dyn Persistent> {
-        let (operation, owner, is_active) = self.persistent_parts(handle)?;
-        if is_active {
-            return Err(error!(Request, "request is {:#x}, which is already active", handle.0).on(owner));
-        }
-        let operation = Arc::as_ptr(operation);
-        if let Body::Persistent { active, .. } = &mut self.requests.get(handle)?.body {
-            *active = Some(RequestHandle::SENT);
-        }
-        Ok(operation)
+    #[cold]
+    fn refuse_start(&mut self, handle: RequestHandle) -> crate::Error {
+        let is_active =
+            |(_, owner, _)| error!(Request, "request is {:#x}, which is already active", handle.0).on(owner);
+        self.persistent_parts(handle).map_or_else(|error| error, is_active)
     }
-}
 
-fn note_start(handle: RequestHandle, started: Result<RequestHandle>) -> Result<()> {
-    handle.channel().with(|channel| {
-        let request = channel.requests.get(handle)?;
+    #[inline(always)]
+    fn note_start(&mut self, handle: RequestHandle, started: Result<RequestHandle>) -> Result<()> {
+        let request = self.requests.get(handle)?;
         if let Body::Persistent { active, .. } = &mut request.body {
             *active = started.as_ref().ok().copied();
         }
         started.map(drop).map_err(|error| error.on(request.owner))
-    })
+    }
 }
 
 /// Frees the handle. An operation that is under way runs on.
@@ -274,7 +274,11 @@ pub fn free(handle: RequestHandle) -> Result<()> {
             let request = channel.requests.get(handle)?;
             request.freed = true;
             if !matches!(request.body, Body::Running | Body::Generalized { complete: false, .. }) {
-                return Ok(channel.requests.0.remove(handle.0).map(|request| request.body));
+                let body = channel.requests.0.remove(handle.0).map(|request| request.body);
+                if let Some(Body::Persistent { operation, .. }) = &body {
+                    operation.release(channel);
+                }
+                return Ok(body);
             }
         }
         Result::Ok(None)

@@ -49,17 +49,17 @@ impl Readiness {
     }
 }
 
-/// Consumes a send or receive that has gone well, and returns its status. An [`Outcome`] that came by either this way or
+/// Consumes a send or receive that has gone well or soon does, and returns its status. An [`Outcome`] that came by either this way or
 /// [`finish`] would pass through memory, which costs more than all the rest.
 #[inline(always)]
-pub(super) fn collect_success(handle: RequestHandle) -> Option<Status> {
+pub(super) fn collect_success(handle: RequestHandle, may_spin: bool) -> Option<Status> {
     if handle == RequestHandle::SENT {
         return Some(Status::EMPTY);
     }
     let id = handle.operation()?;
     handle.channel().with(
         #[inline(always)]
-        |channel| success_of(channel.pml.as_mut()?, id),
+        |channel| channel.await_success(id, may_spin),
     )
 }
 
@@ -78,19 +78,42 @@ pub(super) fn finish(handle: RequestHandle, consume: bool) -> Result<(Outcome, b
     finish_slowly(handle, consume)
 }
 
-/// Makes a persistent request inactive again if it is a message that has gone well, or has ended as it was started.
+/// Makes a persistent request inactive again if its run has gone well, or is a message that soon does.
 #[inline(always)]
 fn restore_after_success(handle: RequestHandle) -> Option<Status> {
     handle.operation().is_none().then_some(())?;
     handle.channel().with(|channel| {
-        let Body::Persistent { active, .. } = &mut channel.requests.0.get_mut(handle.0)?.body else { return None };
-        let status = match (*active)? {
+        let status = match (*channel.requests.run_of(handle)?)? {
             RequestHandle::SENT => Status::EMPTY,
-            inner => success_of(channel.pml.as_mut()?, inner.operation()?)?,
+            run if let Some(id) = run.operation() => channel.await_success(id, true)?,
+            run => channel.await_run(handle, run)?,
         };
-        *active = None;
+        *channel.requests.run_of(handle)? = None;
         Some(status)
     })
+}
+
+impl Channel {
+    #[inline(always)]
+    fn await_success(&mut self, id: OperationId, may_spin: bool) -> Option<Status> {
+        self.spin_for(
+            may_spin,
+            #[inline(always)]
+            |channel| match &mut channel.pml {
+                Some(pml) if pml.is_pending(id) => None,
+                pml => Some(pml.as_mut().and_then(|pml| success_of(pml, id))),
+            },
+        )?
+    }
+
+    /// The same for the `run` of a persistent request, if that is no plain message.
+    #[inline(never)]
+    fn await_run(&mut self, handle: RequestHandle, run: RequestHandle) -> Option<Status> {
+        self.spin_for(true, |channel| (channel.readiness_of_other(handle).ok()? == Readiness::Ended).then_some(()))?;
+        let Body::Ended(Ok(status)) = self.requests.0.get(run.0)?.body else { return None };
+        self.requests.0.discard(run.0);
+        Some(status)
+    }
 }
 
 /// Collects an operation if it has gone well.
@@ -205,7 +228,12 @@ impl Channel {
                 Body::Ended(_) => Readiness::Ended,
                 Body::Generalized { complete, .. } => Readiness::ended_if(complete),
                 Body::Persistent { active: None, .. } => Readiness::Inactive,
-                Body::Persistent { active: Some(inner), .. } => self.readiness(inner)?,
+                Body::Persistent { active: Some(inner), ref operation } => {
+                    let operation = Arc::as_ptr(operation);
+                    // SAFETY: only `free` drops the operation, and that cannot run while we are in the channel.
+                    inner.operation().is_none().then(|| unsafe { &*operation }.advance(self));
+                    self.readiness(inner)?
+                }
             },
         })
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use ferrule_datatype::{Datatype, Predefined};
 use ferrule_sys::tunable;
 
-use super::{Combiner, Derived, Draft, HeldType};
+use super::{Combiner, Derived, Draft, HeldType, Measures};
 use crate::handle::TypeHandle;
 use crate::object::attribute;
 use crate::{Engine, Result, with};
@@ -26,7 +26,9 @@ impl Engine {
 
     #[inline(always)]
     fn add_type(&mut self, held: HeldType, committed: bool) -> TypeHandle {
-        let derived = Derived { held, committed: committed.into(), is_object: false.into() };
+        let datatype = held.datatype();
+        let measures = Measures { size: datatype.size(), lb: datatype.lb(), extent: datatype.extent() };
+        let derived = Derived { held, measures, committed: committed.into(), is_object: false.into() };
         let boxed = match self.types.spare.take() {
             Some(mut spare) => {
                 *spare = derived;

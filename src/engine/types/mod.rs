@@ -20,8 +20,17 @@ use crate::{Buffer, Result, Run};
 
 static DIRECTORY: Directory<Derived> = Directory::new();
 
+/// What programs ask most often about a type.
+#[derive(Clone, Copy)]
+pub struct Measures {
+    pub size: usize,
+    pub lb: isize,
+    pub extent: isize,
+}
+
 struct Derived {
     held: HeldType,
+    measures: Measures,
     committed: AtomicBool,
     /// It may have a name or attributes, which few types do.
     is_object: AtomicBool,
@@ -107,6 +116,16 @@ pub fn measure<T>(handle: TypeHandle, read: impl FnOnce(&Datatype) -> T) -> Resu
         Some(predefined) => Ok(read(predefined.as_datatype())),
         None => Ok(read(derived(&handle)?.held.datatype())),
     }
+}
+
+/// `None` unless `handle` names a derived type, or a predefined one that has data and no padding.
+#[inline(always)]
+pub fn measures(handle: TypeHandle) -> Option<Measures> {
+    if ferrule_sys::table::kind_of(handle.0).is_none() {
+        return Predefined::dense_size(handle.0).map(|size| Measures { size, lb: 0, extent: size as isize });
+    }
+    // SAFETY: as in `derived`.
+    unsafe { DIRECTORY.get(handle.0) }.map(|derived| derived.measures)
 }
 
 /// The buffer of `count` items at `address`, which is the argument called `name`.

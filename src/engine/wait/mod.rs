@@ -11,6 +11,7 @@ mod presence;
 mod progress;
 mod progress_thread;
 mod sleeper;
+mod spin;
 mod task;
 mod waiter;
 
@@ -38,6 +39,8 @@ use crate::{Engine, with};
 #[derive(Default)]
 pub(crate) struct State {
     tasks: task::Tasks,
+    /// How many of those only wait in case something happens, and hold no work.
+    pub(crate) dormant_tasks: usize,
     rounds: progress::Rounds,
     /// Threads that sleep or are about to.
     sleepers: u32,
@@ -47,7 +50,7 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn has_no_tasks(&self) -> bool {
-        self.tasks.is_empty()
+        self.tasks.len() == self.dormant_tasks
     }
 
     /// A thread checks its condition once more after this has become true, and before it sleeps.
@@ -130,13 +133,14 @@ pub fn until<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
 /// Makes progress on a channel until `check`, which runs inside it, returns something.
 #[inline(always)]
 pub(crate) fn until_on<T>(id: ChannelId, subject: Subject, mut check: impl FnMut(&mut Channel) -> Option<T>) -> T {
+    let mut may_spin = true;
     drive_for(
         subject,
         #[inline(always)]
         || {
             id.with(
                 #[inline(always)]
-                |channel| check(channel),
+                |channel| channel.spin_for(std::mem::take(&mut may_spin), &mut check),
             )
             .ok_or(id.into())
         },

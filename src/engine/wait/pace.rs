@@ -2,7 +2,7 @@
 //!
 //! Spinning answers fastest, but only a rank with a core of its own may do it. Yielding is the cheapest way to run
 //! another rank, but hands a whole time slice to a program that never waits, whereas a sleeper is let in when woken.
-//! So the length of each yield is measured, and long ones make the next waits sleep early.
+//! So yields are timed, and long ones make the next waits sleep early.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -23,9 +23,12 @@ const OVERSUBSCRIBED_YIELDS: u32 = 32;
 /// A yield that lasts this long went to something that was not about to wait.
 const TIME_SLICE: Duration = Duration::from_micros(900);
 const WAITS_WITHOUT_YIELDS: u32 = 64;
+const UNTIMED_AFTER_SHORT_YIELD: u32 = 3;
 
 /// How many more waits go straight to sleep. Threads may race on it harmlessly.
 static SLEEP_EARLY: AtomicU32 = AtomicU32::new(0);
+/// How many more yields go untimed. After a switch of processes, the clock's pages cost more than all the rest of a wait.
+static UNTIMED: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -51,18 +54,25 @@ impl Pace {
             SLEEP_EARLY.store(fewer, Relaxed);
             return true;
         }
-        let now = Instant::now();
-        let awake = now - *self.first_yield.get_or_insert(now);
-        if if oversubscribed {
-            self.polls > OVERSUBSCRIBED_YIELDS
-        } else {
-            awake >= Duration::from_micros(SPIN_TIME.get())
-        } {
+        let has_waited_enough = match oversubscribed {
+            true => self.polls > OVERSUBSCRIBED_YIELDS,
+            false => {
+                self.first_yield.get_or_insert_with(Instant::now).elapsed() >= Duration::from_micros(SPIN_TIME.get())
+            }
+        };
+        if has_waited_enough {
             return true;
         }
+        if let Some(fewer) = UNTIMED.load(Relaxed).checked_sub(1) {
+            UNTIMED.store(fewer, Relaxed);
+            std::thread::yield_now();
+            return false;
+        }
+        let start = Instant::now();
         std::thread::yield_now();
-        if now.elapsed() > TIME_SLICE {
-            SLEEP_EARLY.store(WAITS_WITHOUT_YIELDS, Relaxed);
+        match start.elapsed() > TIME_SLICE {
+            true => SLEEP_EARLY.store(WAITS_WITHOUT_YIELDS, Relaxed),
+            false => UNTIMED.store(UNTIMED_AFTER_SHORT_YIELD, Relaxed),
         }
         false
     }

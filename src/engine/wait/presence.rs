@@ -45,7 +45,7 @@ impl ChannelId {
     }
 
     #[inline(always)]
-    pub(super) fn note_presence(self) {
+    pub(crate) fn note_presence(self) {
         if self.signs().program.load(Relaxed) == AWAY {
             self.signs().program.store(JUST_LEFT, Relaxed);
         }

@@ -97,6 +97,13 @@ fn visit(awaited: ChannelSet, others: ChannelSet, is_due: bool) -> bool {
 }
 
 impl Rounds {
+    /// Counts a round that looks at nothing else, unless it is time for a whole one. Says whether it did.
+    #[inline(always)]
+    pub(super) fn count_unless_due(&mut self) -> bool {
+        let next = self.count.wrapping_add(1);
+        (!next.is_multiple_of(ROUNDS_BETWEEN_VISITS)).then(|| self.count = next).is_some()
+    }
+
     fn find_neglected(&mut self, others: ChannelSet) -> ChannelSet {
         let now = Instant::now();
         if self.seen_at.is_some_and(|then| now - then < NEGLECT) {

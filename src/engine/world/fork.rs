@@ -69,6 +69,6 @@ impl Engine {
     /// `MPI_Finalize` in a child that is cut off. The program's callbacks are the parent's to run.
     pub(super) fn finalize_copy(&mut self) {
         self.process.open_sessions -= usize::from(self.process.phase == Phase::Running);
-        self.process.phase = Phase::Finalized;
+        self.set_phase(Phase::Finalized);
     }
 }

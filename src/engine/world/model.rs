@@ -22,10 +22,11 @@ pub fn init(level: ThreadLevel) -> Result<()> {
         );
         engine.open_session()?;
         engine.prepare_for_threads(level);
-        (engine.process.phase, engine.process.thread_level) = (Phase::Running, level);
+        engine.process.thread_level = level;
         engine.process.main_thread = current_thread();
         engine.add_predefined_comms();
         engine.infos.forget_environment();
+        engine.set_phase(Phase::Running);
         Ok(())
     })?;
     dynamic::after_init()?;
@@ -65,7 +66,7 @@ pub fn finalize() -> Result<()> {
     with(|engine| {
         engine.warn_of_unused_checkpoint();
         engine.remove_world_comms();
-        engine.process.phase = Phase::Finalized;
+        engine.set_phase(Phase::Finalized);
     });
     Ok(())
 }

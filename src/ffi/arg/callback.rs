@@ -120,6 +120,7 @@ impl Keyval {
 }
 
 impl<A: Abi> FromC<A, c_int> for Keyval {
+    #[inline(always)]
     unsafe fn from_c(raw: c_int, name: Name) -> Result<Self> {
         if raw == A::MPI_KEYVAL_INVALID {
             return Err(KeyvalHandle::NULL.invalid());

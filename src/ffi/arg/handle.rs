@@ -98,6 +98,7 @@ impl<A: Abi, H> ToC<A, c_int> for AsInt<H> {
 pub type Hints = info::Info;
 
 impl<A: Abi> FromC<A, A::Handle> for Hints {
+    #[inline(always)]
     unsafe fn from_c(raw: A::Handle, name: Name) -> Result<Self> {
         match checked(A::decode(Info::KIND, raw), name)? {
             Info::NULL => Ok(Self::default()),

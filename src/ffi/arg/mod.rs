@@ -30,6 +30,7 @@ mod request;
 mod status;
 mod text;
 pub mod tool;
+pub mod unchecked;
 
 use ferrule_engine::Result;
 

@@ -11,10 +11,10 @@ use crate::Abi;
 macro_rules! enumeration {
     ($type:ty, $class:ident, { $($variant:ident = $constant:ident),+ $(,)? }) => {
         impl<A: $crate::Abi> $crate::arg::FromC<A, std::ffi::c_int> for $type {
+            #[inline(always)]
             unsafe fn from_c(raw: std::ffi::c_int, name: $crate::arg::Name) -> ferrule_engine::Result<Self> {
                 $(if raw == A::$constant { return Ok(Self::$variant); })+
-                let names = [$(stringify!($constant)),+].join(", ");
-                Err(ferrule_engine::error!($class, "{name} is {raw}, but must be one of {names}"))
+                Err($crate::arg::none_of(ferrule_engine::Class::$class, name, raw, &[$(stringify!($constant)),+]))
             }
         }
 
@@ -24,6 +24,16 @@ macro_rules! enumeration {
             }
         }
     };
+}
+
+#[cold]
+pub(crate) fn none_of(
+    class: ferrule_engine::Class,
+    name: Name,
+    value: c_int,
+    constants: &[&str],
+) -> ferrule_engine::Error {
+    ferrule_engine::Error::new(class, format_args!("{name} is {value}, but must be one of {}", constants.join(", ")))
 }
 
 /// `int`, `MPI_Aint`, or `MPI_Count` and `MPI_Offset`.

@@ -8,7 +8,7 @@ use ferrule_engine::osc::access::Items;
 use ferrule_engine::osc::passive::LockKind;
 use ferrule_engine::{Error, Result, error};
 
-use super::{CBuffer, CInteger, Count, FromC, Name, Op, Type, Win, is_empty, not_in_place};
+use super::{CBuffer, CInteger, Count, FromC, Name, Op, Type, is_empty, not_in_place};
 use crate::Abi;
 
 /// C: `const void *{}_addr, int|MPI_Count {}_count, MPI_Datatype {}_datatype`
@@ -34,42 +34,6 @@ impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Items {
         }
     }
 }
-
-/// For a shortcut: a value that has not been checked. What is wrong becomes something that no shortcut takes.
-pub struct Unchecked<T>(pub T);
-
-#[inline(always)]
-fn number<A: Abi, H: Handle>(raw: A::Handle) -> H {
-    H::from_number(A::decode(H::KIND, raw).unwrap_or(0))
-}
-
-impl<A: Abi, P: CBuffer, C: CInteger> FromC<A, (P, C, A::Handle)> for Unchecked<Items> {
-    #[inline(always)]
-    unsafe fn from_c((pointer, count, datatype): (P, C, A::Handle), _: Name) -> Result<Self> {
-        let address = if pointer.address() as isize == A::MPI_IN_PLACE { 0 } else { pointer.address() as usize };
-        Ok(Self(Items { address, count: count.widen() as usize, datatype: number::<A, _>(datatype) }))
-    }
-}
-
-impl<A: Abi, C: CInteger> FromC<A, C> for Unchecked<i64> {
-    #[inline(always)]
-    unsafe fn from_c(raw: C, _: Name) -> Result<Self> {
-        Ok(Self(raw.widen()))
-    }
-}
-
-macro_rules! unchecked_handles {
-    ($($kind:ty),+) => {$(
-        impl<A: Abi> FromC<A, A::Handle> for Unchecked<$kind> {
-            #[inline(always)]
-            unsafe fn from_c(raw: A::Handle, _: Name) -> Result<Self> {
-                Ok(Self(number::<A, _>(raw)))
-            }
-        }
-    )+};
-}
-
-unchecked_handles!(Type, Op, Win);
 
 /// The address of one item, whose type is another parameter.
 /// C: `void *`

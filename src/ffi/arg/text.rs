@@ -1,5 +1,6 @@
 //! Strings. Bytes that are not UTF-8 pass through unchanged, as code points of a private-use plane.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStringExt;
 
@@ -12,6 +13,10 @@ use crate::Abi;
 const ESCAPES: u32 = 0x10_ff00;
 
 fn decode(bytes: &[u8]) -> String {
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8.
+        return unsafe { String::from_utf8_unchecked(bytes.to_vec()) };
+    }
     let escape = |byte: &u8| char::from_u32(ESCAPES + u32::from(*byte)).expect("the plane holds 256 code points");
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -28,7 +33,10 @@ fn decode(bytes: &[u8]) -> String {
 }
 
 /// The bytes that the program passed for `text`.
-pub fn c_bytes(text: &str) -> Vec<u8> {
+pub fn c_bytes(text: &str) -> Cow<'_, [u8]> {
+    if text.is_ascii() {
+        return text.as_bytes().into();
+    }
     let mut bytes = Vec::with_capacity(text.len());
     for character in text.chars() {
         match u32::from(character).checked_sub(ESCAPES) {
@@ -36,12 +44,12 @@ pub fn c_bytes(text: &str) -> Vec<u8> {
             None => bytes.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
         }
     }
-    bytes
+    bytes.into()
 }
 
 /// The same, for a path or a command.
 pub fn os_string(text: &str) -> OsString {
-    OsString::from_vec(c_bytes(text))
+    OsString::from_vec(c_bytes(text).into())
 }
 
 /// C: `const char *`

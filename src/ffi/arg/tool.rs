@@ -177,7 +177,7 @@ impl ToolBuffer {
             Value::Choice(position) => self.store(&position.to_ne_bytes()),
             Value::Number(number) => self.store(&number.to_ne_bytes()),
             Value::Text(text) => {
-                let mut bytes = c_bytes(&text);
+                let mut bytes = c_bytes(&text).into_owned();
                 bytes.truncate(shape.count() - 1);
                 bytes.push(0);
                 self.store(&bytes);

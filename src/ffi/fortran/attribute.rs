@@ -71,7 +71,7 @@ pub unsafe fn get_attr<A: Fortran, H: Handle, W: Word>(handle: Ref, keyval: Ref,
     unsafe {
         let handle = object::<A, H>(handle)?;
         let found = match key::<A>(keyval)? {
-            Keyval::Created(key) => with(|engine| engine.attribute(handle, key))?.map(|value| value.in_fortran()),
+            Keyval::Created(key) => with(|engine| Result::Ok(engine.attribute(handle, key)?.map(Value::in_fortran)))?,
             Keyval::Predefined(key) => predefined::<A>(handle, key)?.map(|address| match key {
                 PredefinedKey::WinBase => address as isize,
                 PredefinedKey::WinSize => value(address as Ref),

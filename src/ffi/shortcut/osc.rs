@@ -5,7 +5,7 @@ use ferrule_engine::osc::access::{Items, Target};
 use ferrule_engine::osc::passive::Completion;
 use ferrule_engine::osc::shortcut;
 
-use crate::arg::osc::Unchecked;
+use crate::arg::unchecked::Unchecked;
 use crate::arg::*;
 
 type Number = Unchecked<i64>;

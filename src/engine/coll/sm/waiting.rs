@@ -55,6 +55,7 @@ impl Ring {
     #[inline(never)]
     fn keep_looking(&mut self, step: u64, members: Range<usize>) -> bool {
         let mut awaited = Awaited { step, members };
+        self.team.channel().note_presence();
         // Every page that a process touches after a switch costs it a miss, so these turns do nothing else.
         let mut turns = (0..YIELDS).take_while(|_| self.is_oversubscribed && wait::yield_core());
         turns.any(|_| self.stepper.have_posted(&mut awaited)) || self.is_blocking && self.wait_awake(awaited)

@@ -61,7 +61,7 @@ impl Grid {
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rank_at(&self, coordinates: impl Iterator<Item = Result<i32>>) -> Result<usize> {
         self.axes.iter().zip(coordinates).enumerate().try_fold(0, |rank, (index, (axis, position))| {
             let (position, last) = (position?, axis.len - 1);

@@ -7,19 +7,13 @@
 mod receive;
 mod send;
 
-use std::future::poll_fn;
-use std::task::Poll;
-
 use bytemuck::{Pod, Zeroable};
 use ferrule_datatype::Datatype;
-use ferrule_pml::{Context, Envelope, OperationId, Topic};
+use ferrule_pml::{Context, Envelope};
 
 pub use self::receive::{arrived, receive_init};
 pub use self::send::{ready, send_init};
-use crate::channel::Channel;
-use crate::comm::Subcontext;
-use crate::wait::{Owner, Waiter};
-use crate::{Buffer, Result, with};
+use crate::{Buffer, Result};
 
 /// A buffer of `partitions` equal parts, each of `count` items.
 pub struct Partitions {
@@ -64,7 +58,12 @@ impl Partitions {
     #[inline(always)]
     fn check(&self, partition: i32) -> Result<usize> {
         let index = usize::try_from(partition).ok().filter(|index| *index < self.partitions);
-        index.ok_or_else(|| error!(Arg, "partition is {partition}, but the request has {} partitions", self.partitions))
+        index.ok_or_else(|| self.refuse(partition))
+    }
+
+    #[cold]
+    fn refuse(&self, partition: i32) -> crate::Error {
+        error!(Arg, "partition is {partition}, but the request has {} partitions", self.partitions)
     }
 }
 
@@ -85,34 +84,4 @@ impl Terms {
     fn len(&self) -> usize {
         self.partitions * self.part_len
     }
-}
-
-/// A context of the owner's channel, which is a request's alone.
-fn allocate_context(owner: Owner) -> Context {
-    let first = with(|engine| engine.allocate_context()).on_channel(owner.channel.index() as u8);
-    Context(first.0 + Subcontext::Partitioned as u64)
-}
-
-type Awaited = [Option<OperationId>; 2];
-
-/// Waits until `check` gives a value in place of the operations that it waits for. It also runs when `topic` is
-/// announced, and after each revocation, which the partitions' context must inherit.
-fn when<T>(
-    owner: Owner,
-    topic: Topic,
-    mut check: impl FnMut(&mut Channel) -> std::result::Result<T, Awaited>,
-) -> impl Future<Output = T> {
-    poll_fn(move |context| {
-        owner.channel.with(|channel| match check(channel) {
-            Ok(value) => {
-                channel.pml().forget_topic(topic);
-                Poll::Ready(value)
-            }
-            Err(operations) => {
-                Waiter::of(context).await_topic(channel, topic);
-                operations.into_iter().flatten().for_each(|id| Waiter::of(context).await_operation(channel, id));
-                Poll::Pending
-            }
-        })
-    })
 }

@@ -3,36 +3,47 @@
 //!
 //! A sender may be rounds ahead, but all of a round's messages come before the next one's. So a message is ours as long as
 //! some partition has none.
+//!
+//! Whoever asks about the request takes in what has come. The request's one task does so too when a message has found no
+//! receive, since its sender may be waiting for one.
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytemuck::Zeroable;
 use ferrule_pml::{ANY_TAG, ANYONE, Context, OperationId, Topic};
 
-use super::{Awaited, Partitions, Terms, allocate_context, when};
+use super::{Partitions, Terms};
 use crate::channel::{Channel, InChannel};
 use crate::comm::Subcontext;
 use crate::handle::{CommHandle, Handle, RequestHandle};
 use crate::p2p::{Partner, Route, Transfer};
 use crate::request::{self, Persistent, Status};
-use crate::wait::{self, Owner};
+use crate::wait::{self, Owner, Waiter};
 use crate::{Buffer, Error, Result, with};
+
+/// The receives that a round waits for.
+type Awaited = [Option<OperationId>; 2];
 
 struct Receiver {
     data: Partitions,
     route: Route,
     owner: Owner,
-    /// Announced when the terms have come.
-    paired: Topic,
     progress: InChannel<Progress>,
 }
 
 #[derive(Default)]
 struct Progress {
     terms: Option<Result<Terms>>,
+    /// That of the round, until it ends.
+    request: Option<RequestHandle>,
     round: Round,
+    is_freed: bool,
+    /// Whether the task counts as dormant.
+    is_dormant: bool,
 }
 
 /// One of the sender's partitions.
@@ -66,21 +77,11 @@ struct ReceiveRequest(Option<Arc<Receiver>>, Owner);
 pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> {
     let (route, owner) = source.route_from(Subcontext::Partitioned)?;
     with(|engine| engine.p2p.partitioned_requests_made += 1);
-    let paired = Topic::Event(allocate_context(owner), 0);
     let progress = InChannel::new(owner.channel, Progress::default());
-    let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, paired, progress }));
+    let receiver = route.map(|route| Arc::new(Receiver { data, route, owner, progress }));
     if let Some(receiver) = receiver.clone() {
         wait::start_unwatched_service(owner.channel, async move {
-            let mut terms = Terms::zeroed();
-            // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
-            let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
-            // It is no request of the program's, so it has no owner.
-            let route = Route { comm: CommHandle(0), ..receiver.route };
-            let heard = Transfer::from(owner.channel.with(|channel| channel.post(route, buffer))).await;
-            owner.channel.with(|channel| {
-                receiver.progress.with(channel, |progress, _| progress.terms = Some(heard.map(|_| terms)));
-                channel.pml().announce(receiver.paired);
-            });
+            receiver.serve().await;
             Ok(())
         });
     }
@@ -89,32 +90,104 @@ pub fn receive_init(data: Partitions, source: Partner) -> Result<RequestHandle> 
 
 impl Persistent for ReceiveRequest {
     fn start(&self) -> Result<RequestHandle> {
-        let Some(receiver) = self.0.clone() else { return Ok(request::ended(self.1, Ok(Status::NO_PROCESS))) };
-        Ok(wait::start_service(self.1, async move { receiver.run_round().await }))
+        Ok(self.1.channel.with(|channel| self.begin(channel)))
+    }
+
+    fn start_in(&self, channel: &mut Channel) -> Option<Result<RequestHandle>> {
+        Some(Ok(self.begin(channel)))
+    }
+
+    fn advance(&self, channel: &mut Channel) {
+        self.0.as_ref().inspect(|receiver| _ = receiver.update(channel, |_| {}));
+    }
+
+    fn release(&self, channel: &mut Channel) {
+        let Some(receiver) = &self.0 else { return };
+        let mut terms = None;
+        receiver.update(channel, |progress| (progress.is_freed, terms) = (true, progress.terms.clone()));
+        if let Some(Ok(terms)) = terms {
+            channel.pml().announce(Topic::Message(Context(terms.context)));
+        }
+    }
+}
+
+impl ReceiveRequest {
+    fn begin(&self, channel: &mut Channel) -> RequestHandle {
+        let request = channel.requests.add_task(self.1.number, self.0.is_none().then_some(Ok(Status::NO_PROCESS)));
+        if let Some(receiver) = &self.0 {
+            receiver.update(channel, |progress| (progress.request, progress.round.has_begun) = (Some(request), false));
+            channel.leave_work();
+        }
+        request
     }
 }
 
 impl Receiver {
-    async fn run_round(&self) -> Result<Status> {
-        let terms = when(self.owner, self.paired, |channel| {
-            self.progress.with(channel, |progress, _| {
-                progress.round.has_begun = false;
-                let terms = progress.terms.clone().ok_or([None; 2])?;
-                Ok(terms.inspect(|terms| self.begin(&mut progress.round, *terms)))
-            })
-        })
-        .await?;
-        let outcome = when(self.owner, Topic::Message(Context(terms.context)), |channel| {
-            self.progress.with(channel, |Progress { round, .. }, channel| {
-                self.advance(round, channel, terms)?;
-                round.staging = None;
-                Ok(round.failure.clone().map_or(Ok(()), Err))
+    /// Hears the sender's terms, and then attends to the rounds until the last has ended.
+    async fn serve(&self) {
+        let (id, mut terms) = (self.owner.channel, Terms::zeroed());
+        // SAFETY: the terms live in this future, and the transfer ends before it is dropped.
+        let buffer = unsafe { Buffer::contiguous((&raw mut terms).cast(), size_of::<Terms>()) };
+        // It is no request of the program's, so it has no owner.
+        let route = Route { comm: CommHandle(0), ..self.route };
+        let heard = Transfer::from(id.with(|channel| channel.post(route, buffer))).await;
+        let topic = heard.is_ok().then_some(Topic::Message(Context(terms.context)));
+        id.with(|channel| self.update(channel, |progress| progress.terms = Some(heard.map(|_| terms))));
+        let Some(topic) = topic else { return };
+        poll_fn(|context| {
+            id.with(|channel| {
+                let (mut is_freed, waiter) = (false, Waiter::of(context));
+                let awaited = self.update(channel, |progress| is_freed = progress.is_freed);
+                if is_freed && awaited == [None; 2] {
+                    channel.pml().forget_topic(topic);
+                    return Poll::Ready(());
+                }
+                // No one else will ask about a request that has been freed.
+                awaited.into_iter().flatten().filter(|_| is_freed).for_each(|id| waiter.await_operation(channel, id));
+                waiter.await_topic(channel, topic);
+                Poll::Pending
             })
         })
         .await;
+    }
+
+    /// Makes a change, takes the round as far as it goes, and says what that waits for.
+    #[inline(always)]
+    fn update(&self, channel: &mut Channel, change: impl FnOnce(&mut Progress)) -> Awaited {
+        self.progress.with(channel, |progress, channel| {
+            change(progress);
+            let awaited = self.run_round(progress, channel).err().unwrap_or_default();
+            let is_dormant = matches!(progress.terms, Some(Ok(_))) && progress.request.is_none() && !progress.is_freed;
+            channel.waiting.dormant_tasks += usize::from(is_dormant);
+            channel.waiting.dormant_tasks -= usize::from(std::mem::replace(&mut progress.is_dormant, is_dormant));
+            awaited
+        })
+    }
+
+    fn run_round(&self, progress: &mut Progress, channel: &mut Channel) -> std::result::Result<(), Awaited> {
+        let Progress { terms: Some(terms), request: Some(request), round, .. } = progress else { return Ok(()) };
+        let outcome = match *terms {
+            Ok(terms) => {
+                if !round.has_begun {
+                    self.begin(round, terms);
+                }
+                self.advance(round, channel, terms)?;
+                self.end(round, terms)
+            }
+            Err(ref error) => Err(error.clone()),
+        };
+        channel.requests.finish_task(*request, outcome);
+        channel.notify_waiters();
+        progress.request = None;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn end(&self, round: &mut Round, terms: Terms) -> Result<Status> {
+        round.staging = None;
         let (len, room) = (terms.len(), self.data.partitions * self.data.part_len);
         require!(len <= room, Truncate, "the partitions sent have {len} bytes, but the buffer holds {room}");
-        outcome.map(|()| Status::of_message(self.route.envelope, len))
+        round.failure.as_ref().map_or(Ok(Status::of_message(self.route.envelope, len)), |error| Err(error.clone()))
     }
 
     fn begin(&self, round: &mut Round, terms: Terms) {
@@ -184,7 +257,7 @@ impl Receiver {
     }
 
     fn has_arrived(&self, progress: &mut Progress, index: usize) -> bool {
-        let Progress { terms: Some(Ok(terms)), round: round @ Round { has_begun: true, .. } } = progress else {
+        let Progress { terms: Some(Ok(terms)), round: round @ Round { has_begun: true, .. }, .. } = progress else {
             return false;
         };
         // Empty partitions also arrive only once they are ready, so they count as equal shares of the whole.
@@ -212,7 +285,9 @@ pub fn arrived(handle: RequestHandle, partition: i32) -> Result<bool> {
             };
             let Some(receiver) = receiver else { return Ok(true) };
             let index = receiver.data.check(partition)?;
-            Ok(!is_active || receiver.progress.with(channel, |progress, _| receiver.has_arrived(progress, index)))
+            let has_arrived =
+                |channel: &mut _| receiver.progress.with(channel, |it, _| receiver.has_arrived(it, index));
+            Ok(!is_active || has_arrived(channel) || (receiver.update(channel, |_| {}), has_arrived(channel)).1)
         })
     };
     Ok(look()? || wait::poll_on(handle.channel().into()) && look()?)

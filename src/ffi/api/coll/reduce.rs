@@ -334,6 +334,7 @@ pub fn exscan(
     }
 }
 
+#[inline(always)]
 pub fn reduce_local(inbuf: ConstChoice, inoutbuf: Choice, count: Count, datatype: Type, op: Op) -> Result<()> {
     let (input, output) = (inbuf.address_of(count.0, datatype)?, inoutbuf.address_of(count.0, datatype)?);
     // SAFETY: the program passed two buffers of these items.

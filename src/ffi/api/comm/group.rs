@@ -21,7 +21,7 @@ fn read_ranks(ranks: Array<Rank>, n: usize) -> Result<Vec<usize>> {
 
 #[inline]
 pub fn group_size(group: Group, size: Out<Natural>) -> Result<()> {
-    size.set(members(group)?.size())
+    size.set(with(|engine| engine.group_size(group))?)
 }
 
 #[inline]
@@ -29,7 +29,7 @@ pub fn group_rank(group: Group, rank: Out<MaybeNatural>) -> Result<()> {
     rank.set(with(|engine| engine.group_rank(group))?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn group_translate_ranks(
     group1: Group,
     n: Natural,
@@ -37,13 +37,16 @@ pub fn group_translate_ranks(
     group2: Group,
     ranks2: OutArray<OrUndefined<Dest>>,
 ) -> Result<()> {
-    with(|engine| {
-        let translate = engine.translation(group1, group2)?;
-        for (index, rank) in ranks1.iter(n)?.enumerate() {
-            ranks2.set(index, OrUndefined(translate(rank?.0)?.map(Dest)))?;
-        }
-        Ok(())
-    })
+    with(
+        #[inline(always)]
+        |engine| {
+            let translate = engine.translation(group1, group2)?;
+            for (index, rank) in ranks1.iter(n)?.enumerate() {
+                ranks2.set(index, OrUndefined(translate(rank?.0)?.map(Dest)))?;
+            }
+            Ok(())
+        },
+    )
 }
 
 pub fn group_compare(group1: Group, group2: Group, result: Out<Comparison>) -> Result<()> {
@@ -80,8 +83,11 @@ pub fn group_range_excl(group: Group, n: Natural, ranges: Ranges, newgroup: Out<
     give(newgroup, group.exclude(&group.expand(&ranges.0.read(n)?)?, "ranges")?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn group_free(group: InOut<Group>) -> Result<()> {
-    with(|engine| engine.free_group(group.value))?;
+    with(
+        #[inline(always)]
+        |engine| engine.free_group(group.value),
+    )?;
     group.set(Group::NULL)
 }

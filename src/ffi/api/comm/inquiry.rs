@@ -7,23 +7,23 @@ use ferrule_engine::{Result, with};
 use crate::arg::comm::*;
 use crate::arg::*;
 
-#[inline]
+/// Shortcut: query::comm_rank.
 pub fn comm_rank(comm: Comm, rank: Out<Natural>) -> Result<()> {
     rank.set(comm.get()?.rank)
 }
 
-#[inline]
+/// Shortcut: query::comm_size.
 pub fn comm_size(comm: Comm, size: Out<Natural>) -> Result<()> {
     size.set(comm.get()?.group().size())
 }
 
-#[inline]
+#[inline(always)]
 pub fn comm_group(comm: Comm, group: Out<Group>) -> Result<()> {
-    let found = comm.get()?.group().clone();
-    group.set(with(|engine| engine.add_group(found)))
+    let found = comm.get()?.group();
+    group.set(with(|engine| engine.add_group_like(found)))
 }
 
-#[inline]
+/// Shortcut: query::comm_test_inter.
 pub fn comm_test_inter(comm: Comm, flag: Out<Flag>) -> Result<()> {
     flag.set(comm.get()?.remote_group().is_some())
 }

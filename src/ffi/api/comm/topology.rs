@@ -84,7 +84,7 @@ pub fn cart_coords(comm: Comm, rank: Rank, maxdims: Natural, coords: OutArray<Na
     write_coordinates(comm.get()?.grid()?, rank.0 as usize, maxdims, coords)
 }
 
-#[inline]
+#[inline(always)]
 pub fn cart_rank(comm: Comm, coords: Array<Int>, rank: Out<Natural>) -> Result<()> {
     let grid = comm.get()?.grid()?;
     rank.set(grid.rank_at(coords.iter(grid.axes.len())?)?)

@@ -1,27 +1,22 @@
 //! Sizes, bounds and addresses.
 
-use ferrule_datatype::{Datatype, Predefined};
+use ferrule_datatype::Datatype;
 use ferrule_engine::Result;
 use ferrule_engine::types::measure;
 
 use crate::arg::datatype::*;
 use crate::arg::*;
 
-#[inline(always)]
-pub(in crate::api) fn size_of_type(datatype: Type) -> Result<usize> {
-    Predefined::dense_size(datatype.0).map_or_else(|| measure(datatype, Datatype::size), Ok)
-}
-
-#[inline]
+/// Shortcut: query::type_size.
 pub fn type_size(datatype: Type, size: Out<MaybeCount>) -> Result<()> {
-    size.set(Some(size_of_type(datatype)?))
+    size.set(Some(measure(datatype, Datatype::size)?))
 }
 
 pub fn type_size_x(datatype: Type, size: Out<MaybeLarge>) -> Result<()> {
     type_size(datatype, size)
 }
 
-#[inline(always)]
+/// Shortcut: query::type_get_extent.
 pub fn type_get_extent(datatype: Type, lb: Out<Extent>, extent: Out<Extent>) -> Result<()> {
     let bounds = measure(datatype, |datatype| (datatype.lb(), datatype.extent()))?;
     lb.set(bounds.0 as i64).and(extent.set(bounds.1 as i64))
@@ -55,7 +50,7 @@ pub fn type_ub(datatype: Type, displacement: Out<Aint>) -> Result<()> {
 }
 
 /// Also: MPI_Address.
-#[inline]
+/// Shortcut: query::get_address.
 pub fn get_address(location: Location, address: Out<Aint>) -> Result<()> {
     address.set(location.0 as i64)
 }

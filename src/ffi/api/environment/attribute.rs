@@ -33,7 +33,7 @@ pub fn set_attr<H: Handle>(handle: H, keyval: Keyval, attribute_val: Address) ->
 
 /// For: Comm, Type, Win.
 /// Also: MPI_Attr_get.
-#[inline]
+#[inline(always)]
 pub fn get_attr<A: Abi, H: Handle>(
     handle: H,
     keyval: Keyval,
@@ -41,35 +41,39 @@ pub fn get_attr<A: Abi, H: Handle>(
     flag: Out<Flag>,
 ) -> Result<()> {
     let value = match keyval {
-        Keyval::Created(key) => with(|engine| engine.attribute(handle, key))?.map(|value| value.in_c()),
+        Keyval::Created(key) => with(|engine| Result::Ok(engine.attribute(handle, key)?.map(Value::in_c)))?,
         Keyval::Predefined(key) => predefined::<A>(handle, key)?,
     };
     flag.set(value.inspect(|value| attribute_val.set(*value)).is_some())
 }
 
 /// C is given the address of a predefined attribute's value, except for a window's base.
+#[inline(always)]
 pub(crate) fn predefined<A: Abi>(handle: impl Handle, key: PredefinedKey) -> Result<Option<usize>> {
-    with(|engine| {
-        let last_class =
-            if key == PredefinedKey::LastUsedCode { engine.last_error_class(A::MPI_ERR_LASTCODE) } else { 0 };
-        let Some((preset, cell)) = engine.preset(handle, key)? else { return Ok(None) };
-        let int = match preset {
-            Preset::Pointer(address) => return Ok(Some(address)),
-            Preset::Size(size) => {
-                **cell = size as isize;
-                return Ok(Some(&raw const **cell as usize));
-            }
-            Preset::Int(value) => value,
-            Preset::Rank(rank) => ToC::<A, _>::to_c(Source(rank), "")?,
-            Preset::Flavor(flavor) => ToC::<A, _>::to_c(flavor, "")?,
-            Preset::UnifiedModel => A::MPI_WIN_UNIFIED,
-            Preset::LastUsedCode => last_class,
-        };
-        let place = (&raw mut **cell).cast::<c_int>();
-        // SAFETY: the cell is at least as large and as aligned as an int.
-        unsafe { place.write(int) };
-        Ok(Some(place as usize))
-    })
+    with(
+        #[inline(always)]
+        |engine| {
+            let last_class =
+                if key == PredefinedKey::LastUsedCode { engine.last_error_class(A::MPI_ERR_LASTCODE) } else { 0 };
+            let Some((preset, cell)) = engine.preset(handle, key)? else { return Ok(None) };
+            let int = match preset {
+                Preset::Pointer(address) => return Ok(Some(address)),
+                Preset::Size(size) => {
+                    **cell = size as isize;
+                    return Ok(Some(&raw const **cell as usize));
+                }
+                Preset::Int(value) => value,
+                Preset::Rank(rank) => ToC::<A, _>::to_c(Source(rank), "")?,
+                Preset::Flavor(flavor) => ToC::<A, _>::to_c(flavor, "")?,
+                Preset::UnifiedModel => A::MPI_WIN_UNIFIED,
+                Preset::LastUsedCode => last_class,
+            };
+            let place = (&raw mut **cell).cast::<c_int>();
+            // SAFETY: the cell is at least as large and as aligned as an int.
+            unsafe { place.write(int) };
+            Ok(Some(place as usize))
+        },
+    )
 }
 
 /// For: Comm, Type, Win.

@@ -20,17 +20,17 @@ pub fn finalize() -> Result<()> {
     world::finalize()
 }
 
-#[inline]
+/// Shortcut: query::initialized.
 pub fn initialized(flag: Out<Flag>) -> Result<()> {
     flag.set(with(|engine| engine.phase()) != Phase::NotStarted)
 }
 
-#[inline]
+/// Shortcut: query::finalized.
 pub fn finalized(flag: Out<Flag>) -> Result<()> {
     flag.set(with(|engine| engine.phase()) == Phase::Finalized)
 }
 
-#[inline]
+/// Shortcut: query::query_thread.
 pub fn query_thread(provided: Out<ThreadLevel>) -> Result<()> {
     provided.set(with(|engine| engine.thread_level())?)
 }

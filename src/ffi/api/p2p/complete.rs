@@ -118,6 +118,7 @@ fn some<A: Abi>(
     })
 }
 
+/// Shortcut: query::wait.
 pub fn wait<A: Abi>(request: OneRequest<A>, status: OneStatus<A>) -> Result<()> {
     one(request, (Quorum::All, Mode::Wait), status, |_, _| Ok(()))
 }

@@ -50,8 +50,9 @@ pub fn precv_init(
     request.set(partitioned::receive_init(data, Partner { comm, rank: source.0, tag: tag.0 })?)
 }
 
+#[inline(always)]
 pub fn pready(partition: Int, request: Request) -> Result<()> {
-    partitioned::ready(request, [partition])
+    partitioned::ready(request, [(partition, partition)])
 }
 
 pub fn pready_range(partition_low: Int, partition_high: Int, request: Request) -> Result<()> {
@@ -60,11 +61,11 @@ pub fn pready_range(partition_low: Int, partition_high: Int, request: Request) -
         Arg,
         "partition_low is {partition_low}, but partition_high is {partition_high}"
     );
-    partitioned::ready(request, partition_low..=partition_high)
+    partitioned::ready(request, [(partition_low, partition_high)])
 }
 
 pub fn pready_list(length: Natural, partitions: Array<Int>, request: Request) -> Result<()> {
-    partitioned::ready(request, partitions.read(length)?)
+    partitioned::ready(request, partitions.read(length)?.into_iter().map(|partition| (partition, partition)))
 }
 
 /// Polling: Once.

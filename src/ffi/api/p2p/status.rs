@@ -1,9 +1,9 @@
 //! Reading and editing statuses.
 
 use ferrule_datatype::Datatype;
+use ferrule_engine::types::measure;
 use ferrule_engine::{Result, error};
 
-use crate::api::datatype::extent::size_of_type;
 use crate::arg::*;
 use crate::{Abi, CStatus};
 
@@ -11,14 +11,10 @@ fn datatype_of(handle: Type) -> Result<Datatype> {
     ferrule_engine::types::datatype(handle)
 }
 
-#[inline(always)]
+/// Shortcut: query::get_count.
 pub fn get_count(status: InStatus, datatype: Type, count: Out<MaybeCount>) -> Result<()> {
-    let size = size_of_type(datatype)?;
-    // A division takes as long as the rest of the call.
-    count.set(match size.is_power_of_two() {
-        true => (status.bytes & (size - 1) == 0).then_some(status.bytes >> size.trailing_zeros()),
-        false => status.bytes.is_multiple_of(size).then(|| status.bytes / size.max(1)),
-    })
+    let size = measure(datatype, Datatype::size)?;
+    count.set(status.bytes.is_multiple_of(size).then(|| status.bytes / size.max(1)))
 }
 
 pub fn get_elements(status: InStatus, datatype: Type, count: Out<MaybeCount>) -> Result<()> {

@@ -16,6 +16,7 @@ fn send_in(mode: Mode, data: SendBuffer, Dest(rank): Dest, Tag(tag): Tag, comm: 
     }
 }
 
+#[inline(always)]
 pub(super) fn from(Source(rank): Source, TagOrAny(tag): TagOrAny, comm: Comm) -> Partner {
     Partner { comm, rank, tag }
 }
@@ -55,16 +56,19 @@ pub fn recv_init(data: RecvBuffer, source: Source, tag: TagOrAny, comm: Comm, re
     request.set(receive::persistent(data, from(source, tag, comm))?)
 }
 
+#[inline(always)]
 fn exchange(outgoing: Option<SendBuffer>, dest: Dest, tag: Tag, incoming: RecvBuffer, source: Partner) -> Exchange {
     Exchange { outgoing, dest: Partner { comm: source.comm, rank: dest.0, tag: tag.0 }, incoming, source }
 }
 
+#[inline(always)]
 fn finish(exchange: Exchange, status: OutStatus) -> Result<()> {
     let (received, result) = exchange.blocking();
     status.set(received);
     result
 }
 
+#[inline(always)]
 pub fn sendrecv(
     send: SendBuffer,
     dest: Dest,
