@@ -152,7 +152,8 @@ impl Sender {
                     route.inspect(|route| channel.inherit_revocation(route.envelope.context, context));
                     ended += sends[ended..].iter().take_while(|id| channel.pml().peek(**id).is_some()).count();
                     let Some(unfinished) = sends.get(ended) else {
-                        return Poll::Ready(channel.pml().forget_topic(topic));
+                        channel.pml().forget_topic(topic);
+                        return Poll::Ready(());
                     };
                     Waiter::of(task).await_topic(channel, topic);
                     Waiter::of(task).await_operation(channel, *unfinished);
