@@ -266,3 +266,41 @@ CASE(a_short_broadcast_or_reduction_does_not_wait_for_the_others, .ranks = {2}, 
     }
     EXPECT_EQ(pools().count, 1);
 }
+
+/* One rank is always some calls behind, and the others never wait for it to catch up. */
+CASE(broadcasts_alone_get_a_pool_without_waiting_for_all, .ranks = {2, 5}, WITH_SM, .ferrule_only = true)
+{
+    enum { LEAD = 20 };
+
+    for (int call = 0; call < 15 * LEAD; call++) {
+        int value = rank == 0 ? call : -1;
+        if (rank == size - 1 && call % LEAD == 0)
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+        EXPECT_EQ(value, call);
+        if (rank == 0 && call % LEAD == LEAD - 1)
+            MPI_Ssend(NULL, 0, MPI_INT, size - 1, 0, WORLD);
+    }
+    EXPECT_EQ(pools().count, 1);
+    EXPECT(pools().kib > 4);
+}
+
+CASE(a_communicator_may_be_freed_or_synchronized_during_its_vote, .ranks = {2, 5}, WITH_SM, .ferrule_only = true)
+{
+    MPI_Comm comms[8];
+
+    for (int i = 0; i < LENGTH(comms); i++)
+        MPI_Comm_dup(WORLD, &comms[i]);
+    for (int i = 0; i < LENGTH(comms); i++) {
+        for (int call = 0; call < 65 + 9 * i; call++) {
+            int sum = 0;
+            EXPECT_OK(RUN(call % 2, Reduce, Ireduce, &call, &sum, 1, MPI_INT, MPI_SUM, i % size, comms[i]));
+            EXPECT_EQ(sum, rank == i % size ? size * call : 0);
+        }
+        if (i % 2)
+            use(comms[i], 2);
+        MPI_Comm_free(&comms[i]);
+    }
+    for (int call = 0; call < 57; call++)
+        MPI_Bcast(&(int){0}, 1, MPI_INT, 0, WORLD);
+}

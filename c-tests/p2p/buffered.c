@@ -71,6 +71,39 @@ CASE(space_is_reused_once_a_message_has_gone, .ranks = {1, 2})
     }
 }
 
+CASE(an_exchange_keeps_to_the_front_of_a_large_buffer, .ranks = {2}, .ferrule_only = true)
+{
+    enum { EACH = 200000, USED = 5 * EACH };
+
+    MPI_Buffer_attach(space, ROOM);
+    for (int round = 0; round < 100; round++) {
+        struct message out = message_filled(EACH, CONTIGUOUS, round);
+        MPI_Bsend(BUFFER(out), 1 - rank, 0, WORLD);
+        expect_arrival(EACH, round, 1 - rank, 0, WORLD);
+        message_free(&out);
+    }
+    EXPECT_DETACHES(MPI_Buffer_detach(&address, &bytes), int);
+    for (int i = USED; i < ROOM; i++)
+        EXPECT_EQ(space[i], 0);
+}
+
+/* The third leaves two gaps that are each too short for the fourth. The standard's ring buffer would hold them all. */
+CASE(room_that_lies_in_pieces_still_counts, .ranks = {1}, .ferrule_only = true)
+{
+    const int lengths[] = {400000, 300000, 200000, 400000};
+
+    MPI_Buffer_attach(space, 1000000 + 4 * MPI_BSEND_OVERHEAD);
+    for (int tag = 0; tag < LENGTH(lengths); tag++) {
+        struct message out = message_filled(lengths[tag], CONTIGUOUS, tag);
+        EXPECT_OK(MPI_Bsend(BUFFER(out), rank, tag, WORLD));
+        message_free(&out);
+        if (tag == 1)
+            expect_arrival(lengths[0], 0, rank, 0, WORLD);
+    }
+    for (int tag = 1; tag < LENGTH(lengths); tag++)
+        expect_arrival(lengths[tag], tag, rank, tag, WORLD);
+}
+
 static void receive_late(void)
 {
     await_flag("sent");

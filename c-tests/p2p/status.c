@@ -98,6 +98,9 @@ CASE(large_count_accessors_hold_more_than_32_bits, .ranks = {1})
     MPI_Get_elements_c(&status, five, &elements);
     EXPECT_EQ(count, HUGE_COUNT);
     EXPECT_EQ(elements, 5 * HUGE_COUNT);
+    MPI_Status_set_elements_c(&status, MPI_INT, (MPI_Count)1 << 60);
+    MPI_Get_count_c(&status, five, &count);
+    EXPECT_EQ(count, MPI_UNDEFINED);
     MPI_Type_free(&five);
 }
 

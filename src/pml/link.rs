@@ -63,6 +63,18 @@ impl SendQueue {
         }
     }
 
+    /// Takes all but the first of `sends` out, if they are the last frames and have no protocol yet. Says whether they are.
+    pub(crate) fn keep_first_of(&mut self, sends: &[OperationId]) -> bool {
+        let Some(first) = self.frames.len().checked_sub(sends.len()) else { return false };
+        let is_unsized =
+            |(frame, send): (&Outgoing, &OperationId)| matches!(frame, Outgoing::Unsized(id) if id == send);
+        let are_last = self.frames.range(first..).zip(sends).all(is_unsized);
+        if are_last {
+            self.frames.truncate(first + 1);
+        }
+        are_last
+    }
+
     pub(crate) fn replace_front(&mut self, frame: Outgoing) {
         self.frames[0] = frame;
     }

@@ -21,6 +21,9 @@ use crate::{Buffer, Ending, Event, OperationId, Pml, State};
 
 /// A sender that has sent no data for this long is taken to be away.
 const ABSENCE: Duration = Duration::from_micros(50);
+/// It gets a nanosecond more for so many bytes, since a pull of a long message would hold this rank up for far longer.
+const BYTES_PER_NANOSECOND: usize = 32;
+const LONGEST_ABSENCE: Duration = Duration::from_micros(500);
 /// Reading the clock takes longer than a poll, and most silences are over after a few.
 const POLLS_BEFORE_CLOCK: u32 = 8;
 /// What is sent behind an RTS, to keep the sender busy until the CTS comes.
@@ -226,13 +229,16 @@ impl Pml {
         let ended = |(id, _): &mut (OperationId, u64)| !operations.get(id.0).is_some_and(|op| op.is_receiving());
         while transfers.watched.pop_front_if(ended).is_some() {}
         transfers.silent_polls = transfers.silent_polls.saturating_add(1);
-        if transfers.watched.is_empty()
-            || transfers.silent_polls <= POLLS_BEFORE_CLOCK
-            || transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < ABSENCE
-        {
+        let Some(&(id, address)) = transfers.watched.front().filter(|_| transfers.silent_polls > POLLS_BEFORE_CLOCK)
+        else {
+            return false;
+        };
+        let len = operations.get(id.0).map_or(0, |receive| receive.wanted() - receive.moved);
+        let patience = LONGEST_ABSENCE.min(ABSENCE + Duration::from_nanos((len / BYTES_PER_NANOSECOND) as u64));
+        if transfers.silent_since.get_or_insert_with(Instant::now).elapsed() < patience {
             return false;
         }
-        let (id, address) = transfers.watched.pop_front().expect("it is not empty");
+        transfers.watched.pop_front();
         let pulled = self.pull_rest(id, address);
         if pulled {
             self.state.finish_transfer(id, true);

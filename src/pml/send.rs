@@ -173,6 +173,26 @@ impl Pml {
         is_open && send.stage == Stage::Queued
     }
 
+    /// Whether nothing of a send has gone.
+    #[inline(always)]
+    pub fn is_queued(&self, id: OperationId) -> bool {
+        self.state.operations.get(id.0).is_some_and(|send| send.stage == Stage::Queued)
+    }
+
+    /// Makes the first of the last queued sends into one of `buffer`, and drops the others, unless any has been given its protocol.
+    pub fn merge_sends(&mut self, sends: &mut Vec<OperationId>, envelope: Envelope, buffer: Buffer) {
+        if sends.len() < 2 || self.state.journal.is_open() || !sends.iter().all(|id| self.is_queued(*id)) {
+            return;
+        }
+        let State { operations, links, .. } = &mut self.state;
+        let send = operations.get_mut(sends[0].0).expect("it is queued");
+        if links.get(send.peer).ordered.keep_first_of(sends) {
+            (send.envelope, send.len, send.confirmed) = (envelope, buffer.len(), buffer.start().is_some());
+            send.buffer = buffer;
+            sends.drain(1..).for_each(|id| operations.discard(id.0));
+        }
+    }
+
     pub fn send_queued(&mut self, peer: Peer) {
         self.may_send_eagerly(peer, 0);
         self.flush();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::alltoall::exchange;
 use super::scratch::Scratch;
 use super::sm::Ring;
-use super::steps::{Batch, Steps, Subteam, doublings};
+use super::steps::{Batch, Steps, Subteam, copy_own, doublings};
 use super::{Blocks, Collective, Family, Team, hosts};
 use crate::{Buffer, Result};
 
@@ -19,6 +19,10 @@ impl Collective for Allgather {
     #[inline(always)]
     fn family(&self) -> Family {
         Family::Allgather
+    }
+
+    fn run_alone(&self) -> Option<Result<()>> {
+        Some(self.own.as_ref().map_or(Ok(()), |own| copy_own(0, own, &self.all.get(0))))
     }
 
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {

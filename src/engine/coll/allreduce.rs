@@ -30,6 +30,11 @@ impl Collective for Allreduce {
         self.0.reducer.is_programs()
     }
 
+    fn run_alone(&self) -> Option<Result<()>> {
+        self.0.keep_input();
+        Some(Ok(()))
+    }
+
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let (side, packed, reducer) = (team.own_side(), self.0.pack(), &*self.0.reducer);
         let (input, output) = (packed.input, packed.output);

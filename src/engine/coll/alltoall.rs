@@ -2,7 +2,7 @@
 
 use super::scratch::Scratch;
 use super::sm::Ring;
-use super::steps::{Batch, HANDSHAKE_LEN, Steps, compare_handshakes, doublings, write_handshake};
+use super::steps::{Batch, HANDSHAKE_LEN, Steps, compare_handshakes, copy_own, doublings, write_handshake};
 use super::{Blocks, Collective, Family, Team};
 use crate::Result;
 
@@ -21,6 +21,10 @@ impl Collective for Alltoall {
     #[inline(always)]
     fn family(&self) -> Family {
         Family::Alltoall
+    }
+
+    fn run_alone(&self) -> Option<Result<()>> {
+        Some(self.outgoing.as_ref().map_or(Ok(()), |own| copy_own(0, &own.get(0), &self.incoming.get(0))))
     }
 
     async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {

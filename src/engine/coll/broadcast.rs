@@ -13,6 +13,10 @@ impl Collective for Barrier {
         Family::Barrier
     }
 
+    fn run_alone(&self) -> Option<Result<()>> {
+        Some(Ok(()))
+    }
+
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let side = team.own_side();
         let mut steps = Steps::new(side.as_ref().unwrap_or(team)).with_ring(ring);
@@ -64,6 +68,10 @@ impl Collective for Broadcast {
     #[inline(always)]
     fn family(&self) -> Family {
         Family::Broadcast
+    }
+
+    fn run_alone(&self) -> Option<Result<()>> {
+        Some(Ok(()))
     }
 
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {

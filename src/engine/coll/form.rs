@@ -4,6 +4,7 @@
 use std::mem::ManuallyDrop;
 
 use super::sm::{self, Algorithm, Ring, Stage, Ticket, Turn};
+use super::team::require_usable;
 use super::{Family, Lifetime, Team};
 use crate::channel::{Channel, ChannelId, ChannelSet};
 use crate::comm::Comm;
@@ -23,6 +24,11 @@ pub trait Collective: Algorithm + Send + 'static {
 
     /// Runs it by messages, and on the ring of this host if the team has several hosts.
     fn run(&self, team: &Team, ring: Option<&mut Ring>) -> impl Future<Output = Result<()>> + Send;
+
+    /// Runs it on a communicator of one process, unless that is left to [`Self::run`].
+    fn run_alone(&self) -> Option<Result<()>> {
+        None
+    }
 
     /// Whether it has an operation of the program's own.
     fn calls_program(&self) -> bool {
@@ -147,8 +153,19 @@ pub fn start_plain<C: Collective>(
     }
 }
 
+/// Whether the communicator is a usable one of this process alone.
+#[inline(always)]
+fn is_alone(handle: CommHandle) -> bool {
+    let is_usable = |comm: &Comm| comm.lock().with(|channel| require_usable(comm, channel).is_ok());
+    handle.find().is_some_and(|comm| comm.size == 1 && comm.local.is_none() && is_usable(comm))
+}
+
 #[inline(never)]
 fn go_on(comm: CommHandle, collective: impl Collective, attempt: Attempt, is_blocking: bool) -> Result<RequestHandle> {
+    let attempt = match attempt {
+        Attempt::NotBegun if is_alone(comm) => collective.run_alone().map_or(Attempt::NotBegun, Attempt::Ended),
+        attempt => attempt,
+    };
     match attempt {
         Attempt::Ended(outcome) if is_blocking => outcome.map(|()| RequestHandle::SENT),
         Attempt::Ended(outcome) => ended(|| Ok(comm.get()?.owner(comm)), outcome),

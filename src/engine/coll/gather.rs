@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::hosts::Layout;
 use super::scratch::Scratch;
 use super::sm::Ring;
-use super::steps::{Batch, Pending, Steps};
+use super::steps::{Batch, Pending, Steps, copy_own};
 use super::{Blocks, Collective, Family, Role, Team};
 use crate::{Buffer, Result};
 
@@ -37,6 +37,14 @@ impl Collective for Rooted {
     #[inline(always)]
     fn family(&self) -> Family {
         if self.direction == Direction::Gather { Family::Gather } else { Family::Scatter }
+    }
+
+    fn run_alone(&self) -> Option<Result<()>> {
+        let Some((own, all)) = self.own.as_ref().zip(self.all.as_ref()) else { return Some(Ok(())) };
+        Some(match self.direction {
+            Direction::Gather => copy_own(0, own, &all.get(0)),
+            Direction::Scatter => copy_own(0, &all.get(0), own),
+        })
     }
 
     async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {

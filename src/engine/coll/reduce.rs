@@ -43,6 +43,11 @@ impl Reduction {
         outcome.map(|()| self.deliver(packed))
     }
 
+    /// For a process whose operand is the only one.
+    pub(super) fn keep_input(&self) {
+        self.with_spans(|input, output| output.move_from(input));
+    }
+
     /// Gives `body` the packed input and output, for it to fill the second.
     #[inline(always)]
     pub(super) fn with_spans(&self, body: impl Fn(Span, Span)) {
@@ -92,6 +97,11 @@ impl Collective for Reduce {
 
     fn calls_program(&self) -> bool {
         self.reduction.reducer.is_programs()
+    }
+
+    fn run_alone(&self) -> Option<Result<()>> {
+        self.reduction.keep_input();
+        Some(Ok(()))
     }
 
     async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {

@@ -153,6 +153,11 @@ impl Collective for ReduceScatter {
         self.reduction.reducer.is_programs()
     }
 
+    fn run_alone(&self) -> Option<Result<()>> {
+        self.reduction.keep_input();
+        Some(Ok(()))
+    }
+
     async fn run(&self, team: &Team, ring: Option<&mut Ring>) -> Result<()> {
         let (side, packed) = (team.own_side(), self.reduction.pack());
         let (input, output) = (packed.input, packed.output);

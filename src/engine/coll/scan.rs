@@ -22,6 +22,13 @@ impl Collective for Scan {
         self.reduction.reducer.is_programs()
     }
 
+    fn run_alone(&self) -> Option<Result<()>> {
+        if !self.is_exclusive {
+            self.reduction.keep_input();
+        }
+        Some(Ok(()))
+    }
+
     async fn run(&self, team: &Team, _: Option<&mut Ring>) -> Result<()> {
         let packed = self.reduction.pack();
         let (mut value, output) = (packed.input, packed.output);

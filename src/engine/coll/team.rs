@@ -17,7 +17,7 @@ use crate::{Buffer, Engine, Error, Result, failure, with};
 
 /// Checks a communicator for a collective call, which may need no message and so would never meet a revocation.
 #[inline]
-fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
+pub(super) fn require_usable(comm: &Comm, channel: &Channel) -> Result<()> {
     crate::process::fork::require_own(comm)?;
     channel.require_unrevoked(comm)
 }

@@ -15,7 +15,7 @@ use crate::coll::{Team, share};
 /// Asking how much memory is left costs more than making a segment of this size.
 const UNCHECKED_UP_TO: usize = 1 << 20;
 /// A longer part would take a noticeable time to get its memory, and programs often use little of one.
-const LONGEST_COMMITTED: usize = 64 << 20;
+const LONGEST_COMMITTED: usize = 8 << 20;
 /// Bounds the memory that a freed window goes on holding.
 const LONGEST_SPARE: usize = 8 << 20;
 

@@ -1,5 +1,6 @@
 //! Buffered sends. The data is copied into space that the program attached, or into our own for an automatic buffer,
 //! and sent from there. The bookkeeping is kept outside that space, so a message takes only its packed size.
+//! A message that fits beside the others, but in no gap that is tried, goes into our own memory too.
 
 use std::collections::BTreeMap;
 use std::future::{Future, poll_fn};
@@ -31,18 +32,26 @@ pub enum Space {
 
 struct Outgoing {
     send: OperationId,
-    /// Where it lies in given space, unless it is empty.
+    len: usize,
+    /// Where it lies in given space, if it does.
     offset: Option<usize>,
     _automatic: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Taken {
+    /// The start and end of each message in given space.
+    ranges: BTreeMap<usize, usize>,
+    /// The bytes of all messages, wherever they lie.
+    len: usize,
 }
 
 struct Attached {
     space: Space,
     /// By number, which counts messages so that a flush knows which ones came before it.
     outgoing: BTreeMap<u64, Outgoing>,
-    /// The start and end of each message in given space.
-    taken: BTreeMap<usize, usize>,
-    /// The end of the last message. Space is used as a ring buffer for as long as messages leave in order.
+    taken: Taken,
+    /// The end of the last message in given space.
     next_offset: usize,
     /// How many were outgoing after the last look at all of them.
     reclaimed_at: usize,
@@ -56,11 +65,14 @@ pub(super) struct Buffers {
 
 impl Outgoing {
     /// Collects the send and frees its room if it has ended, and says whether it has. If not, the waiter waits for it.
-    fn reclaim(&self, taken: &mut BTreeMap<usize, usize>, main: &mut Main, waiter: Option<Waiter>) -> bool {
+    fn reclaim(&self, taken: &mut Taken, main: &mut Main, waiter: Option<Waiter>) -> bool {
         main.on(RequestHandle::from(self.send).channel(), |channel| {
             let has_ended = channel.pml().collect(self.send).is_some();
             match waiter {
-                _ if has_ended => _ = self.offset.map(|offset| taken.remove(&offset)),
+                _ if has_ended => {
+                    taken.len -= self.len;
+                    self.offset.map(|offset| taken.ranges.remove(&offset));
+                }
                 Some(waiter) => waiter.await_operation(channel, self.send),
                 None => {}
             }
@@ -71,7 +83,7 @@ impl Outgoing {
 
 impl Attached {
     fn new(space: Space) -> Self {
-        Self { space, outgoing: BTreeMap::new(), taken: BTreeMap::new(), next_offset: 0, reclaimed_at: 0 }
+        Self { space, outgoing: BTreeMap::new(), taken: Taken::default(), next_offset: 0, reclaimed_at: 0 }
     }
 
     /// Drops the oldest messages for as long as they have gone and have numbers below `end`. Says whether that was all of those.
@@ -90,22 +102,25 @@ impl Attached {
         self.reclaimed_at = self.outgoing.len();
     }
 
-    /// The offset of a gap of `len` bytes.
-    fn find_gap(&mut self, len: usize, main: &mut Main) -> Option<usize> {
+    fn has_room_for(&mut self, len: usize, main: &mut Main) -> bool {
+        let capacity = match self.space {
+            Space::Given { len, .. } => len,
+            Space::Automatic => usize::MAX,
+        };
         self.reclaim_oldest(u64::MAX, main, None);
-        if self.outgoing.len() > 2 * self.reclaimed_at {
+        if self.outgoing.len() > 2 * self.reclaimed_at || len > capacity - self.taken.len {
             self.reclaim_all(main);
         }
-        let Space::Given { len: capacity, .. } = self.space else { return Some(0) };
-        let fits = |taken: &BTreeMap<usize, usize>, start: usize| {
-            taken.range(start..).next().map_or(capacity, |(next, _)| *next) - start >= len
-        };
-        // In an empty buffer the front is next, so that its cache lines are used again and no room is cut off.
-        let next = if self.taken.is_empty() { 0 } else { self.next_offset };
-        [next, 0].into_iter().find(|start| fits(&self.taken, *start)).or_else(|| {
-            self.reclaim_all(main);
-            [0].into_iter().chain(self.taken.values().copied()).find(|start| fits(&self.taken, *start))
-        })
+        len <= capacity - self.taken.len
+    }
+
+    /// The offset and address of a gap in given space. The front comes first, so that few pages are touched.
+    fn find_gap(&self, len: usize) -> Option<(usize, usize)> {
+        let (Space::Given { address, len: capacity }, 1..) = (self.space, len) else { return None };
+        let ranges = &self.taken.ranges;
+        let fits = |start: &usize| ranges.range(start..).next().map_or(capacity, |(next, _)| *next) - start >= len;
+        let last_end = ranges.values().next_back().copied().unwrap_or(0);
+        [0, self.next_offset, last_end].into_iter().find(fits).map(|offset| (offset, address + offset))
     }
 }
 
@@ -149,14 +164,16 @@ impl Engine {
         let (main, buffers) = (&mut self.main, &mut self.p2p.buffers);
         main.on(route.channel(), |channel| channel.require_way(route.dest(), route.envelope))?;
         let attached = buffers.attached.get_mut(&holder).expect("the holder was chosen for its buffer");
-        let Some(offset) = attached.find_gap(data.len(), main) else { return Ok(false) };
+        if !attached.has_room_for(data.len(), main) {
+            return Ok(false);
+        }
         if main.on(route.channel(), |channel| channel.pml().send_now(route.dest(), route.envelope, data.whole())) {
             return Ok(true);
         }
-        let mut automatic = Vec::new();
-        let start = match attached.space {
-            Space::Given { address, .. } => (address + offset) as *mut u8,
-            Space::Automatic => {
+        let (gap, mut automatic) = (attached.find_gap(data.len()), Vec::new());
+        let start = match gap {
+            Some((_, address)) => address as *mut u8,
+            None => {
                 let reserved = automatic.try_reserve_exact(data.len());
                 reserved
                     .inspect_err(|_| main.pml().router.disable_replay("it has had no memory for a buffered send"))
@@ -172,12 +189,15 @@ impl Engine {
             started.inspect(|send| send.iter().for_each(|_| channel.leave_send(route.dest(), true)))
         });
         if let Some(send) = started? {
-            let offset = (attached.space != Space::Automatic && !data.is_empty()).then_some(offset);
+            let offset = gap.map(|(offset, _)| offset);
             if let Some(offset) = offset {
                 attached.next_offset = offset + data.len();
-                attached.taken.insert(offset, attached.next_offset);
+                attached.taken.ranges.insert(offset, attached.next_offset);
             }
-            attached.outgoing.insert(buffers.next_number, Outgoing { send, offset, _automatic: automatic });
+            attached.taken.len += data.len();
+            attached
+                .outgoing
+                .insert(buffers.next_number, Outgoing { send, len: data.len(), offset, _automatic: automatic });
             buffers.next_number += 1;
         }
         Ok(true)

@@ -198,7 +198,16 @@ impl Channel {
 
     #[inline(always)]
     fn readiness(&mut self, handle: RequestHandle) -> Result<Readiness> {
-        match self.live_operation(handle)? {
+        let underway = match self.live_operation(handle)? {
+            None => match self.requests.0.get(handle.0) {
+                Some(super::Request { body: Body::Persistent { active: Some(inner), .. }, freed: false, .. }) => {
+                    inner.operation()
+                }
+                _ => None,
+            },
+            operation => operation,
+        };
+        match underway {
             Some(id) => Ok(match self.stalling_comm(id) {
                 Some(comm) => Readiness::Stalled(comm),
                 None => Readiness::ended_if(self.pml().peek(id).is_some()),

@@ -54,8 +54,8 @@ pub fn get_count<A: Abi, C: CInteger>(
     unobserved(|| {
         (status.address() != A::MPI_STATUS_IGNORE).then_some(())?;
         let (bytes, size) = (status.get()?.hidden().0, types::measures(datatype.0)?.size);
-        let items = bytes.wrapping_shr(size.trailing_zeros());
-        count.set((size != 0 && items.wrapping_mul(size) == bytes).then_some(items)? as i64)
+        (size.is_power_of_two() && bytes & (size - 1) == 0).then_some(())?;
+        count.set((bytes >> size.trailing_zeros()) as i64)
     })
 }
 

@@ -5,7 +5,7 @@ use ferrule_sys::steps::BUFFER;
 
 use super::bundle::{Bundle, LONGEST_CUT, deliver};
 use super::ring::{INLINE, tradable};
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::coll::Blocks;
 use crate::coll::scratch::Span;
 use crate::coll::steps::{check_length, copy_own};
@@ -42,7 +42,7 @@ impl Alltoall {
 }
 
 impl Algorithm for Alltoall {
-    const RING_USE: RingUse = RingUse::SetsUp;
+    const WAITS_FOR_ALL: bool = true;
 
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
@@ -122,7 +122,7 @@ impl Allgather {
 
 /// A long block goes a buffer in each step.
 impl Algorithm for Allgather {
-    const RING_USE: RingUse = RingUse::SetsUp;
+    const WAITS_FOR_ALL: bool = true;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]

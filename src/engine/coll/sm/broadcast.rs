@@ -3,7 +3,7 @@
 use ferrule_sys::steps::BUFFER;
 
 use super::ring::FAILED;
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::coll::scratch::Span;
 use crate::coll::steps::{check_length, disagreement};
 use crate::coll::{Broadcast, Role, Team};
@@ -18,7 +18,6 @@ fn piece(ring: &Ring) -> usize {
 }
 
 impl Algorithm for Broadcast {
-    const RING_USE: RingUse = RingUse::IfPresent;
     const HAS_LOCAL_PART: bool = true;
     const IS_ONE_WAY: bool = true;
 

@@ -28,14 +28,6 @@ use super::scratch::Span;
 use super::{Collective, Team};
 use crate::{Result, wait};
 
-/// What a collective does about a ring.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RingUse {
-    /// A vote on a pool waits for all members, which some programs do not expect of this call.
-    IfPresent,
-    SetsUp,
-}
-
 pub struct Step {
     /// How many bytes this member writes.
     len: usize,
@@ -54,7 +46,8 @@ impl Step {
 
 /// A collective on a ring that holds all its members.
 pub trait Algorithm: Sync {
-    const RING_USE: RingUse;
+    /// Whether programs expect the call to wait for all members, as a vote on a pool does.
+    const WAITS_FOR_ALL: bool = false;
     /// Whether [`Collective::run`] uses the ring of a host.
     const HAS_LOCAL_PART: bool = false;
     /// Whether those who write need not wait for those who read, and so may be many calls ahead.
@@ -157,7 +150,7 @@ pub(super) async fn run<C: Collective>(
         if matches!(stage, Stage::New) {
             // The call before this one may have left in the middle of a step.
             team.require_unrevoked()?;
-            member.prepare(team, C::RING_USE == RingUse::SetsUp || team.is_persistent()).await?;
+            member.prepare(team, C::WAITS_FOR_ALL || team.is_persistent()).await?;
         }
         let Member { ring, is_whole, .. } = &mut *member;
         if let Some(ring) = ring.as_mut().filter(|_| *is_whole || C::HAS_LOCAL_PART) {

@@ -6,7 +6,7 @@ use ferrule_sys::steps::BUFFER;
 use super::blocks::exchange_pieces;
 use super::bundle::{deliver, entry, set_entry, table_len};
 use super::ring::{INLINE, tradable};
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::coll::scratch::Span;
 use crate::coll::steps::{Steps, copy_own, disagreement};
 use crate::coll::{NeighbourExchange, Team};
@@ -124,8 +124,6 @@ impl NeighbourExchange {
 }
 
 impl Algorithm for NeighbourExchange {
-    const RING_USE: RingUse = RingUse::IfPresent;
-
     #[inline(always)]
     fn first_step(&self, ring: &Ring) -> Option<Step> {
         if ring.size() > MOST_MEMBERS {

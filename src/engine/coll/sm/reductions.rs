@@ -6,7 +6,7 @@ use std::ops::Range;
 use ferrule_sys::steps::BUFFER;
 
 use super::ring::{FAILED, INLINE};
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::Result;
 use crate::coll::scratch::{LINE, Scratch, Span, pieces};
 use crate::coll::steps::disagreement;
@@ -39,7 +39,7 @@ pub(super) fn goes_whole(ring: &Ring, reduction: &Reduction) -> bool {
 
 impl Algorithm for Barrier {
     const SERVES_TWO_GROUPS: bool = true;
-    const RING_USE: RingUse = RingUse::SetsUp;
+    const WAITS_FOR_ALL: bool = true;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]
@@ -76,7 +76,7 @@ impl Reduction {
 
 impl Algorithm for Allreduce {
     const SERVES_TWO_GROUPS: bool = true;
-    const RING_USE: RingUse = RingUse::SetsUp;
+    const WAITS_FOR_ALL: bool = true;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]
@@ -268,7 +268,7 @@ impl ReduceScatter {
 }
 
 impl Algorithm for ReduceScatter {
-    const RING_USE: RingUse = RingUse::SetsUp;
+    const WAITS_FOR_ALL: bool = true;
     const HAS_LOCAL_PART: bool = true;
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 use ferrule_sys::steps::BUFFER;
 
 use super::bundle::{Bundle, LONGEST_CUT, deliver};
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::coll::scratch::Span;
 use crate::coll::steps::{Steps, check_length, copy_own};
 use crate::coll::{Blocks, Broadcast, Direction, Role, Rooted, Team};
@@ -20,7 +20,6 @@ fn longest_whole(ring: &Ring) -> usize {
 }
 
 impl Algorithm for Rooted {
-    const RING_USE: RingUse = RingUse::IfPresent;
     const IS_ONE_WAY: bool = true;
 
     #[inline(always)]

@@ -2,19 +2,23 @@
 //!
 //! They need a pool that every one of them has. A vote finds that out. Once all the job's ranks on a host have voted for
 //! one, the contexts of new communicators among them say so, and those have a ring from their first call, with no vote.
+//!
+//! Some calls must not wait for all members. They start the vote as a task, and take its result as many calls later as a member
+//! may be ahead on a ring.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use ferrule_pml::Topic;
 use ferrule_sys::shared::Locator;
-use ferrule_sys::steps::MOST_MEMBERS;
+use ferrule_sys::steps::{MOST_MEMBERS, SLOTS};
 use ferrule_sys::tunable;
 use ferrule_sys::tunable::Kind;
 
 use super::Ring;
 use super::pool::Pool;
 use crate::coll::{Family, Team, share};
-use crate::{Result, comm, with};
+use crate::{Result, comm, wait, with};
 
 tunable!(
     ENABLE,
@@ -32,6 +36,8 @@ tunable!(
 
 /// A failed attempt is repeated when the number of calls has grown by this factor.
 const BACKOFF: u64 = 8;
+/// Calls that do not wait for all gain less from a ring, so they let this many times the threshold pass.
+const ONE_WAY_FACTOR: u64 = 4;
 
 /// The pools that this process shares with ranks of its own job. It keeps them for good.
 #[derive(Default)]
@@ -50,6 +56,35 @@ pub(in crate::coll) struct Member {
     pub(super) is_whole: bool,
     calls: u64,
     next_attempt: u64,
+    early_vote: Option<EarlyVote>,
+}
+
+/// A vote that runs as a task.
+struct EarlyVote {
+    /// The call that waits for it at the latest.
+    due: u64,
+    result: Arc<OnceLock<Result<Option<Arc<Pool>>>>>,
+}
+
+impl EarlyVote {
+    fn topic(team: &Team) -> Topic {
+        Topic::Event(team.context(), u64::MAX)
+    }
+
+    fn start(local: Team, is_one_host: bool, due: u64) -> Self {
+        let result = Arc::<OnceLock<_>>::default();
+        let place = Arc::clone(&result);
+        wait::start_unwatched_service(local.channel(), async move {
+            _ = place.set(vote(&local, is_one_host).await);
+            local.channel().with(|channel| channel.pml().announce(Self::topic(&local)));
+            Ok(())
+        });
+        Self { due, result }
+    }
+
+    async fn result(self, team: &Team) -> Result<Option<Arc<Pool>>> {
+        wait::when(team.channel(), Self::topic(team), |_| self.result.get().cloned()).await
+    }
 }
 
 impl Member {
@@ -60,7 +95,7 @@ impl Member {
     }
 
     /// Counts a call, and gets a ring if it is time for that.
-    pub(super) async fn prepare(&mut self, team: &Team, may_vote: bool) -> Result<()> {
+    pub(super) async fn prepare(&mut self, team: &Team, may_wait: bool) -> Result<()> {
         if self.ring.is_some() {
             return Ok(());
         }
@@ -71,20 +106,39 @@ impl Member {
         self.calls += 1;
         let is_pooled = comm::is_pooled(team.context());
         let threshold = if team.is_persistent() { 0 } else { THRESHOLD.get() };
-        if !is_pooled && (!may_vote || self.calls <= threshold.max(self.next_attempt)) {
+        let least = if may_wait { threshold } else { ONE_WAY_FACTOR * threshold };
+        let is_due = match &self.early_vote {
+            Some(vote) => may_wait || self.calls >= vote.due,
+            None => is_pooled || self.calls > least.max(self.next_attempt),
+        };
+        if !is_due {
+            return Ok(());
+        }
+        // Another job could disconnect before a task has ended.
+        if !is_pooled && !may_wait && !is_of_one_job(team) {
             return Ok(());
         }
         self.next_attempt = self.calls * BACKOFF;
         let local = team.on_this_host(Family::Setup);
-        let pool = match local.size() {
-            2..=MOST_MEMBERS if is_pooled => with(|engine| engine.coll.pools.of_host.clone()),
-            2..=MOST_MEMBERS => Box::pin(vote(&local, team.layout().is_some())).await?,
+        let pool = match (local.size(), self.early_vote.take()) {
+            (_, Some(vote)) => vote.result(team).await?,
+            (2..=MOST_MEMBERS, _) if is_pooled => with(|engine| engine.coll.pools.of_host.clone()),
+            (2..=MOST_MEMBERS, _) if may_wait => Box::pin(vote(&local, team.layout().is_some())).await?,
+            (2..=MOST_MEMBERS, _) => {
+                self.early_vote = Some(EarlyVote::start(local, team.layout().is_some(), self.calls + SLOTS));
+                return Ok(());
+            }
             _ => None,
         };
         self.is_whole = team.layout().is_none();
         self.ring = pool.map(|pool| open_ring(pool, team, &local));
         Ok(())
     }
+}
+
+fn is_of_one_job(team: &Team) -> bool {
+    let job_size = with(|engine| engine.pml().router.runtime.job.size);
+    team.group().peers().iter().all(|peer| peer.0 < job_size)
 }
 
 fn open_ring(pool: Arc<Pool>, team: &Team, members: &Team) -> Ring {
@@ -115,7 +169,7 @@ async fn vote(team: &Team, is_one_host: bool) -> Result<Option<Arc<Pool>>> {
         (router.runtime.job.size, router.runtime.job.local_size as usize, router.is_oversubscribed())
     });
     // A pool that several jobs share goes with its communicator, as those jobs come and go.
-    let is_one_job = peers.iter().all(|peer| peer.0 < job_size);
+    let is_one_job = is_of_one_job(team);
     let is_whole_host = is_one_job && peers.len() == local_size && (is_one_host || local_size == job_size as usize);
     let leader = (0..peers.len()).filter(|_| is_one_job).min_by_key(|rank| peers[*rank].0).unwrap_or(0);
     let partner = peers[if team.rank() == leader { (leader + 1) % peers.len() } else { leader }];

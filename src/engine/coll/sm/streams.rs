@@ -8,7 +8,7 @@ use ferrule_sys::steps::BUFFER;
 
 use super::reductions::{READ_WHOLE, goes_whole, in_shares};
 use super::ring::INLINE;
-use super::{Algorithm, Ring, RingUse, Step};
+use super::{Algorithm, Ring, Step};
 use crate::Result;
 use crate::coll::scratch::{Span, pieces};
 use crate::coll::tree::{fold, fold_prefix};
@@ -119,7 +119,6 @@ impl Reduce {
 }
 
 impl Algorithm for Reduce {
-    const RING_USE: RingUse = RingUse::IfPresent;
     const IS_ONE_WAY: bool = true;
 
     #[inline(always)]
@@ -181,7 +180,6 @@ impl Scan {
 
 /// The first member decides for all, also whether it is left to messages.
 impl Algorithm for Scan {
-    const RING_USE: RingUse = RingUse::IfPresent;
     const IS_ONE_WAY: bool = true;
 
     #[inline(always)]

@@ -120,6 +120,9 @@ impl Sender {
     #[inline(never)]
     fn dispatch(&self, round: &mut Round, channel: &mut Channel) -> Option<Box<dyn FnOnce()>> {
         if let Some(route) = self.route {
+            if round.missing == 0 && round.sends.len() > 1 && self.terms.part_len > 0 {
+                channel.pml().merge_sends(&mut round.sends, self.terms.envelope(0), self.data.whole());
+            }
             if self.is_urgent(round) {
                 channel.pml().send_queued(route.dest());
             }
@@ -196,7 +199,10 @@ pub fn ready(handle: RequestHandle, ranges: impl IntoIterator<Item = (i32, i32)>
                             break;
                         }
                     }
-                    if round.sends.len() > before.1 || round.missing < before.0 && sender.is_urgent(round) {
+                    // While the send before waits in the queue, the progress thread has been told.
+                    let mut is_told = || before.1 > 0 && channel.pml().is_queued(round.sends[before.1 - 1]);
+                    if round.sends.len() > before.1 && !is_told() || round.missing < before.0 && sender.is_urgent(round)
+                    {
                         rest = sender.dispatch(round, channel);
                     }
                     marked
