@@ -5,8 +5,8 @@
 use std::io;
 use std::ops::Range;
 
-use ferrule_sys::memory;
 use ferrule_sys::shared::{Locator, MmapRaw, SharedFile, page_size};
+use ferrule_sys::{copy, memory};
 
 use super::promise::{self, Promise};
 use crate::Result;
@@ -27,18 +27,22 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Parts follow the `header` either without gaps or each at a multiple of `alignment`, as the first always is.
-    /// Sizes saturate, and are refused later.
+    /// Parts follow the `header` either without gaps or each at a multiple of `alignment`, as the first always is. Those
+    /// begin in a new page, and if they are long, [half way into it](copy::skewed). Sizes saturate, and are refused later.
     pub(super) fn new(header: usize, sizes: impl Iterator<Item = usize>, alignment: usize, contiguous: bool) -> Self {
+        let skew = Some(copy::skewed(0)).filter(|skew| alignment <= *skew).unwrap_or(0);
         let alignment = alignment.max(page_size());
         let align = |offset: usize| offset.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
         let mut len = align(header);
-        let mut place = |size| {
-            let start = if contiguous { len } else { align(len) };
+        let mut place = |(index, size): (usize, usize)| {
+            let start = match contiguous {
+                true if index > 0 => len,
+                _ => align(len).saturating_add(if size > skew { skew } else { 0 }),
+            };
             len = start.saturating_add(size);
             start..len
         };
-        let parts = sizes.map(&mut place).collect();
+        let parts = sizes.enumerate().map(&mut place).collect();
         Self { parts, len: len.max(1), alignment }
     }
 
@@ -106,7 +110,7 @@ impl Segment {
         let len = self.reservation.len();
         layout.parts.len() == self.parts.len()
             && layout.alignment == page_size()
-            && (len / 2..=len).contains(&layout.len)
+            && (len / 8..=len).contains(&layout.len)
     }
 
     /// Makes this member's share of a segment that [suits](Self::suits) the layout as good as new. No member may still be
