@@ -1,5 +1,6 @@
 """Intel's prebuilt benchmarks on two ranks, on us and on Intel MPI."""
 
+import math
 import statistics
 import sys
 from collections import defaultdict
@@ -13,7 +14,7 @@ from outside.libraries import INTEL, Library
 # IMB-P2P has no limit on time, and by default sleeps for a tenth of a second before each size.
 SUITES = {
     "imb-mpi1": ("IMB-MPI1", "-time", "0.05"),
-    "imb-nbc": ("IMB-NBC", "-time", "0.05"),
+    "imb-nbc": ("IMB-NBC", "-time", "0.2"),
     "imb-rma": ("IMB-RMA", "-time", "0.05"),
     "imb-p2p": ("IMB-P2P", "-iter", "1000", "-pause", "0"),
 }
@@ -31,6 +32,7 @@ LEGEND = (
 
 
 def _means(output: str) -> dict[str, float]:
+    """A benchmark that has left out a size for lack of time has NaN."""
     times = defaultdict(list)
     name, column = "", 0
     for words in filter(None, map(str.split, output.splitlines())):
@@ -38,9 +40,11 @@ def _means(output: str) -> dict[str, float]:
             name = words[2]
         elif "#repetitions" in words:
             column = next(index for index, word in enumerate(words) if word in TIME_COLUMNS)
+        elif name and "limit" in words and words[0].isdigit():
+            times[name].append(math.nan)
         elif name and words[0].isdigit() and len(words) > column:
             times[name].append(max(LEAST_TIME, float(words[column])))
-    return {name: statistics.geometric_mean(found) for name, found in times.items()}
+    return {name: math.exp(statistics.fmean(map(math.log, found))) for name, found in times.items()}
 
 
 def _run(suite: str, library: Library, *benchmarks: str) -> dict[str, float]:
@@ -57,7 +61,8 @@ def _row(suite: str, name: str, ours: Library, rounds: int, hop: Callable[[], fl
     for library in MOST_TRIES * [ours, INTEL]:
         if results.needs(library.name, min(rounds, MOST_ROUNDS)):
             before, time = hop(), _run(suite, library, name)[name]
-            results.samples[library.name].append(Sample(time, (before, hop())))
+            if not math.isnan(time):
+                results.samples[library.name].append(Sample(time, (before, hop())))
     medians = results.medians()
     if len(medians) < 2:
         return [f"{suite} {name}", *"----"]

@@ -3,8 +3,6 @@
 //! A call returns a plain class, since programs compare return values with classes. So that `MPI_Error_string` can
 //! still say what went wrong, the message of each class's latest error is kept.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
 use crate::{Class, Code, Engine, Result};
@@ -14,11 +12,39 @@ struct Added {
     text: Option<String>,
 }
 
+/// A map whose keys are added in rising order.
+struct Rising<V> {
+    map: FxHashMap<i32, V>,
+    /// Ends with the greatest key. Others may have been removed.
+    keys: Vec<i32>,
+}
+
+impl<V> Default for Rising<V> {
+    fn default() -> Self {
+        Self { map: FxHashMap::default(), keys: Vec::new() }
+    }
+}
+
+impl<V> Rising<V> {
+    fn insert(&mut self, key: i32, value: V) {
+        self.map.insert(key, value);
+        self.keys.push(key);
+    }
+
+    fn remove(&mut self, key: i32) {
+        self.map.remove(&key);
+        while self.keys.pop_if(|last| !self.map.contains_key(last)).is_some() {}
+        if self.keys.len() > 2 * self.map.len() {
+            self.keys.retain(|key| self.map.contains_key(key));
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Codes {
-    added: BTreeMap<i32, Added>,
+    added: Rising<Added>,
     /// The added classes, each with how many codes it has.
-    classes: BTreeMap<i32, usize>,
+    classes: Rising<usize>,
     latest: FxHashMap<Class, String>,
 }
 
@@ -27,14 +53,14 @@ impl Codes {
         let Code::User(number) = code else {
             return Err(error!(Arg, "{argument} is predefined, and cannot be changed"));
         };
-        let added = self.added.get_mut(&number);
+        let added = self.added.map.get_mut(&number);
         Ok((number, added.ok_or_else(|| error!(Arg, "{argument} is {number}, which is not an error code or class"))?))
     }
 
     /// `None` for a predefined class.
     fn code_count(&mut self, class: Code) -> Option<&mut usize> {
         let Code::User(number) = class else { return None };
-        self.classes.get_mut(&number)
+        self.classes.map.get_mut(&number)
     }
 
     pub(crate) fn remember(&mut self, class: Class, message: String) {
@@ -45,7 +71,7 @@ impl Codes {
 impl Engine {
     /// The greatest class in use, given the greatest predefined code.
     pub fn last_error_class(&self, predefined: i32) -> i32 {
-        self.codes.classes.last_key_value().map_or(predefined, |(number, _)| *number)
+        self.codes.classes.keys.last().copied().unwrap_or(predefined)
     }
 
     /// Adds a code of `class`, or else a class, above the greatest predefined code.
@@ -53,7 +79,7 @@ impl Engine {
         if let Some(class) = class {
             require!(self.error_class(class)? == class, Arg, "errorclass is a code, but must be a class");
         }
-        let number = self.codes.added.last_key_value().map_or(predefined, |(number, _)| *number) + 1;
+        let number = self.codes.added.keys.last().copied().unwrap_or(predefined) + 1;
         self.codes.added.insert(number, Added { class: class.unwrap_or(Code::User(number)), text: None });
         if class.is_none() {
             self.codes.classes.insert(number, 0);
@@ -73,15 +99,15 @@ impl Engine {
         let class = added.class;
         if is_class {
             require!(
-                self.codes.classes[&number] == 0,
+                self.codes.classes.map[&number] == 0,
                 Other,
                 "{argument} is {number}, whose codes must be removed first"
             );
-            self.codes.classes.remove(&number);
+            self.codes.classes.remove(number);
         } else if let Some(count) = self.codes.code_count(class) {
             *count -= 1;
         }
-        self.codes.added.remove(&number);
+        self.codes.added.remove(number);
         Ok(())
     }
 
