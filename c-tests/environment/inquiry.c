@@ -3,6 +3,10 @@
 
 #include <unistd.h>
 
+#ifdef FERRULE_HEADER
+#include <mpi-ext.h>
+#endif
+
 CASE(the_versions_are_known_before_init, .ranks = {1}, .own_init = true)
 {
     static char text[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -16,6 +20,19 @@ CASE(the_versions_are_known_before_init, .ranks = {1}, .own_init = true)
     MPI_Init(NULL, NULL);
     MPI_Finalize();
 }
+
+#ifdef FERRULE_HEADER
+CASE(no_gpu_is_supported, .ranks = {1}, .ferrule_only = true)
+{
+    int is_supported = -1;
+
+    EXPECT_EQ(MPIX_CUDA_AWARE_SUPPORT | MPIX_ROCM_AWARE_SUPPORT, 0);
+    EXPECT_EQ(MPIX_Query_cuda_support() | MPIX_Query_rocm_support(), 0);
+    EXPECT_EQ(MPIX_Query_hip_support() | MPIX_Query_ze_support(), 0);
+    EXPECT_OK(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &is_supported));
+    EXPECT_EQ(is_supported, 0);
+}
+#endif
 
 CASE(the_processor_is_named_like_the_host, .ranks = {1})
 {

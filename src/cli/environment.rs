@@ -13,7 +13,7 @@ use crate::options::{Abi, Plan, SHARED_ALLOCATION};
 use crate::program::Image;
 use crate::rank::Rank;
 use crate::tree;
-use crate::variables::{Environment, Variables};
+use crate::variables::{self, Environment, Variables};
 
 /// Prefixes of the variables that describe a rank's place in some other job.
 const OUTER_JOB: &[&str] = &[
@@ -99,6 +99,9 @@ impl<'a> Environments<'a> {
             None => !OUTER_JOB.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())),
         };
         let mut environment: Environment = std::env::vars_os().filter(|(name, _)| inherited(name)).collect();
+        environment.retain(|name, _| {
+            !global.withheld.iter().chain(&own.withheld).any(|pattern| variables::matches(pattern, name))
+        });
         environment.extend(global.set.iter().chain(&own.set).cloned());
         let has_many_hosts = self.plan.slots.iter().any(|slots| slots.host != self.plan.slots[0].host);
         if has_many_hosts {

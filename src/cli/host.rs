@@ -15,7 +15,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
 use crate::failure::Failure;
-use crate::options::{Plan, Tag};
+use crate::options::Plan;
 use crate::placement::Placement;
 use crate::pmi::Member;
 use crate::pmi::link::Links;
@@ -29,6 +29,7 @@ use crate::rank::{News, Rank};
 use crate::restart::{Kept, KeptRanks, Served};
 use crate::stdio::input::Relay;
 use crate::stdio::output::{Output, PipeId, Stream};
+use crate::stdio::pattern::Pattern;
 
 /// `PMI_FD` is at least this: a shell script around the program may use the single digits for itself.
 const LOWEST_PMI_FD: i32 = 10;
@@ -82,12 +83,13 @@ impl<'a> Host<'a> {
         let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
         let ranks = self.running.len() + more;
         limits::check(ranks)?;
-        let wanted = ranks * if self.one_pipe_will_do() { 2 } else { 3 } + SPARE_DESCRIPTORS;
+        let files = self.plan.redirection.names.iter().flatten().count();
+        let wanted = ranks * (files + if self.one_pipe_will_do() { 2 } else { 3 }) + SPARE_DESCRIPTORS;
         if wanted <= limit {
             return Ok(true);
         }
         let message = format!("{ranks} ranks need {wanted} descriptors, but the hard limit (ulimit -Hn) is {limit}");
-        if ranks + SPARE_DESCRIPTORS > limit || self.plan.tag.is_some() {
+        if ranks + SPARE_DESCRIPTORS > limit || self.plan.tag.is_some() || files > 0 {
             return Err(Failure { code: 1, message });
         }
         self.output.say(&format!("warning: {message}; their lines of output may mix"));
@@ -96,19 +98,22 @@ impl<'a> Host<'a> {
 
     /// When a rank's two streams end up in one place, one pipe for both keeps them in order.
     fn one_pipe_will_do(&self) -> bool {
-        self.plan.merge_stderr || (self.output.streams_meet() && self.plan.tag != Some(Tag::JobRankStream))
+        let [stdout, stderr] = &self.plan.redirection.names;
+        let meet = stdout == stderr && (stdout.is_some() || self.output.streams_meet());
+        self.plan.merge_stderr || meet && !stdout.iter().chain(&self.plan.tag).any(Pattern::tells_streams_apart)
     }
 
     /// `captured` says whether its output goes through us; see [`Host::can_capture`].
     pub fn start(&mut self, rank: &Rank, image: &Image, captured: bool) -> Result<(), Failure> {
-        self.try_start(rank, image, captured).map_err(|error| cannot_run(rank, image, &error))
+        self.placement.check(rank)?;
+        let streams = [Stream::Stdout, Stream::Stderr].into_iter().take(if self.one_pipe_will_do() { 1 } else { 2 });
+        let pipes = streams.filter(|_| captured || rank.log_folder.is_some()).map(|stream| self.pipe(rank, stream));
+        let pipes = pipes.collect::<Result<_, _>>()?;
+        self.try_start(rank, image, pipes).map_err(|error| cannot_run(rank, image, &error))
     }
 
-    fn try_start(&mut self, rank: &Rank, image: &Image, captured: bool) -> io::Result<()> {
+    fn try_start(&mut self, rank: &Rank, image: &Image, pipes: Vec<(PipeId, OwnedFd)>) -> io::Result<()> {
         let (node_rank, restartable) = (self.started, rank.log_folder.is_some());
-        let streams = [Stream::Stdout, Stream::Stderr].into_iter().take(if self.one_pipe_will_do() { 1 } else { 2 });
-        let pipes = streams.filter(|_| captured || restartable).map(|stream| self.pipe(rank, stream));
-        let pipes = pipes.collect::<io::Result<Vec<_>>>()?;
         if restartable {
             let kept = Kept::new(rank, image, node_rank, pipes, &mut self.output)?;
             if self.reads_input(rank) {
@@ -122,7 +127,7 @@ impl<'a> Host<'a> {
             self.run(rank, image, node_rank, &pipes, None)?;
         }
         if self.plan.report_bindings {
-            let processors = self.placement.processors(node_rank);
+            let processors = self.placement.processors(rank, image, node_rank);
             self.output.say(&format!("rank {} may run on processors {processors:?}", rank.rank));
         }
         self.started += 1;
@@ -187,7 +192,7 @@ impl<'a> Host<'a> {
             image,
             variables: &variables,
             descriptors: &descriptors.into_iter().filter_map(|(fd, number)| Some((fd?, number))).collect::<Vec<_>>(),
-            affinity: self.placement.affinity(node_rank),
+            affinity: self.placement.affinity(rank, image, node_rank),
             descriptor_limit: self.descriptor_limit,
             filter: filter.map(|filter| (filter, theirs.as_fd())),
         };
@@ -244,17 +249,12 @@ impl<'a> Host<'a> {
         ours.chain(crate::environment::of_rank(rank, image, node_rank)).collect()
     }
 
-    fn pipe(&mut self, rank: &Rank, stream: Stream) -> io::Result<(PipeId, OwnedFd)> {
-        let tag = match &self.plan.tag {
-            None => String::new(),
-            Some(Tag::Pattern(pattern)) => (pattern.replace("%r", &rank.rank.to_string()))
-                .replace("%g", &rank.job.to_string())
-                .replace("%h", &rustix::system::uname().nodename().to_string_lossy()),
-            Some(Tag::JobRankStream) => {
-                format!("[{},{}]<{}>:", rank.job + 1, rank.rank, ["stdout", "stderr"][stream as usize])
-            }
-        };
-        let (pipe, writer) = self.output.open(stream, tag)?;
+    fn pipe(&mut self, rank: &Rank, stream: Stream) -> Result<(PipeId, OwnedFd), Failure> {
+        let tag = self.plan.tag.as_ref().map(|tag| tag.label(Some(rank), stream)).unwrap_or_default();
+        let file = self.output.files.open(&self.plan.redirection, Some(rank), stream, tag.clone())?;
+        let opened = self.output.open(stream, tag, file);
+        let (pipe, writer) =
+            opened.map_err(|error| Failure::system(&format!("make a pipe for rank {}", rank.rank), error))?;
         if rank.log_folder.is_some() {
             self.output.drop_repeats(pipe, rank.rank, self.one_pipe_will_do() || matches!(stream, Stream::Stderr));
         }

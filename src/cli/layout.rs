@@ -1,7 +1,7 @@
 //! Which host each rank runs on. Ranks fill the hosts' slots in order, and go round again if there are more of them.
 //! Spawned ranks carry on from there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::pmi::Member;
 use crate::program::MAX_RANKS;
@@ -62,6 +62,83 @@ pub fn of_programs<'a>(
         slots.extend(runs.map(|run| Slots { host: run[0].map(Into::into), count: run.len() }));
     }
     Ok(slots)
+}
+
+/// The same slots, with each host once.
+pub fn by_host(slots: &[Slots]) -> Vec<Slots> {
+    let (mut positions, mut merged) = (HashMap::new(), Vec::<Slots>::new());
+    for Slots { host, count } in slots {
+        let position = *positions.entry(host).or_insert(merged.len());
+        match merged.get_mut(position) {
+            Some(earlier) => earlier.count += count,
+            None => merged.push(Slots { host: host.clone(), count: *count }),
+        }
+    }
+    merged
+}
+
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// Each host takes all of its ranks before the next.
+    InBlocks,
+    /// Hosts take so many ranks in turn.
+    InTurn(usize),
+}
+
+impl Order {
+    /// Runs of `size` ranks in all, each with its position in `room`, which says how many each host can take.
+    fn deal(self, mut room: Vec<usize>, mut size: usize) -> Vec<(usize, usize)> {
+        let turn = if let Self::InTurn(ranks) = self { ranks } else { usize::MAX };
+        let (mut runs, mut waiting) = (Vec::new(), VecDeque::from_iter(0..room.len()));
+        while let Some(host) = waiting.pop_front() {
+            let count = turn.min(room[host]).min(size);
+            if count > 0 {
+                runs.push((host, count));
+                (room[host], size) = (room[host] - count, size - count);
+                waiting.push_back(host);
+            }
+        }
+        runs
+    }
+}
+
+/// Slots in the order of `size` ranks, and then those that stay free. As in Open MPI, `mapped` decides how many ranks
+/// each host gets, and `ranked` which ones. Ranks beyond the slots are shared out evenly.
+pub fn arrange(slots: &[Slots], size: usize, mapped: Order, ranked: Order) -> Vec<Slots> {
+    let hosts = by_host(slots);
+    let mut room: Vec<_> = hosts.iter().map(|slots| slots.count).collect();
+    let excess = size.saturating_sub(room.iter().sum());
+    for (position, room) in room.iter_mut().enumerate().filter(|_| excess > 0) {
+        match mapped {
+            Order::InBlocks => *room += excess / hosts.len() + usize::from(position < excess % hosts.len()),
+            Order::InTurn(_) => *room = size,
+        }
+    }
+    let mut counts = vec![0; hosts.len()];
+    mapped.deal(room, size).into_iter().for_each(|(host, count)| counts[host] += count);
+    let free = hosts.iter().zip(&counts).map(|(slots, taken)| slots.count.saturating_sub(*taken)).collect();
+    let runs = ranked.deal(counts, size).into_iter().chain(Order::InBlocks.deal(free, usize::MAX));
+    runs.map(|(host, count)| Slots { host: hosts[host].host.clone(), count }).collect()
+}
+
+/// For users: a line for each host, with the ranks that it gets of `size`.
+pub fn describe(slots: &[Slots], size: usize) -> String {
+    let (mut positions, mut lines, mut first) = (HashMap::new(), Vec::<String>::new(), 0);
+    for run in hosts_of(slots, Member(0), size).chunk_by(|host, next| host == next) {
+        let position = *positions.entry(run[0]).or_insert(lines.len());
+        match lines.get_mut(position) {
+            Some(line) => *line += ",",
+            None => lines.push(format!("{}: ranks ", name_of(run[0]))),
+        }
+        lines[position] +=
+            &if run.len() == 1 { first.to_string() } else { format!("{first}-{}", first + run.len() - 1) };
+        first += run.len();
+    }
+    lines.join("\n") + "\n"
+}
+
+pub fn name_of(host: Option<&str>) -> String {
+    host.map_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned(), Into::into)
 }
 
 /// The value of `PMI_process_mapping`: blocks of (first host, hosts, ranks on each), which a reader repeats.

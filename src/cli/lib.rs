@@ -42,13 +42,21 @@ mod library_tunables {
     include!(concat!(env!("OUT_DIR"), "/tunables.rs"));
 }
 
+/// Front ends such as Horovod look for one of these names in `mpirun --version`, and then write that launcher's flags.
+const DIALECTS: &str =
+    "It takes the command lines of Open MPI and of MPICH (HYDRA), and runs programs built for either.";
+
 /// Runs `mpiexec` with the words after its name.
 pub fn mpiexec(words: Vec<OsString>) -> ExitCode {
     conclude(options::parse(words).map_err(Failure::usage).and_then(|request| match request {
         Request::Help => print(include_str!("options/help.txt")),
-        Request::Version => print(format!("mpiexec: {VERSION}\n")),
+        Request::Version => print(format!("mpiexec: {VERSION}\n{DIALECTS}\n")),
         Request::Helper => remote::helper::run(),
-        Request::Run(plan) => supervisor::run(&plan),
+        Request::Run(plan) => {
+            plan.warnings.iter().for_each(|warning| failure::warn(warning));
+            print(&plan.display)?;
+            if plan.is_dry_run { Ok(0) } else { supervisor::run(&plan) }
+        }
     }))
 }
 

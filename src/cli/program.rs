@@ -36,9 +36,12 @@ pub struct Image {
 }
 
 impl Image {
+    pub fn variable(&self, name: &str) -> Option<&[u8]> {
+        self.environment.iter().find_map(|entry| entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+    }
+
     pub fn has_variable(&self, name: &str) -> bool {
-        let mut rests = self.environment.iter().filter_map(|entry| entry.as_bytes().strip_prefix(name.as_bytes()));
-        rests.any(|rest| rest.starts_with(b"="))
+        self.variable(name).is_some()
     }
 }
 

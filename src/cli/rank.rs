@@ -1,6 +1,7 @@
 //! What a host is told about a rank to start, and what it reports of its ranks.
 
 use crate::failure::Failure;
+use crate::placement::Pin;
 use crate::pmi::Member;
 use crate::process::Exit;
 
@@ -16,6 +17,8 @@ pub struct Rank {
     pub local_size: usize,
     /// The number of its host among its job's, in the order of their first ranks.
     pub node: usize,
+    /// Its processors, if a rankfile gives them.
+    pub pin: Option<Pin>,
     /// Where its message log goes, if it may be restarted.
     pub log_folder: Option<String>,
 }

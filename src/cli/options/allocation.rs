@@ -21,6 +21,10 @@ const LISTS: [(&str, Reader); 7] = [
     ("COBALT_NODEFILE", node_file),
 ];
 
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// A number that differs between batch jobs, and between lists of hosts; `None` outside any.
 pub fn identity(variable: impl Fn(&str) -> Option<String>) -> Option<u64> {
     let lists: String =

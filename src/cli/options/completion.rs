@@ -79,7 +79,8 @@ fn offered() -> impl Iterator<Item = &'static str> {
 fn value_count(flag: Flag, first: Option<&str>) -> usize {
     match flag {
         Flag::Needless { values } | Flag::Ignored { values } => values,
-        Flag::Set(_) | Flag::Tunable if !first.is_some_and(|name| name.contains('=')) => 2,
+        Flag::Extend { .. } => 2,
+        Flag::Set(_) | Flag::Tunable | Flag::LauncherParameter if !first.is_some_and(|name| name.contains('=')) => 2,
         _ => flag.takes_value().into(),
     }
 }
@@ -98,6 +99,10 @@ fn value_of(flag: Flag, first: Option<&str>) -> Next {
         (Flag::BindTo | Flag::MapBy, _) => {
             words(["none", "hwthread", "core", "l1cache", "l2cache", "l3cache", "numa", "socket"])
         }
+        (Flag::RankBy, _) => words(["slot", "node", "fill", "span"]),
+        (Flag::Display, _) => words(["map", "allocation", "bindings"]),
+        (Flag::OutputList, _) => words(["tag", "rank", "timestamp", "merge-stderr-to-stdout"]),
+        (Flag::DefaultHostFile | Flag::RankFile | Flag::FilePattern(_) | Flag::OutputFolder, _) => Next::Files,
         (Flag::Launcher, _) => words(["ssh", "slurm", "fork"]),
         (Flag::WithFt, _) => words(["ulfm", "no"]),
         (Flag::RemoteShell, _) => Next::Commands,

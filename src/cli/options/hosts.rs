@@ -10,24 +10,51 @@ use super::files;
 use super::values::{count, expected};
 use crate::layout::Slots;
 
-/// Reads the slots in `a:2,b`.
-pub fn slots_in_list(list: &str) -> Result<Vec<Slots>, String> {
-    match slots_in_line(list)? {
-        slots if slots.is_empty() => Err(expected("a host with a slot", list)),
-        slots => Ok(slots),
+/// A host as a list or a file names it.
+pub struct Entry {
+    pub slots: Slots,
+    pub form: Form,
+}
+
+/// How its count was written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// It has none.
+    Bare,
+    /// Hydra's `a:2`.
+    Colon,
+    /// Open MPI's `a slots=2`.
+    Keyword,
+    /// `a 2`.
+    Number,
+}
+
+/// Reads the hosts in `a:2,b`.
+pub fn entries_in_list(list: &str) -> Result<Vec<Entry>, String> {
+    match entries_in_line(list)? {
+        entries if entries.is_empty() => Err(expected("a host with a slot", list)),
+        entries => Ok(entries),
     }
 }
 
-/// Reads the slots in lines such as `a`, `a:2` and `a slots=2`.
 pub fn slots_in_file(file: &Path) -> Result<Vec<Slots>, String> {
+    Ok(entries_in_file(file, false)?.into_iter().map(|entry| entry.slots).collect())
+}
+
+/// Reads the hosts in lines such as `a`, `a:2` and `a slots=2`.
+pub fn entries_in_file(file: &Path, may_be_blank: bool) -> Result<Vec<Entry>, String> {
     let (mut slots, mut has_lines) = (Vec::new(), false);
     for (line, number) in files::read(file)?.lines().zip(1..) {
         let line = line.split('#').next().unwrap_or_default();
         has_lines |= !line.trim().is_empty();
-        slots.extend(slots_in_line(line).map_err(|why| format!("{}, line {number}: {why}", file.display()))?);
+        slots.extend(entries_in_line(line).map_err(|why| format!("{}, line {number}: {why}", file.display()))?);
     }
     let which = if has_lines { " with a slot" } else { "" };
-    if slots.is_empty() { Err(format!("{} names no host{which}", file.display())) } else { Ok(slots) }
+    if slots.is_empty() && (has_lines || !may_be_blank) {
+        Err(format!("{} names no host{which}", file.display()))
+    } else {
+        Ok(slots)
+    }
 }
 
 /// Splits Hydra's `a:2:ifhn=b` before each option.
@@ -45,7 +72,7 @@ fn slot_count(text: &str) -> Result<usize, String> {
     if text.parse() == Ok(0) { Ok(0) } else { count(text) }
 }
 
-fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
+fn entries_in_line(line: &str) -> Result<Vec<Entry>, String> {
     let tidy = |text: &str, mark: &str| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
     let line = tidy(line, "=");
     let line = if line.contains("::") { line } else { tidy(&line, ":") };
@@ -57,19 +84,22 @@ fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
     if matches!(words[..], [host, _, queue, _, ..] if queue.split_once('@').is_some_and(|(_, at)| at == host)) {
         words.truncate(2);
     }
-    let (mut slots, mut is_counted) = (Vec::<Slots>::new(), false);
+    let mut entries = Vec::<Entry>::new();
     for word in words {
         let lower = word.to_lowercase();
         let bare_count = word.bytes().all(|byte| byte.is_ascii_digit()).then_some(("slots", word));
         let setting = lower.split_once('=').or(bare_count).or_else(|| Some(("slots", lower.strip_prefix("slots:")?)));
-        match (setting, slots.last_mut()) {
+        match (setting, entries.last_mut()) {
             (Some(("slots" | "cpu" | "count", number)), Some(last)) => {
-                (last.count, is_counted) = (slot_count(unquoted(number))?, true);
+                last.slots.count = slot_count(unquoted(number))?;
+                last.form = if bare_count.is_some() { Form::Number } else { Form::Keyword };
             }
-            (Some(("max_slots" | "max-slots", number)), Some(last)) if !is_counted => last.count = count(number)?,
+            (Some(("max_slots" | "max-slots", number)), Some(last)) if last.form == Form::Bare => {
+                (last.slots.count, last.form) = (count(number)?, Form::Keyword);
+            }
             (Some(("max_slots" | "max-slots" | "ifhn", _)), Some(_)) => {}
-            (Some(("user" | "username" | "port", _)), Some(Slots { host: None, .. })) => {}
-            (Some(("user" | "username", _)), Some(Slots { host: Some(host), .. })) => {
+            (Some(("user" | "username" | "port", _)), Some(Entry { slots: Slots { host: None, .. }, .. })) => {}
+            (Some(("user" | "username", _)), Some(Entry { slots: Slots { host: Some(host), .. }, .. })) => {
                 let user = unquoted(word.split_once('=').unwrap_or_default().1);
                 if user.is_empty() || !is_plain(user) {
                     return Err(expected("a user's name", user));
@@ -80,13 +110,13 @@ fn slots_in_line(line: &str) -> Result<Vec<Slots>, String> {
             (Some(_), _) => return Err(expected("HOST, HOST:COUNT or HOST slots=COUNT", word)),
             (None, Some(_)) if lower == "slots" => {}
             (None, _) => {
-                slots.push(slots_of_host(word)?);
-                is_counted = split_count(word).1.is_some();
+                let form = if split_count(word).1.is_some() { Form::Colon } else { Form::Bare };
+                entries.push(Entry { slots: slots_of_host(word)?, form });
             }
         }
     }
-    slots.retain(|slots| slots.count > 0);
-    Ok(slots)
+    entries.retain(|entry| entry.slots.count > 0);
+    Ok(entries)
 }
 
 /// A name becomes an argument of ssh, which must not take it for a flag.
@@ -94,7 +124,7 @@ fn is_plain(name: &str) -> bool {
     !name.starts_with('-') && name.chars().all(|letter| letter.is_alphanumeric() || "-_.:%@".contains(letter))
 }
 
-fn unquoted(word: &str) -> &str {
+pub fn unquoted(word: &str) -> &str {
     ['"', '\''].into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word)
 }
 

@@ -5,12 +5,19 @@ mod binding;
 pub mod completion;
 mod config;
 mod defaults;
+mod exports;
 mod files;
 mod flags;
 mod hosts;
+mod mapping;
 mod nodes;
+mod output;
 mod parser;
+#[cfg(test)]
+mod placement_tests;
 mod plan;
+mod rankfile;
+mod settings;
 mod slurm;
 #[cfg(test)]
 mod tests;
@@ -22,12 +29,15 @@ use std::time::Duration;
 
 use ferrule_sys::tunable;
 
-use crate::layout;
+use crate::layout::{self, Slots};
+use crate::placement::Level;
 use crate::program::Program;
+use crate::stdio::pattern::Pattern;
 use flags::{Flag, Scope};
+use mapping::HostList;
 use parser::Parser;
-pub use plan::{Abi, Plan, SHARED_ALLOCATION, Tag};
-use values::{abi, assignment, count, expected, time_limit};
+pub use plan::{Abi, Plan, SHARED_ALLOCATION};
+use values::{abi, count, expected, soft_count, time_limit};
 
 /// More config files than this can only be one that names itself.
 const MAX_CONFIG_FILES: usize = 64;
@@ -46,6 +56,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
     let mut parser = Parser { words: words.into(), plan, ..Parser::default() };
     if let Some(limit) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|limit| !limit.is_empty()) {
         parser.plan.timeout = time_limit(&limit.to_string_lossy()).map_err(|why| format!("MPIEXEC_TIMEOUT: {why}"))?;
+        parser.taken.push(std::mem::discriminant(&Flag::Timeout));
     }
     while let Some(word) = parser.words.pop_front() {
         if word == "--" {
@@ -64,8 +75,10 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, String> {
             return Err("a program's name must come before \":\"".into());
         }
     }
+    parser.plan.allocation = allocation::identity(allocation::variable).map(|identity| identity.to_string());
+    parser.take_settings()?;
     parser.share_hosts();
-    parser.take_hydra_defaults()?;
+    parser.take_default_hosts()?;
     parser.take_allocation()?;
     parser.finish().map(|plan| Request::Run(Box::new(plan)))
 }
@@ -76,15 +89,17 @@ impl Parser {
         let words: Vec<_> = name.into_iter().chain(arguments).collect();
         if !words.is_empty() {
             self.plan.programs.push(Program { words, ..std::mem::take(&mut self.program) });
-            self.own_slots.push(std::mem::take(&mut self.plan.slots));
+            self.earlier.push((self.soft.take(), std::mem::take(&mut self.lists)));
         }
     }
 
     /// The first program's hosts are the job's. They serve every program that names none.
     fn share_hosts(&mut self) {
-        if let Some(first) = self.own_slots.first_mut() {
-            self.plan.slots.splice(..0, std::mem::take(first));
-        }
+        let mut lists: Vec<_> = self.earlier.iter_mut().map(|(_, lists)| std::mem::take(lists)).collect();
+        let mut shared = lists.first_mut().map(std::mem::take).unwrap_or_default();
+        shared.append(&mut self.lists);
+        self.plan.slots = self.slots_of(shared);
+        self.own_slots = lists.into_iter().map(|own| self.slots_of(own)).collect();
     }
 
     fn take_flag(&mut self, typed: &str, flag: Flag, attached: Option<OsString>) -> Result<(), String> {
@@ -96,11 +111,37 @@ impl Parser {
         }
         let value = if flag.takes_value() { self.value()? } else { OsString::new() };
         let text = &*value.to_string_lossy();
+        self.taken.push(std::mem::discriminant(&flag));
         match flag {
             Flag::Count => self.program.count = count(text)?,
-            Flag::CountPer(level) => self.density = Some((count(text)?, level)),
-            Flag::Hosts => self.plan.slots.extend(hosts::slots_in_list(text)?),
-            Flag::HostFile => self.plan.slots.extend(hosts::slots_in_file(value.as_ref())?),
+            Flag::Soft => self.soft = Some(text.into()),
+            Flag::CountPer(Level::Machine) => self.mapping.density = Some((count(text)?, Level::Machine)),
+            Flag::CountPer(level) => {
+                self.mapping.density = Some((count(text)?, level));
+                self.plan.binding.map.get_or_insert(level);
+            }
+            Flag::Hosts => self.lists.push(HostList::new(typed, hosts::entries_in_list(text)?, false)),
+            Flag::HostFile => {
+                self.has_machine_file |= typed.contains("machine");
+                self.lists.push(HostList::new(typed, hosts::entries_in_file(value.as_ref(), false)?, true));
+            }
+            Flag::DefaultHostFile => self.default_hostfile = Some(value),
+            Flag::RankFile => self.mapping.rankfile = Some(value.into()),
+            Flag::RankMap => self.mapping.host_numbers = Some(text.into()),
+            Flag::RankBy => self.take_ranking(text)?,
+            Flag::Oversubscribe(allowed) => self.mapping.oversubscribes = Some(allowed),
+            Flag::NoLocal => self.mapping.avoids_this_host = true,
+            Flag::CountThreads => self.mapping.counts_threads = true,
+            Flag::Architecture if text == std::env::consts::ARCH => {}
+            Flag::Architecture => self.ignore(&format!("{typed} {text}")),
+            Flag::MemoryKinds => {
+                // The standard makes it a request. `mpi_memory_alloc_kinds` tells the program what it has.
+                let is_ours = |kind: &&str| matches!(kind.split(':').next(), Some("mpi" | "system" | ""));
+                text.split(',').filter(|kind| !is_ours(kind)).for_each(|kind| self.ignore(&format!("{typed} {kind}")));
+            }
+            Flag::Short(long, value) => self.take_flag(long, flags::look_up(long.as_ref())?.1, Some(value.into()))?,
+            Flag::Ppr => self.take_flag(typed, Flag::MapBy, Some(format!("ppr:{text}").into()))?,
+            Flag::RemoteShellWords => self.shell_words = values::words(text)?,
             Flag::RemoteShell => self.plan.remote_shell = Some(value),
             Flag::Launcher => match text {
                 "ssh" => self.prefers_ssh = true,
@@ -120,18 +161,21 @@ impl Parser {
                 self.variables(scope).set.push(pair);
             }
             Flag::Export => self.export(&value)?,
+            Flag::Withhold => self.exported().withheld.push(value),
+            Flag::Extend { at_start } => self.extend_variable(&value, at_start)?,
             Flag::InheritAll(scope) => self.variables(scope).inherit_only = None,
             Flag::InheritNone(scope) => drop(self.variables(scope).inherit_only.get_or_insert_default()),
             Flag::InheritOnly(scope) => {
                 self.variables(scope).inherit_only.get_or_insert_default().extend(text.split(',').map(Into::into));
             }
-            Flag::Tunable => {
+            Flag::Tunable | Flag::LauncherParameter => {
                 let (name, value) = self.pair(&value)?;
-                self.tune(&name.to_string_lossy(), value);
+                if !self.take_parameter(&name.to_string_lossy(), value, matches!(flag, Flag::LauncherParameter)) {
+                    self.ignore(&format!("{typed} {}", name.display()));
+                }
             }
             Flag::Abi => self.plan.abi = abi(text)?,
             Flag::BindTo | Flag::MapBy | Flag::Processors | Flag::Width => self.take_binding(typed, flag, text)?,
-            Flag::BindToLevel(level) => self.plan.binding.bind = Some(level),
             Flag::Switch(name) => self.tune(name, "true".into()),
             Flag::Alias(name) => self.tune(name, value),
             Flag::Folder(name) => {
@@ -143,9 +187,25 @@ impl Parser {
                 _ => self.ignore(&format!("{typed} {text}")),
             },
             Flag::ReportBindings => self.plan.report_bindings = true,
-            Flag::Label => self.plan.tag = Some(Tag::Pattern("[%r] ".into())),
-            Flag::Pattern => self.plan.tag = Some(Tag::Pattern(text.into())),
-            Flag::TagOutput => self.plan.tag = Some(Tag::JobRankStream),
+            Flag::Label => self.plan.tag = Some(Pattern::with_escapes("[%r] ".as_ref())),
+            Flag::Pattern => self.plan.tag = Some(Pattern::with_escapes(&value)),
+            Flag::TagOutput => self.plan.tag = Some(output::job_rank_stream()),
+            Flag::Timestamp(stamp) => self.stamp = Some(stamp),
+            Flag::FilePattern(stream) => self.take_file_pattern(stream, &value)?,
+            Flag::OutputFolder => self.take_output_name(value.as_bytes(), true)?,
+            Flag::OutputList => self.take_output_list(typed, &value)?,
+            Flag::Display => text.to_lowercase().split(',').for_each(|item| self.display(typed, item)),
+            Flag::DryRun => self.plan.is_dry_run = true,
+            Flag::StdinOrPreload => {
+                let is_ranks = |word: &OsString| {
+                    word == "all" || word.as_bytes().iter().all(|byte| b"0123456789,-".contains(byte))
+                };
+                if self.words.front().is_some_and(|word| word != "--" && is_ranks(word)) {
+                    self.take_flag(typed, Flag::Stdin, None)?;
+                } else {
+                    self.ignore(typed);
+                }
+            }
             Flag::MergeStderr => self.plan.merge_stderr = true,
             Flag::Stdin if text == "none" => self.plan.stdin = None,
             Flag::Stdin => self.plan.stdin = Some(text.parse().map_err(|_| expected("a rank or none", text))?),
@@ -169,15 +229,13 @@ impl Parser {
         self.plan.variables.set.push((tunable::variable_for(name).into(), value));
     }
 
-    /// Open MPI's `-x`: for the whole job before the first program, and for one program after that.
-    fn export(&mut self, word: &OsStr) -> Result<(), String> {
-        let (name, value) = assignment(word)?;
-        let scope = if self.plan.programs.is_empty() { Scope::Job } else { Scope::Program };
-        match value.or_else(|| std::env::var_os(&name)) {
-            Some(value) => self.variables(scope).set.push((name, value)),
-            None => self.plan.warnings.push(format!("-x {}: there is no such variable", name.display())),
+    fn display(&mut self, typed: &str, item: &str) {
+        match item {
+            "map" | "map-devel" => self.shows_map = true,
+            "allocation" | "alloc" => self.shows_allocation = true,
+            "bindings" | "bind" => self.plan.report_bindings = true,
+            _ => self.ignore(&format!("{typed} {item}")),
         }
-        Ok(())
     }
 
     fn include(&mut self, file: &OsStr) -> Result<(), String> {
@@ -194,39 +252,47 @@ impl Parser {
     }
 
     fn finish(mut self) -> Result<Plan, String> {
-        let mut plan = self.plan;
-        if plan.serve.is_some() {
-            plan.stdin = None;
+        if self.plan.serve.is_some() {
+            let plan = Plan { stdin: None, ..self.plan };
             return if plan.programs.is_empty() { Ok(plan) } else { Err("--serve-fd takes no program".into()) };
         }
-        if plan.programs.is_empty() || self.program.count != 0 {
+        if self.plan.programs.is_empty() || self.program.count != 0 {
             return Err("no program to run; try `mpiexec -n 4 PROGRAM` or `mpiexec --help`".into());
         }
-        let dense = self.density.map(|(ranks, level)| ranks * level.count(&plan.binding));
-        for list in self.own_slots.iter_mut().chain([&mut plan.slots]) {
-            if let Some(count) = dense {
-                let mut seen = std::collections::HashSet::new();
-                list.retain(|slots| seen.insert(slots.host.clone()));
-                list.iter_mut().for_each(|slots| slots.count = count);
-            }
-            if self.forks {
-                list.iter_mut().for_each(|slots| slots.host = None);
+        if self.mapping.counts_threads && self.plan.binding.width.is_some() {
+            self.plan.binding.bind.get_or_insert(Level::Thread);
+        }
+        let slots = self.count_slots()?;
+        self.take_remote_shell();
+        if self.shows_allocation {
+            let hosts = if self.plan.slots.is_empty() {
+                vec![Slots { host: None, count: slots }]
+            } else {
+                self.plan.slots.clone()
+            };
+            for Slots { host, count } in layout::by_host(&[hosts, self.own_slots.concat()].concat()) {
+                self.plan.display += &format!("{} slots={count}\n", layout::name_of(host.as_deref()));
             }
         }
-        let slots = plan.slots.iter().map(|slots| slots.count).sum::<usize>().max(dense.unwrap_or(1));
-        let default_count = if plan.programs.len() == 1 { slots } else { 1 };
-        for program in &mut plan.programs {
+        let default_count = if self.plan.programs.len() == 1 { slots } else { 1 };
+        for (program, (soft, _)) in self.plan.programs.iter_mut().zip(&self.earlier) {
             program.directory = program.directory.take().or_else(|| self.directory.clone());
             if program.count == 0 {
                 program.count = default_count;
             }
+            if let Some(list) = soft {
+                program.count = soft_count(list, program.count).map_err(|why| format!("-soft: {why}"))?;
+            }
         }
+        self.order_slots()?;
+        let mut plan = self.plan;
         let size: usize = plan.programs.iter().map(|program| program.count).sum();
-        if self.own_slots.iter().any(|own| !own.is_empty()) {
-            let counts = plan.programs.iter().map(|program| program.count);
-            plan.slots = layout::of_programs(&plan.slots, self.own_slots.iter().zip(counts))?;
+        if self.shows_map {
+            plan.display += &layout::describe(&plan.slots, size);
         }
-        layout::tally(&plan.slots, 0, size)?;
+        if let Some(stamp) = self.stamp {
+            plan.tag = Some(stamp.before(plan.tag));
+        }
         match (plan.stdin, plan.universe) {
             (Some(rank), _) if rank >= size => Err(format!("--stdin is {rank}, but the last rank is {}", size - 1)),
             (_, Some(universe)) if universe < size => {

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crate::layout::Slots;
-use crate::placement::Binding;
+use crate::placement::{Binding, Pin};
 use crate::program::Program;
+use crate::stdio::files::Redirection;
+use crate::stdio::pattern::Pattern;
 use crate::variables::Variables;
 
 /// Names the batch job whose hosts the ranks share. An `mpiexec` that one of them runs stays on its host.
@@ -20,7 +22,7 @@ pub struct Plan {
     /// Runs a command on another host. The default is `ssh`.
     pub remote_shell: Option<OsString>,
     /// What goes between that command and the host.
-    pub remote_shell_flags: &'static [&'static str],
+    pub remote_shell_flags: Vec<String>,
     /// Whether `srun` takes the place of that command.
     pub through_srun: bool,
     /// For each host of a heterogeneous Slurm job, its component.
@@ -30,8 +32,15 @@ pub struct Plan {
     pub variables: Variables,
     pub abi: Abi,
     pub binding: Binding,
+    /// For each rank, the processors that a rankfile gives it. Empty without one.
+    pub pins: Vec<Option<Pin>>,
     pub report_bindings: bool,
-    pub tag: Option<Tag>,
+    /// What to print of the hosts before the job starts.
+    pub display: String,
+    pub is_dry_run: bool,
+    /// What goes before each line of output.
+    pub tag: Option<Pattern>,
+    pub redirection: Redirection,
     pub merge_stderr: bool,
     /// The rank that reads standard input, if any does.
     pub stdin: Option<usize>,
@@ -53,13 +62,4 @@ pub enum Abi {
         name: &'static str,
         library: &'static str,
     },
-}
-
-/// What goes before each line of output.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Tag {
-    /// Hydra's form, where `%r` stands for the rank.
-    Pattern(String),
-    /// Open MPI's form: `[job,rank]<stdout>:`.
-    JobRankStream,
 }

@@ -8,11 +8,11 @@ use crate::layout::Slots;
 use crate::placement::{Binding, Level};
 use crate::variables::Variables;
 
-fn request(line: &str) -> Result<Request, String> {
+pub fn request(line: &str) -> Result<Request, String> {
     parse(shlex::split(line).unwrap().into_iter().map(Into::into).collect())
 }
 
-fn plan(line: &str) -> Plan {
+pub fn plan(line: &str) -> Plan {
     match request(line) {
         Ok(Request::Run(plan)) => *plan,
         other => panic!("{line}: {other:?}"),
@@ -29,7 +29,7 @@ fn assignments(variables: &Variables) -> Vec<String> {
     variables.set.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
 }
 
-fn file(text: &str) -> tempfile::NamedTempFile {
+pub fn file(text: &str) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     file
@@ -70,9 +70,33 @@ fn binding_takes_both_dialects() {
 
 #[test]
 fn a_flag_that_is_not_honoured_warns_once() {
-    let plan = plan("--rank-by core --rank-by slot --prtemca a b -launcher fork --oversubscribe a");
-    let expected = ["--rank-by", "--prtemca"].map(|flag| format!("ignoring {flag}, which Ferrule does not support"));
+    let plan = plan("--membind a --membind b --prtemca a b -launcher fork --oversubscribe a");
+    let expected = ["--membind", "--prtemca a"].map(|flag| format!("ignoring {flag}, which Ferrule does not support"));
     assert_eq!(plan.warnings, expected);
+}
+
+#[test]
+fn the_flags_that_the_standard_suggests_are_taken() {
+    for (list, count) in [("1:100", 10), ("2:100:3", 8), ("20:2:-6", 8), ("1,4,16", 4), ("-5:7,2", 7)] {
+        assert_eq!(programs(&format!("-n 10 -soft {list} a : -n 12 b")), [format!("{count} a"), "12 b".into()]);
+    }
+    let line = format!("-arch {} -memory-alloc-kinds system,mpi:alloc_mem,cuda:device a", std::env::consts::ARCH);
+    assert_eq!(plan(&line).warnings, ["ignoring -memory-alloc-kinds cuda:device, which Ferrule does not support"]);
+}
+
+#[test]
+fn a_flag_with_two_meanings_is_told_by_its_value() {
+    assert_eq!(plan("-n 2 -s 1 a").stdin, Some(1));
+    assert_eq!(programs("-n 2 -s a"), ["2 a"]);
+}
+
+#[test]
+fn the_manual_lists_every_flag_that_is_not_honoured() {
+    let page = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/running.md"));
+    let section = page.split_once("### Flags that are not honoured").unwrap().1.split("\n#").next().unwrap();
+    let is_listed = |name: &str| section.contains(&format!("`-{name}`")) || section.contains(&format!("`--{name}`"));
+    let ignored = flags::spellings().filter(|(_, flag)| matches!(flag, Flag::Ignored { .. }));
+    assert_eq!(Vec::from_iter(ignored.map(|(name, _)| name).filter(|name| !is_listed(name))), [""; 0]);
 }
 
 #[test]
@@ -102,6 +126,14 @@ fn a_bad_line_is_refused_with_its_cause() {
         ("-ppn 100000 -hosts n1,n2 a", "100000 ranks are too many for host n1"),
         ("-hosts n1,n2:4000000 a", "too many for host n2"),
         ("a : -host n1 -n 4000000 b", "too many for host n1"),
+        ("--rank-by cores a", "--rank-by: expected slot, node"),
+        ("--map-by rankfile a", "expected rankfile:file=NAME"),
+        ("--output tga a", "--output: expected tag, rank"),
+        ("-outfile-pattern '' a", "expected a file's name"),
+        ("--prepend-env PATH x a", "such as PATH[:]"),
+        ("-n 3 -soft 4:8 a", "-soft: 4:8 allows no count from 1 to 3"),
+        ("-n 3 -soft 1:3:-1 a", "-soft: expected counts"),
+        ("-s all a", "-s: expected a rank or none"),
         ("--serve-fd 5 a", "takes no program"),
     ] {
         let message = request(line).unwrap_err();

@@ -26,6 +26,39 @@ pub fn time_limit(text: &str) -> Result<Option<Duration>, String> {
     }
 }
 
+pub fn switch(text: &str) -> Result<bool, String> {
+    match &*text.trim().to_lowercase() {
+        "1" | "true" | "yes" | "on" | "enable" | "enabled" => Ok(true),
+        "0" | "false" | "no" | "off" | "disable" | "disabled" => Ok(false),
+        _ => Err(expected("true or false", text)),
+    }
+}
+
+/// Splits at blanks, with a shell's quotes. Nothing is expanded.
+pub fn words(text: &str) -> Result<Vec<String>, String> {
+    shlex::split(text).ok_or_else(|| format!("a quote is not closed in \"{text}\""))
+}
+
+/// Reads the standard's `-soft` list, whose items are `A`, `A:B` or `A:B:STEP`, and returns its largest count up to `most`.
+pub fn soft_count(list: &str, most: usize) -> Result<usize, String> {
+    let mut best = 0;
+    for item in list.split(',') {
+        let numbers = item.split(':').map(|number| number.trim().parse::<i32>().ok().map(i64::from));
+        let (first, last, step) = match numbers.collect::<Option<Vec<_>>>().as_deref() {
+            Some(&[only]) => (only, only, 1),
+            Some(&[first, last]) if first <= last => (first, last, 1),
+            Some(&[first, last, step]) if step != 0 && (last - first) * step >= 0 => (first, last, step),
+            _ => return Err(expected("counts such as 2,4:16:4", list)),
+        };
+        let top = first.max(last).min(most as i64);
+        let largest = top - (top - first).rem_euclid(step);
+        if largest >= first.min(last) {
+            best = best.max(largest);
+        }
+    }
+    if best > 0 { Ok(best as usize) } else { Err(format!("{list} allows no count from 1 to {most}")) }
+}
+
 pub fn abi(text: &str) -> Result<Abi, String> {
     match &*text.to_lowercase() {
         "auto" => Ok(Abi::Auto),

@@ -19,7 +19,9 @@ use super::message::{GREETING, Order, Report, Setup};
 use crate::failure::Failure;
 use crate::options::Plan;
 use crate::process::signals;
+use crate::stdio::files::{OutputFile, Redirection};
 use crate::stdio::output::{Output, Stream};
+use crate::stdio::pattern::Label;
 use crate::watched::wait;
 
 tunable!(
@@ -40,7 +42,10 @@ pub fn call(
     output: &mut Output,
     post: impl Fn(io::Result<Report>) + Send + 'static,
 ) -> Result<Sender<Order>, Failure> {
-    start(plan, host, output, post)
+    let [theirs, ours] = plan.redirection.split();
+    let mut open = |stream| output.files.open(&ours, None, stream, Label::default());
+    let files = [open(Stream::Stdout)?, open(Stream::Stderr)?];
+    start(plan, host, output, theirs, files, post)
         .map_err(|error| Failure::system(&format!("run {} for host {host}", starter(plan).display()), error))
 }
 
@@ -65,7 +70,7 @@ fn command(plan: &Plan, host: &str) -> io::Result<Command> {
         command.args(["-x", "-o", "BatchMode=yes"]);
     }
     let program = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-    command.args(plan.remote_shell_flags).arg(host).arg(format!("{program} --helper"));
+    command.args(&plan.remote_shell_flags).arg(host).arg(format!("{program} --helper"));
     Ok(command)
 }
 
@@ -73,11 +78,13 @@ fn start(
     plan: &Plan,
     host: &str,
     output: &mut Output,
+    redirection: Redirection,
+    [stdout, stderr]: [Option<OutputFile>; 2],
     post: impl Fn(io::Result<Report>) + Send + 'static,
 ) -> io::Result<Sender<Order>> {
     let mut command = command(plan, host)?;
     command.process_group(0);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, String::new())?.1);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output.open(Stream::Stderr, Label::default(), None)?.1);
     // SAFETY: both are plain system calls.
     unsafe {
         command.pre_exec(|| {
@@ -92,12 +99,15 @@ fn start(
     let timeout = Duration::from_secs(HOST_TIMEOUT.get());
     let Plan { ref binding, report_bindings, ref tag, merge_stderr, stdin, .. } = *plan;
     let (binding, tag, heartbeat) = (binding.clone(), tag.clone(), timeout / 4);
-    let setup = Order::Setup(Setup { binding, report_bindings, tag, merge_stderr, stdin, heartbeat });
+    let setup = Order::Setup(Setup { binding, report_bindings, tag, redirection, merge_stderr, stdin, heartbeat });
     let (orders, queued) = mpsc::channel();
     thread::spawn(move || {
         [setup].into_iter().chain(queued).try_for_each(|order| connection::write(&to_helper, &order))
     });
-    let streams = [pass_on(Stream::Stdout, output, orders.clone())?, pass_on(Stream::Stderr, output, orders.clone())?];
+    let streams = [
+        pass_on(Stream::Stdout, stdout, output, orders.clone())?,
+        pass_on(Stream::Stderr, stderr, output, orders.clone())?,
+    ];
     thread::spawn(move || {
         let Err(end) = listen(TimedReader(from_helper, timeout), streams, |report| post(Ok(report)));
         post(Err(end));
@@ -107,8 +117,13 @@ fn start(
 }
 
 /// Returns where to send the pieces of a helper's stream.
-fn pass_on(stream: Stream, output: &mut Output, orders: Sender<Order>) -> io::Result<Sender<Vec<u8>>> {
-    let mut pipe = File::from(output.open(stream, String::new())?.1);
+fn pass_on(
+    stream: Stream,
+    file: Option<OutputFile>,
+    output: &mut Output,
+    orders: Sender<Order>,
+) -> io::Result<Sender<Vec<u8>>> {
+    let mut pipe = File::from(output.open(stream, Label::default(), file)?.1);
     let (sender, pieces) = mpsc::channel::<Vec<u8>>();
     thread::Builder::new().spawn(move || {
         pieces

@@ -104,8 +104,8 @@ fn serve(stderr: &OwnedFd) -> io::Result<u8> {
         replace_output(Stream::Stderr, stderr_receipts, launcher.clone())?,
     ];
 
-    let Setup { binding, report_bindings, tag, merge_stderr, stdin, .. } = setup;
-    let plan = Plan { binding, report_bindings, tag, merge_stderr, stdin, ..Plan::default() };
+    let Setup { binding, report_bindings, tag, redirection, merge_stderr, stdin, .. } = setup;
+    let plan = Plan { binding, report_bindings, tag, redirection, merge_stderr, stdin, ..Plan::default() };
     let placement = Placement::new(&plan.binding).map_err(|failure| io::Error::other(failure.message))?;
     let host = Host::new(&plan, placement)?;
     // After the host's guard has started, which would otherwise hold the pipe open.

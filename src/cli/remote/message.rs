@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
-use crate::options::Tag;
 use crate::placement::Binding;
 use crate::pmi::Member;
 use crate::process::Exit;
 use crate::program::Image;
 use crate::rank::Rank;
+use crate::stdio::files::Redirection;
 use crate::stdio::output::Stream;
+use crate::stdio::pattern::Pattern;
 
 /// A helper's first line. Whatever a login script prints before it is skipped.
 pub const GREETING: &str = concat!("ferrule helper ", env!("CARGO_PKG_VERSION"), "\n");
@@ -21,7 +22,8 @@ pub const GREETING: &str = concat!("ferrule helper ", env!("CARGO_PKG_VERSION"),
 pub struct Setup {
     pub binding: Binding,
     pub report_bindings: bool,
-    pub tag: Option<Tag>,
+    pub tag: Option<Pattern>,
+    pub redirection: Redirection,
     pub merge_stderr: bool,
     pub stdin: Option<usize>,
     pub heartbeat: Duration,

@@ -9,6 +9,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::pattern::Label;
+
 const PROMPT_DELAY: Duration = Duration::from_millis(50);
 const CLAIM: Duration = Duration::from_secs(2);
 /// How long a line that keeps flowing may stop a source that has no room left.
@@ -24,7 +26,7 @@ const MAX_BACKLOG: usize = 1 << 20;
 
 #[derive(Default)]
 struct Source {
-    tag: Vec<u8>,
+    tag: Label,
     held: Vec<u8>,
     /// How much of `held` is whole lines.
     whole: usize,
@@ -55,7 +57,7 @@ pub struct Merger {
 }
 
 impl Merger {
-    pub fn open(&mut self, id: usize, tag: Vec<u8>) {
+    pub fn open(&mut self, id: usize, tag: Label) {
         self.sources.insert(id, Source { tag, ..Source::default() });
     }
 
@@ -172,10 +174,10 @@ impl Merger {
             self.sources.entry(other.owner).and_modify(|source| source.is_broken = true);
         }
         let Some(source) = self.sources.get_mut(&id) else { return };
-        let mut length = 0;
+        let (mut length, tag) = (0, source.tag.current());
         for line in source.held[..most].split_inclusive(|&byte| byte == b'\n') {
             if length > 0 || own_claim.is_none() {
-                self.merged.extend(&source.tag);
+                self.merged.extend(&tag);
             }
             self.merged.extend(line);
             length += line.len();
@@ -283,7 +285,7 @@ mod tests {
     #[test]
     fn tags_are_added_only_as_the_stream_is_written() {
         let (mut merger, now) = (Merger::default(), Instant::now());
-        merger.open(0, vec![b't'; 999]);
+        merger.open(0, "t".repeat(999).into());
         merger.push(0, &[b'\n'; 5000], now);
         merger.close(0);
         let pieces = std::iter::from_fn(|| merger.deadline(now).map(|_| shown(&mut merger, now).len()));

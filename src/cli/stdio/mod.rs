@@ -1,8 +1,10 @@
 //! The ranks' standard streams: their output merged line by line, and a terminal's input passed to one of them.
 
+pub mod files;
 pub mod input;
 mod merge;
 pub mod output;
+pub mod pattern;
 pub mod repeats;
 
 use std::os::fd::BorrowedFd;

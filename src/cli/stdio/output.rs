@@ -13,8 +13,10 @@ use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
+use super::files::{Files, OutputFile};
 use super::is_ready;
 use super::merge::Merger;
+use super::pattern::Label;
 use super::repeats::Repeats;
 use crate::watched::Watched;
 
@@ -24,7 +26,7 @@ const PIECE: usize = 64 << 10;
 /// The source that the launcher's own messages come from; pipes are numbered after it.
 const LAUNCHER: usize = 0;
 
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Stream {
     Stdout,
     Stderr,
@@ -49,6 +51,7 @@ struct Pipe {
     last_reads: usize,
     /// For a rank that may be restarted, with its number.
     repeats: Option<(usize, Repeats)>,
+    file: Option<OutputFile>,
 }
 
 pub struct Output {
@@ -63,6 +66,9 @@ pub struct Output {
     is_closing: bool,
     /// One sink if both streams go to the same place; else standard output, then standard error.
     sinks: Vec<Sink>,
+    pub files: Files,
+    /// Why a file could not be written, until `pump` has returned it.
+    file_error: Option<Errno>,
     buffer: Vec<u8>,
 }
 
@@ -86,6 +92,8 @@ impl Output {
             congested_since: None,
             is_closing: false,
             sinks,
+            files: Files::default(),
+            file_error: None,
             buffer: Vec::new(),
         })
     }
@@ -98,14 +106,15 @@ impl Output {
         (stream as usize).min(self.sinks.len() - 1)
     }
 
-    /// Returns a new pipe and its writing end. Its lines go to `stream` with `tag` before each.
-    pub fn open(&mut self, stream: Stream, tag: String) -> io::Result<(PipeId, OwnedFd)> {
+    /// Returns a new pipe and its writing end. Its lines go to `stream` with `tag` before each, or as `file` says.
+    pub fn open(&mut self, stream: Stream, tag: Label, file: Option<OutputFile>) -> io::Result<(PipeId, OwnedFd)> {
         let sink = self.sink_of(stream);
-        let terminal = if matches!(stream, Stream::Stdout) { terminal_like(self.sinks[sink].fd).ok() } else { None };
+        let is_shown_output = stream == Stream::Stdout && file.as_ref().is_none_or(|file| file.is_also_shown);
+        let terminal = if is_shown_output { terminal_like(self.sinks[sink].fd).ok() } else { None };
         let (ours, theirs) = terminal.map_or_else(|| pipe_with(PipeFlags::CLOEXEC), Ok)?;
         self.last_pipe += 1;
-        self.pipes.insert(self.last_pipe, ours, Pipe { sink, last_reads: 0, repeats: None })?;
-        self.sinks[sink].merger.open(self.last_pipe, tag.into());
+        self.pipes.insert(self.last_pipe, ours, Pipe { sink, last_reads: 0, repeats: None, file })?;
+        self.sinks[sink].merger.open(self.last_pipe, tag);
         Ok((PipeId(self.last_pipe), theirs))
     }
 
@@ -179,7 +188,7 @@ impl Output {
         self.paused.retain(|pipe, sink| self.sinks[*sink].merger.room(*pipe) == 0 || !self.pipes.resume(*pipe));
         let result = self.sinks.iter_mut().try_for_each(Sink::write);
         self.congested_since = self.is_congested().then_some(now);
-        result
+        result.and_then(|()| self.file_error.take().map_or(Ok(()), Err))
     }
 
     fn read_ready(&mut self, now: Instant) {
@@ -235,25 +244,39 @@ impl Output {
 
     /// Reads once from a pipe that is known to be ready.
     fn read(&mut self, pipe: usize, most: usize, now: Instant) {
-        let Some((fd, Pipe { sink, repeats, .. })) = self.pipes.get(pipe) else { return };
+        let Some((fd, Pipe { repeats, .. })) = self.pipes.get(pipe) else { return };
         self.buffer.resize(most.min(PIECE), 0);
         let Ok(length @ 1..) = rustix::io::read(fd, &mut self.buffer[..]) else { return self.close(pipe) };
         self.buffer.truncate(length);
         let changed = repeats.as_mut().and_then(|(rank, repeats)| repeats.filter(&mut self.buffer).then_some(*rank));
-        self.sinks[*sink].merger.push(pipe, &self.buffer, now);
+        self.deliver(pipe, false, now);
         if let Some(rank) = changed {
             self.say(&format!("warning: rank {rank} printed something else in its replay; both versions are shown"));
         }
     }
 
-    fn close(&mut self, pipe: usize) {
-        if let Some((_, Pipe { sink, repeats, .. })) = self.pipes.get(pipe) {
-            if let Some((_, repeats)) = repeats {
-                self.sinks[*sink].merger.push(pipe, &repeats.finish(), Instant::now());
-            }
-            self.sinks[*sink].merger.close(pipe);
-            self.pipes.remove(pipe);
+    /// Passes what is in the buffer to a pipe's file and to its sink.
+    fn deliver(&mut self, pipe: usize, is_last: bool, now: Instant) {
+        let Some((_, Pipe { sink, file, .. })) = self.pipes.get(pipe) else { return };
+        if file.as_ref().is_none_or(|file| file.is_also_shown) && !self.buffer.is_empty() {
+            self.sinks[*sink].merger.push(pipe, &self.buffer, now);
         }
+        if let Some(Err(error)) = file.as_mut().map(|file| file.write(&self.buffer, is_last))
+            && let Some(OutputFile { path, .. }) = file.take()
+        {
+            self.file_error = Some(Errno::from_io_error(&error).unwrap_or(Errno::IO));
+            self.say(&format!("cannot write output to {}: {error}", path.display()));
+        }
+    }
+
+    fn close(&mut self, pipe: usize) {
+        let Some((_, Pipe { sink, repeats, .. })) = self.pipes.get(pipe) else { return };
+        let sink = *sink;
+        self.buffer.clear();
+        self.buffer.extend(repeats.iter_mut().flat_map(|(_, repeats)| repeats.finish()));
+        self.deliver(pipe, true, Instant::now());
+        self.sinks[sink].merger.close(pipe);
+        self.pipes.remove(pipe);
     }
 }
 

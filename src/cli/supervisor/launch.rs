@@ -71,7 +71,8 @@ impl<'a> Supervisor<'a> {
                 let (job, rank) = self.server.place(member);
                 let (size, local_rank, local_size, node) = (hosts.len(), *numbered, tally[host], *node);
                 let log_folder = restart::log_folder();
-                let rank = Rank { member, job, rank, size, local_rank, local_size, node, log_folder };
+                let pin = self.plan.pins.get(rank).filter(|_| job == 0).cloned().flatten();
+                let rank = Rank { member, job, rank, size, local_rank, local_size, node, pin, log_folder };
                 *numbered += 1;
                 self.check_interruption()?;
                 match host {

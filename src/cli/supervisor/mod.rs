@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use self::launch::spawner_socket;
 use crate::diagnosis::{Action, Diagnosis};
 use crate::environment::Environments;
-use crate::failure::{self, Failure};
+use crate::failure::Failure;
 use crate::host::Host;
 use crate::observe::{Observer, Reaction};
 use crate::options::Plan;
@@ -62,7 +62,6 @@ struct Supervisor<'a> {
 
 /// Runs the plan and returns the exit code.
 pub fn run(plan: &Plan) -> Result<u8, Failure> {
-    plan.warnings.iter().for_each(|warning| failure::warn(warning));
     let spawner = plan.serve.map(spawner_socket).transpose()?;
     let placement = Placement::new(&plan.binding)?;
     let size = plan.programs.iter().map(|program| program.count).sum::<usize>().max(1);

@@ -25,7 +25,10 @@ fn info_shows_the_values_in_force_and_refuses_a_bad_one() {
 #[test]
 fn both_commands_explain_themselves() {
     assert!(run("--help", "").out.starts_with("Usage: mpiexec"));
-    assert_eq!(run("--version", "").lines(), [concat!("mpiexec: Ferrule MPI ", env!("CARGO_PKG_VERSION"))]);
+    let banner = run("--version", "");
+    assert_eq!(banner.out.lines().next(), Some(concat!("mpiexec: Ferrule MPI ", env!("CARGO_PKG_VERSION"))));
+    // Front ends choose their flags by these names.
+    assert!(["Open MPI", "MPICH", "HYDRA"].iter().all(|name| banner.lines().concat().contains(name)), "{banner:?}");
     let unknown = ferrule(&["inof"], "1k");
     assert!(unknown.code == 2 && unknown.err.contains("\"inof\"\nUsage: ferrule"), "{unknown:?}");
 }
