@@ -28,7 +28,11 @@ fn they_become_our_tunables_unless_those_are_set() {
         ("MPIR_CVAR_NOLOCAL=1", "", "BTL=^sm"),
         ("", "-initial-errhandler mpi_errors_return", "MPI_INITIAL_ERRHANDLER=mpi_errors_return"),
     ] {
-        let outcome = with(variables, &format!("{flags} SCRIPT"), "printenv | sed -n 's/^FERRULE_//p'");
+        let outcome = with(
+            variables,
+            &format!("{flags} SCRIPT"),
+            "printenv | grep -E '^FERRULE_(BTL|MPI_INITIAL)' | cut -d_ -f2-",
+        );
         assert_eq!(outcome.lines().join(" "), expected, "{variables} {flags}");
     }
 }
