@@ -52,13 +52,15 @@ def _parse() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="draws the wide probes' sizes and ranks (default: 1)")
     add("--list", action="store_true", help="prints the chosen probes, and runs nothing")
     add("-c", "--contenders", help="names or patterns (default: ferrule and every installed peer)")
-    add("-r", "--rounds", type=int, default=5, help="runs behind each median (default: 5)")
+    add("-r", "--rounds", type=int, help="runs behind each median (default: 5, or 2 for -p quick)")
     add("--budget", type=_positive, default=0.06, help="timed seconds per run (default: 0.06)")
     add("--patience", type=_positive, default=1.0, help="multiplies the jobs' time limits")
     add("--stage", type=Path, default=RELEASE_STAGE, help="our install tree")
     add("--baseline", type=Path, help="another install tree of ours, to compare with")
     add("--plots", type=Path, help="draws pingpong.svg and ratios.svg into this folder")
     options = parser.parse_args()
+    if options.rounds is None:
+        options.rounds = 2 if options.probes == "quick" else 5
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}, but must be at least 1")
     if options.baseline and not catalogue.baseline(options.baseline).is_installed():
