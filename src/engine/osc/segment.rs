@@ -18,6 +18,8 @@ const UNCHECKED_UP_TO: usize = 1 << 20;
 const LONGEST_COMMITTED: usize = 8 << 20;
 /// Bounds the memory that a freed window goes on holding.
 const LONGEST_SPARE: usize = 8 << 20;
+/// A longer part begins with a page, since programs give those to calls such as `madvise` and `mincore`.
+const LONGEST_SKEWED: usize = 64 << 20;
 
 pub(super) struct Layout {
     /// Each member's bytes, as offsets.
@@ -37,7 +39,7 @@ impl Layout {
         let mut place = |(index, size): (usize, usize)| {
             let start = match contiguous {
                 true if index > 0 => len,
-                _ => align(len).saturating_add(if size > skew { skew } else { 0 }),
+                _ => align(len).saturating_add(if (skew + 1..=LONGEST_SKEWED).contains(&size) { skew } else { 0 }),
             };
             len = start.saturating_add(size);
             start..len
